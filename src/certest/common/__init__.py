@@ -1,0 +1,1 @@
+"""What inverse problems and regression share: input checks, threads and archives."""
