@@ -1,0 +1,1 @@
+"""What users call: the regressor and system identification."""

@@ -1,0 +1,127 @@
+"""Spend a budget of operations on the leverages that matter, and verify each proposal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certest.common.checks import Array
+from certest.regression.certificates import leverages
+from certest.regression.certificates.frame import Frame
+from certest.regression.certificates.shares import safe_count, top_sums
+from certest.regression.models.zonotope import blocks, row_lengths
+from certest.regression.solvers.leverage_descent import propose_slopes
+from certest.regression.solvers.leverage_interior import propose_duals
+
+# Budgets count pairs of a target and a row, for ten columns.
+DESCENT_PAIRS = 1e8
+INTERIOR_PAIRS = 5e5
+NEGLIGIBLE_PAIRS = 5e4
+SOLVED = 1e-8
+
+
+class Brackets:
+    """Lower and upper bounds of s(v) for Q, one for each of `targets`, (B, n)."""
+
+    def __init__(self, frame: Frame, targets: Array, effort: float) -> None:
+        total, side = frame.zonotope.generators.shape
+        self.frame, self.targets = frame, targets
+        self.upper = leverages.bound_by_length(frame, targets)
+        self.lower = np.zeros(len(targets))
+        self.directions = targets / row_lengths(targets)[:, None]
+        self.solved = ~targets.any(axis=1)
+        self.descents_left = int(effort * DESCENT_PAIRS / (total * (0.5 + side / 20))) + side
+        self.solves_left = int(effort * INTERIOR_PAIRS / (total * (0.8 + side**2 / 500)))
+
+    def descend(self, chosen: NDArray[np.intp]) -> None:
+        """Narrow the first `chosen` brackets that the budget allows, to a few parts in 1000."""
+        chosen = chosen[~self.solved[chosen]][: self.descents_left]
+        self.descents_left -= len(chosen)
+        for part in blocks(len(chosen), 256):
+            targets = self.targets[chosen[part]]
+            slopes = propose_slopes(self.frame.zonotope, targets)
+            upper = leverages.bound_by_slopes(self.frame, targets, slopes)
+            self._record(chosen[part], upper, slopes)
+
+    def solve(self, chosen: NDArray[np.intp]) -> bool:
+        """Close the first `chosen` brackets that the budget allows; say if there were any."""
+        still_open = ~self.solved & (self.upper > self.lower * (1 + SOLVED))
+        chosen = chosen[still_open[chosen]][: self.solves_left]
+        self.solves_left -= len(chosen)
+        self.solved[chosen] = True
+        for part in blocks(len(chosen), 2**14 // len(self.frame.distinct)):
+            targets = self.targets[chosen[part]]
+            duals, directions = propose_duals(self.frame.zonotope, targets)
+            upper = leverages.bound_by_duals(self.frame, targets, duals)
+            self._record(chosen[part], upper, directions)
+        return len(chosen) > 0
+
+    def descending(self) -> NDArray[np.intp]:
+        return np.argsort(-self.upper)
+
+    def _record(self, chosen: NDArray[np.intp], upper: Array, directions: Array) -> None:
+        self.upper[chosen] = np.minimum(self.upper[chosen], upper)
+        lower = leverages.attained(self.frame, self.targets[chosen], directions)
+        better = lower > self.lower[chosen]
+        self.lower[chosen[better]] = lower[better]
+        self.directions[chosen[better]] = directions[better]
+
+
+def bracket_rows(frame: Frame, effort: float) -> Brackets:
+    """Bracket the leverages of the distinct rows, and find the largest exactly if affordable."""
+    brackets = Brackets(frame, frame.rows[frame.distinct], effort)
+    order = brackets.descending()
+    if len(order) ** 2 <= effort * NEGLIGIBLE_PAIRS:
+        brackets.solve(order)
+    done = 0
+    while done < len(order) and brackets.descents_left:
+        # The sum of leverages is worth pursuing only if the budget reaches all of its terms.
+        terms = safe_count(top_sums(brackets.upper[frame.group])) + 1
+        bar = brackets.lower.max()
+        if min(terms, len(order)) <= done + brackets.descents_left:
+            bar = np.partition(brackets.upper[frame.group], -terms)[-terms]
+        if brackets.upper[order[done]] < bar:
+            break
+        batch = max(32, min(done, 512))
+        brackets.descend(order[done : done + batch])
+        done += batch
+    for batch in (1, 4, 16, 64):
+        rivals = np.flatnonzero(brackets.upper > brackets.lower.max() * (1 + SOLVED))
+        brackets.solve(rivals[np.argsort(-brackets.upper[rivals])[:batch]])
+    return brackets
+
+
+def settle_sum(brackets: Brackets, proved: int) -> None:
+    """Solve the rows that decide whether the sum of leverages certifies more than `proved`."""
+    group = brackets.frame.group
+    while True:
+        terms = max(proved, safe_count(top_sums(brackets.upper[group]))) + 1
+        deciding = np.argpartition(brackets.upper[group], -terms)[-terms:]
+        rows = np.unique(group[deciding])
+        if len(rows) > brackets.solves_left or top_sums(brackets.lower[group])[terms] > 0.5 - 1e-9:
+            return
+        if not brackets.solve(rows):
+            return
+
+
+@dataclass(frozen=True, eq=False)
+class SolvedLeverages:
+    """Leverages of further vectors, such as a coefficient's axis or a new row, on demand."""
+
+    frame: Frame
+    effort: float
+
+    def leverages(self, targets: Array) -> Array:
+        """Return upper bounds of s(v) for `targets`, (B, n)."""
+        brackets = Brackets(self.frame, targets, self.effort)
+        brackets.descend(brackets.descending())
+        if len(targets) <= brackets.solves_left:
+            brackets.solve(np.arange(len(targets)))
+        return brackets.upper
+
+    def largest_norm(self, matrix: Array) -> float:
+        """Bound the largest |matrix lam|_2 / |Q lam|_1, along each singular direction in turn."""
+        rotation, _, _ = np.linalg.svd(matrix)
+        bound = np.linalg.norm(self.leverages(rotation.T @ matrix))
+        error = self.frame.rounding * np.linalg.norm(matrix) / self.frame.moments.inradius
+        return float(bound + error)

@@ -1,0 +1,1 @@
+"""Minimise a sum of residual norms. Nothing here imports scikit-learn."""
