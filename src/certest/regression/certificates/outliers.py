@@ -1,0 +1,197 @@
+"""The certificate that users hold: safe and breaking counts, and error bounds under noise."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from certest.common.checks import Array, count, nonnegative, real_array
+from certest.regression.certificates.gains import Gains
+from certest.regression.certificates.shares import distortion, safe_count
+from certest.regression.certificates.witness import Witness
+
+# A certificate is called weak if it covers less than this part of the rows.
+WEAK = 0.15
+HIGH_LEVERAGE = 3
+ROWS_NAMED = 5
+
+
+class UncertifiedWarning(UserWarning):
+    """An error bound was asked for with more outliers than are certified, and is infinite."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OutlierCertificate:
+    """What a design guarantees, wherever the outliers lie and however large they are.
+
+    Attributes
+    ----------
+    leverages : (N,) upper bounds of s_k, the largest share of the loss that row k can carry.
+        They are tight for the rows that decide xi and the count; a row without weight has 0.
+    shares, attained_shares : upper and lower bounds of r(d), the largest share that d rows can
+        carry, indexed by d up to half of the rows.
+    counts : the count that each method proves by itself.
+    witness : `breaks_at` outliers that break the fit.
+    gap : the absolute duality gap of the fit, which enters every error bound.
+    """
+
+    leverages: Array
+    shares: Array
+    attained_shares: Array
+    counts: Mapping[str, int]
+    witness: Witness
+    norm: float
+    outputs: int
+    dead_zone: float
+    gains: Gains
+    certify_balanced: Callable[[], "OutlierCertificate"] | None
+    gap: float = 0.0
+
+    @property
+    def max_outliers(self) -> int:
+        """Any this many outliers are proved harmless: r(d) < 1/2, Theorem 1."""
+        return safe_count(self.shares)
+
+    @property
+    def breaks_at(self) -> int:
+        """This many outliers are shown, by `witness`, to break the fit."""
+        return len(self.witness.rows)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the bracket is closed, so that `max_outliers` is the paper's pi^c."""
+        return self.breaks_at == self.max_outliers + 1
+
+    @property
+    def self_decomposable(self) -> bool:
+        """Whether every row is proved to be a combination of the others (Definition 1)."""
+        return bool(self.leverages.max() < 1)
+
+    @property
+    def xi(self) -> float:
+        """The self-decomposability amplitude (12), rounded up; infinite if there is none."""
+        largest = float(self.leverages.max())
+        return largest / (1 - largest) if self.self_decomposable else np.inf
+
+    @property
+    def threshold(self) -> float:
+        """T(xi) = (1 + 1/xi) / 2, rounded down."""
+        return 0.5 / float(self.leverages.max())
+
+    @property
+    def paper_count(self) -> int:
+        """The count of Theorem 2: the last whole number strictly below T(xi)."""
+        return ceil(self.threshold) - 1
+
+    @property
+    def sigma(self) -> float:
+        """A lower bound of (25): the least weighted loss of a change with Frobenius norm 1."""
+        return 1 / (self.gains.matrix * distortion(self.norm, self.outputs))
+
+    def error_bound(self, noise: float, outliers: int) -> float:
+        """Bound the Frobenius norm of the coefficients' error, intercept included.
+
+        At most `outliers` rows are arbitrary, and in each other row the error of the response is
+        at most `noise`, in the loss's norm. Past `max_outliers` the bound is infinite, with an
+        `UncertifiedWarning`.
+
+        Notes
+        -----
+        [W (noise + max(noise, dead_zone)) + gap] / [sigma (1 - 2 r(d))], where W is the sum of the
+        N - d largest weights.
+        """
+        return self._loss_of_error(noise, outliers) / self.sigma
+
+    def coefficient_bounds(self, noise: float, outliers: int) -> Array:
+        """Bound each coefficient's error in its own units; (n,), and then the intercept's.
+
+        With several outputs, each entry bounds the norm of the error across them.
+        """
+        return self._loss_of_error(noise, outliers) * self.gains.coefficients
+
+    def prediction_bound(self, X: ArrayLike, noise: float, outliers: int) -> Array | float:
+        """Bound the error of the fitted mean at one new row, (n,), or at each of several, (B, n).
+
+        A new response differs from the prediction by up to `noise` more.
+        """
+        points = real_array("X", X, 1, 2)
+        vectors = np.atleast_2d(points)
+        columns = len(self.gains.frame.basis) - self.gains.intercept
+        if vectors.shape[1] != columns:
+            raise ValueError(f"X must have {columns} columns, but its shape is {points.shape}.")
+        if self.gains.intercept:
+            vectors = np.column_stack([vectors, np.ones(len(vectors))])
+        bounds = self._loss_of_error(noise, outliers) * self.gains.along(vectors)
+        return float(bounds[0]) if points.ndim == 1 else bounds
+
+    def explain(self, row_names: Sequence[object] | None = None) -> str:
+        """Say in words what is certified and, if that is little, why and what would help.
+
+        Rows are called by `row_names`, or by their positions from 0. For a weak certificate this
+        also certifies the balanced design.
+        """
+        rows = len(self.gains.frame.rows)
+        proved = f"Any {self.max_outliers} of the {rows} rows may be outliers of any size"
+        if self.max_outliers == 0:
+            proved = f"Not one outlier among the {rows} rows is certified"
+        sentences = [f"{proved}; {self.breaks_at}, badly placed, can break the fit."]
+        if not self.exact:
+            sentences.append("The counts in between are undecided.")
+        if self.max_outliers < WEAK * rows:
+            names = range(len(self.leverages)) if row_names is None else list(row_names)
+            sentences += [self._cause(names), self._remedy()]
+        return " ".join(filter(None, sentences))
+
+    def __repr__(self) -> str:
+        return (
+            f"OutlierCertificate(max_outliers={self.max_outliers}, breaks_at={self.breaks_at}, "
+            f"xi={self.xi:.6g})"
+        )
+
+    def _loss_of_error(self, noise: float, outliers: int) -> float:
+        """Bound the weighted sum over the rows of |(A_hat - A) x_k|."""
+        noise, outliers = nonnegative("noise", noise), count("outliers", outliers, least=0)
+        if outliers > self.max_outliers:
+            warnings.warn(
+                f"No bound is certified for {outliers} outliers: the certified count is "
+                f"{self.max_outliers}.",
+                UncertifiedWarning,
+                stacklevel=3,
+            )
+            return np.inf
+        frame = self.gains.frame
+        clean_weight = np.partition(frame.weights, outliers)[outliers:].sum()
+        budget = clean_weight * (noise + max(noise, self.dead_zone)) + self.gap
+        return float(budget * (1 + frame.rounding) / (1 - 2 * self.shares[outliers]))
+
+    def _cause(self, names: Sequence[object]) -> str:
+        def listed(rows: Sequence[int]) -> str:
+            more = f" and {len(rows) - ROWS_NAMED} more" if len(rows) > ROWS_NAMED else ""
+            return ", ".join(str(names[row]) for row in rows[:ROWS_NAMED]) + more
+
+        alone = np.flatnonzero(self.leverages >= 1).tolist()
+        if alone:
+            return (
+                "These rows each decide a coefficient alone, as a category seen once does: "
+                f"{listed(alone)}."
+            )
+        typical = np.median(self.leverages[self.leverages > 0])
+        high = np.flatnonzero(self.leverages > HIGH_LEVERAGE * typical)
+        if len(high):
+            order = high[np.argsort(-self.leverages[high], kind="stable")].tolist()
+            return (
+                f"These rows have high leverage: {listed(order)}. The first can carry up to "
+                f"{self.leverages.max():.2%} of the loss, and a typical row {typical:.2%}."
+            )
+        return "No row stands out in leverage; more rows or fewer columns would raise the count."
+
+    def _remedy(self) -> str:
+        if self.certify_balanced is None or not self.self_decomposable:
+            return ""
+        reached = self.certify_balanced().max_outliers
+        if reached > self.max_outliers:
+            return f"Isotropic balancing would certify {reached}."
+        return "Isotropic balancing would certify no more."

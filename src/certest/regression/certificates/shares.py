@@ -1,0 +1,63 @@
+"""The share of the loss that d rows carry. Arrays of shares run over d = 0, ..., ceil(N / 2)."""
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.regression.models.zonotope import blocks
+
+NEARLY_HALF = 0.5 - 1e-7
+
+
+def top_sums(sizes: Array) -> Array:
+    """Return the sums of the d largest `sizes` along the last axis, for d = 0, ..., ceil(N / 2)."""
+    half = (sizes.shape[-1] + 1) // 2
+    sums = np.zeros((*sizes.shape[:-1], half + 1))
+    np.cumsum(np.sort(sizes)[..., : -half - 1 : -1], axis=-1, out=sums[..., 1:])
+    return sums
+
+
+def safe_count(shares: Array) -> int:
+    """Return the last d whose bound of r(d) is strictly below one half."""
+    return int(np.flatnonzero(shares < 0.5)[-1])
+
+
+def nearly_breaks_at(shares: Array) -> int:
+    """Return the first d whose share may be one half, for choosing among directions."""
+    return int(np.argmax(shares >= NEARLY_HALF))
+
+
+def largest_shares(
+    rows: Array, directions: Array, losses: Array | None = None
+) -> tuple[Array, Array]:
+    """Return the largest shares over `directions`, (B, n), and the direction that breaks first.
+
+    Shares are taken of |Q lam|_1, or of `losses`, (B,), which must not exceed it.
+    """
+    largest = np.zeros((len(rows) + 1) // 2 + 1)
+    worst = directions[0]
+    for part in blocks(len(directions), 2**16 // len(rows)):
+        sizes = np.abs(directions[part] @ rows.T)
+        shares = top_sums(sizes)
+        shares /= (sizes.sum(axis=1) if losses is None else losses[part])[:, None]
+        np.maximum(largest, shares.max(axis=0), out=largest)
+        at_break = shares[:, nearly_breaks_at(largest)]
+        if at_break.max() == largest[nearly_breaks_at(largest)]:
+            worst = directions[part][at_break.argmax()]
+    return largest, worst
+
+
+def distortion(norm: float, outputs: int) -> float:
+    """Return the largest |z|_2 / |z|_p over `outputs` entries: the factor that Remark 4 lacks."""
+    return float(outputs ** max(0, 1 / 2 - 1 / norm))
+
+
+def shares_for_norm(norm: float, outputs: int, side: int, shares: Array) -> Array:
+    """Turn upper bounds of r(d) for one output into bounds for `outputs` under the l_p norm.
+
+    A norm that is an average of |linear forms| keeps them: l_p for p <= 2, and any norm on a
+    plane. Any other is within `distortion` of l_2, which multiplies the odds r / (1 - r).
+    """
+    if norm <= 2 or min(outputs, side) <= 2:
+        return shares
+    factor = distortion(norm, outputs) * (1 + 1e-14)
+    return factor * shares / (1 + (factor - 1) * shares)

@@ -1,0 +1,120 @@
+"""Outliers that provably break the fit. A share near one half is settled in exact arithmetic."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certest.common.checks import Array
+from certest.regression.certificates.frame import Frame, equal_rows
+from certest.regression.certificates.shares import nearly_breaks_at, top_sums
+from certest.regression.models.zonotope import row_lengths
+
+ON_THE_PLANE = 1e-6
+MOST_EXACT_PRODUCTS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """Adding `values` to the responses in `rows` of noise-free data breaks the fit.
+
+    So does any multiple of them; with a dead zone or noise, any large multiple.
+
+    Attributes
+    ----------
+    rows : (d,) positions in X, counted from 0.
+    values : (d,) what to add to one output, or to all; the largest has size 1.
+    share : the share of the loss that these rows carry, at least one half.
+    tie : the share is exactly one half, so the truth is only one of many minimisers.
+    """
+
+    rows: NDArray[np.intp]
+    values: Array
+    share: float
+    tie: bool
+
+    def renumbered(self, positions: NDArray[np.intp]) -> "Witness":
+        return replace(self, rows=positions[self.rows])
+
+
+def find_witness(frame: Frame, direction: Array) -> Witness:
+    """Return the fewest rows that carry half of the loss along `direction`."""
+    fitted = frame.rows @ direction
+    sizes = np.abs(fitted)
+    shares = top_sums(sizes) / sizes.sum()
+    proved = frame.attained_shares(shares) > 0.5
+    # More than half of the rows always carry more than half of the loss.
+    count = int(proved.argmax()) if proved.any() else len(sizes) // 2 + 1
+    if nearly_breaks_at(frame.safe_shares(shares)) < count:
+        exact = _exact_witness(frame, direction)
+        if exact is not None and len(exact.rows) <= count:
+            return exact
+    rows = np.sort(np.argpartition(sizes, -count)[-count:])
+    values = fitted[rows] / frame.weights[rows]
+    share = float(sizes[rows].sum() / sizes.sum())
+    return Witness(rows, values / np.abs(values).max(), share, tie=False)
+
+
+def _exact_witness(frame: Frame, direction: Array) -> Witness | None:
+    """Snap `direction` to the rows that it nearly annuls, and add up in rational numbers."""
+    if len(direction) ** 3 > 10 * MOST_EXACT_PRODUCTS:
+        return None
+    guess = frame.coordinates(np.eye(len(direction)))[0] @ direction
+    coefficients = _null_vector(frame.design[_annulled_rows(frame, direction)], guess)
+    used = np.flatnonzero(coefficients)
+    table = np.column_stack([frame.design[:, used], frame.weights])
+    distinct, group = equal_rows(table)
+    if not 0 < len(distinct) * len(used) <= MOST_EXACT_PRODUCTS:
+        return None
+    exact = _fractions(table[distinct])
+    fitted = exact[:, :-1] @ coefficients[used]
+    sizes, repeats = np.abs(fitted) * exact[:, -1], np.bincount(group).astype(object)
+    order = np.argsort(-sizes, kind="stable")
+    carried = np.cumsum((sizes * repeats)[order])
+    last = int(np.argmax(2 * carried >= carried[-1]))
+    spare = (carried[last] - carried[-1] / 2) // sizes[order[last]]
+    count = repeats[order[: last + 1]].sum() - spare
+    share = (carried[last] - spare * sizes[order[last]]) / carried[-1]
+
+    rows = np.sort(np.argsort(np.argsort(order)[group], kind="stable")[:count])
+    values = (fitted / np.abs(fitted[order[: last + 1]]).max()).astype(float)[group[rows]]
+    return Witness(rows, values, float(share), tie=share == Fraction(1, 2))
+
+
+def _annulled_rows(frame: Frame, direction: Array) -> list[int]:
+    """Return independent rows that span those nearly orthogonal to `direction`."""
+    units = frame.zonotope.units
+    near = np.flatnonzero(np.abs(units @ direction) < ON_THE_PLANE * np.linalg.norm(direction))
+    remainders = units[near]
+    chosen: list[int] = []
+    while len(near) and len(chosen) < len(direction) - 1:
+        lengths = row_lengths(remainders)
+        pivot = lengths.argmax()
+        if lengths[pivot] < 100 * ON_THE_PLANE:
+            break
+        chosen.append(int(frame.distinct[near[pivot]]))
+        axis = remainders[pivot] / lengths[pivot]
+        remainders -= np.outer(remainders @ axis, axis)
+    return chosen
+
+
+def _null_vector(rows: Array, guess: Array) -> NDArray[np.object_]:
+    """Solve rows @ lam = 0 exactly, taking the entries that remain free from `guess`."""
+    reduced, solution = _fractions(rows), _fractions(guess)
+    pivots = {}
+    for index, row in enumerate(reduced):
+        if row.any():
+            pivot = pivots[index] = int(np.flatnonzero(row)[0])
+            row /= row[pivot]
+            for other in np.flatnonzero(reduced[:, pivot]):
+                if other != index:
+                    reduced[other] -= reduced[other, pivot] * row
+    for index, pivot in pivots.items():
+        solution[pivot] -= reduced[index] @ solution
+    return solution
+
+
+def _fractions(numbers: Array) -> NDArray[np.object_]:
+    exact: NDArray[np.object_] = np.frompyfunc(Fraction, 1, 1)(numbers)
+    return exact
