@@ -1,0 +1,66 @@
+# Needs Python 3.11+ and make. Everything else is installed from uv.lock into .tools/ and .venv/.
+#
+#   make                                     all studies and the report
+#   make STUDY=figure1 POINT="gamma=0.01"    one study, or one point of it
+#   make CONFIG=my.yaml ARGS="--cores 4"     more configuration, and options for Snakemake
+#   make test                                linters, tests and the quick configuration
+#   make regenerate                          recompute everything and compare with results/
+
+PYTHON ?= python3
+UV_VERSION := 0.14.0
+UV := .tools/uv-$(UV_VERSION)/bin/uv
+SYNC := UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --locked --inexact
+BIN := .venv/bin
+READY := .venv/.synced
+SNAKEMAKE := $(BIN)/snakemake --profile workflow/profiles/local
+SELECTION := $(if $(CONFIG),--configfile $(CONFIG)) \
+	$(if $(STUDY)$(POINT),--config "run=$(STUDY)" "point=$(POINT)")
+FRESH := results/regenerated
+
+.PHONY: all quick heavy cluster report regenerate test lint setup setup-cluster clean
+.NOTPARALLEL:
+
+all: $(READY)
+	$(SNAKEMAKE) $(SELECTION) $(ARGS)
+
+quick heavy: $(READY)
+	$(SNAKEMAKE) --configfile workflow/configs/$@.yaml $(ARGS)
+
+cluster: setup-cluster
+	$(BIN)/snakemake --profile workflow/profiles/slurm $(SELECTION) $(ARGS)
+
+report: all
+	$(SNAKEMAKE) $(SELECTION) --report results/report.html
+
+regenerate: $(READY)
+	rm -rf $(FRESH)
+	$(SNAKEMAKE) --config store=$(FRESH)/store output=$(FRESH) paper=$(FRESH)/certest.pdf $(ARGS)
+	$(BIN)/python workflow/scripts/compare.py results/tables $(FRESH)/tables workflow/tolerances.yaml
+
+test: lint
+	$(BIN)/pytest --numprocesses auto
+	$(MAKE) quick
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow/rules
+	$(BIN)/snakemake --lint
+	$(BIN)/lint-imports
+
+setup: $(READY)
+
+setup-cluster: $(READY)
+	$(SYNC) --group cluster
+
+clean:
+	rm -rf .snakemake results/store $(FRESH)
+
+$(READY): pyproject.toml uv.lock $(UV)
+	$(SYNC)
+	touch $@
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv-$(UV_VERSION)
+	.tools/uv-$(UV_VERSION)/bin/pip install --quiet uv==$(UV_VERSION)

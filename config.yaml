@@ -1,0 +1,3 @@
+store: results/store
+output: results
+studies: {}

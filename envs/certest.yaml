@@ -1,0 +1,25 @@
+# The jobs' environment under `--sdm conda`. They import certest itself from the checkout.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python =3.12
+  - array-api-compat >=1.11
+  - cvxpy >=1.6
+  - formulaic >=1.1
+  - lazy-loader >=0.4
+  - matplotlib-base >=3.10
+  - numba >=0.61
+  - numpy >=2.0
+  - openpyxl >=3.1
+  - pandas >=2.2
+  - pydantic >=2.9
+  - pyyaml >=6.0
+  - scikit-learn >=1.6
+  - scipy >=1.14
+  - seaborn-base >=0.13
+  - statsmodels >=0.14
+  - threadpoolctl >=3.5
+  - pip
+  - pip:
+      - typst >=0.13

@@ -1,0 +1,1 @@
+"""Turn a configuration into tasks whose results are stored under a hash of what they depend on."""

@@ -1,0 +1,88 @@
+"""Validate the configuration, and choose the studies and points to run."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ValidationError
+
+from certest.pipeline import kinds
+from certest.pipeline.settings import Name, Removable, Settings, Study
+
+
+class ConfigError(ValueError):
+    """A mistake in the configuration, with the key that it is at."""
+
+
+def _words(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _assignments(value: Any) -> Any:
+    if isinstance(value, str):
+        return dict(word.partition("=")[::2] for word in _words(value))
+    return value or {}
+
+
+class Config(Settings):
+    """The whole configuration; config.yaml explains each key."""
+
+    store: Path
+    output: Path
+    paper: Path | None = None
+    run: Annotated[list[str] | None, BeforeValidator(_words)] = None
+    point: Annotated[dict[str, Any], BeforeValidator(_assignments)] = {}
+    studies: Annotated[dict[Name, dict[str, Any]], Removable]
+
+    def chosen(self) -> dict[str, Study]:
+        """Return the studies that `run` names, or all, each narrowed to `point`."""
+        studies = {name: _study(name, settings) for name, settings in self.studies.items()}
+        for name in self.run or ():
+            if name not in studies:
+                raise ConfigError(f"run: there is no study {name!r}; choose from {list(studies)}.")
+        if self.point and len(self.run or ()) != 1:
+            raise ConfigError("point: name the one study that it belongs to, with run=NAME.")
+        return {name: self._narrowed(studies[name]) for name in self.run or studies}
+
+    def _narrowed(self, study: Study) -> Study:
+        axes = {study.column(axis): axis for axis in study.sweep}
+        fixed = {axes.get(key, key): [value] for key, value in self.point.items()}
+        return study.model_copy(update={"sweep": study.sweep | fixed})
+
+
+def read_config(raw: dict[str, Any]) -> Config:
+    """Validate Snakemake's `config`."""
+    with blaming():
+        return Config.model_validate(raw)
+
+
+@contextmanager
+def blaming(*place: str) -> Iterator[None]:
+    """Report bad settings and unreadable files as a `ConfigError` at the key `place`."""
+    try:
+        yield
+    except ValidationError as error:
+        raise ConfigError("\n".join(_explain(place, fault) for fault in error.errors())) from None
+    except (ValueError, OSError) as error:
+        raise ConfigError(f"{'.'.join(place)}: {error}") from None
+
+
+def _explain(place: tuple[str, ...], fault: Any) -> str:
+    key = ".".join(map(str, (*place, *fault["loc"])))
+    if fault["type"] == "extra_forbidden":
+        return f"{key}: there is no such key; check its spelling."
+    given = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
+    return f"{key}: {fault['msg'].removeprefix('Value error, ')}{given}"
+
+
+def _study(name: str, settings: dict[str, Any]) -> Study:
+    known = [module.name for module in pkgutil.iter_modules(kinds.__path__)]
+    with blaming("studies", name):
+        if settings.get("kind") not in known:
+            raise ValueError(f"kind must be one of {known}, not {settings.get('kind')!r}.")
+        module = importlib.import_module(f"{kinds.__name__}.{settings['kind']}")
+        study: Study = module.STUDY.model_validate(settings)
+    return study

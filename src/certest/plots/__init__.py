@@ -1,0 +1,1 @@
+"""Figures for the studies and the command line."""

@@ -1,0 +1,51 @@
+"""The look that all published figures share, and saving them with identical bytes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib as mpl
+import seaborn as sns
+from matplotlib.figure import Figure
+
+WIDTH = 6.5  # inches: the report's text width, so that 9-point labels print as 9 points
+PALETTE = sns.color_palette("colorblind")
+
+_STYLE = {
+    **sns.axes_style("ticks"),
+    "axes.grid": True,
+    "axes.linewidth": 0.6,
+    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 9,
+    "figure.constrained_layout.use": True,
+    "font.family": "STIXGeneral",  # ships with matplotlib, so no system font is involved
+    "font.size": 9,
+    "grid.color": "0.92",
+    "grid.linewidth": 0.5,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+    "mathtext.fontset": "stix",
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "certest",
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+}
+_UNDATED = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Apply the style, whatever the user's matplotlibrc says. Use it as `@styled()`."""
+    with mpl.rc_context():
+        mpl.rcdefaults()
+        mpl.rcParams.update(_STYLE)
+        yield
+
+
+@styled()
+def save(path: Path, figure: Figure) -> None:
+    """Write `figure` in the format that the suffix of `path` names, with no date in it."""
+    figure.savefig(path, dpi=200, metadata=_UNDATED.get(path.suffix))
