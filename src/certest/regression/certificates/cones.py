@@ -98,6 +98,7 @@ def cover_with_cones(frame: Frame, count: int, most_edges: int) -> tuple[Array, 
 
     losses = np.full(len(cover.edges), np.inf)
     np.minimum.at(losses, cover.cones.ravel(), cover.least_losses(cover.cones).ravel())
-    losses -= 2 * frame.rounding * frame.zonotope.lengths.sum() * row_lengths(cover.edges)
+    rounding = (cover.edges.shape[1] + 1) * frame.rounding * frame.zonotope.lengths.sum()
+    losses -= rounding * row_lengths(cover.edges)
     shares, _ = largest_shares(frame.rows, cover.edges, np.maximum(losses, 1e-100))
     return shares, cover.edges[cover.attained.argmax()]

@@ -40,6 +40,10 @@ class Frame:
         """A bound of |(exact - Q) lam|_1 / |Q lam|_1."""
         return float(self.row_errors.sum()) / self.moments.inradius
 
+    @property
+    def distinct_rows(self) -> Array:
+        return self.rows if len(self.distinct) == len(self.rows) else self.rows[self.distinct]
+
     def coordinates(self, vectors: Array) -> tuple[Array, Array]:
         """Return `vectors`, (B, n), in the coordinates of Q, and each one's rounding error.
 
@@ -83,8 +87,10 @@ def build_frame(design: Array, weights: Array, intercept: bool, names: Sequence[
 
     basis = _lewis_basis(centred, np.linalg.inv(triangle / sizes) / sizes[:, None])
     rows, errors = _transform(centred, basis)
+    del centred
     distinct, group = equal_rows(rows)
-    zonotope = Zonotope(rows[distinct] * np.bincount(group)[:, None])
+    merged = rows if len(distinct) == total else rows[distinct] * np.bincount(group)[:, None]
+    zonotope = Zonotope(merged)
     rounding = (total + 8 * side**2 + 32) * EPS
     moments = bound_moments(zonotope, rounding)
     if not errors.sum() < LARGEST_SLACK * moments.inradius:
@@ -100,9 +106,9 @@ def equal_rows(rows: Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     order = np.argsort(key)
     first = np.ones(len(rows), dtype=bool)
     alike = np.flatnonzero(np.diff(key[order]) == 0)
-    if not len(alike):
-        return np.arange(len(rows)), np.arange(len(rows))
     first[alike + 1] = (rows[order[alike]] != rows[order[alike + 1]]).any(axis=1)
+    if first.all():
+        return np.arange(len(rows)), np.arange(len(rows))
     group = np.empty(len(rows), dtype=np.intp)
     group[order] = np.cumsum(first) - 1
     return order[first], group
@@ -118,8 +124,7 @@ def _triangle(rows: Array) -> Array:
     """Return R of the QR factorisation, block by block so as to stay in the cache."""
     parts = blocks(len(rows), max(4096, 8 * rows.shape[1]))
     stacked = np.vstack([np.linalg.qr(rows[part], mode="r") for part in parts])
-    triangle: Array = np.linalg.qr(stacked, mode="r")
-    return triangle
+    return np.asarray(np.linalg.qr(stacked, mode="r"))
 
 
 def _lewis_basis(centred: Array, basis: Array) -> Array:
@@ -143,8 +148,8 @@ def _dependence(null: Array, centre: Array, sizes: Array, names: Sequence[str]) 
         terms = np.where(involved, null * (sizes.min() / sizes), 0)
         terms[:-1] *= -centre[:-1]
         involved[-1] = abs(terms.sum()) > 1e-6 * np.abs(terms).sum()
-    listed = ", ".join(names[index] for index in np.flatnonzero(involved))
+    listed = ", ".join(np.array(names)[involved])
     return (
-        f"No certificate exists: these columns are zero or linearly dependent, to within rounding: "
-        f"{listed}. Drop one of them, or correct any row that is many orders of magnitude too large."
+        "No certificate exists: these columns are zero or linearly dependent, to within rounding: "
+        f"{listed}. Drop one, or correct any row that is many orders of magnitude too large."
     )

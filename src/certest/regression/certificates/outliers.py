@@ -175,8 +175,8 @@ class OutlierCertificate:
         alone = np.flatnonzero(self.leverages >= 1).tolist()
         if alone:
             return (
-                "These rows each decide a coefficient alone, as a category seen once does: "
-                f"{listed(alone)}."
+                "These rows each decide a coefficient alone, as a category seen once or a huge "
+                f"value does: {listed(alone)}."
             )
         typical = np.median(self.leverages[self.leverages > 0])
         high = np.flatnonzero(self.leverages > HIGH_LEVERAGE * typical)
@@ -189,9 +189,12 @@ class OutlierCertificate:
         return "No row stands out in leverage; more rows or fewer columns would raise the count."
 
     def _remedy(self) -> str:
-        if self.certify_balanced is None or not self.self_decomposable:
+        if self.certify_balanced is None:
             return ""
-        reached = self.certify_balanced().max_outliers
+        try:
+            reached = self.certify_balanced().max_outliers
+        except ValueError:  # balancing tipped a nearly dependent design over
+            reached = 0
         if reached > self.max_outliers:
             return f"Isotropic balancing would certify {reached}."
         return "Isotropic balancing would certify no more."

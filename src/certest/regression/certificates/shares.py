@@ -60,4 +60,5 @@ def shares_for_norm(norm: float, outputs: int, side: int, shares: Array) -> Arra
     if norm <= 2 or min(outputs, side) <= 2:
         return shares
     factor = distortion(norm, outputs) * (1 + 1e-14)
-    return factor * shares / (1 + (factor - 1) * shares)
+    distorted: Array = factor * shares / (1 + (factor - 1) * shares)
+    return distorted

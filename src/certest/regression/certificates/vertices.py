@@ -41,12 +41,14 @@ class Vertices:
 def enumeration_cost(frame: Frame) -> int:
     """Count the operations of `find_vertices` and of the shares along each vertex."""
     total, side = frame.rows.shape
-    return comb(len(frame.distinct), side - 1) * int(total + side * 2**side)
+    subsets = comb(len(frame.distinct), side - 1)
+    # Each product in a cofactor is one call into NumPy, which costs as much as 500 more subsets.
+    return int(subsets * total + (subsets + 500) * side * 2**side)
 
 
 def find_vertices(frame: Frame) -> Vertices:
     """Enumerate the vertices."""
-    rows = frame.rows[frame.distinct]
+    rows = frame.distinct_rows
     side = rows.shape[1]
     # Whole numbers below 2^53, so that doubtful cofactors can be repeated without rounding.
     whole = np.rint(np.ldexp(rows, 53 - np.frexp(np.abs(rows).max(axis=1))[1][:, None]))
@@ -64,7 +66,7 @@ def find_vertices(frame: Frame) -> Vertices:
 
 
 def _normals(whole: Array) -> tuple[Array, float]:
-    """Return the unit normals of the independent sets in `whole`, (B, n - 1, n), and their error."""
+    """Return unit normals to the independent sets in `whole`, (B, n - 1, n), and their error."""
     side = whole.shape[2]
     scaled = np.ldexp(whole, -53)
     normals = _cofactors(scaled)

@@ -12,7 +12,9 @@ from certest.regression.certificates.shares import nearly_breaks_at, top_sums
 from certest.regression.models.zonotope import row_lengths
 
 ON_THE_PLANE = 1e-6
-MOST_EXACT_PRODUCTS = 200_000
+# Past these budgets a possible tie stays undecided, and the witness takes one row more.
+MOST_ELIMINATION_PRODUCTS = 25_000
+MOST_WORD_PRODUCTS = 400_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +60,16 @@ def find_witness(frame: Frame, direction: Array) -> Witness:
 
 def _exact_witness(frame: Frame, direction: Array) -> Witness | None:
     """Snap `direction` to the rows that it nearly annuls, and add up in rational numbers."""
-    if len(direction) ** 3 > 10 * MOST_EXACT_PRODUCTS:
+    annulled = frame.design[_annulled_rows(frame, direction)]
+    if np.count_nonzero(annulled) * len(direction) > MOST_ELIMINATION_PRODUCTS:
         return None
     guess = frame.coordinates(np.eye(len(direction)))[0] @ direction
-    coefficients = _null_vector(frame.design[_annulled_rows(frame, direction)], guess)
+    coefficients = _null_vector(annulled, guess)
     used = np.flatnonzero(coefficients)
     table = np.column_stack([frame.design[:, used], frame.weights])
     distinct, group = equal_rows(table)
-    if not 0 < len(distinct) * len(used) <= MOST_EXACT_PRODUCTS:
+    words = sum(1 + entry.denominator.bit_length() // 64 for entry in coefficients[used])
+    if not 0 < len(distinct) * words <= MOST_WORD_PRODUCTS:
         return None
     exact = _fractions(table[distinct])
     fitted = exact[:, :-1] @ coefficients[used]
@@ -116,5 +120,4 @@ def _null_vector(rows: Array, guess: Array) -> NDArray[np.object_]:
 
 
 def _fractions(numbers: Array) -> NDArray[np.object_]:
-    exact: NDArray[np.object_] = np.frompyfunc(Fraction, 1, 1)(numbers)
-    return exact
+    return np.asarray(np.frompyfunc(Fraction, 1, 1)(numbers), dtype=object)

@@ -35,7 +35,7 @@ from certest.regression.solvers.share_search import climb_shares
 ENUMERATION_PRODUCTS = 3e7
 CONE_PRODUCTS = 3e6
 SEARCH_PRODUCTS = 1e5
-MOST_COLUMNS_FOR_CONES = 6
+MOST_CONE_EDGES = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +131,7 @@ def _enumerate(frame: Frame) -> _Evidence:
     vertices = find_vertices(frame)
     attained, worst = largest_shares(frame.rows, vertices.points)
     shares = attained + 2 * vertices.error * frame.zonotope.lengths.sum()
-    leverages = vertices.leverages(frame.rows[frame.distinct])
+    leverages = vertices.leverages(frame.distinct_rows)
     return _Evidence(leverages, {"enumeration": shares}, attained, worst, vertices)
 
 
@@ -145,8 +145,9 @@ def _bracket(frame: Frame, effort: float, for_norm: partial[Array]) -> _Evidence
     heaviest = top_sums(row_lengths(frame.rows))[1:] * (1 + frame.rounding)
     shares = {"moments": np.concatenate([[0], frame.moments.shares(heaviest)])}
     by_leverages = safe_count(top_sums(brackets.upper[frame.group]))
-    if side <= MOST_COLUMNS_FOR_CONES and by_leverages < hoped:
-        edges = int(effort * min(CONE_PRODUCTS / total + 64, 4000))
+    edges = int(effort * min(CONE_PRODUCTS / total + 64, MOST_CONE_EDGES))
+    # A cover with fewer than 4^n edges is too coarse to beat the other bounds.
+    if edges >= 4**side and by_leverages < hoped:
         shares["cones"], direction = cover_with_cones(frame, hoped, edges)
         attained, worst = largest_shares(frame.rows, np.vstack([candidates, direction]))
     proved = max(safe_count(for_norm(frame.safe_shares(each))) for each in shares.values())
@@ -156,22 +157,22 @@ def _bracket(frame: Frame, effort: float, for_norm: partial[Array]) -> _Evidence
 
 def _search(frame: Frame, brackets: Brackets, effort: float) -> Array:
     """Return a few directions along which few rows carry much of the loss."""
-    total, side = frame.rows.shape
-    starts = int(min(effort * SEARCH_PRODUCTS / total, 64 * effort)) + 4
-    highest = np.argsort(-brackets.lower)[: 8 * starts : 8]
+    starts = int(min(effort * SEARCH_PRODUCTS / len(frame.rows), 64 * effort)) + 4
+    highest = brackets.directions_found()[: 8 * starts : 8]
     # A single column's direction singles out a category.
     axes = np.linalg.inv(frame.basis).T
+    axes /= np.abs(axes).max(axis=1, keepdims=True)
     axes = axes[np.argsort(np.count_nonzero(frame.design != frame.centre, axis=0))[:starts]]
-    directions = np.vstack([brackets.directions[highest], axes])
+    directions = np.vstack([highest, axes])
     best, heavy = climb_shares(frame.rows, frame.zonotope, directions, rounds=4 + min(starts, 16))
     polished = Brackets(frame, heavy[None], effort)
     polished.solve(np.arange(1))
-    return np.vstack([directions[0], best, polished.directions])
+    return np.vstack([directions[0], best, polished.directions_found()])
 
 
 def _design(X: ArrayLike, fit_intercept: bool) -> tuple[Array, list[str]]:
     """Return the design, with the intercept's ones last, and its columns' names."""
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if fit_intercept and len(shape) == 2 and shape[0] > 0 and shape[1] == 0:
         return np.ones((shape[0], 1)), ["the intercept"]
     columns = real_array("X", X, 1, 2)

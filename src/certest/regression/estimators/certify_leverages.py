@@ -9,12 +9,12 @@ from certest.common.checks import Array
 from certest.regression.certificates import leverages
 from certest.regression.certificates.frame import Frame
 from certest.regression.certificates.shares import safe_count, top_sums
-from certest.regression.models.zonotope import blocks, row_lengths
+from certest.regression.models.zonotope import blocks
 from certest.regression.solvers.leverage_descent import propose_slopes
 from certest.regression.solvers.leverage_interior import propose_duals
 
 # Budgets count pairs of a target and a row, for ten columns.
-DESCENT_PAIRS = 1e8
+DESCENT_PAIRS = 2e8
 INTERIOR_PAIRS = 5e5
 NEGLIGIBLE_PAIRS = 5e4
 SOLVED = 1e-8
@@ -28,8 +28,8 @@ class Brackets:
         self.frame, self.targets = frame, targets
         self.upper = leverages.bound_by_length(frame, targets)
         self.lower = np.zeros(len(targets))
-        self.directions = targets / row_lengths(targets)[:, None]
-        self.solved = ~targets.any(axis=1)
+        self.directions = np.zeros(targets.shape)
+        self.solved = np.asarray(~targets.any(axis=1))
         self.descents_left = int(effort * DESCENT_PAIRS / (total * (0.5 + side / 20))) + side
         self.solves_left = int(effort * INTERIOR_PAIRS / (total * (0.8 + side**2 / 500)))
 
@@ -59,6 +59,11 @@ class Brackets:
     def descending(self) -> NDArray[np.intp]:
         return np.argsort(-self.upper)
 
+    def directions_found(self) -> Array:
+        """Return the directions that attain the lower bounds, the highest first."""
+        found = np.flatnonzero(self.lower)
+        return self.directions[found[np.argsort(-self.lower[found])]]
+
     def _record(self, chosen: NDArray[np.intp], upper: Array, directions: Array) -> None:
         self.upper[chosen] = np.minimum(self.upper[chosen], upper)
         lower = leverages.attained(self.frame, self.targets[chosen], directions)
@@ -69,7 +74,7 @@ class Brackets:
 
 def bracket_rows(frame: Frame, effort: float) -> Brackets:
     """Bracket the leverages of the distinct rows, and find the largest exactly if affordable."""
-    brackets = Brackets(frame, frame.rows[frame.distinct], effort)
+    brackets = Brackets(frame, frame.distinct_rows, effort)
     order = brackets.descending()
     if len(order) ** 2 <= effort * NEGLIGIBLE_PAIRS:
         brackets.solve(order)
@@ -85,9 +90,10 @@ def bracket_rows(frame: Frame, effort: float) -> Brackets:
         batch = max(32, min(done, 512))
         brackets.descend(order[done : done + batch])
         done += batch
-    for batch in (1, 4, 16, 64):
+    for batch in (1, 4, len(order)):
         rivals = np.flatnonzero(brackets.upper > brackets.lower.max() * (1 + SOLVED))
-        brackets.solve(rivals[np.argsort(-brackets.upper[rivals])[:batch]])
+        if min(batch, len(rivals)) <= brackets.solves_left:
+            brackets.solve(rivals[np.argsort(-brackets.upper[rivals])[:batch]])
     return brackets
 
 

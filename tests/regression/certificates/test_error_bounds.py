@@ -1,0 +1,73 @@
+"""The ingredients of the error bounds against literal programs."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import certest as ce
+from tests.regression.certificates import oracles
+from tests.regression.certificates.oracles import FAMILIES, draw_design, with_ones
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(40, 2), (300, 6)])
+def test_bounds_follow_the_formula_with_weights_a_dead_zone_and_a_gap(rows, columns):
+    X = 3 + draw_design("gaussian", rows, columns)
+    weights = np.random.default_rng(0).uniform(0.5, 2, rows)
+    cert = ce.certify_outliers(X, sample_weight=weights, dead_zone=0.3)
+    cert = dataclasses.replace(cert, gap=0.7)
+    factor = (np.sort(weights)[2:].sum() * (0.1 + 0.3) + 0.7) / (1 - 2 * cert.shares[2])
+    new = draw_design("heavy-tailed", 3, columns, seed=1)
+    vectors = np.vstack([np.eye(columns + 1), with_ones(new)])
+    exact = [oracles.least_sup_norm(weights[:, None] * with_ones(X), each) for each in vectors]
+    bounds = np.append(cert.coefficient_bounds(0.1, 2), cert.prediction_bound(new, 0.1, 2))
+    assert_allclose(bounds, factor * np.array(exact), rtol=1e-6)
+    assert cert.prediction_bound(new[0], 0.1, 2) == pytest.approx(bounds[-3])
+    assert cert.error_bound(0.1, 2) == pytest.approx(factor / cert.sigma)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_enumerated_sigma_is_the_least_loss_of_a_unit_direction(family):
+    X = draw_design(family, 30, 2)
+    losses = np.abs(oracles.vertex_directions(with_ones(X)) @ with_ones(X).T).sum(axis=1)
+    assert ce.certify_outliers(X).sigma == pytest.approx(losses.min(), rel=1e-7)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_sigma_is_never_below_the_sharpened_remark_4(family):
+    X = draw_design(family, 500, 7)
+    cert = ce.certify_outliers(X, norm=np.inf, outputs=4)
+    least = np.linalg.svd(with_ones(X), compute_uv=False)[-1]
+    assert cert.sigma >= np.sqrt(1 + 1 / cert.xi) * least / 2 * (1 - 1e-7)
+
+
+def test_past_the_count_no_bound_is_certified():
+    cert = ce.certify_outliers(oracles.public_design("stackloss"))
+    assert cert.error_bound(noise=1, outliers=3) < np.inf
+    for bound in (
+        cert.error_bound,
+        cert.coefficient_bounds,
+        lambda **given: cert.prediction_bound([60, 20, 85], **given),
+    ):
+        for outliers in (4, 1000):
+            with pytest.warns(ce.UncertifiedWarning, match="certified count is 3"):
+                assert np.isposinf(bound(noise=0, outliers=outliers)).all()
+
+
+@pytest.mark.parametrize("columns", [2, 7])
+def test_the_prediction_at_the_origin_has_no_error(columns):
+    cert = ce.certify_outliers(draw_design("gaussian", 100, columns), fit_intercept=False)
+    assert cert.prediction_bound(np.zeros(columns), 1, 1) < 1e-100
+    with pytest.warns(ce.UncertifiedWarning):
+        assert cert.prediction_bound(np.zeros(columns), 1, 99) == np.inf
+
+
+def test_bad_arguments_are_named():
+    cert = ce.certify_outliers(oracles.public_design("stackloss"))
+    with pytest.raises(ValueError, match="noise must be finite and at least 0"):
+        cert.error_bound(-1, 1)
+    with pytest.raises(ValueError, match="outliers must be a whole number"):
+        cert.error_bound(1, 0.1)
+    with pytest.raises(ValueError, match="X must have 3 columns"):
+        cert.prediction_bound([1, 2], 1, 1)
