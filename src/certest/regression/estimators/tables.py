@@ -1,0 +1,101 @@
+"""Turn a regression's arguments into arrays, keeping their names for messages and summaries."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_array
+
+from certest.common.checks import Array, nonnegative, real_array
+from certest.regression.solvers.basis import row_blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A matrix of floats, which may still hold NaN, with its labels."""
+
+    values: Array  # (N, columns)
+    index: pd.Index
+    names: list[str]
+    flat: bool  # given with one dimension
+
+    def incomplete_rows(self, drop: bool) -> np.ndarray:
+        """Return the rows with a missing value, if they may be dropped; refuse other bad cells."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            if np.isfinite(self.values.sum()):
+                return np.empty(0, dtype=int)
+        refused = np.isinf(self.values) if drop else ~np.isfinite(self.values)
+        if refused.any():
+            row, column = np.argwhere(refused)[0]
+            missing = np.isnan(self.values[row, column])
+            problem = "missing (NaN)" if missing else f"{self.values[row, column]}"
+            others = f", and {refused.sum() - 1} more cells are not finite" * int(refused.sum() > 1)
+            raise ValueError(
+                f"Row {self.index[row]}, column {self.names[column]!r} is {problem}{others}."
+            )
+        return np.flatnonzero(np.isnan(self.values).any(axis=1))
+
+
+def as_table(name: str, given: Any, allow_flat: bool, first_number: int = 0) -> Table:
+    """Read an array, a series or a data frame. Unnamed columns get `name` and a number."""
+    flat = getattr(given, "ndim", None) == 1
+    index, names = None, None
+    if isinstance(given, pd.Series) and allow_flat:
+        given = given.to_frame(name if given.name is None else given.name)
+    if isinstance(given, pd.DataFrame):
+        index, names = given.index, [str(column) for column in given.columns]
+        _refuse_text(given)
+        values = given.to_numpy(dtype=float, na_value=np.nan)
+        if not len(values):
+            raise ValueError(f"The table of {name} has no rows.")
+    else:
+        if np.ma.isMaskedArray(given):
+            given = given.astype(float).filled(np.nan)
+        values = check_array(
+            given, dtype=float, ensure_2d=not allow_flat, ensure_all_finite=False, input_name=name
+        )
+        flat = values.ndim == 1
+        values = values.reshape(len(values), -1)
+    numbered = (
+        [name] if flat else [f"{name}{first_number + column}" for column in range(values.shape[1])]
+    )
+    return Table(
+        values, pd.RangeIndex(len(values)) if index is None else index, names or numbered, flat
+    )
+
+
+def _refuse_text(frame: pd.DataFrame) -> None:
+    for position, kind in enumerate(frame.dtypes):
+        if kind.kind in "biuf":
+            continue
+        column = frame.iloc[:, position]
+        if kind.kind != "O" or isinstance(kind, pd.CategoricalDtype):
+            raise ValueError(
+                f"Column {column.name!r} has the type {kind}; convert it to real numbers, or a "
+                "category to indicator columns."
+            )
+        words = column[pd.to_numeric(column, errors="coerce").isna() & column.notna()]
+        if len(words):
+            raise ValueError(
+                f"Row {words.index[0]}, column {column.name!r} is {words.iloc[0]!r}, not a number."
+            )
+
+
+def design_matrix(columns: Array, intercept: bool) -> Array:
+    """Copy `columns` into a matrix stored by columns, with ones last if there is an `intercept`."""
+    total, width = columns.shape
+    design = np.empty((total, width + intercept), order="F")
+    for part in row_blocks(*design.shape):
+        design[part, :width] = columns[part]
+    design[:, width:] = 1
+    return design
+
+
+def sample_weights(given: Any, rows: int) -> Array:
+    """Return `given` as (rows,) nonnegative weights; one number stands for all rows."""
+    weights = real_array("sample_weight", given, 0, 1)
+    if weights.shape not in [(), (rows,)]:
+        raise ValueError(f"sample_weight has {len(weights)} entries, but there are {rows} rows.")
+    nonnegative(f"sample_weight[{weights.argmin()}]", weights.min())
+    return np.full(rows, weights)

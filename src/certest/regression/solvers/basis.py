@@ -1,0 +1,162 @@
+"""The weighted design, with a change of coordinates that makes its columns orthonormal."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.regression.models.zonotope import blocks
+
+EPS = float(np.finfo(float).eps)
+BLOCK_ENTRIES = 2**16  # stays in the processor's cache
+PROBE_ROWS = 2000
+WORST_GRAM_CONDITION = 1e8  # beyond it, whiten by QR
+RANK_TOLERANCE = 1e-13
+OFF_CENTRE = 16
+
+
+def probe(rows: int) -> slice | np.ndarray:
+    """Pick at most PROBE_ROWS of `rows` rows, in no rhythm that the data could share."""
+    if rows <= PROBE_ROWS:
+        return slice(None)
+    return (np.arange(PROBE_ROWS) * (np.sqrt(5) - 1) / 2 % 1 * rows).astype(int)
+
+
+def low_median(values: Array) -> Array:
+    """Return each column's lower median, which is one of its entries."""
+    middle: Array = np.sort(values, axis=0)[(len(values) - 1) // 2]
+    return middle
+
+
+def row_blocks(rows: int, width: int) -> list[slice]:
+    """Cut `rows` rows of `width` entries into blocks that stay in the cache."""
+    return blocks(rows, max(1024, BLOCK_ENTRIES // width))
+
+
+def weighted_grams(rows: Array, weights: Array) -> Array:
+    """Return Z' Diag(w) Z, (K, n, n), for Z = `rows`, (M, n), and each column w of `weights`."""
+    side, batch = rows.shape[1], weights.shape[1]
+    grams = np.zeros((batch, side, side))
+    for part in row_blocks(len(rows), side):
+        block = rows[part]
+        if batch > side and len(block) * side**2 <= 16 * BLOCK_ENTRIES:
+            pairs = (block[:, :, None] * block[:, None]).reshape(len(block), -1)
+            grams += (weights[part].T @ pairs).reshape(grams.shape)
+        else:
+            for gram, column in zip(grams, weights[part].T, strict=True):
+                gram += (block.T * column) @ block
+    return grams
+
+
+def add_ridge(grams: Array, share: float = 4 * EPS) -> Array:
+    """Add `share` of the trace to each diagonal, in place, so that flat directions stay put."""
+    diagonal = np.einsum("kjj->kj", grams)
+    diagonal += share * diagonal.sum(axis=1, keepdims=True) + 1e-100
+    return grams
+
+
+def solve_columns(grams: Array, right: Array) -> Array:
+    """Solve each column of `right`, (n, K), with its own one of `grams`, or with the only one."""
+    if len(grams) == 1:
+        return np.linalg.solve(grams[0], right)
+    solved: Array = np.linalg.solve(grams, right.T[..., None])[..., 0].T
+    return solved
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Z = Diag(w) (X - centre), and T such that Q = Z T has orthonormal columns."""
+
+    rows: Array  # Z, (M, n), stored by columns
+    centre: Array  # (n,), 0 unless an intercept absorbs it
+    whitener: Array  # T, (n, rank); its range holds the minimum-norm coefficients
+    sizes: Array  # (n,), the Euclidean length of each column of Z
+    dependent: tuple[int, ...]  # the columns that take part in a linear dependence
+
+    @property
+    def rank(self) -> int:
+        return int(self.whitener.shape[1])
+
+    @property
+    def rounding(self) -> float:
+        """The relative error of a fitted value, twice over."""
+        return (self.rows.shape[1] + 4) * EPS
+
+    def whitened(self, picked: slice | np.ndarray = slice(None)) -> Array:
+        """Return the `picked` rows of Q, stored by columns."""
+        return (self.whitener.T @ self.rows[picked].T).T
+
+    @cached_property
+    def reach(self) -> Array:
+        """The length (M,) of each row of Q: how far a unit change of the fit can move it."""
+        squares = np.empty(len(self.rows))
+        for part in row_blocks(*self.rows.shape):
+            block = self.whitened(part)
+            np.einsum("kj,kj->k", block, block, out=squares[part])
+        squares += 1e-200
+        return np.sqrt(squares, out=squares)
+
+    def imbalance(self, dual: Array) -> tuple[Array, float]:
+        """Return |Q'g| for each column g of `dual`, and a bound of its rounding if |g| <= 1."""
+        parts = row_blocks(*self.rows.shape)
+        total = sum(self.rows[part].T @ dual[part] for part in parts)
+        additions = min(parts[0].stop, len(dual)) + len(parts) + len(self.sizes) + 4
+        amplification = np.linalg.norm(self.sizes @ np.abs(self.whitener))
+        error = additions * EPS * np.sqrt(len(dual)) * amplification
+        return np.linalg.norm(self.whitener.T @ total, axis=0), float(error)
+
+
+def build_basis(design: Array, weights: Array | None, intercept: bool) -> Basis:
+    """Weight and whiten `design`, (M, n), whose last column is ones if there is an `intercept`."""
+    centre = _centre(design) if intercept else np.zeros(design.shape[1])
+    rows = design - centre if centre.any() else design
+    rows = np.asfortranarray(rows if weights is None else rows * weights[:, None])
+    whitener, sizes, null = _whiten_by_gram(rows) or _whiten_by_qr(rows)
+    if null.size:
+        # As in scikit-learn, the minimum norm leaves out the intercept, so that shifts are free.
+        slopes = slice(len(centre) - intercept)
+        whitener = whitener - null @ np.linalg.lstsq(null[slopes], whitener[slopes])[0]
+        shift = centre @ null
+        null[-1] = np.where(np.isclose(null[-1], shift, rtol=1e-9, atol=0), 0, null[-1] - shift)
+    return Basis(rows, centre, whitener, sizes, tuple(np.flatnonzero(null.any(axis=1)).tolist()))
+
+
+def _centre(design: Array) -> Array:
+    """Return the medians of the columns that, like timestamps, lie far from 0."""
+    sample = design[probe(len(design))]
+    centre = low_median(sample)
+    centre[np.abs(centre) <= OFF_CENTRE * np.abs(sample - centre).mean(axis=0)] = 0
+    centre[-1] = 0
+    return centre
+
+
+def _whiten_by_gram(rows: Array) -> tuple[Array, Array, Array] | None:
+    total, side = rows.shape
+    if total < side:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        gram = rows.T @ rows
+    sizes = np.sqrt(gram.diagonal())
+    if not 1e-100 < sizes.min() <= sizes.max() < 1e100:
+        return None
+    spread, axes = np.linalg.eigh(gram / sizes / sizes[:, None])
+    if spread[0] * WORST_GRAM_CONDITION < spread[-1]:
+        return None
+    return axes / np.sqrt(spread) / sizes[:, None], sizes, np.empty((side, 0))
+
+
+def _whiten_by_qr(rows: Array) -> tuple[Array, Array, Array]:
+    parts = row_blocks(*rows.shape)
+    stacked = np.vstack([np.linalg.qr(rows[part], mode="r") for part in parts])
+    triangle = np.linalg.qr(stacked, mode="r")
+    sizes = np.hypot.reduce(np.abs(triangle), axis=0)
+    units = np.where(sizes > 0, sizes, 1)
+    _, singular, axes = np.linalg.svd(triangle / units)
+    rank = np.count_nonzero(singular > RANK_TOLERANCE * singular[0])
+    null = axes[rank:].T
+    if rank:
+        null = np.where(
+            np.abs(null) > min(64 * EPS * singular[0] / singular[rank - 1], 1e-8), null, 0
+        )
+    return axes[:rank].T / singular[:rank] / units[:, None], sizes, null / units[:, None]

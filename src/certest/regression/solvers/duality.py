@@ -1,0 +1,142 @@
+"""The duality gap of a fit, row by row, so that an outlier of any size adds nothing to it.
+
+For a dual G whose rows lie in the dual norm's unit ball, every change D of the fit has
+
+    loss(B) - loss(B + D) <= sum_k [loss_k(r_k) - g_k'r_k + zone_k |g_k|] + <Q'G, D>.
+
+Each bracket is nonnegative. For a far row it is 0 when g_k is the exact subgradient, which the
+stored g_k then equals up to rounding; that rounding is counted in Q'G.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.regression.models.loss import Loss, lengths
+from certest.regression.solvers.basis import EPS, Basis, low_median, probe
+from certest.regression.solvers.interior import FAR
+
+SNAP = 1e-6  # a far row's dual this close to its subgradient is taken to be it
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise sum_k w_k loss(y_k - B'x_k). A separable loss treats each column by itself."""
+
+    basis: Basis
+    responses: Array  # (M, m), not weighted
+    weights: Array | None  # (M,)
+    loss: Loss
+
+    @cached_property
+    def targets(self) -> Array:
+        return self.responses if self.weights is None else self.responses * self.weights[:, None]
+
+    @cached_property
+    def zones(self) -> Array:
+        """Each weighted row's dead zone, (M, 1)."""
+        zones = self.loss.dead_zone * (1 if self.weights is None else self.weights[:, None])
+        return np.broadcast_to(zones, (len(self.responses), 1))
+
+    def sizes(self, rows: Array, norm: float) -> Array:
+        """Return the entries' sizes, (M, m), or the rows' norms, (M, 1), if outputs are coupled."""
+        return np.abs(rows) if self.loss.separable else lengths(rows, norm)[:, None]
+
+    def residuals(self, coefficients: Array) -> Array:
+        """Return the weighted residuals, with 0 for those that are only rounding."""
+        basis = self.basis
+        residuals = np.matmul(basis.rows, coefficients, out=np.empty_like(self.targets))
+        np.subtract(self.targets, residuals, out=residuals)
+        errors = basis.rounding * np.abs(coefficients)
+        ceiling = basis.sizes @ errors
+        small = np.flatnonzero(((residuals <= ceiling) & (residuals >= -ceiling)).any(axis=1))
+        residuals[small] *= np.abs(residuals[small]) > np.abs(basis.rows[small]) @ errors
+        return residuals
+
+    def typical(self, residuals: Array) -> Array:
+        """Return the median size of a residual, with its dead zone."""
+        sample = probe(len(residuals))
+        return low_median(self.sizes(residuals[sample], self.loss.norm) + self.zones[sample])
+
+    def resolution(self, coefficients: Array) -> Array:
+        """Return the typical rounding error of a residual."""
+        rows = np.abs(self.basis.rows[probe(len(self.responses))])
+        errors = self.sizes(rows @ np.abs(coefficients), 1)
+        return self.basis.rounding * low_median(errors)
+
+    def shortfalls(self, far: np.ndarray, coefficients: Array, residuals: Array) -> Array:
+        """Return max_i |r_i| - |r_j| for the `far` rows, even where r has lost the fitted values."""
+        signs, top = np.sign(residuals[far]), np.abs(residuals[far]).argmax(axis=1)[:, None]
+        given, fitted = signs * self.responses[far], signs * (self.basis.rows[far] @ coefficients)
+        given = np.take_along_axis(given, top, axis=1) - given
+        fitted = np.take_along_axis(fitted, top, axis=1) - fitted
+        short = (given if self.weights is None else given * self.weights[far, None]) - fitted
+        least: Array = short.min(axis=1, keepdims=True)
+        return short - least
+
+
+def row_gaps(
+    problem: Problem, coefficients: Array, residuals: Array, dual: Array, typical: Array
+) -> tuple[Array, Array]:
+    """Return each row's gap, and a bound of the rounding in each column's sum of them.
+
+    `dual` is changed in place: it is kept in its ball, and snapped in rows beyond FAR * `typical`.
+    """
+    loss, near = problem.loss, FAR * typical
+    rounding = 4 * (loss.outputs + 8) * EPS if not loss.separable else 8 * EPS
+    sizes = problem.sizes(residuals, loss.norm)
+    is_far = sizes > (near + 2 * problem.zones if loss.dead_zone else near)
+    far = np.flatnonzero(is_far.any(axis=1))
+    if loss.separable:
+        signs = np.sign(residuals[far])
+        held = is_far[far] & (np.abs(dual[far] - signs) < SNAP)
+        dual[far] = np.where(held, signs, dual[far])
+        gaps = dual * residuals
+        np.subtract(sizes, gaps, out=gaps)
+    else:
+        dual /= np.maximum(problem.sizes(dual, loss.dual_norm), 1)
+        if loss.norm == np.inf:
+            short = problem.shortfalls(far, coefficients, residuals)
+            snapped, costs = _snap_to_face(residuals[far], dual[far], short, float(near[0]))
+        else:
+            snapped, costs = _snap_to_gradient(residuals[far], dual[far], loss, float(typical[0]))
+        held = np.abs(snapped - dual[far]).max(axis=1, keepdims=True) < SNAP
+        dual[far] = np.where(held, snapped, dual[far])
+        gaps = sizes - (dual * residuals).sum(axis=1, keepdims=True)
+        gaps[far] = np.where(held, costs[:, None], gaps[far])
+    gaps[far] += np.where(is_far[far] & ~held, rounding * sizes[far], 0)
+    if loss.dead_zone:
+        gaps += problem.zones * problem.sizes(dual, loss.dual_norm) - np.minimum(
+            sizes, problem.zones
+        )
+    return gaps, rounding * (len(gaps) * near + (3 * problem.zones.sum() if loss.dead_zone else 0))
+
+
+def _snap_to_face(residuals: Array, dual: Array, short: Array, near: float) -> tuple[Array, Array]:
+    """For the maximum norm: keep the dual on the entries that compete for the maximum."""
+    shares = np.maximum(dual * np.sign(residuals), 0) * (short <= near)
+    total = shares.sum(axis=1, keepdims=True)
+    shares /= np.where(total > 0, total, 1)
+    # A row with no share left has no subgradient to offer, and must not be held.
+    return np.where(total > 0, shares * np.sign(residuals), 2), (shares * short).sum(axis=1)
+
+
+def _snap_to_gradient(
+    residuals: Array, dual: Array, loss: Loss, typical: float
+) -> tuple[Array, Array]:
+    """Take the gradient, except in entries near 0, where it is too steep to be worth following.
+
+    Keeping the dual g_S on the small entries S costs at most 2 |r_S|_1 + |r| |g_S|_q^q.
+    """
+    sizes, length = np.abs(residuals), lengths(residuals, loss.norm)[:, None]
+    spent = np.zeros_like(dual) if loss.norm == 1 else np.abs(dual) ** loss.dual_norm
+    costs = 2 * sizes + length * spent
+    kept = (costs <= 1e-9 * typical) & (loss.norm < 2)
+    large = np.where(kept, 0, residuals)
+    gradient = np.sign(large) * (np.abs(large) / lengths(large, loss.norm)[:, None]) ** (
+        loss.norm - 1
+    )
+    gradient *= (1 - (spent * kept).sum(axis=1, keepdims=True)) ** (1 / loss.dual_norm)
+    return np.where(kept, dual, gradient), (costs * kept).sum(axis=1)

@@ -1,0 +1,87 @@
+"""Least absolute deviations by a primal-dual interior-point method, for many responses at once."""
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.regression.solvers.basis import add_ridge, low_median, solve_columns, weighted_grams
+
+FAR = 1e3  # in typical residuals; a row beyond it acts by its sign alone
+TOLERANCE = 1e-12
+MAX_STEPS = 100
+TO_BOUNDARY = 0.99995
+
+
+def _dots(left: Array, right: Array) -> Array:
+    products: Array = np.einsum("kc,kc->c", left, right)
+    return products
+
+
+def _step(closing: Array, share: float) -> Array:
+    """Return the step, at most 1, that uses `share` of a slack which closes at rate `closing`."""
+    return share / np.maximum(closing, share)
+
+
+def solve_lad(
+    rows: Array, targets: Array, scale: Array, tolerance: float = TOLERANCE
+) -> tuple[Array, Array]:
+    """Minimise |y - Q b|_1 for each column y of `targets`, (M, K); Q is `rows`, (M, n).
+
+    `scale`, (K,), is the typical size of each column. Targets beyond FAR times that are pulled in,
+    which changes nothing unless the fit reaches them. Returns b, (n, K), and the dual a, (M, K),
+    with Q'a = 0 and |a| <= 1.
+
+    Notes
+    -----
+    Mehrotra's predictor and corrector, on y - Q b = over - under, over (1 - a) = under (1 + a) = mu.
+    It ends inside the set of minimisers, not at one of its corners.
+    """
+    total = len(rows)
+    reach = np.sqrt(np.einsum("kj,kj->k", rows, rows))[:, None]
+    limit = FAR * np.maximum(reach / (low_median(reach) or reach.max() or 1), 1)
+    residuals = np.clip(targets, -limit * scale, limit * scale, order="C") / scale
+    over = np.maximum(residuals, 0) + 1
+    under = over - residuals
+    up, down = np.ones_like(over), np.ones_like(over)
+    coefficients = np.zeros((rows.shape[1], len(scale)))
+    goal, tightened = np.full(len(scale), tolerance * total), False
+
+    for _ in range(MAX_STEPS):
+        gap = _dots(over, up) + _dots(under, down)
+        residuals = over - under
+        if not tightened and (gap <= goal).all():
+            # Only now is the size of the final residuals known.
+            goal, tightened = goal * np.clip(low_median(np.abs(residuals)), 1e-3, 1), True
+        unfinished = gap > goal
+        if not unfinished.any():
+            break
+        per_up, per_down = 1 / up, 1 / down
+        weights = 1 / (over * per_up + under * per_down)
+        grams = add_ridge(weighted_grams(rows, weights))
+        imbalance = rows.T @ (down - 1)
+
+        pull = weights * residuals
+        turn = pull - weights * np.dot(rows, solve_columns(grams, rows.T @ pull + imbalance))
+        rise, fall = turn * per_up, turn * per_down
+        dual_step = _step(np.maximum(rise.max(axis=0), -fall.min(axis=0)), 1)
+        primal_step = _step(1 + np.maximum(fall.max(axis=0), -rise.min(axis=0)), 1)
+        reachable = (1 - primal_step) * gap + (primal_step - dual_step) * _dots(residuals, turn)
+        mu = np.clip(reachable / gap, 1e-3, 1) ** 3 * gap / (2 * total)
+
+        next_over = mu * per_up + over * rise * (rise - 1)
+        next_under = mu * per_down + under * fall * (fall + 1)
+        pull = weights * (residuals - next_over + next_under)
+        move = solve_columns(grams, rows.T @ pull + imbalance)
+        turn = pull - weights * np.dot(rows, move)
+        rise, fall = turn * per_up, turn * per_down
+        over_growth, under_growth = next_over / over + rise - 1, next_under / under - fall - 1
+        dual_step = _step(np.maximum(rise.max(axis=0), -fall.min(axis=0)), TO_BOUNDARY)
+        closing = -np.minimum(over_growth.min(axis=0), under_growth.min(axis=0))
+        primal_step = unfinished * _step(closing, TO_BOUNDARY)
+
+        coefficients += primal_step * move
+        over *= 1 + primal_step * over_growth
+        under *= 1 + primal_step * under_growth
+        turn *= unfinished * dual_step
+        up -= turn
+        down += turn
+    return coefficients * scale, (down - up) / (down + up)
