@@ -71,3 +71,14 @@ def test_bad_arguments_are_named():
         cert.error_bound(1, 0.1)
     with pytest.raises(ValueError, match="X must have 3 columns"):
         cert.prediction_bound([1, 2], 1, 1)
+
+
+def test_new_rows_with_their_columns_in_another_order_are_refused():
+    X = oracles.public_design("stackloss")
+    cert = ce.certify_outliers(X)
+    assert cert.prediction_bound(X.iloc[0], 1, 1) == pytest.approx(
+        cert.prediction_bound(X, 1, 1)[0]
+    )
+    for shuffled in (X.iloc[:, ::-1], X.iloc[0, ::-1]):
+        with pytest.raises(ValueError, match="in the order AIRFLOW, WATERTEMP, ACIDCONC"):
+            cert.prediction_bound(shuffled, 1, 1)

@@ -35,6 +35,7 @@ class OutlierCertificate:
         carry, indexed by d up to half of the rows.
     counts : the count that each method proves by itself.
     witness : `breaks_at` outliers that break the fit.
+    columns : the names of the columns of X.
     gap : the absolute duality gap of the fit, which enters every error bound.
     """
 
@@ -43,6 +44,7 @@ class OutlierCertificate:
     attained_shares: Array
     counts: Mapping[str, int]
     witness: Witness
+    columns: list[str]
     norm: float
     outputs: int
     dead_zone: float
@@ -119,7 +121,10 @@ class OutlierCertificate:
         """
         points = real_array("X", X, 1, 2)
         vectors = np.atleast_2d(points)
-        columns = len(self.gains.frame.basis) - self.gains.intercept
+        columns = len(self.columns)
+        labels = [str(label) for label in getattr(X, "axes", [()])[-1]]
+        if labels != self.columns and sorted(labels) == sorted(self.columns):
+            raise ValueError(f"X must have its columns in the order {', '.join(self.columns)}.")
         if vectors.shape[1] != columns:
             raise ValueError(f"X must have {columns} columns, but its shape is {points.shape}.")
         if self.gains.intercept:

@@ -119,6 +119,7 @@ def certify_outliers(
         attained_shares=frame.attained_shares(evidence.attained),
         counts={method: safe_count(bounds) for method, bounds in shares.items()},
         witness=witness.renumbered(kept),
+        columns=names[: side - fit_intercept],
         norm=norm,
         outputs=outputs,
         dead_zone=dead_zone,
