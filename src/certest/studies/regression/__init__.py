@@ -1,0 +1,1 @@
+"""Studies of regression under gross outliers."""
