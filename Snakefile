@@ -1,4 +1,4 @@
-"""Run the studies of config.yaml. `make` calls this; docs/sweeps.md has the options."""
+# Run the studies of config.yaml. `make` calls this; docs/sweeps.md has the options.
 
 from snakemake.utils import min_version
 

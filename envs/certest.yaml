@@ -1,7 +1,6 @@
 # The jobs' environment under `--sdm conda`. They import certest itself from the checkout.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python =3.12
   - array-api-compat >=1.11

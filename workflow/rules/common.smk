@@ -1,4 +1,4 @@
-"""Plan the run, and answer the rules' questions about a task from its hash."""
+# Plan the run, and answer the rules' questions about a task from its hash.
 
 import shlex
 import sys

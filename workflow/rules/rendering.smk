@@ -1,4 +1,4 @@
-"""Tables, figures, manifests and the report: hashed like every other result."""
+# Tables, figures, manifests and the report: hashed like every other result.
 
 
 use rule problem as table with:
@@ -6,8 +6,6 @@ use rule problem as table with:
         reported("table"),
     log:
         stored("table", ".log"),
-    group:
-        None
     params:
         recipe=recipe,
         caption=caption,

@@ -1,4 +1,4 @@
-"""The computing stages. A job carries out one recipe, which names a function of the package."""
+# The computing stages. A job carries out one recipe, which names a function of the package.
 
 
 rule problem:

@@ -44,6 +44,8 @@ EOF
 # Snakemake's plugin drops SLURM_CONF, so the file must be at its default place.
 mount --bind "$work/etc" /etc/slurm
 ip link set lo up
+# getaddrinfo resolves no IPv4 address while 127.0.0.1 is the only one.
+ip address add 127.0.0.2/8 dev lo
 
 mungekey --create --keyfile "$work/munge.key"
 munged --foreground --key-file "$work/munge.key" --socket "$work/munge.socket" \
@@ -51,14 +53,14 @@ munged --foreground --key-file "$work/munge.key" --socket "$work/munge.socket" \
 daemons+=($!)
 
 await() {
-  for _ in {1..60}; do
+  for _ in {1..30}; do
     "$@" && return
     sleep 0.5
   done
   tail "$work"/*.log >&2
   return 1
 }
-node_is_idle() { [[ $(sinfo --noheader --format %t 2>/dev/null) == idle ]]; }
+node_is_idle() { [[ $(timeout 1 sinfo --noheader --format %t 2>/dev/null) == idle ]]; }
 
 await test -S "$work/munge.socket"
 slurmctld -D >"$work/slurmctld.log" 2>&1 &

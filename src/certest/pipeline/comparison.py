@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from certest.pipeline import tables
 from certest.pipeline.settings import NonNegative, Settings
@@ -18,7 +19,7 @@ class Tolerance(Settings):
     """
 
     columns: list[str]
-    where: dict[str, str] = {}
+    where: dict[str, str] = Field(default_factory=dict)
     relative: NonNegative = 0
     absolute: NonNegative = 0
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
 from certest.pipeline import kinds
 from certest.pipeline.settings import Name, Removable, Settings, Study
@@ -34,7 +34,7 @@ class Config(Settings):
     output: Path
     paper: Path | None = None
     run: Annotated[list[str] | None, BeforeValidator(_words)] = None
-    point: Annotated[dict[str, Any], BeforeValidator(_assignments)] = {}
+    point: Annotated[dict[str, Any], BeforeValidator(_assignments)] = Field(default_factory=dict)
     studies: Annotated[dict[Name, dict[str, Any]], Removable]
 
     def chosen(self) -> dict[str, Study]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib as mpl
 import seaborn as sns
+from cycler import cycler
 from matplotlib.figure import Figure
 
 WIDTH = 6.5  # inches: the report's text width, so that 9-point labels print as 9 points
@@ -15,7 +16,7 @@ _STYLE = {
     **sns.axes_style("ticks"),
     "axes.grid": True,
     "axes.linewidth": 0.6,
-    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 9,
