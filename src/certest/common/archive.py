@@ -1,0 +1,130 @@
+"""Store trees of dataclasses and arrays in .npz files: no pickle, atomic, same bytes each time.
+
+The member `manifest` is JSON: the format version, the tree with each array replaced by its
+member's name, and a SHA-256 digest of the tree and the arrays.
+"""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import numpy as np
+
+FORMAT_VERSION = 1
+LARGEST_ARCHIVE_BYTES = 8 * 2**30
+
+_Class = TypeVar("_Class", bound=type)
+_STORABLE: dict[str, type] = {}
+
+
+class _RefusedError(ValueError):
+    """The file was understood, and the message says why it is not accepted."""
+
+
+def storable(cls: _Class) -> _Class:
+    """Allow a dataclass in archives. Its name and its fields' names become part of the format."""
+    _STORABLE[cls.__name__] = cls
+    return cls
+
+
+@contextmanager
+def atomic_path(path: str | Path) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` only if the block ends without an error."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    temporary = target.with_name(f".{uuid4().hex}{target.suffix}")
+    try:
+        yield temporary
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write(path: str | Path, value: object) -> None:
+    """Store numbers, text, arrays and storable dataclasses, nested in tuples and dicts."""
+    arrays: dict[str, Any] = {}
+    tree = _encode(value, arrays, {})
+    manifest = {"version": FORMAT_VERSION, "tree": tree, "sha256": _digest(tree, arrays)}
+    text = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, manifest=text, allow_pickle=False, **arrays)
+
+
+def read(path: str | Path) -> Any:
+    """Return what `write` stored. Lists come back as tuples."""
+    import_module("certest.inverse.estimators.stored")  # registers the storable classes
+    with Path(path).open("rb") as file:
+        try:
+            return _read(np.lib.npyio.NpzFile(file, allow_pickle=False))
+        except _RefusedError as refusal:
+            raise ValueError(f"{path} {refusal}") from None
+        except (zipfile.BadZipFile, EOFError, OSError, LookupError, TypeError, ValueError) as error:
+            message = f"{path} is truncated, altered or not a certest file ({error})."
+            raise ValueError(message) from None
+
+
+def _read(members: Any) -> Any:
+    if sum(member.file_size for member in members.zip.infolist()) > LARGEST_ARCHIVE_BYTES:
+        raise _RefusedError(f"unpacks to more than the limit of {LARGEST_ARCHIVE_BYTES >> 30} GiB.")
+    manifest = json.loads(bytes(members["manifest"]))
+    if manifest["version"] > FORMAT_VERSION:
+        raise _RefusedError(
+            f"has the newer format version {manifest['version']}, and this certest reads "
+            f"version {FORMAT_VERSION}. Upgrade certest."
+        )
+    arrays = {name: np.asarray(members[name]) for name in members.files if name != "manifest"}
+    if _digest(manifest["tree"], arrays) != manifest["sha256"]:
+        raise _RefusedError("was altered after it was saved: its checksum does not match.")
+    return _decode(manifest["tree"], arrays)
+
+
+def _digest(tree: object, arrays: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(tree).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def _encode(value: object, arrays: dict[str, Any], names: dict[int, str]) -> object:
+    if isinstance(value, np.ndarray):
+        name = names.setdefault(id(value), f"array_{len(names)}")
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, tuple | list):
+        return [_encode(item, arrays, names) for item in value]
+    if isinstance(value, dict):
+        return {"dict": {key: _encode(item, arrays, names) for key, item in value.items()}}
+    if is_dataclass(value) and type(value).__name__ in _STORABLE:
+        state = {f.name: _encode(getattr(value, f.name), arrays, names) for f in fields(value)}
+        return {"class": type(value).__name__, "fields": state}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(f"A {type(value).__name__} cannot be stored.")
+
+
+def _decode(tree: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(tree, list):
+        return tuple(_decode(item, arrays) for item in tree)
+    if not isinstance(tree, dict):
+        return tree
+    if "array" in tree:
+        array = arrays[tree["array"]]
+        array.flags.writeable = False
+        return array
+    if "dict" in tree:
+        return {key: _decode(item, arrays) for key, item in tree["dict"].items()}
+    value: Any = object.__new__(_STORABLE[tree["class"]])
+    for field in fields(value):
+        object.__setattr__(value, field.name, _decode(tree["fields"][field.name], arrays))
+    return value

@@ -1,0 +1,1 @@
+"""Estimating Bx from observations through a randomly perturbed matrix."""

@@ -1,0 +1,1 @@
+"""Radii evaluated from a contrast and multipliers by plain linear algebra, with no solver."""

@@ -1,0 +1,105 @@
+"""Which radii the declared noise justifies. docs/radii.md derives each one."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from certest.inverse.certificates.formulas import (
+    Formula,
+    Leaf,
+    Node,
+    hypot,
+    times,
+    total,
+    without,
+)
+from certest.inverse.models.problem import InverseProblem
+
+BOUNDS = ("best", "paper")
+LARGEST_GAUSSIAN_LEVEL = 0.2  # the extremal bound for Gaussian quadratic forms fails past 0.215
+_LARGEST_CROSS_IMAGES = 2**23
+
+MEANINGS = {
+    "paper": "the paper's bound (10)",
+    "paper-markov": "the paper's bound (13) with Markov's inequality",
+    "gaussian": "the extremal bound for independent Gaussian noise",
+    "sub-gaussian": "sub-Gaussian concentration",
+    "sub-gaussian-envelope": "sub-Gaussian concentration, with an envelope of the matrix errors",
+    "sub-gaussian-cross": "sub-Gaussian concentration, with the matrix errors' cross products",
+    "chebyshev": "Chebyshev's inequality about the estimate's mean",
+    "markov": "Markov's inequality for the whole error",
+}
+
+
+def arguments(problem: InverseProblem, epsilon: float, bound: str) -> list[Formula]:
+    """The valid radii of a linear estimate, most promising first. The paper's is always last."""
+    level = epsilon / problem.norm.pieces
+    formulas = _sharper(problem, level) if bound == "best" else []
+    if problem.is_sub_gaussian:
+        spread = times(1 + np.sqrt(2 * np.log(2 / level)), total("noise", "stack"))
+        formulas.append(Formula("paper", total("bias", spread), pooled=True))
+    else:
+        tree = times(level**-0.5, total("bias", "noise", "stack"))
+        formulas.append(Formula("paper-markov", tree))
+    return [simplified(problem, formula) for formula in formulas]
+
+
+def rms_formula(problem: InverseProblem) -> Formula:
+    """(13), which bounds each piece's root-mean-square error and is no radius."""
+    return simplified(problem, Formula("rms", total("bias", "noise", "stack")))
+
+
+def deviation_formula(problem: InverseProblem, name: str, factor: float) -> Formula:
+    """The bias, plus `factor` times the root-mean-square deviation from the estimate's mean."""
+    tree = total("bias", times(factor, deviation(problem)))
+    return simplified(problem, Formula(name, tree, joint=True))
+
+
+def deviation(problem: InverseProblem, noise: str = "noise", matrix: str = "stack") -> Node:
+    """The scale of the two disturbances together: squares add only if they are independent."""
+    return (hypot if problem.is_independent else total)(noise, matrix)
+
+
+def simplified(problem: InverseProblem, formula: Formula) -> Formula:
+    """`formula` less the quantities that vanish on this problem, whatever the contrast."""
+    vanishing = set()
+    if not problem.noise_matrix.any():
+        vanishing |= {"noise", "peak_noise"}
+    if not problem.families:
+        vanishing |= {"stack", "peak_matrix", "cross"}
+    return replace(formula, tree=without(formula.tree, vanishing) or Leaf("noise"))
+
+
+def _sharper(problem: InverseProblem, level: float) -> list[Formula]:
+    """The radii that hold for each piece with probability 1 - level."""
+    whole = hypot("bias", deviation(problem))
+    tail = np.sqrt(2 * np.log(1 / level))
+    formulas = []
+    if problem.is_gaussian and level <= LARGEST_GAUSSIAN_LEVEL:
+        formulas.append(deviation_formula(problem, "gaussian", -ndtri(level / 2)))
+    if problem.is_sub_gaussian:
+        formulas += [
+            Formula(name, total(whole, times(tail, peak)), joint=True)
+            for name, peak in _peaks(problem).items()
+        ]
+    if not problem.is_sub_gaussian or level**-0.5 < 1 + tail:
+        formulas.append(deviation_formula(problem, "chebyshev", level**-0.5))
+        formulas.append(Formula("markov", times(level**-0.5, whole), joint=True))
+    return formulas
+
+
+def _peaks(problem: InverseProblem) -> dict[str, Node]:
+    """Upper bounds of the disturbance's scale in its largest direction."""
+    if problem.norm.roots.shape[1] == 1:  # a piece of rank one has only one direction
+        return {"sub-gaussian": deviation(problem)}
+    peaks = {"sub-gaussian": deviation(problem, "peak_noise")}
+    if not problem.families:
+        return peaks
+    apart = total("peak_noise", "peak_matrix")
+    peaks["sub-gaussian-envelope"] = Leaf("peak_both") if problem.is_independent else apart
+    count = sum(family.count for family in problem.families)
+    affordable = count * max(problem.A.size * problem.norm.pieces, count**2) < _LARGEST_CROSS_IMAGES
+    if problem.listed_families == problem.families and affordable:
+        peaks["sub-gaussian-cross"] = deviation(problem, "peak_noise", "cross")
+    return peaks

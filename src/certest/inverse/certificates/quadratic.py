@@ -1,0 +1,81 @@
+"""Theorem 2.1: an upper bound of a quadratic form over an ellitope, from any multipliers."""
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.inverse.models.forms import EPS
+from certest.inverse.models.signals import Ellitope
+
+
+def rounding(side: int) -> float:
+    """The relative error allowed for products and factorisations of matrices of this side."""
+    return 4 * (side + 8) * EPS
+
+
+def top_eigenvalues(matrices: Array) -> Array:
+    """Upper bounds (L,), at least 0, of the largest eigenvalues of symmetric matrices (L, d, d)."""
+    values = np.linalg.eigvalsh(matrices)
+    slack = rounding(matrices.shape[-1]) * np.abs(values).max(axis=-1)
+    return np.asarray(np.maximum(values[:, -1] + slack, 0))
+
+
+def quadratic_bounds(signals: Ellitope, forms: Array, multipliers: Array) -> Array:
+    """Upper bounds (L,) of z' forms[l] z over z in signals - centre.
+
+    Each is phi(mu) lambda_max(forms[l], sum_k mu_k T_k), for mu = multipliers[l] of shape (K,).
+    Multipliers that are negative, or whose matrix is not positive definite, prove only infinity.
+    """
+    axes, stretch = _enclosing_axes(signals, multipliers)
+    # Rounding in the forms is magnified along the ellipsoid's long axes.
+    extents = np.linalg.norm(axes, axis=-1)
+    sizes = np.sqrt(np.abs(forms).max(axis=-1) if _is_indefinite(forms) else _diagonals(forms))
+    slack = rounding(signals.dimension) * ((sizes * extents) ** 2).sum(axis=-1)
+    return _stretched(top_eigenvalues(axes.mT @ forms @ axes) + slack, stretch)
+
+
+def squared_norm_bounds(signals: Ellitope, M: Array, multipliers: Array) -> Array:
+    """`quadratic_bounds` of M'M, for M of shape (L, r, n), with less rounding."""
+    axes, stretch = _enclosing_axes(signals, multipliers)
+    whitened = M @ axes
+    gram = whitened @ whitened.mT if M.shape[1] < M.shape[2] else whitened.mT @ whitened
+    extents = np.linalg.norm(axes, axis=-1)[..., None]
+    slack = rounding(max(M.shape[1:])) * np.linalg.norm(np.abs(M) @ extents, axis=(1, 2))
+    return _stretched((np.sqrt(top_eigenvalues(gram)) + slack) ** 2, stretch)
+
+
+def _diagonals(forms: Array) -> Array:
+    return np.diagonal(forms, axis1=1, axis2=2)
+
+
+def _is_indefinite(forms: Array) -> bool:
+    """Whether some entry is larger than the diagonal of a semidefinite matrix would allow."""
+    roots = np.sqrt(np.maximum(_diagonals(forms), 0))
+    return bool((np.abs(forms) > 2 * roots[:, :, None] * roots[:, None, :]).any())
+
+
+def _stretched(squares: Array, stretch: Array) -> Array:
+    proved = np.isfinite(stretch)
+    return np.where(proved, squares * np.where(proved, stretch, 1) ** 2, np.inf)
+
+
+def _enclosing_axes(signals: Ellitope, multipliers: Array) -> tuple[Array, Array]:
+    """W (L, n, n) and s (L,) such that signals - centre lies in s W (unit ball).
+
+    In exact arithmetic W W' = phi(mu) (sum_k mu_k T_k)^-1 and s = 1. An ellipsoid gives L = 1.
+    """
+    n = signals.dimension
+    if signals.constraints == 1:
+        rows, axes, valid = signals.rows[None], signals.axes[None], np.ones(1, dtype=bool)
+    else:
+        valid = ((multipliers >= 0) & np.isfinite(multipliers)).all(axis=1) & multipliers.any(
+            axis=1
+        )
+        mu = np.where(valid[:, None], multipliers, 1)
+        mu = mu / signals.support(mu)[:, None]
+        rows = np.sqrt(mu[:, signals.row_constraints, None]) * signals.rows
+        factors = np.linalg.qr(rows, mode="r")
+        valid &= _diagonals(factors).all(axis=1)
+        axes = np.linalg.inv(np.where(valid[:, None, None], factors, np.eye(n)))
+    condition = np.linalg.norm(np.linalg.norm(rows, axis=1)[:, :, None] * axes, axis=(1, 2))
+    doubt = rounding(len(signals.rows)) * condition
+    return axes, np.where(valid & (doubt < 0.5), 1 / (1 - np.minimum(doubt, 0.5)), np.inf)

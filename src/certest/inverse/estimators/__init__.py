@@ -1,0 +1,1 @@
+"""Estimators: a solver proposes each, and a certificate gives its radius."""

@@ -1,0 +1,192 @@
+"""What every estimator offers: recovery, a radius with its assumptions, and a file."""
+
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from certest.common import archive
+from certest.common.checks import Array, real_array
+from certest.inverse.models.problem import InverseProblem
+
+_VACUOUS_SHARE = 0.999  # a smaller gain than this is within the solvers' default tolerance
+
+
+class VacuousRadiusWarning(UserWarning):
+    """The radius is no better than that of ignoring the data."""
+
+
+class ModelContradictionWarning(UserWarning):
+    """No signal in the set explains an observation, so its radius cannot be trusted."""
+
+
+class GapWarning(UserWarning):
+    """A design stopped before its gap reached `tol`. Its radius is valid, but may be loose."""
+
+
+@dataclass(frozen=True, eq=False)
+class Recovery:
+    """Estimates (..., nu), and for each whether its observation contradicts the model."""
+
+    estimate: Array
+    contradicts: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimator(ABC):
+    """For every signal in the set, the error exceeds `radius` with probability at most `epsilon`.
+
+    `gap` is the proved relative distance of the design's program from its optimum, and
+    `trivial_radius` is the radius of answering B centre without looking at any data.
+    """
+
+    problem: InverseProblem
+    epsilon: float
+    radius: float
+    gap: float
+    trivial_radius: float
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """The kind of estimate, in words."""
+
+    @property
+    @abstractmethod
+    def reasoning(self) -> list[str]:
+        """Sentences on where the radius comes from."""
+
+    @abstractmethod
+    def certified_radius(self) -> float:
+        """The radius, recomputed from the contrast and multipliers without any solver."""
+
+    @abstractmethod
+    def _recover(self, observations: Array) -> Recovery:
+        """Recover a batch, which is the first axis."""
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        """The shape of the data behind one estimate."""
+        return (len(self.problem.A),)
+
+    @property
+    def vacuous(self) -> bool:
+        """Whether ignoring the data does as well."""
+        return self.trivial_radius > 0 and self.radius >= _VACUOUS_SHARE * self.trivial_radius
+
+    def recover(self, omega: ArrayLike) -> Array:
+        """Estimate B x from data of `observation_shape`, or from a batch of such.
+
+        Warns, with the rows, when observations contradict the model.
+        """
+        recovery = self.recover_checked(omega)
+        if len(rows := np.flatnonzero(recovery.contradicts)):
+            listed = ", ".join(map(str, rows[:10])) + (", ..." if len(rows) > 10 else "")
+            warnings.warn(
+                f"{len(rows)} of {recovery.contradicts.size} observations contradict the model "
+                f"(rows {listed}): no signal in the set explains them, so the radius does not "
+                f"cover them. Under the model that happens with probability at most "
+                f"{self.epsilon:g}. Check the signal set and the noise level.",
+                ModelContradictionWarning,
+                stacklevel=2,
+            )
+        return recovery.estimate
+
+    def recover_checked(self, omega: ArrayLike) -> Recovery:
+        """As `recover`, but marks contradicting observations and does not warn."""
+        shape = self.observation_shape
+        data = real_array("omega", omega, len(shape), len(shape) + 1)
+        if data.shape[-len(shape) :] != shape:
+            raise ValueError(
+                f"omega must have shape {shape}, or {('batch', *shape)} with one observation "
+                f"a row, not {data.shape}."
+            )
+        recovery = self._recover(data.reshape(-1, *shape))
+        if data.ndim == len(shape):
+            return Recovery(recovery.estimate[0], recovery.contradicts[0])
+        return recovery
+
+    def save(self, path: str | Path) -> None:
+        """Write the estimator, with its problem and certificate, for `certest.load`."""
+        archive.write(path, self)
+
+    def assumptions(self) -> list[str]:
+        """What the radius takes for granted, in words."""
+        problem, noise = self.problem, self.problem.noise
+        if problem.is_gaussian:
+            law = "Gaussian"
+        else:
+            law = "sub-Gaussian" if problem.is_sub_gaussian else "of finite variance"
+        level = f"scale {noise.sigma:g}" + (
+            "" if noise.covariance is None else " times its covariance"
+        )
+        lines = [
+            "the signal lies in the declared set",
+            f"the noise has mean zero and is {law}, with {level}",
+        ]
+        if problem.families:
+            link = "independent of" if noise.independent else "possibly dependent on"
+            lines.append(
+                f"the matrix errors have the declared scales, are {law}, and are {link} the noise"
+            )
+        else:
+            lines.append("the matrix is exact")
+        if problem.uncertainty.replicate_mean is not None:
+            lines.append(
+                "the covariance estimated from the replicates is right: the radius is "
+                "conditional on it"
+            )
+        return lines
+
+    def summary(self) -> str:
+        """The radius in plain words, with its reasons and assumptions."""
+        lines = [
+            f"{self.method[0].upper()}{self.method[1:]} of {len(self.problem.B)} quantities from "
+            f"{len(self.problem.A)} observations.",
+            f"With probability at least {100 * (1 - self.epsilon):.10g}%, the error is at most "
+            f"{rounded_up(self.radius)} ({self.problem.norm.describe()}).",
+            self._against_ignoring_the_data(),
+            *self.reasoning,
+        ]
+        if np.isfinite(self.gap):
+            lines.append(f"The design's program is within {100 * self.gap:.2g}% of its optimum.")
+        return "\n".join([*lines, "It assumes that:", *(f"  - {a}" for a in self.assumptions())])
+
+    def _against_ignoring_the_data(self) -> str:
+        trivial = rounded_up(self.trivial_radius)
+        if not self.vacuous:
+            return f"Ignoring the data would give {trivial}."
+        return (
+            f"That is no better than ignoring the data, which gives {trivial}. Less noise or "
+            "matrix uncertainty, repeated observations, or fewer quantities to estimate would help."
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(radius={rounded_up(self.radius)}, epsilon={self.epsilon:g}, "
+            f"gap={self.gap:.1g}{', vacuous' if self.vacuous else ''})"
+        )
+
+    def warn_if_weak(self, tol: float) -> None:
+        """Tell the caller of a design function about a vacuous radius or an open gap."""
+        if self.vacuous:
+            message = (
+                f"The radius is {rounded_up(self.radius)}. {self._against_ignoring_the_data()}"
+            )
+            warnings.warn(message, VacuousRadiusWarning, stacklevel=3)
+        elif self.gap > 2 * tol:
+            warnings.warn(
+                f"The design stopped at a gap of {self.gap:.2g}, above tol={tol:g}. "
+                "Its radius is valid, and may exceed the least possible by that share.",
+                GapWarning,
+                stacklevel=3,
+            )
+
+
+def rounded_up(radius: float) -> str:
+    """Four significant digits, never below `radius`."""
+    return f"{float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(float(radius)))):g}"

@@ -1,0 +1,44 @@
+"""Theorem 2.1 as a function, and the radius of ignoring the data."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from certest.common.threads import blas_threads_for
+from certest.inverse.certificates.formulas import Formula, Leaf
+from certest.inverse.certificates.quadratic import quadratic_bounds
+from certest.inverse.certificates.radius import Multipliers, piece_values
+from certest.inverse.models.forms import symmetric
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.signals import Ellitope
+from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.linear import propose_multipliers
+from certest.inverse.solvers.quadratic import propose_quadratic_multipliers
+
+
+def quadratic_bound(C: ArrayLike, signals: Ellitope, tol: float = 1e-4) -> float:
+    """An upper bound of z' C z over z = x - centre, x in `signals`: Opt(C) of Theorem 2.1.
+
+    It is exact on an ellipsoid, and at most 3 ln(sqrt(3) K) times the maximum otherwise.
+    """
+    form = symmetric("C", C)
+    if len(form) != signals.dimension:
+        raise ValueError(f"C must have side {signals.dimension}, as the set does, not {len(form)}.")
+    signals.require_bounded()
+    control = Control(tol)
+    with blas_threads_for(len(form)):
+        mu = propose_quadratic_multipliers(signals, form, control, control.tol)
+        return float(quadratic_bounds(signals, form[None], mu[None])[0])
+
+
+def trivial_bound(problem: InverseProblem, control: Control) -> tuple[float, Multipliers]:
+    """The radius of the estimate B centre, with the multipliers that prove it."""
+    formula = Formula("ignoring the data", Leaf("bias"))
+    G = np.zeros((*problem.targets.shape[:2], len(problem.A)))
+    multipliers = propose_multipliers(problem, formula, G, control, min(control.tol, 1e-3) / 2)
+    return float(piece_values(problem, formula, G, multipliers).max()), multipliers
+
+
+def require_problem(problem: object) -> None:
+    """Raise unless the first argument of a public function is a problem."""
+    if not isinstance(problem, InverseProblem):
+        raise TypeError(f"problem must be a ce.InverseProblem, not a {type(problem).__name__}.")

@@ -1,0 +1,1 @@
+"""What the user declares: signal set, uncertainty, noise and error norm."""

@@ -1,0 +1,91 @@
+"""Error norms: the largest of several Euclidean seminorms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from certest.common.archive import storable
+from certest.common.checks import Array
+from certest.inverse.models.forms import has_full_column_rank, root
+from certest.inverse.models.limits import require_room, side
+
+
+@storable
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class ErrorNorm:
+    """|u| = max_l sqrt(u' R_l u), for semidefinite R_l whose sum is positive definite."""
+
+    roots: Array  # (L, r, nu): roots[l]' roots[l] = R_l, padded with zero rows to one height
+
+    def __init__(self, matrices: Sequence[ArrayLike]) -> None:
+        roots = [root(f"R[{index}]", matrix) for index, matrix in enumerate(matrices)]
+        if len(sizes := {part.shape[1] for part in roots}) != 1:
+            raise ValueError(f"The norm needs matrices R of one size, not sizes {sorted(sizes)}.")
+        if not has_full_column_rank(np.vstack(roots)):
+            raise ValueError(
+                "The norm's matrices R must have a positive definite sum, or some errors count "
+                "as zero. Drop the unwanted rows of B instead."
+            )
+        height = max(len(part) for part in roots)
+        require_room("The norm", len(roots) * height * roots[0].shape[1])
+        padded = [np.pad(part, ((0, height - len(part)), (0, 0))) for part in roots if part.any()]
+        object.__setattr__(self, "roots", np.array(padded))
+
+    @staticmethod
+    def euclidean(size: int) -> "ErrorNorm":
+        """The l_2 norm of `size` targets."""
+        return _from_roots(np.eye(side("size", size))[None])
+
+    @staticmethod
+    def linf(size: int) -> "ErrorNorm":
+        """The largest absolute error among `size` targets."""
+        return _from_roots(np.eye(side("size", size))[:, None])
+
+    def __repr__(self) -> str:
+        return f"ErrorNorm(dimension={self.dimension}, pieces={self.pieces})"
+
+    def __call__(self, errors: ArrayLike) -> Array:
+        """The norms (...) of errors (..., nu)."""
+        images = np.tensordot(np.asarray(errors, dtype=float), self.roots, (-1, -1))
+        return np.asarray(np.linalg.norm(images, axis=-1).max(axis=-1))
+
+    @property
+    def pieces(self) -> int:
+        """L."""
+        return len(self.roots)
+
+    @property
+    def dimension(self) -> int:
+        """nu."""
+        return int(self.roots.shape[2])
+
+    @cached_property
+    def is_separable(self) -> bool:
+        """Whether the pieces see independent coordinates, so each can be estimated on its own."""
+        return int(self.roots.any(axis=2).sum()) == self.dimension
+
+    def assemble(self, images: Array) -> Array:
+        """The U (nu, k) with roots[l] U = images[l], given such images of shape (L, r, k)."""
+        used = self.roots.any(axis=2)
+        if self.is_separable:
+            return np.linalg.solve(self.roots[used], images[used])
+        Q, R = np.linalg.qr(self.roots[used])
+        return np.linalg.solve(R, Q.T @ images[used])
+
+    def describe(self) -> str:
+        """A name for the norm, for summaries."""
+        identity = np.eye(self.dimension)
+        if np.array_equal(self.roots, identity[None]):
+            return "Euclidean norm"
+        if np.array_equal(self.roots, identity[:, None]):
+            return "largest absolute error"
+        return "weighted norm" if self.pieces == 1 else f"largest of {self.pieces} seminorms"
+
+
+def _from_roots(roots: Array) -> ErrorNorm:
+    norm = object.__new__(ErrorNorm)
+    object.__setattr__(norm, "roots", roots)
+    return norm

@@ -1,0 +1,304 @@
+"""Families of matrices A_a, each kept in its own compact form and used as an operator.
+
+Shapes: G is (L, r, m), X is (L, n, n), and a family has q members of shape (m, n). The methods
+that take `xp` work on the arrays of any array API namespace, once the family is moved there.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+
+from certest.common.archive import storable
+from certest.common.checks import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Family(ABC):
+    """Some of the A_a in A[eta] = A + sum_a eta_a A_a. They are linear in `values`."""
+
+    values: Any
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """q."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """(m, n)."""
+
+    @abstractmethod
+    def gram(self, G: Any, xp: Any) -> Any:
+        """sum_a (G A_a)' (G A_a), of shape (L, n, n)."""
+
+    @abstractmethod
+    def covariance(self, X: Any, xp: Any) -> Any:
+        """sum_a A_a X A_a', of shape (L, m, m)."""
+
+    @abstractmethod
+    def perturb(self, eta: Array, x: Array) -> Array:
+        """sum_a eta_a A_a x, of shape (N, m), for draws eta of shape (N, q)."""
+
+    @abstractmethod
+    def sensitivities(self, h: Array, x: Array) -> Array:
+        """h' A_a x, of shape (k, q), for rows h of shape (k, m)."""
+
+    def pull_gram(self, G: Any, X: Any, xp: Any) -> Any:
+        """G covariance(X): half the gradient of <X, gram(G)>."""
+        return G @ self.covariance(X, xp)
+
+    def envelope(self, enclosure: Array, extent: Array) -> Array:
+        """V (m, m) with covariance(x x') <= V whenever x x' <= enclosure and |x| <= extent."""
+        return np.asarray(self.covariance(enclosure[None], np)[0])
+
+    def scaled(self, factor: float) -> Self:
+        """The family of the factor A_a."""
+        return replace(self, values=self.values * factor)
+
+    def moved(self, xp: Any) -> Self:
+        """The same family, with its arrays in the namespace `xp`."""
+        return replace(self, values=xp.asarray(self.values))
+
+
+@dataclass(frozen=True, eq=False)
+class ListedFamily(Family):
+    """A family with so few members that the images G A_a can be listed."""
+
+    @abstractmethod
+    def images(self, G: Any, xp: Any) -> Any:
+        """G A_a, of shape (L, q, r, n)."""
+
+    @abstractmethod
+    def pull(self, D: Any, xp: Any) -> Any:
+        """The adjoint of `images`: sum_a D_a A_a', of shape (L, r, m)."""
+
+    def perturb(self, eta: Array, x: Array) -> Array:
+        directions = self.pull(np.eye(self.count)[None, :, :, None] * x, np)[0]
+        return np.asarray(eta @ directions)
+
+    def sensitivities(self, h: Array, x: Array) -> Array:
+        return np.asarray(h @ self.perturb(np.eye(self.count), x).T)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Dense(ListedFamily):
+    """`values` is the stack (q, m, n) itself."""
+
+    @property
+    def count(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[1], self.values.shape[2]
+
+    def images(self, G: Any, xp: Any) -> Any:
+        return G[:, None, ...] @ self.values
+
+    def pull(self, D: Any, xp: Any) -> Any:
+        return xp.sum(D @ self.values.mT, axis=1)
+
+    def gram(self, G: Any, xp: Any) -> Any:
+        stacked = xp.reshape(self.images(G, xp), (G.shape[0], -1, self.shape[1]))
+        return stacked.mT @ stacked
+
+    def pull_gram(self, G: Any, X: Any, xp: Any) -> Any:
+        return self.pull(self.images(G, xp) @ X[:, None, ...], xp)
+
+    def covariance(self, X: Any, xp: Any) -> Any:
+        # One piece at a time: all at once would take L q m n numbers.
+        pieces = (self.values @ X[piece, ...] @ self.values.mT for piece in range(X.shape[0]))
+        return xp.stack([xp.sum(piece, axis=0) for piece in pieces])
+
+    def perturb(self, eta: Array, x: Array) -> Array:
+        return np.asarray(eta @ (self.values @ x))
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Shifts(ListedFamily):
+    """A_a shifts a signal or an image by offsets[a], with zeros outside, and scales by values[a].
+
+    Images are flattened row by row.
+    """
+
+    offsets: tuple[tuple[int, ...], ...]
+    output_grid: tuple[int, ...]
+    input_grid: tuple[int, ...]
+
+    @property
+    def count(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return prod(self.output_grid), prod(self.input_grid)
+
+    @cached_property
+    def _windows(self) -> list[tuple[float, tuple[slice, ...], tuple[slice, ...]]]:
+        """Each shift's scale, the outputs that it reaches, and the inputs that they read."""
+        windows = []
+        for scale, offset in zip(self.values, self.offsets, strict=True):
+            outputs, inputs = [], []
+            for shift, m, n in zip(offset, self.output_grid, self.input_grid, strict=True):
+                first, last = max(0, shift), min(m, n + shift)
+                outputs.append(slice(first, last) if first < last else slice(0, 0))
+                inputs.append(slice(first - shift, last - shift) if first < last else slice(0, 0))
+            windows.append((float(scale), tuple(outputs), tuple(inputs)))
+        return windows
+
+    def moved(self, xp: Any) -> Self:
+        return self
+
+    def images(self, G: Any, xp: Any) -> Any:
+        pieces, height, _ = G.shape
+        source = xp.reshape(G, (pieces, height, *self.output_grid))
+        result = xp.zeros((pieces, self.count, height, *self.input_grid), dtype=G.dtype)
+        for a, (scale, outputs, inputs) in enumerate(self._windows):
+            result[:, a, :, *inputs] = scale * source[..., *outputs]
+        return xp.reshape(result, (pieces, self.count, height, -1))
+
+    def pull(self, D: Any, xp: Any) -> Any:
+        pieces, _, height, _ = D.shape
+        source = xp.reshape(D, (pieces, self.count, height, *self.input_grid))
+        result = xp.zeros((pieces, height, *self.output_grid), dtype=D.dtype)
+        for a, (scale, outputs, inputs) in enumerate(self._windows):
+            result[..., *outputs] += scale * source[:, a, :, *inputs]
+        return xp.reshape(result, (pieces, height, -1))
+
+    def gram(self, G: Any, xp: Any) -> Any:
+        return _shifted_sum(G.mT @ G, self.output_grid, self.input_grid, self._windows, xp)
+
+    def covariance(self, X: Any, xp: Any) -> Any:
+        backwards = [(scale, inputs, outputs) for scale, outputs, inputs in self._windows]
+        return _shifted_sum(X, self.input_grid, self.output_grid, backwards, xp)
+
+    def total(self) -> Array:
+        """sum_a A_a, of shape (m, n): the convolution with the kernel `values`."""
+        m, n = self.shape
+        rows = np.arange(m).reshape(self.output_grid)
+        columns = np.arange(n).reshape(self.input_grid)
+        matrix = np.zeros((m, n))
+        for scale, outputs, inputs in self._windows:
+            matrix[rows[outputs], columns[inputs]] = scale
+        return matrix
+
+
+def _shifted_sum(
+    matrices: Any,
+    from_grid: tuple[int, ...],
+    to_grid: tuple[int, ...],
+    windows: list[tuple[float, tuple[slice, ...], tuple[slice, ...]]],
+    xp: Any,
+) -> Any:
+    pieces = matrices.shape[0]
+    source = xp.reshape(matrices, (pieces, *from_grid, *from_grid))
+    result = xp.zeros((pieces, *to_grid, *to_grid), dtype=matrices.dtype)
+    for scale, read, written in windows:
+        result[:, *written, *written] += scale**2 * source[:, *read, *read]
+    return xp.reshape(result, (pieces, prod(to_grid), prod(to_grid)))
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnFamily(Family):
+    """Each A_a has one nonzero column, so `gram` is diagonal however many members there are."""
+
+    @abstractmethod
+    def gram_diagonal(self, G: Any, xp: Any) -> Any:
+        """The diagonal (L, n) of `gram`."""
+
+    @abstractmethod
+    def covariance_of_squares(self, squares: Any, xp: Any) -> Any:
+        """`covariance`, from the diagonal (L, n) of X, which is all that it depends on."""
+
+    def gram(self, G: Any, xp: Any) -> Any:
+        return _diagonal_matrices(self.gram_diagonal(G, xp), xp)
+
+    def covariance(self, X: Any, xp: Any) -> Any:
+        return self.covariance_of_squares(xp.linalg.diagonal(X), xp)
+
+    def envelope(self, enclosure: Array, extent: Array) -> Array:
+        return np.asarray(self.covariance_of_squares(extent[None] ** 2, np)[0])
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Entrywise(ColumnFamily):
+    """A_ij = values[i, j] e_i e_j': one member for each entry."""
+
+    @property
+    def count(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    @cached_property
+    def _variances(self) -> Any:
+        return self.values**2
+
+    def gram_diagonal(self, G: Any, xp: Any) -> Any:
+        return xp.sum(G * G, axis=1) @ self._variances
+
+    def covariance_of_squares(self, squares: Any, xp: Any) -> Any:
+        return _diagonal_matrices(squares @ self._variances.T, xp)
+
+    def pull_gram(self, G: Any, X: Any, xp: Any) -> Any:
+        return G * (xp.linalg.diagonal(X) @ self._variances.T)[:, None, :]
+
+    def envelope(self, enclosure: Array, extent: Array) -> Array:
+        # Row i's variance, |Diag(values[i]) x|^2, by the extents or by Gershgorin's theorem.
+        by_discs = (self.values * (self.values @ np.abs(enclosure))).max(axis=1)
+        return np.diag(np.minimum(self._variances @ extent**2, by_discs))
+
+    def perturb(self, eta: Array, x: Array) -> Array:
+        return np.asarray(np.einsum("kij,ij->ki", eta.reshape(-1, *self.shape), self.values * x))
+
+    def sensitivities(self, h: Array, x: Array) -> Array:
+        return np.asarray(h[:, :, None] * (self.values * x)).reshape(len(h), -1)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class RankOneColumns(ColumnFamily):
+    """A_a = values[a] columns[a]', where `values` is (q, m) and `columns` (q, n) has unit rows."""
+
+    columns: Any
+
+    @property
+    def count(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[1], self.columns.shape[1]
+
+    def moved(self, xp: Any) -> Self:
+        return replace(self, values=xp.asarray(self.values), columns=xp.asarray(self.columns))
+
+    def gram_diagonal(self, G: Any, xp: Any) -> Any:
+        return xp.sum((G @ self.values.T) ** 2, axis=1) @ self.columns
+
+    def covariance_of_squares(self, squares: Any, xp: Any) -> Any:
+        return (self.values.T * (squares @ self.columns.T)[:, None, :]) @ self.values
+
+    def pull_gram(self, G: Any, X: Any, xp: Any) -> Any:
+        weights = xp.linalg.diagonal(X) @ self.columns.T
+        return ((G @ self.values.T) * weights[:, None, :]) @ self.values
+
+    def perturb(self, eta: Array, x: Array) -> Array:
+        return np.asarray((eta * (self.columns @ x)) @ self.values)
+
+    def sensitivities(self, h: Array, x: Array) -> Array:
+        return np.asarray((h @ self.values.T) * (self.columns @ x))
+
+
+def _diagonal_matrices(diagonals: Any, xp: Any) -> Any:
+    return diagonals[:, None, :] * xp.eye(diagonals.shape[1], dtype=diagonals.dtype)

@@ -1,0 +1,265 @@
+"""Signal sets: basic ellitopes, equation (7), about any centre."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import block_diag, solve_triangular
+
+from certest.common.archive import storable
+from certest.common.checks import Array, nonnegative, real_array, real_number
+from certest.inverse.models.forms import EPS, has_full_column_rank, root
+from certest.inverse.models.limits import limited_array, side
+
+Indices: TypeAlias = NDArray[np.int64]
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False)
+class Ellitope:
+    """The set of x with |P_g (x - centre)|_{p_g} <= 1 for every group g. Use the constructors.
+
+    In the form (7), a group with p = 2 is one T_k = P_g' P_g, and a group with p > 2 has
+    T_k = r r' for each of its rows r. Each T_k has a multiplier mu_k; arrays of multipliers
+    have shape (..., K).
+    """
+
+    rows: Array  # (R, n): the P_g, one under another
+    starts: Indices  # (G,): each group's first row
+    exponents: Array  # (G,): p_g, finite, since l_inf is stored as one group for each row
+    centre: Array  # (n,)
+
+    @staticmethod
+    def ellipsoid(T: ArrayLike, centre: ArrayLike | None = None) -> "Ellitope":
+        """{x: (x - centre)' T (x - centre) <= 1}, for a positive definite T."""
+        rows = root("T", T, "positive definite")
+        if len(rows) < rows.shape[1] or not rows.any():
+            raise ValueError(
+                "T must be positive definite, but it is singular, so the signal set is unbounded. "
+                "Add a small multiple of the identity, or intersect it with another set."
+            )
+        return Ellitope.lp_ellipsoid(rows, 2, centre)
+
+    @staticmethod
+    def ball(n: int, radius: float = 1.0, centre: ArrayLike | None = None) -> "Ellitope":
+        """{x: |x - centre|_2 <= radius} in n dimensions."""
+        return Ellitope.lp_ball(n, 2, radius, centre)
+
+    @staticmethod
+    def lp_ball(
+        n: int, p: float, radius: float = 1.0, centre: ArrayLike | None = None
+    ) -> "Ellitope":
+        """{x: |x - centre|_p <= radius} in n dimensions, for 2 <= p <= inf."""
+        if nonnegative("radius", radius) == 0:
+            raise ValueError("radius must be positive: a single point leaves nothing to estimate.")
+        return Ellitope.lp_ellipsoid(np.eye(side("n", n)) / radius, p, centre)
+
+    @staticmethod
+    def lp_ellipsoid(P: ArrayLike, p: float, centre: ArrayLike | None = None) -> "Ellitope":
+        """{x: |P (x - centre)|_p <= 1}. With too few rows it is a cylinder, to be intersected."""
+        rows = limited_array("P", P, 2)
+        if real_number("p", p) < 2:
+            raise ValueError(
+                f"p must be at least 2, not {p:g}: below that the set is no ellitope. "
+                "The l_2 ball of the same radius contains it, and is a safe stand-in."
+            )
+        starts = np.arange(len(rows) if p == np.inf else 1)
+        exponents = np.full(len(starts), 2.0 if p == np.inf else float(p))
+        return Ellitope(rows, starts, exponents, _centre(centre, rows.shape[1]))
+
+    @staticmethod
+    def box(lower: ArrayLike, upper: ArrayLike) -> "Ellitope":
+        """{x: lower <= x <= upper}. One of the two may be a single number."""
+        for name, bound in (("lower", lower), ("upper", upper)):
+            if np.asarray(bound).dtype.kind == "f" and np.isinf(np.asarray(bound)).any():
+                raise ValueError(f"{name} is infinite, so the box is unbounded; make it finite.")
+        low, high = real_array("lower", lower, 0, 1), real_array("upper", upper, 0, 1)
+        if low.ndim + high.ndim == 0 or (low.ndim == high.ndim and len(low) != len(high)):
+            raise ValueError(
+                f"lower and upper need one entry for each unknown, but their shapes are "
+                f"{low.shape} and {high.shape}."
+            )
+        widths = high - low
+        side("The box's dimension", len(widths))
+        if (narrowest := widths.min()) <= 0:
+            fault = "exceeds upper, so the box is empty" if narrowest else "equals upper"
+            raise ValueError(
+                f"At index {widths.argmin()}, lower {fault}. Each unknown needs lower < upper; "
+                "subtract a known one from the observations instead."
+            )
+        return Ellitope.lp_ellipsoid(np.diag(2 / widths), np.inf, (low + high) / 2)
+
+    @staticmethod
+    def intersection(
+        sets: "Sequence[Ellitope | ArrayLike]", centre: ArrayLike | None = None
+    ) -> "Ellitope":
+        """The intersection of ellitopes, and of cylinders {z' T z <= 1} given by their T.
+
+        All share one centre: the matrices take `centre`, or else that of the ellitopes.
+        """
+        if len(sets) == 0:
+            raise ValueError("sets is empty, so the signal set is unbounded; give at least one.")
+        if centre is None:
+            centre = next((item.centre for item in sets if isinstance(item, Ellitope)), None)
+        parts = [
+            item
+            if isinstance(item, Ellitope)
+            else Ellitope.lp_ellipsoid(root(f"sets[{index}]", item), 2, centre)
+            for index, item in enumerate(sets)
+        ]
+        if len(sizes := {part.dimension for part in parts}) > 1:
+            raise ValueError(f"sets must have one dimension, but they have {sorted(sizes)}.")
+        shared = _centre(centre, parts[0].dimension)
+        for part in parts:
+            if (np.abs(part.centre - shared) > 4 * EPS * np.abs(shared)).any():
+                raise ValueError("Intersected sets must share one centre; give each the same one.")
+        result = _joined(parts, np.vstack([part.rows for part in parts]), shared)
+        result.require_bounded()
+        return result
+
+    @staticmethod
+    def product(sets: "Sequence[Ellitope]") -> "Ellitope":
+        """The set of concatenated vectors, one from each of `sets`."""
+        if len(sets) == 0 or not all(isinstance(part, Ellitope) for part in sets):
+            raise ValueError("sets must be a list of one or more Ellitope objects.")
+        centre = np.concatenate([part.centre for part in sets])
+        return _joined(sets, block_diag(*(part.rows for part in sets)), centre)
+
+    def __repr__(self) -> str:
+        return f"Ellitope(dimension={self.dimension}, constraints={self.constraints})"
+
+    def require_bounded(self) -> None:
+        """Raise unless the sum of the T_k is positive definite."""
+        if not self._bounded:
+            raise ValueError(
+                "The signal set is unbounded: some direction meets no constraint (the sum of the "
+                "T_k is not positive definite). Intersect it with a ball or a box."
+            )
+
+    @cached_property
+    def _bounded(self) -> bool:
+        return has_full_column_rank(self.rows)
+
+    @property
+    def dimension(self) -> int:
+        """n."""
+        return int(self.rows.shape[1])
+
+    @property
+    def constraints(self) -> int:
+        """K, the number of multipliers."""
+        return len(self.constraint_starts)
+
+    @cached_property
+    def row_groups(self) -> Indices:
+        """(R,): the group of each row."""
+        return np.searchsorted(self.starts, np.arange(len(self.rows)), side="right") - 1
+
+    @cached_property
+    def constraint_starts(self) -> Indices:
+        """(K,): the first row of each T_k."""
+        return np.union1d(self.starts, np.flatnonzero(self.exponents[self.row_groups] > 2))
+
+    @cached_property
+    def row_constraints(self) -> Indices:
+        """(R,): the k of each row."""
+        return np.searchsorted(self.constraint_starts, np.arange(len(self.rows)), side="right") - 1
+
+    @cached_property
+    def constraint_groups(self) -> Indices:
+        """(K,): the group of each T_k."""
+        return self.row_groups[self.constraint_starts]
+
+    @cached_property
+    def is_axis_aligned(self) -> bool:
+        """Whether every T_k is diagonal, as for balls and boxes."""
+        return bool(np.count_nonzero(self.rows, axis=1).max() <= 1)
+
+    def form(self, multipliers: Array) -> Array:
+        """sum_k mu_k T_k, of shape (..., n, n)."""
+        return np.asarray((self.rows.T * multipliers[..., None, self.row_constraints]) @ self.rows)
+
+    def group_supports(self, multipliers: Array) -> Array:
+        """Each group's part (..., G) of the support function phi: |mu_g| in the norm p/(p-2)."""
+        starts = np.searchsorted(self.constraint_starts, self.starts)
+        return _group_norms(multipliers, starts, self.constraint_groups, self.dual_exponents)
+
+    @cached_property
+    def dual_exponents(self) -> Array:
+        """(G,): p/(p-2), and 1 for a group with a single multiplier."""
+        return self.exponents / np.where(self.exponents > 2, self.exponents - 2, 2)
+
+    def support(self, multipliers: Array) -> Array:
+        """phi(mu), of shape (...): every z = x - centre has z' form(mu) z <= phi(mu)."""
+        return np.asarray(self.group_supports(multipliers).sum(axis=-1))
+
+    def group_norms(self, images: Array) -> Array:
+        """|P_g z|_{p_g} of shape (..., G), from the images P z of shape (..., R)."""
+        return _group_norms(np.abs(images), self.starts, self.row_groups, self.exponents)
+
+    def gauge(self, x: ArrayLike) -> Array:
+        """For points (..., n), a number that is at most 1 exactly for those in the set."""
+        images = (np.asarray(x, dtype=float) - self.centre) @ self.rows.T
+        return np.asarray(self.group_norms(images).max(axis=-1))
+
+    def to_boundary(self, directions: Array) -> Array:
+        """The boundary points (..., n) that lie in `directions` from the centre."""
+        lengths = self.group_norms(directions @ self.rows.T).max(axis=-1, keepdims=True)
+        return np.asarray(self.centre + directions / lengths)
+
+    def boundary_points(self, rng: np.random.Generator, count: int) -> Array:
+        """Random boundary points (count, n); on an ellipsoid, the image of a uniform sphere."""
+        return self.to_boundary(rng.standard_normal((count, self.dimension)) @ self.axes.T)
+
+    @cached_property
+    def axes(self) -> Array:
+        """W (n, n) such that centre + W (unit ball) contains the set, and equals an ellipsoid."""
+        ones = np.ones(self.constraints)
+        factor = np.linalg.qr(self.rows, mode="r")
+        factor *= np.sign(np.diag(factor))[:, None]
+        inverse = solve_triangular(factor, np.eye(self.dimension))
+        return np.asarray(np.sqrt(self.support(ones)) * inverse)
+
+    @cached_property
+    def half_widths(self) -> Array:
+        """(n,): upper bounds of |x_j - centre_j| over the set."""
+        alone = np.count_nonzero(self.rows, axis=1) == 1
+        steepest = np.abs(self.rows[alone]).max(axis=0, initial=0)
+        return np.asarray(1 / np.maximum(steepest, 1 / np.linalg.norm(self.axes, axis=1)))
+
+    @cached_property
+    def homogenised(self) -> "Ellitope":
+        """The centred set of (z, t) with |t| <= 1, whose image z + t centre contains this one.
+
+        A set that is already centred is returned as it is.
+        """
+        if not self.centre.any():
+            return self
+        centred = replace(self, centre=np.zeros(self.dimension))
+        return Ellitope.product([centred, Ellitope.ball(1)])
+
+
+def _centre(centre: ArrayLike | None, n: int) -> Array:
+    point = real_array("centre", 0.0 if centre is None else centre, 0, 1)
+    if point.ndim and len(point) != n:
+        raise ValueError(f"centre must have {n} entries, one for each unknown, not {len(point)}.")
+    return np.full(n, point)
+
+
+def _joined(parts: Sequence[Ellitope], rows: Array, centre: Array) -> Ellitope:
+    offsets = np.cumsum([0, *(len(part.rows) for part in parts[:-1])])
+    starts = np.concatenate([part.starts + at for part, at in zip(parts, offsets, strict=True)])
+    return Ellitope(rows, starts, np.concatenate([part.exponents for part in parts]), centre)
+
+
+def _group_norms(sizes: Array, starts: Indices, groups: Indices, exponents: Array) -> Array:
+    if len(starts) == len(groups):
+        return sizes
+    # Dividing by each group's largest entry keeps high powers from overflowing.
+    largest = np.maximum.reduceat(sizes, starts, axis=-1)
+    ratios = sizes / np.where(largest > 0, largest, 1)[..., groups]
+    sums = np.add.reduceat(ratios ** exponents[groups], starts, axis=-1)
+    return np.asarray(largest * sums ** (1 / exponents))

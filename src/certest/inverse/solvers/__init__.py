@@ -1,0 +1,1 @@
+"""Propose contrasts and multipliers. Nothing computed here is reported as a radius."""

@@ -1,0 +1,70 @@
+"""How accurately and for how long to solve, and on which arrays."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from certest.common.checks import Array, choice, fraction, nonnegative
+
+SOLVERS = ("native", "clarabel", "scs", "cvxopt", "mosek")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a design stands: the solver's current objective, which is no radius, and its gap."""
+
+    stage: str
+    value: float
+    gap: float
+
+
+@dataclass
+class Control:
+    """The settings that all the solves of one design share."""
+
+    tol: float = 1e-3
+    solver: str = "native"
+    time_limit: float | None = None  # seconds
+    progress: Callable[[Progress], bool | None] | None = None  # returns True to stop
+    namespace: Any = None  # of the array API, such as cupy; NumPy by default
+    stopped: bool = field(default=False, init=False)
+    _started: float = field(default_factory=time.monotonic, init=False)
+
+    def __post_init__(self) -> None:
+        self.tol = fraction("tol", self.tol)
+        self.solver = choice("solver", str(self.solver).lower(), SOLVERS)
+        if self.time_limit is not None:
+            self.time_limit = nonnegative("time_limit", self.time_limit)
+
+    @property
+    def xp(self) -> Any:
+        """The array namespace in which the engine keeps its large matrices."""
+        if self.namespace is None:
+            return np
+        from array_api_compat import array_namespace
+
+        return array_namespace(self.namespace.zeros(1))
+
+    @property
+    def seconds_left(self) -> float:
+        """Infinite when there is no time limit."""
+        limit = np.inf if self.time_limit is None else self.time_limit
+        return limit - (time.monotonic() - self._started)
+
+    def should_stop(self, progress: Progress) -> bool:
+        """Report progress. Once the user or the clock says stop, every later solve stops too."""
+        asked = self.progress is not None and self.progress(progress) is True
+        self.stopped = self.stopped or asked or self.seconds_left <= 0
+        return self.stopped
+
+
+def host(array: Any) -> Array:
+    """A NumPy view or copy of an array from any namespace."""
+    if isinstance(array, np.ndarray):
+        return array
+    from array_api_compat import is_cupy_array
+
+    return np.asarray(array.get() if is_cupy_array(array) else np.from_dlpack(array))

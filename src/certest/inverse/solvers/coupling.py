@@ -1,0 +1,88 @@
+"""How the pieces' contrasts depend on the design variable, and the linear systems that follow."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+
+from certest.common.checks import Array
+from certest.inverse.models.limits import require_room
+from certest.inverse.models.norms import ErrorNorm
+
+Solve = Callable[[Any], Any]
+
+
+class FreePieces:
+    """Each piece has a contrast of its own, and the variable is V (L, r, k) itself."""
+
+    tied = False
+
+    def __init__(self, norm: ErrorNorm, width: int, xp: Any) -> None:
+        self.xp = xp
+        self.shape: tuple[int, ...] = (*norm.roots.shape[:2], width)
+
+    def spread(self, variable: Any) -> Any:
+        """The pieces' V."""
+        return variable
+
+    def gather(self, gradients: Any) -> Any:
+        """The adjoint of `spread`."""
+        return gradients
+
+    def preconditioner(self, K: Any) -> Solve:
+        """An approximate inverse of variable -> gather(spread(variable) K), for K (L, k, k)."""
+        inverse = self.xp.linalg.inv(self._regular(K))
+        return lambda right: right @ inverse
+
+    def solve(self, K: Any, right: Any) -> Any:
+        """The exact inverse of that map at `right`, or None if it cannot be found."""
+        return self.xp.linalg.solve(K, right.mT).mT
+
+    def _regular(self, K: Any) -> Any:
+        ridge = 1e-15 * self.xp.linalg.trace(K)[:, None, None] + 1e-300
+        return K + ridge * self.xp.eye(K.shape[1], dtype=K.dtype)
+
+
+class TiedPieces(FreePieces):
+    """The pieces overlap, so they share one contrast U (nu, 1, k): V_l = R_l^(1/2) basis U.
+
+    In `basis` the R_l are diagonal if there are two of them or they commute. Rows of U are then
+    independent; otherwise treating them so is the preconditioner of conjugate gradients.
+    """
+
+    tied = True
+
+    def __init__(self, norm: ErrorNorm, width: int, xp: Any) -> None:
+        require_room("A norm with overlapping pieces", norm.dimension * width**2)
+        self.xp, self.shape = xp, (norm.dimension, 1, width)
+        generic = np.sqrt(np.arange(1, norm.pieces + 1))[:, None, None] * norm.roots
+        mixed, whole = (roots.reshape(-1, norm.dimension) for roots in (generic, norm.roots))
+        self.basis: Array = eigh(mixed.T @ mixed, whole.T @ whole)[1]
+        self._roots = xp.asarray(norm.roots @ self.basis)
+
+    def spread(self, variable: Any) -> Any:
+        return self._roots @ variable[:, 0, :]
+
+    def gather(self, gradients: Any) -> Any:
+        return self.xp.sum(self._roots.mT @ gradients, axis=0)[:, None, :]
+
+    def preconditioner(self, K: Any) -> Solve:
+        diagonals = self.xp.sum(self._roots**2, axis=1)
+        return super().preconditioner(self.xp.tensordot(diagonals.T, K, axes=1))
+
+    def solve(self, K: Any, right: Any) -> Any:
+        precondition = self.preconditioner(K)
+        solution, residual = self.xp.zeros_like(right), right
+        direction = precondition(residual)
+        size = first = float(self.xp.sum(residual * direction))
+        for _ in range(500):
+            if size <= 1e-16 * first:
+                return solution
+            image = self.gather(self.spread(direction) @ K)
+            length = size / float(self.xp.sum(direction * image))
+            solution, residual = solution + length * direction, residual - length * image
+            scaled = precondition(residual)
+            size, previous = float(self.xp.sum(residual * scaled)), size
+            direction = scaled + size / previous * direction
+        return None

@@ -1,0 +1,159 @@
+"""The native engine: preconditioned L-BFGS inside the method of multipliers.
+
+Every program of the library is a smooth function of a few largest eigenvalues. A round takes a
+few quasi-Newton steps on the smoothed program and then moves the multipliers. The multipliers
+give a lower bound and the iterate an upper bound, so the run ends on a proved gap.
+"""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from certest.inverse.solvers.control import Control, Progress
+
+_MEMORY = 10
+_STEPS = 5
+_LONGEST_LOG_STEP = 2.0
+_PENALTIES = (0.3, 1.0, 1e4)  # least, first, greatest
+_PATIENCE = 150  # rounds in which the gap must shrink by a tenth
+_MOST_ROUNDS = 3000
+
+
+class Program(ABC):
+    """A function of one flat vector. All methods but `evaluate` refer to the last evaluation."""
+
+    stage: str
+    xp: Any = np
+    start: Any
+    first_log: int  # the entries from here on are logarithms of positive multipliers
+    negligible: float = 0.0  # an objective this small counts as zero
+
+    @abstractmethod
+    def evaluate(self, point: Any) -> tuple[float, Any]:
+        """The smoothed objective and its gradient."""
+
+    @abstractmethod
+    def preconditioner(self) -> Callable[[Any], Any]:
+        """An approximate inverse Hessian."""
+
+    @abstractmethod
+    def multiplier_move(self) -> float:
+        """How much of the smoothed objective is owed to the multipliers' distance from centre."""
+
+    @abstractmethod
+    def recentre(self, penalty: float) -> None:
+        """Move the multipliers."""
+
+    @abstractmethod
+    def upper(self) -> tuple[float, float]:
+        """The true objective, and the guess of the optimum that the multipliers suggest."""
+
+    @abstractmethod
+    def lower(self, tol: float) -> float:
+        """A lower bound of the optimum, by duality."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The best point found, its objective, and a lower bound of the optimum."""
+
+    point: Any
+    upper: float
+    lower: float
+
+
+def minimise(
+    program: Program,
+    control: Control,
+    tol: float,
+    cutoff: float = np.inf,
+    rounds: int = _MOST_ROUNDS,
+) -> Solution:
+    """Run until the relative gap is `tol`, or the optimum is proved no better than `cutoff`."""
+    point = best = program.start
+    program.evaluate(point)
+    (upper, guess), lower = program.upper(), 0.0
+    search = _QuasiNewton(program)
+    penalty, settled, mark, marked_at = _PENALTIES[1], True, np.inf, 0
+    for index in range(rounds):
+        goal = min(upper, cutoff) * (1 - tol) - program.negligible
+        if guess >= goal or index % 8 == 7:
+            lower = max(lower, program.lower(tol))
+        gap = 1 - lower / upper if upper else 0.0
+        if lower >= goal or control.should_stop(Progress(program.stage, upper, gap)):
+            break
+        if gap < 0.9 * mark:
+            mark, marked_at = gap, index
+        elif index > marked_at + _PATIENCE:
+            break
+        if settled:
+            program.recentre(penalty)
+        point, unfinished = search.run(point)
+        value, guess = program.upper()
+        if value < upper:
+            best, upper = point, value
+        # Balance the two loops: a firm penalty speeds the multipliers and slows the descent.
+        move = program.multiplier_move()
+        settled = unfinished <= 4 * move or not settled
+        if unfinished < 0.01 * move:
+            penalty = min(penalty * 1.5, _PENALTIES[2])
+        elif unfinished > move:
+            penalty = max(penalty / 1.2, _PENALTIES[0])
+    return Solution(best, upper, min(lower, upper))
+
+
+class _QuasiNewton:
+    """L-BFGS whose memory outlives a round, since recentring hardly changes the Hessian."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._pairs: deque[tuple[Any, Any, float]] = deque(maxlen=_MEMORY)
+
+    def run(self, point: Any) -> tuple[Any, float]:
+        """Take a few steps. Return the new point and the decrease that the last one predicted."""
+        program = self._program
+        value, gradient = program.evaluate(point)
+        precondition = program.preconditioner()
+        slope = 0.0
+        for _ in range(_STEPS if point.shape[0] else 0):
+            direction = self._direction(gradient, precondition)
+            slope = float(gradient @ direction)
+            if not slope > 1e-15 * abs(value):
+                self._pairs.clear()
+                break
+            logs = direction[program.first_log :] if program.first_log < point.shape[0] else None
+            longest = 0.0 if logs is None else float(program.xp.max(abs(logs)))
+            length = _LONGEST_LOG_STEP / max(longest, _LONGEST_LOG_STEP)
+            for _ in range(12):
+                step = -length * direction
+                new_value, new_gradient = program.evaluate(point + step)
+                excess = new_value - value + length * slope
+                if excess <= (1 - 1e-4) * length * slope:
+                    break
+                length *= min(0.5, max(0.1, length * slope / (2 * excess)))
+            else:
+                self._pairs.clear()
+                program.evaluate(point)
+                return point, 0.0
+            change = new_gradient - gradient
+            if (curvature := float(step @ change)) > 1e-10 * length * slope:
+                self._pairs.append((step, change, curvature))
+            point, value, gradient = point + step, new_value, new_gradient
+        return point, slope
+
+    def _direction(self, gradient: Any, precondition: Callable[[Any], Any]) -> Any:
+        if not self._pairs:
+            return precondition(gradient)
+        amounts = []
+        for step, change, curvature in reversed(self._pairs):
+            amounts.append(float(step @ gradient) / curvature)
+            gradient = gradient - amounts[-1] * change
+        _, change, curvature = self._pairs[-1]
+        direction = precondition(gradient) * (curvature / float(change @ precondition(change)))
+        for step, change, curvature in self._pairs:
+            direction += (amounts.pop() - float(change @ direction) / curvature) * step
+        return direction
