@@ -10,7 +10,6 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -59,8 +58,7 @@ def write(path: str | Path, value: object) -> None:
 
 
 def read(path: str | Path) -> Any:
-    """Return what `write` stored. Lists come back as tuples."""
-    import_module("certest.inverse.estimators.stored")  # registers the storable classes
+    """Return what `write` stored, whose classes must be imported. Lists come back as tuples."""
     with Path(path).open("rb") as file:
         try:
             return _read(np.lib.npyio.NpzFile(file, allow_pickle=False))

@@ -190,3 +190,8 @@ class Estimator(ABC):
 def rounded_up(radius: float) -> str:
     """Four significant digits, never below `radius`."""
     return f"{float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(float(radius)))):g}"
+
+
+def relative_gap(upper: float, lower: float, trivial: float) -> float:
+    """(upper - lower) / upper. An upper bound at the level of rounding counts as optimal."""
+    return float(max(0, upper - lower - 1e-10 * trivial) / upper) if upper else 0.0

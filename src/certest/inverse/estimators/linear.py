@@ -15,7 +15,7 @@ from certest.inverse.certificates.arguments import BOUNDS, MEANINGS, arguments, 
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula, Leaf
 from certest.inverse.certificates.radius import Multipliers, piece_values, split
-from certest.inverse.estimators.base import Estimator, Recovery
+from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
 from certest.inverse.estimators.bounds import require_problem, trivial_bound
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
@@ -210,11 +210,6 @@ def _least_rms(
         best = _analysed(ignoring, contrast, arguments(problem, epsilon, bound), control)
     gap = relative_gap(min(value, ignoring.radius), proposal.lower, ignoring.radius)
     return replace(best, gap=gap)
-
-
-def relative_gap(upper: float, lower: float, trivial: float) -> float:
-    """(upper - lower) / upper. An upper bound at the level of rounding counts as optimal."""
-    return float(max(0, upper - lower - 1e-10 * trivial) / upper) if upper else 0.0
 
 
 def _proposed(

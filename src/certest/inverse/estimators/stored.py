@@ -6,8 +6,10 @@ from certest.common import archive
 from certest.common.threads import blas_threads_for
 from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.linear import LinearEstimator
+from certest.inverse.estimators.polyhedral import PolyhedralEstimator
+from certest.inverse.estimators.repeated import RepeatedEstimator
 
-_KINDS = (LinearEstimator,)
+_KINDS = (LinearEstimator, PolyhedralEstimator, RepeatedEstimator)
 _PROCESSOR_DIFFERENCE = 1e-7
 
 

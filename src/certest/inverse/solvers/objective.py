@@ -99,6 +99,11 @@ class Objective:
             [scale(2 * p) * t.curvature() for t, p in zip(self.terms, importance, strict=True)]
         )
 
+    def mean_curvature(self, importance: Array, runs: int) -> Any:
+        """`curvature`, averaged within each of `runs` equal runs of pieces."""
+        K = self.curvature(importance)
+        return K.reshape(runs, -1, *K.shape[1:]).mean(axis=1)
+
     def _edge_amounts(self, importance: Array) -> tuple[Array, Array]:
         """What lies below each edge, and what would lie there if its share were right."""
         leaves = self.weights * self.squares() * importance[self.term_of_leaf].T

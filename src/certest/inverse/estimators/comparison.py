@@ -1,0 +1,76 @@
+"""Design every estimator that applies to a problem, and pick the one of least radius."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning, rounded_up
+from certest.inverse.estimators.linear import design_linear
+from certest.inverse.estimators.polyhedral import design_polyhedral
+from certest.inverse.estimators.repeated import KINDS, design_repeated
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.solvers.control import Control, Progress
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The estimators by kind, in order of radius."""
+
+    estimators: dict[str, Estimator]
+
+    @property
+    def best(self) -> Estimator:
+        """The one of least radius. The choice uses no data, so its radius stands."""
+        return next(iter(self.estimators.values()))
+
+    def __str__(self) -> str:
+        radii = {name: estimator.radius for name, estimator in self.estimators.items()}
+        radii["ignoring the data"] = self.best.trivial_radius
+        return "\n".join(f"{name:18} radius {rounded_up(radius)}" for name, radius in radii.items())
+
+
+def compare(
+    problem: InverseProblem,
+    epsilon: float = 0.05,
+    samples: int = 1,
+    redrawn: bool | None = None,
+    *,
+    bound: str = "best",
+    seed: int = 0,
+    solver: str = "native",
+    tol: float = 1e-3,
+    time_limit: float | None = None,
+    progress: Callable[[Progress], bool | None] | None = None,
+) -> Comparison:
+    """Design the linear and the polyhedral estimate, from one observation or from `samples`.
+
+    With repeats, `redrawn` must be given, and each kind chooses between means and medians.
+    The other arguments are as in the design functions; `time_limit` covers all the designs.
+    """
+    designs: dict[str, Callable[..., Estimator]]
+    if samples == 1:
+        designs = {"linear": design_linear, "polyhedral": partial(design_polyhedral, seed=seed)}
+    else:
+        designs = {
+            kind: partial(design_repeated, samples=samples, redrawn=redrawn, kind=kind, seed=seed)
+            for kind in KINDS
+        }
+    control, found = Control(tol, solver, time_limit, progress), {}
+    with warnings.catch_warnings():  # only the winner's weakness matters
+        warnings.simplefilter("ignore", VacuousRadiusWarning)
+        warnings.simplefilter("ignore", GapWarning)
+        for kind, design in designs.items():
+            found[kind] = design(
+                problem,
+                epsilon=epsilon,
+                bound=bound,
+                solver=solver,
+                tol=tol,
+                progress=control.should_stop,
+            )
+            if control.stopped:
+                break
+    comparison = Comparison(dict(sorted(found.items(), key=lambda item: item[1].radius)))
+    comparison.best.warn_if_weak(control.tol)
+    return comparison

@@ -1,0 +1,174 @@
+"""The reliable estimate of section 2.3: a geometric median for each piece, and their agreement."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certest.common.archive import storable
+from certest.common.checks import Array
+from certest.inverse.certificates.arguments import deviation_formula, rms_formula
+from certest.inverse.certificates.consistency import ConsistencyTest
+from certest.inverse.certificates.formulas import Formula
+from certest.inverse.certificates.radius import Multipliers, piece_values
+from certest.inverse.certificates.tails import MEDIAN_INEXACTNESS, PAPER_EXPONENT, MedianPlan
+from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
+from certest.inverse.estimators.bounds import trivial_bound
+from certest.inverse.models.forms import EPS
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.linear import propose_contrast, propose_multipliers
+from certest.inverse.solvers.operators import Operators
+from certest.regression.solvers.median import geometric_median
+
+_AGREEMENT_STEPS = 500
+
+
+def paper_repeats(pieces: int, epsilon: float) -> int:
+    """The repeats that Proposition 2.2 needs: ln(L / epsilon) / 0.106982."""
+    return int(np.ceil(np.log(pieces / epsilon) / PAPER_EXPONENT))
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False)
+class MedianEstimator(Estimator):
+    """Takes `plan.blocks` independent observations of `problem`, each of them a block's mean."""
+
+    pieces: Array  # G_l = R_l^(1/2) H_l', (L, r, m)
+    multipliers: Multipliers
+    plan: MedianPlan
+    paper: bool
+
+    @property
+    def method(self) -> str:
+        return "geometric median of linear estimates"
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return self.plan.blocks, len(self.problem.A)
+
+    @property
+    def contrast(self) -> Array:
+        """H (m, nu), or one for each piece (L, m, nu) when the norm's pieces overlap."""
+        norm = self.problem.norm
+        if norm.is_separable:
+            return norm.assemble(self.pieces).T
+        return np.asarray(np.linalg.pinv(norm.roots) @ self.pieces).mT
+
+    @property
+    def rms_bound(self) -> float:
+        """An upper bound of (13) for one observation, and for the paper's design its value."""
+        formula = rms_formula(self.problem)
+        multipliers = self.multipliers
+        if not self.paper:
+            multipliers = propose_multipliers(self.problem, formula, self.pieces, Control(), 1e-4)
+        return float(piece_values(self.problem, formula, self.pieces, multipliers).max())
+
+    @property
+    def reasoning(self) -> list[str]:
+        if self.paper:
+            return ["The radius is 8 times the bound (13), by Proposition 2.2."]
+        return [
+            f"The radius holds while at most {self.plan.bad} of the {self.plan.blocks} blocks "
+            "stray, which has an exact binomial probability."
+        ]
+
+    @cached_property
+    def _piece_radii(self) -> Array:
+        """(L,): how far each piece's median can be from the truth."""
+        formula = _formula(self.problem, self.plan, self.epsilon, self.paper)
+        values = piece_values(self.problem, formula, self.pieces, self.multipliers)
+        if not self.paper:
+            return values
+        # The paper's 4 is checked by the exact tail, which also covers an inexact median.
+        level = self.epsilon / self.problem.norm.pieces
+        return values * max(4.0, self.plan.factor(level))
+
+    def certified_radius(self) -> float:
+        assembled = self.problem.norm.is_separable and not self.paper
+        return float((1 if assembled else 2) * self._piece_radii.max())
+
+    @cached_property
+    def _consistency(self) -> ConsistencyTest:
+        return ConsistencyTest(self.problem, self.epsilon / (2 * self.plan.blocks) ** 2)
+
+    def _recover(self, observations: Array) -> Recovery:
+        problem = self.problem
+        centre = problem.signals.centre
+        centred = observations - problem.mean_matrix @ centre
+        medians, trusted = [], np.ones(len(observations), dtype=bool)
+        for G in self.pieces:
+            points = centred @ G.T
+            medians.append(geometric_median(points))
+            trusted &= _is_median(points, medians[-1])
+        images = np.stack(medians).mT
+        if problem.norm.is_separable:
+            estimate = problem.norm.assemble(images).T
+        else:
+            estimate, agreed = _agreement(problem.norm.roots, images, self._piece_radii)
+            trusted &= agreed
+        trusted &= self._consistency.rejects(observations).mean(axis=1) <= 0.5
+        return Recovery(problem.B @ centre + estimate, ~trusted)
+
+
+def median_estimator(
+    problem: InverseProblem,
+    plan: MedianPlan,
+    epsilon: float,
+    paper: bool,
+    control: Control,
+    cutoff: float = np.inf,
+) -> MedianEstimator:
+    """Design each piece's contrast on its own, for one block's observation `problem`."""
+    formula = _formula(problem, plan, epsilon, paper)
+    operators = Operators(problem, control.xp, rescale=True)
+    found = propose_contrast(operators, formula, control, tied=False, cutoff=cutoff)
+    trivial = trivial_bound(problem, control)[0]
+    value = piece_values(problem, formula, found.G, found.multipliers).max()
+    gap = relative_gap(value, found.lower, trivial)
+    draft = MedianEstimator(
+        problem, epsilon, np.inf, gap, trivial, found.G, found.multipliers, plan, paper
+    )
+    return replace(draft, radius=draft.certified_radius())
+
+
+def _formula(problem: InverseProblem, plan: MedianPlan, epsilon: float, paper: bool) -> Formula:
+    if paper:
+        return rms_formula(problem)
+    return deviation_formula(problem, "median", plan.factor(epsilon / problem.norm.pieces))
+
+
+def _is_median(points: Array, medians: Array) -> NDArray[np.bool_]:
+    """Whether the least subgradient of sum_k |points_k - median| is as small as was assumed."""
+    differences = points - medians[:, None]
+    distances = np.hypot.reduce(differences, axis=2, initial=0)
+    coincident = distances <= 16 * EPS * np.linalg.norm(medians, axis=1, keepdims=True)
+    pull = (differences / np.where(coincident, np.inf, distances)[:, :, None]).sum(axis=1)
+    least = np.linalg.norm(pull, axis=1) - coincident.sum(axis=1)
+    return np.asarray(least <= MEDIAN_INEXACTNESS * points.shape[1])
+
+
+def _agreement(roots: Array, medians: Array, radii: Array) -> tuple[Array, NDArray[np.bool_]]:
+    """Points w (batch, nu) with |roots[l] w - medians[l]| <= radii[l], and where one was found.
+
+    Lawson's reweighted least squares, for medians of shape (L, r, batch).
+    """
+    radii = np.maximum(radii, 1e-6 * radii.max() + 1e-150)[:, None, None]
+    roots, medians = roots / radii, (medians / radii).transpose(2, 0, 1)
+    forms, pulls = roots.mT @ roots, np.einsum("lrn,blr->bln", roots, medians)
+    weights = np.ones(medians.shape[:2])
+    estimate, agreed = np.zeros((len(medians), roots.shape[2])), np.zeros(len(medians), dtype=bool)
+    rows = np.arange(len(medians))
+    for _ in range(_AGREEMENT_STEPS):
+        right = np.einsum("bl,bln->bn", weights, pulls[rows])[:, :, None]
+        estimate[rows] = np.linalg.solve(np.tensordot(weights, forms, 1), right)[:, :, 0]
+        misses = np.linalg.norm(np.tensordot(estimate[rows], roots, (1, 2)) - medians[rows], axis=2)
+        agreed[rows] = misses.max(axis=1) <= 1
+        # A weighted mean square above 1 proves that the balls do not meet.
+        going = ~agreed[rows] & ((weights * misses**2).sum(axis=1) <= weights.sum(axis=1))
+        if not going.any():
+            break
+        rows, weights = rows[going], (weights * misses)[going]
+        weights = weights / weights.sum(axis=1, keepdims=True) + 1e-9
+    return estimate, agreed

@@ -1,0 +1,217 @@
+"""Polyhedral estimates (17): B u, for a u in the signal set with |H'(A u - omega)|_inf least."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from certest.common.archive import storable
+from certest.common.checks import Array, choice, count, fraction, real_array
+from certest.common.threads import blas_threads_for
+from certest.inverse.certificates.admissible import AdmissibleSet
+from certest.inverse.certificates.arguments import BOUNDS
+from certest.inverse.certificates.polyhedral import PolyhedralProof
+from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
+from certest.inverse.estimators.bounds import require_problem, trivial_bound
+from certest.inverse.estimators.contrasts import Contrast, certified, paper_rounding, polished
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.solvers.control import Control, Progress
+from certest.inverse.solvers.polyhedral import Spanning, propose_relaxation
+from certest.inverse.solvers.recovery import LeastResidual
+from certest.inverse.solvers.spectratope import compatibility
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False)
+class PolyhedralEstimator(Estimator):
+    """`radius` is (24) at `contrast`. `relaxation` is Opt of (30), and `gap` is its gap."""
+
+    contrast: Array  # H, (m, M)
+    relaxation: float
+    proof: PolyhedralProof
+
+    @property
+    def method(self) -> str:
+        return "polyhedral estimate"
+
+    @property
+    def a_priori_radius(self) -> float:
+        """2 sqrt(kappa) Opt: what the paper promises of its rounding on an ellipsoid."""
+        m, n = self.problem.A.shape
+        q = sum(family.count for family in self.problem.families)
+        return float(2 * np.sqrt(compatibility(m, m + n + q + 1)) * self.relaxation)
+
+    @property
+    def reasoning(self) -> list[str]:
+        if not self.contrast.size:
+            return ["The estimate uses no data: it is the centre of the signal set."]
+        lines = [
+            f"The radius is the bound (24) for a contrast of {self.contrast.shape[1]} columns."
+        ]
+        if np.isfinite(self.relaxation):
+            lines.append(
+                f"The relaxation (30) has the value {self.relaxation:.4g}, for which the paper's "
+                f"a-priori radius is {self.a_priori_radius:.4g}."
+            )
+        return lines
+
+    def certified_radius(self) -> float:
+        proof = replace(self.proof, admissible=replace(self.proof.admissible, problem=self.problem))
+        return proof.radius(self.contrast, self.epsilon)
+
+    @cached_property
+    def _least_residual(self) -> LeastResidual:
+        return LeastResidual(self.problem.signals, self.contrast.T @ self.problem.mean_matrix)
+
+    def recover_signals(self, observations: Array) -> tuple[Array, Array]:
+        """The u (batch, n) and their residuals (batch,), for observations (batch, blocks, m)."""
+        problem, H = self.problem, self.contrast
+        centre = problem.signals.centre
+        if not H.size:
+            return np.tile(centre, (len(observations), 1)), np.zeros(len(observations))
+        statistics = np.median((observations - problem.mean_matrix @ centre) @ H, axis=1)
+        with blas_threads_for(len(centre)):
+            z = self._least_residual(np.clip(statistics, -1e30, 1e30))
+        return centre + z, np.abs(z @ problem.mean_matrix.T @ H - statistics).max(axis=1)
+
+    def _recover(self, observations: Array) -> Recovery:
+        blocks = observations.reshape(len(observations), self.proof.admissible.blocks, -1)
+        signals, residuals = self.recover_signals(blocks)
+        return Recovery(signals @ self.problem.B.T, ~(residuals <= 1))
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Relaxation:
+    """A solution of (30): Theta_l = factors[l]' factors[l], with its value and a lower bound."""
+
+    admissible: AdmissibleSet
+    epsilon: float
+    tol: float
+    factors: Array  # (L, J, m)
+    mu: Array  # (L, K)
+    value: float
+    lower: float
+
+
+def relax(
+    problem: InverseProblem,
+    epsilon: float = 0.05,
+    bound: str = "best",
+    solver: str = "native",
+    tol: float = 1e-3,
+) -> Relaxation:
+    """The first half of `design_polyhedral`: solve (30)."""
+    require_problem(problem)
+    admissible = AdmissibleSet(problem, choice("bound", bound, BOUNDS) == "paper")
+    with blas_threads_for(max(problem.A.shape)):
+        return _relax(admissible, fraction("epsilon", epsilon), Control(tol, solver))
+
+
+def extract(relaxation: Relaxation, seed: int = 0) -> PolyhedralEstimator:
+    """The second half of `design_polyhedral`: turn Theta into a contrast, and certify it."""
+    with blas_threads_for(max(relaxation.admissible.problem.A.shape)):
+        return _extract(relaxation, count("seed", seed, 0), Control(relaxation.tol))
+
+
+def design_polyhedral(
+    problem: InverseProblem,
+    epsilon: float = 0.05,
+    bound: str = "best",
+    seed: int = 0,
+    solver: str = "native",
+    tol: float = 1e-3,
+    *,
+    time_limit: float | None = None,
+    progress: Callable[[Progress], bool | None] | None = None,
+) -> PolyhedralEstimator:
+    """A polyhedral estimate with a certified radius.
+
+    `bound="paper"` solves (30) and rounds it at random from `seed`, as in section 3.6. "best"
+    polishes the columns within a larger admissible set. The rest is as in `design_linear`.
+    """
+    require_problem(problem)
+    control = Control(tol, solver, time_limit, progress)
+    admissible = AdmissibleSet(problem, choice("bound", bound, BOUNDS) == "paper")
+    with blas_threads_for(max(problem.A.shape)):
+        estimator = designed(
+            admissible, fraction("epsilon", epsilon), count("seed", seed, 0), control
+        )
+    estimator.warn_if_weak(control.tol)
+    return estimator
+
+
+def certify_polyhedral(
+    problem: InverseProblem, H: ArrayLike, epsilon: float = 0.05, bound: str = "best"
+) -> PolyhedralEstimator:
+    """The polyhedral estimator for anyone's contrast H (m, M), with its radius (24).
+
+    Each nonzero column is first scaled to the boundary of the admissible set at epsilon / M.
+    """
+    require_problem(problem)
+    columns, epsilon = real_array("H", H, 2), fraction("epsilon", epsilon)
+    if len(columns) != len(problem.A):
+        raise ValueError(f"H must have {len(problem.A)} rows, as A does, not {len(columns)}.")
+    admissible = AdmissibleSet(problem, choice("bound", bound, BOUNDS) == "paper")
+    columns, control = columns[:, columns.any(axis=0)], Control(1e-4)
+    everything = np.arange(columns.shape[1])
+    levels = np.full(len(everything), epsilon) / len(everything)
+    with blas_threads_for(max(problem.A.shape)):
+        contrast = certified(
+            admissible, columns, levels, (everything,) * problem.norm.pieces, control
+        )
+        return _estimator(contrast, epsilon, trivial_bound(problem, control)[0], np.nan, np.nan)
+
+
+def designed(
+    admissible: AdmissibleSet, epsilon: float, seed: int, control: Control
+) -> PolyhedralEstimator:
+    """`design_polyhedral` for any admissible set."""
+    return _extract(_relax(admissible, epsilon, control), seed, control)
+
+
+def _relax(admissible: AdmissibleSet, epsilon: float, control: Control) -> Relaxation:
+    problem = admissible.problem
+    (pieces, height, _), m = problem.targets.shape, len(problem.A)
+    if problem.B.any():
+        chi = 2 * replace(admissible, paper=True).factor(np.array(epsilon / (pieces * m)))
+        found = propose_relaxation(problem, float(chi), control)
+    else:
+        mu = np.ones((pieces, problem.signals.constraints))
+        found = Spanning(np.zeros((pieces, height, m)), mu, 0.0, 0.0)
+    return Relaxation(
+        admissible, epsilon, control.tol, found.factors, found.mu, found.upper, found.lower
+    )
+
+
+def _extract(relaxation: Relaxation, seed: int, control: Control) -> PolyhedralEstimator:
+    admissible, epsilon = relaxation.admissible, relaxation.epsilon
+    problem = admissible.problem
+    start = Spanning(relaxation.factors, relaxation.mu, relaxation.value, relaxation.lower)
+    trivial = trivial_bound(problem, control)[0]
+    gap = relative_gap(relaxation.value, relaxation.lower, trivial)
+    no_columns = (np.arange(0),) * problem.norm.pieces
+    nothing = certified(admissible, np.empty((len(problem.A), 0)), np.empty(0), no_columns, control)
+    options = [_estimator(nothing, epsilon, trivial, relaxation.value, gap)]
+
+    def consider(contrast: Contrast) -> float:
+        options.append(_estimator(contrast, epsilon, trivial, relaxation.value, gap))
+        return min(option.radius for option in options)
+
+    # No contrast in the paper's set has a radius below 2 Opt.
+    if problem.B.any() and (
+        admissible.paper
+        or consider(polished(admissible, start, epsilon, control)) > 2 * start.lower
+    ):
+        consider(paper_rounding(replace(admissible, paper=True), start, epsilon, seed, control))
+    return min(options, key=lambda option: option.radius)
+
+
+def _estimator(
+    contrast: Contrast, epsilon: float, trivial: float, relaxation: float, gap: float
+) -> PolyhedralEstimator:
+    H, proof = contrast
+    radius, problem = proof.radius(H, epsilon), proof.admissible.problem
+    return PolyhedralEstimator(problem, epsilon, radius, gap, trivial, H, relaxation, proof)

@@ -1,0 +1,220 @@
+"""Estimates from repeated observations (11): means, and medians of block means."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from certest.common.archive import storable
+from certest.common.checks import Array, choice, count, flag, fraction
+from certest.common.threads import blas_threads_for
+from certest.inverse.certificates.admissible import AdmissibleSet
+from certest.inverse.certificates.arguments import BOUNDS
+from certest.inverse.certificates.tails import MedianPlan, best_blocks
+from certest.inverse.estimators.base import Estimator, Recovery
+from certest.inverse.estimators.bounds import require_problem
+from certest.inverse.estimators.linear import LinearEstimator, least_radius
+from certest.inverse.estimators.medians import MedianEstimator, median_estimator, paper_repeats
+from certest.inverse.estimators.polyhedral import PolyhedralEstimator, designed
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.solvers.control import Control, Progress
+
+KINDS = ("linear", "polyhedral")
+Core = LinearEstimator | MedianEstimator | PolyhedralEstimator
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False)
+class RepeatedEstimator(Estimator):
+    """Averages the repeats within blocks, and hands the blocks' means to `core`."""
+
+    samples: int
+    redrawn: bool
+    core: Core
+
+    @property
+    def blocks(self) -> int:
+        """How many means are taken; 1 is the plain mean."""
+        return _blocks(self.core)
+
+    @property
+    def contrast(self) -> Array:
+        """The contrast that acts on each block's mean."""
+        return self.core.contrast
+
+    @property
+    def rms_bound(self) -> float:
+        """For a linear kind, the value of (13) for one block's mean."""
+        if isinstance(self.core, PolyhedralEstimator):
+            raise AttributeError("A polyhedral estimate has no rms_bound.")
+        return self.core.rms_bound
+
+    @property
+    def relaxation(self) -> float:
+        """For the polyhedral kind, Opt of (30)."""
+        if not isinstance(self.core, PolyhedralEstimator):
+            raise AttributeError("A linear estimate has no relaxation.")
+        return self.core.relaxation
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return self.samples, len(self.problem.A)
+
+    @property
+    def method(self) -> str:
+        return self.core.method
+
+    @property
+    def reasoning(self) -> list[str]:
+        use = "their mean" if self.blocks == 1 else f"medians over {self.blocks} blocks of them"
+        return [f"It takes {self.samples} repeats, and uses {use}.", *self.core.reasoning]
+
+    def assumptions(self) -> list[str]:
+        matrix = "is drawn afresh for each" if self.redrawn else "may be the same in all"
+        return [
+            *super().assumptions(),
+            f"the repeats have independent noise, and the matrix {matrix}",
+        ]
+
+    def certified_radius(self) -> float:
+        blocks = self.blocks
+        if blocks > self.samples or (blocks > 1 and not self.redrawn):
+            return np.inf
+        problem = _block_problem(self.problem, self.samples, blocks, self.redrawn)
+        return replace(self.core, problem=problem, epsilon=self.epsilon).certified_radius()
+
+    def _recover(self, observations: Array) -> Recovery:
+        means = [block.mean(axis=1) for block in np.array_split(observations, self.blocks, axis=1)]
+        return self.core._recover(means[0] if self.blocks == 1 else np.stack(means, axis=1))
+
+
+def design_repeated(
+    problem: InverseProblem,
+    samples: int,
+    redrawn: bool,
+    epsilon: float = 0.05,
+    bound: str = "best",
+    kind: str = "linear",
+    *,
+    seed: int = 0,
+    solver: str = "native",
+    tol: float = 1e-3,
+    time_limit: float | None = None,
+    progress: Callable[[Progress], bool | None] | None = None,
+) -> RepeatedEstimator:
+    """An estimate from `samples` observations of one signal, with independent noise in each.
+
+    Parameters
+    ----------
+    redrawn : True if each repeat has a fresh draw of the matrix, False if all share one, as with
+        a miscalibrated instrument. A shared error does not average out.
+    bound : "paper" for the medians of sections 2.3 and 3.7, or "best" for whichever of the mean
+        and the medians of block means has the least radius.
+    kind : "linear" or "polyhedral". The rest is as in `design_linear` and `design_polyhedral`.
+    """
+    require_problem(problem)
+    design = _Design(
+        problem,
+        count("samples", samples),
+        flag("redrawn", redrawn),
+        fraction("epsilon", epsilon),
+        choice("kind", kind, KINDS) == "linear",
+        count("seed", seed, 0),
+        Control(tol, solver, time_limit, progress),
+    )
+    with blas_threads_for(max(problem.A.shape)):
+        if choice("bound", bound, BOUNDS) == "paper":
+            core = design.paper()
+        else:
+            core = min(design.candidates(), key=lambda each: each.radius)
+    estimator = RepeatedEstimator(
+        problem,
+        core.epsilon,
+        core.radius,
+        core.gap,
+        core.trivial_radius,
+        design.samples,
+        design.redrawn,
+        core,
+    )
+    estimator.warn_if_weak(design.control.tol)
+    return estimator
+
+
+@dataclass(frozen=True)
+class _Design:
+    problem: InverseProblem
+    samples: int
+    redrawn: bool
+    epsilon: float
+    linear: bool
+    seed: int
+    control: Control
+
+    @property
+    def paper_needs(self) -> int:
+        """The repeats that Proposition 2.2 or Lemma 3.1 needs."""
+        pieces = self.problem.norm.pieces
+        if self.linear:
+            return max(2, paper_repeats(pieces, self.epsilon))
+        return max(2, int(np.ceil(2.5 * np.log(len(self.problem.A) * pieces / self.epsilon))))
+
+    def paper(self) -> Core:
+        if not self.redrawn:
+            raise ValueError(
+                'bound="paper" needs redrawn=True: its medians fail when the repeats share one '
+                'draw of the matrix. Use bound="best".'
+            )
+        if self.samples < self.paper_needs:
+            raise ValueError(
+                f"The paper's median needs at least {self.paper_needs} repeats for "
+                f'epsilon={self.epsilon:g}, but samples is {self.samples}. bound="best" works '
+                "with any number."
+            )
+        return self._core(self.samples, paper=True)
+
+    def candidates(self) -> Iterator[Core]:
+        """The mean, and the median with the best constant where it could win."""
+        yield self._core(1, paper=False)
+        if not self.redrawn:
+            return
+        pieces, height, _ = self.problem.targets.shape
+        level = self.epsilon / (pieces if self.linear else pieces * height)
+        blocks = best_blocks(self.samples, level, lambda blocks: self._factor(blocks, level))
+        # No median beats a sub-Gaussian mean, except that medians see dropout's smaller scale.
+        heavy = not self.problem.is_sub_gaussian or self.problem.uncertainty.dropout_rate
+        if heavy and blocks > 1:
+            yield self._core(blocks, paper=False)
+        elif heavy and self.problem.is_sub_gaussian and self.samples > 2:
+            yield self._core(3, paper=False)
+
+    def _factor(self, blocks: int, level: float) -> float:
+        if self.linear:
+            return MedianPlan.of(blocks, level).factor(level)
+        weaker = self.problem.second_moments()
+        return float(AdmissibleSet(weaker, False, blocks).factor(np.array(level)))
+
+    def _core(self, blocks: int, paper: bool) -> Core:
+        problem = _block_problem(self.problem, self.samples, blocks, self.redrawn)
+        if not self.linear:
+            admissible = AdmissibleSet(problem, paper, blocks)
+            return designed(admissible, self.epsilon, self.seed, self.control)
+        if blocks == 1:
+            return least_radius(problem, self.epsilon, "best", self.control)
+        plan = MedianPlan.of(blocks, self.epsilon / problem.norm.pieces)
+        return median_estimator(problem, plan, self.epsilon, paper, self.control)
+
+
+def _block_problem(
+    problem: InverseProblem, samples: int, blocks: int, redrawn: bool
+) -> InverseProblem:
+    """What one block's mean obeys. Medians rely on second moments only."""
+    return (problem if blocks == 1 else problem.second_moments()).averaged(
+        samples // blocks, redrawn
+    )
+
+
+def _blocks(core: Core) -> int:
+    if isinstance(core, PolyhedralEstimator):
+        return core.proof.admissible.blocks
+    return core.plan.blocks if isinstance(core, MedianEstimator) else 1

@@ -1,0 +1,80 @@
+"""Proposition 3.2: the cone compatible with a basic spectratope, and its randomised rounding."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.fft import dct
+
+from certest.common.checks import Array, real_array, real_number
+from certest.inverse.models.forms import has_full_column_rank, root
+
+_TRIES = 10  # each misses the factor kappa with probability at most 1/2
+
+
+def compatibility(columns: int, total_side: int) -> float:
+    """kappa = 4 ln(4 D N)."""
+    return float(4 * np.log(4 * total_side * columns))
+
+
+def square_root(F: Array) -> Array:
+    """The symmetric square root of F'F."""
+    _, singular, rows = np.linalg.svd(F, full_matrices=False)
+    return np.asarray((rows.T * singular) @ rows)
+
+
+def rounded(Z: Array, gauge: Callable[[Array], Array], rng: np.random.Generator) -> Array:
+    """G = Z Diag(signs) O, with O the cosine transform, so G G' = Z Z'.
+
+    Of several random sign vectors, the one whose worst column has the least `gauge` is kept.
+    """
+    signs = rng.choice([-1.0, 1.0], (_TRIES, len(Z)))
+    candidates = (np.asarray(dct(Z * draw, norm="ortho")) for draw in signs)
+    return min(candidates, key=lambda G: gauge(G).max())
+
+
+class Spectratope:
+    """The basic spectratope (27): {g: S_i[g]^2 <= r_i I for some r with |r|_p <= 1}.
+
+    `matrices[i]` has shape (N, d_i, d_i), and S_i[g] = sum_j g_j matrices[i][j] is symmetric.
+    """
+
+    def __init__(self, matrices: Sequence[ArrayLike], p: float = np.inf) -> None:
+        self.matrices = [real_array(f"matrices[{i}]", S, 3) for i, S in enumerate(matrices)]
+        self.p = real_number("p", p)
+        if self.p < 1:
+            raise ValueError(f"p must be at least 1 for the set of r to be convex, not {p:g}.")
+        if len({len(S) for S in self.matrices}) != 1 or not all(
+            S.shape[1] == S.shape[2] and np.allclose(S, S.mT) for S in self.matrices
+        ):
+            raise ValueError("matrices must be stacks of symmetric matrices, of one length N.")
+        if not has_full_column_rank(np.hstack([S.reshape(len(S), -1) for S in self.matrices]).T):
+            raise ValueError("The spectratope is unbounded: some g != 0 has every S_i[g] = 0.")
+
+    @property
+    def kappa(self) -> float:
+        """The factor within which the cone is compatible with the set."""
+        return compatibility(len(self.matrices[0]), sum(S.shape[1] for S in self.matrices))
+
+    def gauge(self, G: Array) -> Array:
+        """The Minkowski function (M,) of each column of G (N, M)."""
+        sizes = [np.linalg.norm(np.tensordot(G.T, S, 1), 2, axis=(1, 2)) for S in self.matrices]
+        return np.asarray(np.linalg.norm(sizes, 2 * self.p, axis=0))
+
+    def cone_height(self, Sigma: ArrayLike) -> float:
+        """The least rho with (Sigma, rho) in the cone."""
+        images = [np.tensordot(root("Sigma", Sigma), S, 1) for S in self.matrices]
+        tops = [np.linalg.eigvalsh((image @ image).sum(axis=0))[-1] for image in images]
+        return float(np.linalg.norm(tops, self.p))
+
+    def decompose(self, Sigma: ArrayLike, seed: int = 0) -> tuple[Array, Array]:
+        """Columns G (N, N) in the set and weights (N,) with G Diag(weights) G' = Sigma.
+
+        The weights sum to at most kappa cone_height(Sigma).
+        """
+        Z, rng = square_root(root("Sigma", Sigma)), np.random.default_rng(seed)
+        while True:
+            G = rounded(Z, self.gauge, rng)
+            size = self.gauge(G).max()
+            if len(G) * size**2 <= self.kappa * self.cone_height(Sigma):
+                return G / (size or 1), np.full(len(G), size**2)
