@@ -17,7 +17,7 @@ SELECTION := $(if $(CONFIG),--configfile $(CONFIG)) \
 	$(if $(STUDY)$(POINT),--config "run=$(STUDY)" "point=$(POINT)")
 FRESH := results/regenerated
 
-.PHONY: all quick heavy cluster report regenerate test lint setup setup-cluster clean
+.PHONY: all quick heavy cluster report regenerate benchmark test lint setup setup-cluster clean
 .NOTPARALLEL:
 
 all: $(READY)
@@ -36,6 +36,10 @@ regenerate: $(READY)
 	rm -rf $(FRESH)
 	$(SNAKEMAKE) --config store=$(FRESH)/store output=$(FRESH) paper=$(FRESH)/certest.pdf $(ARGS)
 	$(BIN)/python workflow/scripts/compare.py results/tables $(FRESH)/tables workflow/tolerances.yaml
+
+benchmark: $(READY)
+	$(SYNC) --group benchmark
+	$(BIN)/python -m benchmarks $(ARGS)
 
 test: lint
 	$(BIN)/pytest --numprocesses auto

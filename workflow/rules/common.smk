@@ -51,6 +51,10 @@ def recipe(wildcards):
     return str(entry(wildcards).recipe)
 
 
+def description(wildcards):
+    return f"{entry(wildcards).task.stage} for {PLAN.owners.get(wildcards.hash, 'all studies')}"
+
+
 def job_memory(wildcards, attempt):
     return attempt * memory_mb(entry(wildcards).task)
 

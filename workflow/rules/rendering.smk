@@ -8,6 +8,7 @@ use rule problem as table with:
         stored("table", ".log"),
     params:
         recipe=recipe,
+        description=description,
         caption=caption,
 
 

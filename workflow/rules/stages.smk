@@ -18,6 +18,9 @@ rule problem:
         runtime=job_minutes,
     params:
         recipe=recipe,
+        description=description,
+    message:
+        "{params.description}"
     shell:
         "python workflow/scripts/run_task.py {params.recipe:q} > {log:q} 2>&1"
 

@@ -27,6 +27,7 @@ class Plan:
     def __init__(self, config: Config, sources: Sources) -> None:
         self.store = Store(config.store, sources)
         self.captions: dict[str, Caption] = {}
+        self.owners: dict[str, str] = {}  # by hash: the first study and point that need the task
         self._files: dict[str, Output] = {}
         self._batch_of: dict[Entry, Entry] = {}
         for name, study in config.chosen().items():
@@ -45,6 +46,10 @@ class Plan:
 
     def _add_study(self, name: str, study: Study) -> None:
         points = study.points()
+        for point in points:
+            where = "".join(f", {axis}={value}" for axis, value in point.values.items())
+            for entry in self._entries([point]):
+                self.owners.setdefault(entry.hash, name + where)
         if study.batch:
             for start in range(0, len(points), study.batch):
                 self._add_batch(points[start : start + study.batch])
@@ -59,19 +64,22 @@ class Plan:
         if taken := files.keys() & self._files.keys():
             raise ValueError(f"another study already publishes {min(taken)}; rename one of them.")
         self._files |= files
+        for file in files.values():
+            self.store.add(file.task)
+        self.owners |= dict.fromkeys(self.store.entries.keys() - self.owners.keys(), name)
 
     def _add_batch(self, points: list[Point]) -> None:
         """Have one job compute all tasks of `points`, each still stored under its own hash."""
-        entries = dict.fromkeys(
-            entry
-            for point in points
-            for task in point.tasks.values()
-            for entry in self.store.add(task).lineage()
-        )
+        entries = self._entries(points)
         arguments = {"recipes": [str(entry.recipe) for entry in entries]}
         side = max(entry.task.side for entry in entries)
         batch = Task("batch", "certest.pipeline.runner:run_missing", arguments, side)
         self._batch_of |= dict.fromkeys(entries, self.store.add(batch))
+
+    def _entries(self, points: list[Point]) -> list[Entry]:
+        """Return all that `points` compute, upstream tasks first."""
+        tasks = (task for point in points for task in point.tasks.values())
+        return list(dict.fromkeys(e for task in tasks for e in self.store.add(task).lineage()))
 
     def _manifest(self, study: Study, files: dict[str, Output]) -> Output:
         arguments = {

@@ -50,3 +50,8 @@ def styled() -> Iterator[None]:
 def save(path: Path, figure: Figure) -> None:
     """Write `figure` in the format that the suffix of `path` names, with no date in it."""
     figure.savefig(path, dpi=200, metadata=_UNDATED.get(path.suffix))
+
+
+def plain(label: object) -> str:
+    """Escape a user's text: matplotlib would read it as a formula between two dollar signs."""
+    return str(label).replace("$", r"\$")

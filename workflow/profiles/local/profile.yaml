@@ -6,4 +6,3 @@ nolock: true
 rerun-incomplete: true
 scheduler: greedy
 show-failed-logs: true
-quiet: [rules, host]

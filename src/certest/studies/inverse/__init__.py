@@ -1,0 +1,1 @@
+"""Studies of inverse problems: one module for each stage."""
