@@ -41,6 +41,12 @@ class Fitted:
             involved[COLUMNS_NAMED:] = [f"and {len(involved) - COLUMNS_NAMED} more"]
         return f"These columns are linearly dependent: {', '.join(involved)}." if involved else ""
 
+    @property
+    def gap(self) -> float:
+        """The duality gap. A solve that stopped short also answers for its infeasible dual."""
+        solution = self.solution
+        return solution.gap if solution.converged else solution.excess_loss(np.zeros(1))
+
     @cached_property
     def unique(self) -> bool:
         return is_unique(self.solution)
@@ -60,7 +66,7 @@ class Fitted:
             dead_zone=loss.dead_zone,
         )
         shares = certificate.shares[: certificate.max_outliers + 1]
-        return replace(certificate, gap=excess_loss(self.solution, shares))
+        return replace(certificate, gap=self.solution.excess_loss(shares))
 
     def outliers(self, cutoff: float) -> np.ndarray:
         """Return the rows whose residual, in some output, exceeds `cutoff` standard deviations."""
@@ -74,19 +80,6 @@ class Fitted:
         deviations = np.partition(sizes, middle, axis=0)[middle] / ndtri(0.75)
         raised = -ndtri_exp(log_ndtr(-nonnegative("cutoff", cutoff)) - np.log(loss.outputs))
         large = (sizes > raised * deviations).any(axis=1)
-        return used[large & (lengths(sizes, loss.norm) > loss.dead_zone * (1 + 1e-7))]
-
-
-def excess_loss(solution: Solution, shares: Array) -> float:
-    """Bound the loss of `solution` minus the least loss, given upper bounds `shares` of r(d) < 1/2.
-
-    The dual point misses X'G = 0 by rounding, which adds tilt * L to the gap, L being the weighted
-    distance to a minimiser. Calling the d largest residuals outliers, and l the sum of the other
-    residuals and all dead zones, L <= 2 l / (1 - 2 r(d)). So outliers do not inflate the bound.
-    """
-    problem = solution.problem
-    moving = problem.basis.rows.any(axis=1)
-    sizes = np.sort(lengths(solution.residuals, problem.loss.norm)[moving])
-    others = np.cumsum(sizes)[::-1][: len(shares)] + problem.zones.sum() + solution.gap
-    distance = float(np.min(2 * others / (1 - 2 * shares)))
-    return solution.gap + solution.tilt * distance
+        outside = lengths(sizes, loss.norm) > loss.dead_zone * (1 + 1e-7)
+        rows: np.ndarray = used[large & outside]
+        return rows

@@ -55,7 +55,7 @@ def read_records(u: Any, y: Any, orders: Orders, drop: bool) -> list[Record]:
 
 
 def check_channels(signal: Table, expected: Table) -> None:
-    """Refuse a `signal` with another number of channels, or with the same names in another order."""
+    """Refuse a `signal` with another number of channels, or with its names in another order."""
     reordered = signal.names != expected.names and set(signal.names) & set(expected.names)
     if len(signal.names) != len(expected.names) or reordered:
         raise ValueError(f"The channels must be {expected.names}, but they are {signal.names}.")

@@ -116,7 +116,7 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         self.coef_ = (coefficients[0, :width] if responses.flat else coefficients[:, :width]).copy()
         self.intercept_ = float(offsets[0]) if responses.flat else offsets
         self.objective_ = float(losses.sum() if used is None else used @ losses)
-        self.gap_ = solution.gap
+        self.gap_ = self._fitted.gap
         self.residuals_ = residuals[:, 0] if responses.flat else residuals
         self.residuals_.flags.writeable = False
         self.weights_ = np.broadcast_to(1.0, total) if weights is None else weights
@@ -159,7 +159,7 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         return self._fitted.outliers(cutoff)
 
     def summary(self, cutoff: float = CUTOFF) -> RegressionSummary:
-        """Gather coefficients, outliers, leverages, certificate and uniqueness, to print or read."""
+        """Gather coefficients, outliers, leverages, certificate and uniqueness in one report."""
         check_is_fitted(self)
         return summarise(self._fitted, self.objective_, len(self.dropped_rows_), cutoff)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from certest.common.checks import Array
 from certest.regression.certificates.outliers import OutlierCertificate
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.models.loss import lengths
@@ -74,10 +75,12 @@ def summarise(fitted: Fitted, objective: float, dropped: int, cutoff: float) -> 
     sizes = lengths(fitted.residuals[flagged], solution.problem.loss.norm)
     flagged = flagged[np.argsort(-sizes, kind="stable")]
 
+    certificate: OutlierCertificate | None = None
+    leverages: Array = np.empty(0)
     try:
         certificate = fitted.certificate
     except ValueError as refusal:
-        certificate, explanation, leverages = None, str(refusal), np.empty(0)
+        explanation = str(refusal)
     else:
         explanation, leverages = certificate.explain(fitted.index.tolist()), certificate.leverages
         if len(flagged) > certificate.max_outliers:
@@ -90,7 +93,7 @@ def summarise(fitted: Fitted, objective: float, dropped: int, cutoff: float) -> 
         description=_describe(fitted, dropped),
         coefficients=pd.DataFrame(coefficients, terms, fitted.outputs),
         objective=objective,
-        gap=solution.gap,
+        gap=fitted.gap,
         unique=fitted.unique,
         outliers=pd.DataFrame(fitted.residuals[flagged], fitted.index[flagged], fitted.outputs),
         leverages=pd.Series(leverages[highest], fitted.index[highest], name="leverage"),

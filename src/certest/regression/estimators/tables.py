@@ -50,8 +50,8 @@ def as_table(name: str, given: Any, allow_flat: bool, first_number: int = 0) -> 
         if not len(values):
             raise ValueError(f"The table of {name} has no rows.")
     else:
-        if np.ma.isMaskedArray(given):
-            given = given.astype(float).filled(np.nan)
+        if isinstance(given, np.ma.MaskedArray):
+            given = np.ma.filled(given.astype(float), np.nan)
         values = check_array(
             given, dtype=float, ensure_2d=not allow_flat, ensure_all_finite=False, input_name=name
         )

@@ -64,7 +64,7 @@ def run_recursion(a: Array, drive: Array) -> Array:
 
 
 def transition_matrix(a: Array, order: int) -> Array:
-    """Return the block companion matrix of `a`, (na, p, p), padded with delays to `order` blocks."""
+    """Return the block companion matrix of `a`, (na, p, p), padded to `order` blocks."""
     outputs = a.shape[1]
     transition = np.eye(order * outputs, k=outputs)
     if len(a):

@@ -23,7 +23,9 @@ class Derivatives:
         return slope
 
 
-def derivatives(residuals: Array, norm: float, zones: Array | None, mu: float) -> Derivatives:
+def derivatives(
+    residuals: Array, norm: float, zones: Array | None, mu: Array | float
+) -> Derivatives:
     """Differentiate the smoothed max(0, |r|_norm - zone), for `residuals` (m, M), `zones` (M,)."""
     if norm == np.inf:
         return _largest_piece(residuals, zones, mu)
@@ -46,14 +48,14 @@ def derivatives(residuals: Array, norm: float, zones: Array | None, mu: float) -
     return Derivatives(active * slope, active * diagonal, slope, active * along + sharpness / 2)
 
 
-def _smooth_sign(values: Array, mu: float) -> tuple[Array, Array, Array]:
+def _smooth_sign(values: Array, mu: Array | float) -> tuple[Array, Array, Array]:
     """Differentiate min_t t - mu log(t^2 - r^2), a smooth |r|, twice; return the best t too."""
     root = np.sqrt(values**2 + mu**2)
     shifted = root + mu
     return values / shifted, mu / (shifted * root), shifted
 
 
-def _largest_piece(residuals: Array, zones: Array | None, mu: float) -> Derivatives:
+def _largest_piece(residuals: Array, zones: Array | None, mu: Array | float) -> Derivatives:
     """Differentiate min_t t - mu sum_i log(t - p_i), over the pieces p = (r, -r, zone)."""
     outputs = len(residuals)
     pieces = np.vstack([residuals, -residuals, *([] if zones is None else [zones])])

@@ -14,13 +14,14 @@ PROBE_ROWS = 2000
 WORST_GRAM_CONDITION = 1e8  # beyond it, whiten by QR
 RANK_TOLERANCE = 1e-13
 OFF_CENTRE = 16
+GOLDEN_RATIO = 1.618033988749895
 
 
 def probe(rows: int) -> slice | np.ndarray:
     """Pick at most PROBE_ROWS of `rows` rows, in no rhythm that the data could share."""
     if rows <= PROBE_ROWS:
         return slice(None)
-    return (np.arange(PROBE_ROWS) * (np.sqrt(5) - 1) / 2 % 1 * rows).astype(int)
+    return (np.arange(PROBE_ROWS) * GOLDEN_RATIO % 1 * rows).astype(int)
 
 
 def low_median(values: Array) -> Array:
@@ -81,7 +82,7 @@ class Basis:
     @property
     def rounding(self) -> float:
         """The relative error of a fitted value, twice over."""
-        return (self.rows.shape[1] + 4) * EPS
+        return (len(self.sizes) + 4) * EPS
 
     def whitened(self, picked: slice | np.ndarray = slice(None)) -> Array:
         """Return the `picked` rows of Q, stored by columns."""

@@ -60,21 +60,24 @@ class Problem:
         sample = probe(len(residuals))
         return low_median(self.sizes(residuals[sample], self.loss.norm) + self.zones[sample])
 
+    def errors(self, coefficients: Array, picked: slice | np.ndarray) -> Array:
+        """Bound the rounding error in the `picked` rows' residuals."""
+        fitted = np.abs(self.basis.rows[picked]) @ np.abs(coefficients)
+        return self.basis.rounding * self.sizes(fitted, 1)
+
     def resolution(self, coefficients: Array) -> Array:
-        """Return the typical rounding error of a residual."""
-        rows = np.abs(self.basis.rows[probe(len(self.responses))])
-        errors = self.sizes(rows @ np.abs(coefficients), 1)
-        return self.basis.rounding * low_median(errors)
+        """Return the median rounding error of a residual."""
+        return low_median(self.errors(coefficients, probe(len(self.responses))))
 
     def shortfalls(self, far: np.ndarray, coefficients: Array, residuals: Array) -> Array:
-        """Return max_i |r_i| - |r_j| for the `far` rows, even where r has lost the fitted values."""
+        """Return max_i |r_i| - |r_j| for the `far` rows, even if r has lost the fitted values."""
         signs, top = np.sign(residuals[far]), np.abs(residuals[far]).argmax(axis=1)[:, None]
         given, fitted = signs * self.responses[far], signs * (self.basis.rows[far] @ coefficients)
         given = np.take_along_axis(given, top, axis=1) - given
         fitted = np.take_along_axis(fitted, top, axis=1) - fitted
-        short = (given if self.weights is None else given * self.weights[far, None]) - fitted
-        least: Array = short.min(axis=1, keepdims=True)
-        return short - least
+        short: Array = (given if self.weights is None else given * self.weights[far, None]) - fitted
+        short -= short.min(axis=1, keepdims=True)
+        return short
 
 
 def row_gaps(
@@ -101,7 +104,7 @@ def row_gaps(
             short = problem.shortfalls(far, coefficients, residuals)
             snapped, costs = _snap_to_face(residuals[far], dual[far], short, float(near[0]))
         else:
-            snapped, costs = _snap_to_gradient(residuals[far], dual[far], loss, float(typical[0]))
+            snapped, costs = _snap_to_gradient(residuals[far], dual[far], loss, float(near[0]))
         held = np.abs(snapped - dual[far]).max(axis=1, keepdims=True) < SNAP
         dual[far] = np.where(held, snapped, dual[far])
         gaps = sizes - (dual * residuals).sum(axis=1, keepdims=True)
@@ -116,7 +119,8 @@ def row_gaps(
 
 def _snap_to_face(residuals: Array, dual: Array, short: Array, near: float) -> tuple[Array, Array]:
     """For the maximum norm: keep the dual on the entries that compete for the maximum."""
-    shares = np.maximum(dual * np.sign(residuals), 0) * (short <= near)
+    shares = np.maximum(dual * np.sign(residuals), 0)
+    shares *= (short <= near) | (shares > SNAP)
     total = shares.sum(axis=1, keepdims=True)
     shares /= np.where(total > 0, total, 1)
     # A row with no share left has no subgradient to offer, and must not be held.
@@ -124,19 +128,27 @@ def _snap_to_face(residuals: Array, dual: Array, short: Array, near: float) -> t
 
 
 def _snap_to_gradient(
-    residuals: Array, dual: Array, loss: Loss, typical: float
+    residuals: Array, dual: Array, loss: Loss, near: float
 ) -> tuple[Array, Array]:
-    """Take the gradient, except in entries near 0, where it is too steep to be worth following.
+    """Take the gradient, but keep the dual on small entries S, where it is too steep to follow.
 
-    Keeping the dual g_S on the small entries S costs at most 2 |r_S|_1 + |r| |g_S|_q^q.
+    With L the norm of the other entries, the gap (|r| - L) + L (1 - c) - g_S'r_S, for the factor
+    c = (1 - |g_S|_q^q)^(1/q) of their gradient, has no term of the size of L.
     """
-    sizes, length = np.abs(residuals), lengths(residuals, loss.norm)[:, None]
-    spent = np.zeros_like(dual) if loss.norm == 1 else np.abs(dual) ** loss.dual_norm
-    costs = 2 * sizes + length * spent
-    kept = (costs <= 1e-9 * typical) & (loss.norm < 2)
-    large = np.where(kept, 0, residuals)
-    gradient = np.sign(large) * (np.abs(large) / lengths(large, loss.norm)[:, None]) ** (
-        loss.norm - 1
+
+    def gradient(rows: Array, length: Array) -> Array:
+        slope: Array = np.sign(rows) * (np.abs(rows) / length[:, None]) ** (loss.norm - 1)
+        return slope
+
+    sizes = np.abs(residuals)
+    kept = (sizes <= near) & (sizes < sizes.max(axis=1, keepdims=True))
+    kept &= np.abs(gradient(residuals, lengths(residuals, loss.norm)) - dual) > 1e-12
+    large, small, small_dual = residuals * ~kept, residuals * kept, dual * kept
+    length = lengths(large, loss.norm)
+    rest = ((np.abs(small) / length[:, None]) ** loss.norm).sum(axis=1)
+    spent = np.minimum((np.abs(small_dual) ** loss.dual_norm).sum(axis=1), 1 - EPS)
+    shrink = np.expm1(np.log1p(-spent) / loss.dual_norm)
+    costs = length * (np.expm1(np.log1p(rest) / loss.norm) - shrink) - (small_dual * small).sum(
+        axis=1
     )
-    gradient *= (1 - (spent * kept).sum(axis=1, keepdims=True)) ** (1 / loss.dual_norm)
-    return np.where(kept, dual, gradient), (costs * kept).sum(axis=1)
+    return small_dual + (1 + shrink[:, None]) * gradient(large, length), costs

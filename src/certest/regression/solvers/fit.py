@@ -25,7 +25,8 @@ from certest.regression.solvers.newton import solve_coupled
 
 TOLERANCE = 1e-9  # on the gap per row, in median residuals: outliers must not loosen it
 BALANCED = 1e-7  # on |Q'G|
-MAX_PASSES = 12
+MAX_PASSES = 16
+GROWTH = 1e5  # of the scale, in a pass; it compounds while the scale keeps growing
 BATCH_ENTRIES = 2**14
 MOST_COUPLED_COEFFICIENTS = 5000
 
@@ -41,6 +42,19 @@ class Solution:
     gap: float
     tilt: float  # what rounding leaves of the dual constraint X'G = 0
     converged: bool
+
+    def excess_loss(self, shares: Array) -> float:
+        """Bound the loss of this fit minus the least loss, given upper bounds of r(0), r(1), ...
+
+        The tilt counts in proportion to L, the weighted distance to a minimiser. Call the d largest
+        residuals outliers, with r(d) < 1/2, and let l be the sum of the others and of all dead
+        zones. Then L <= 2 l / (1 - 2 r(d)), so outliers do not inflate the bound.
+        """
+        problem = self.problem
+        moving = problem.basis.rows.any(axis=1)
+        sizes = np.sort(lengths(self.residuals, problem.loss.norm) * moving)
+        others = np.cumsum(sizes)[::-1][: len(shares)] + problem.zones.sum() + self.gap
+        return self.gap + self.tilt * float(np.min(2 * others / (1 - 2 * shares)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,16 +119,17 @@ def solve(
 def _refine(problem: Problem, intercept: bool) -> _Pass:
     """Each pass works at one scale; data that spans many, such as fill values, may need several."""
     basis, (total, outputs) = problem.basis, problem.responses.shape
-    coefficients = np.zeros((len(basis.sizes), outputs))
+    coefficients: Array = np.zeros((len(basis.sizes), outputs))
     residuals = problem.targets
     if intercept:
         coefficients[-1] = low_median(problem.responses[probe(total)])
         residuals = residuals - basis.rows[:, -1:] * coefficients[-1]
     scale = _scale(problem, residuals, problem.typical(residuals))
+    growth, stalled = np.full_like(scale, GROWTH), False
     for _ in range(MAX_PASSES):
         move, dual = _correction(problem, coefficients, residuals, scale)
         coefficients = coefficients + basis.whitener @ move
-        if not problem.loss.dead_zone:
+        if not problem.loss.dead_zone and not stalled:
             coefficients = _polish(problem, coefficients, dual, scale)
         negligible = np.abs(coefficients) * basis.sizes[:, None] <= EPS * scale
         coefficients[negligible] = 0
@@ -124,12 +139,19 @@ def _refine(problem: Problem, intercept: bool) -> _Pass:
         gaps, rounding = row_gaps(problem, coefficients, residuals, dual, typical + resolution)
         gap = np.maximum(gaps.sum(axis=0), 0) * (1 + total * EPS)
         imbalances, error = basis.imbalance(dual)
-        converged = gap <= total * (TOLERANCE * typical + resolution)
-        converged = converged & (imbalances <= BALANCED + error)
+        goal = total * TOLERANCE * typical
+        if (gap > goal).any():
+            # No fit can close the part of a row's gap that is rounding in its residual.
+            gaps = np.maximum(gaps - 4 * problem.errors(coefficients, slice(None)), 0)
+        converged = ((gap <= goal) | (gaps.sum(axis=0) <= goal)) & (imbalances <= BALANCED + error)
         if converged.all():
             break
         # A large gap in one row means that the fit has reached a row that was pulled in.
-        scale = _scale(problem, residuals, np.maximum(typical, gaps.max(axis=0)))
+        wanted = _scale(problem, residuals, np.maximum(typical, gaps.max(axis=0)))
+        ratio = np.minimum(wanted / growth, scale) / scale * growth
+        scale, growth = scale * ratio, np.where(ratio > 0.99 * growth, growth * GROWTH, GROWTH)
+        # Polishing can undo the balance among coupled rows that the fit does not pass through.
+        stalled = not problem.loss.separable and 0.01 < ratio[0] < 100
     # A snapped dual is within (norm + outputs) roundings of an exact subgradient.
     steepness = problem.loss.norm if problem.loss.norm < np.inf else 1
     snapping = (
@@ -181,8 +203,8 @@ def _absolute_deviations(basis: Basis, targets: Array, scale: Array) -> tuple[Ar
 def _pulled_in(problem: Problem, coefficients: Array, residuals: Array, scale: float) -> Array:
     """Bring far rows nearer, in a way that leaves the slope of their loss as it is."""
     norm = problem.loss.norm
-    # A curved norm's slope changes with the distance, by less than rounding only from far away.
-    limit = (FAR if norm in (1, np.inf) else 1 / EPS) * scale + 2 * problem.zones
+    # A curved norm's slope changes with the distance, so there only overflow is prevented.
+    limit = (FAR if norm in (1, np.inf) else 1e130) * scale + 2 * problem.zones
     if norm == 1:
         return np.clip(residuals, -limit, limit)
     sizes = lengths(residuals, norm)[:, None]
@@ -200,12 +222,13 @@ def _polish(problem: Problem, coefficients: Array, dual: Array, scale: Array) ->
     inside = np.flatnonzero((sizes < 1 - 1e-9).any(axis=1))
     rows, targets = problem.basis.rows[inside], problem.targets[inside]
     residuals = targets - rows @ coefficients
-    exact = problem.sizes(residuals, problem.loss.norm) < (1 - sizes[inside]) * (1e-3 * scale)
+    slack = 1 - sizes[inside]
+    exact = slack * (problem.sizes(residuals, problem.loss.norm) < slack * (1e-3 * scale))
     whitener = problem.basis.whitener
     whitened = rows @ whitener
     if not exact.any() or not whitened.size:
         return coefficients
-    grams = add_ridge(weighted_grams(whitened, exact.astype(float)), 1e-13)
+    grams = add_ridge(weighted_grams(whitened, exact), 1e-13)
     for _ in range(2):
         coefficients = coefficients + whitener @ solve_columns(
             grams, whitened.T @ (exact * residuals)

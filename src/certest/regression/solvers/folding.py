@@ -1,112 +1,165 @@
 """Least absolute deviations on many rows, of which only the few near the fit are solved for.
 
-A sample gives a rough fit, and Newton steps on all rows sharpen it. Rows whose residual then has
-a settled sign are folded into one, the others go to the interior-point method, and every sign is
-verified: the preprocessing of Portnoy and Koenker, with a far narrower band.
+A row's loss is linear until its residual changes sign. So the linear parts of all rows are folded
+into one row, and the kinks are kept for a sample, which closes in on the fit round by round. The
+last round keeps every kink in a narrow band and verifies the sign of every other row, as in the
+preprocessing of Portnoy and Koenker.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.solvers.basis import Basis, add_ridge, row_blocks
-from certest.regression.solvers.interior import solve_lad
+from certest.regression.solvers.interior import FAR, TOLERANCE, solve_lad
 
-SAMPLE_PER_COLUMN = 150
+SAMPLE_PER_COLUMN = 120
 BAND_PER_COLUMN = 40
-KERNEL_SHARE = 0.3  # of the sample, which estimates the density of the residuals at 0
-MAX_NEWTON_STEPS = 8
-ROW_COST = 150  # a row in the band costs about as much as this many rows in a Newton step
+RANKED_ROWS = 30_000
+MAX_ROUNDS = 6
+ROUGH = 1e-3
+TIED = 1e-9  # in typical residuals
 MARGIN = 5  # the band's half-width, in expected moves of a residual
 
 
 def worth_folding(basis: Basis) -> bool:
     """Whether there are enough rows for folding to beat one interior-point solve."""
-    return len(basis.rows) > max(4000, 2 * SAMPLE_PER_COLUMN * basis.rank)
+    return len(basis.rows) > max(6000, 4 * SAMPLE_PER_COLUMN * basis.rank)
+
+
+@dataclass(frozen=True, eq=False)
+class _Position:
+    """The rows as seen from `fit`."""
+
+    basis: Basis
+    targets: Array
+    fit: Array
+    signs: Array
+    distances: Array  # how far the fit must move, at least, to change a row's sign
+    slope: Array  # Q' signs
+    ranked: Array  # some of the distances, sorted
+
+    @classmethod
+    def at(cls, basis: Basis, targets: Array, fit: Array) -> "_Position":
+        coefficients, slope = basis.whitener @ fit, np.zeros(len(basis.sizes))
+        signs, distances = np.empty_like(targets), np.empty_like(targets)
+        for part in row_blocks(*basis.rows.shape):
+            residuals = targets[part] - basis.rows[part] @ coefficients
+            slope += np.sign(residuals, out=signs[part]) @ basis.rows[part]
+            with np.errstate(over="ignore"):
+                np.divide(np.abs(residuals, out=residuals), basis.reach[part], out=distances[part])
+        ranked = np.sort(distances[:: len(targets) // RANKED_ROWS | 1])
+        return cls(basis, targets, fit, signs, distances, basis.whitener.T @ slope, ranked)
+
+    def rows_within(self, distance: float) -> float:
+        return float(np.searchsorted(self.ranked, distance) / len(self.ranked) * len(self.signs))
+
+    def distance_for(self, rows: float) -> float:
+        share = rows / len(self.signs)
+        return float(self.ranked[int(share * len(self.ranked))]) if share < 0.6 else np.inf
+
+    def solve(
+        self, picked: np.ndarray, weights: Array, scale: float, tolerance: float
+    ) -> tuple[Array, Array]:
+        """Keep the kinks of the `picked` rows. Return the move, and the dual with the fold last."""
+        rows = self.basis.whitened(picked)
+        residuals = (self.targets[picked] - rows @ self.fit) * weights
+        rows *= weights[:, None]
+        folded = self.slope - self.signs[picked] @ rows
+        rows = np.asfortranarray(np.vstack([rows, folded]))
+        typical = np.clip(np.quantile(np.abs(residuals), 0.9), scale / FAR, scale * weights.max())
+        targets = np.append(residuals, np.inf)[:, None]
+        move, dual = solve_lad(rows, targets, np.array([typical]), tolerance)
+        return move[:, 0], dual[:, 0]
 
 
 def solve_folded(basis: Basis, targets: Array, scale: float) -> tuple[Array, Array]:
     """Minimise |targets - Q b|_1, for `targets` (M,) of typical size `scale`; return b and a."""
-    total, reach = len(targets), basis.reach
-    start, residuals, width = _approach(basis, targets, scale)
-    distances = np.abs(residuals)
-    distances /= reach
-    signs = np.sign(residuals)
-    ranked = np.sort(distances[:: max(1, total // 50_000) | 1])
-    share = max(np.searchsorted(ranked, width) / len(ranked), BAND_PER_COLUMN * basis.rank / total)
-    in_band = np.zeros(total, dtype=bool)
+    here, expected = _approach(basis, targets, scale)
+    tied = TIED * scale / basis.reach.mean()
+    if here.rows_within(tied) > 2 * _sample_size(basis) and (ties := _share_among_ties(here, tied)):
+        return ties
+    expected = max(expected, tied)
+    size = max(here.rows_within(MARGIN * expected), BAND_PER_COLUMN * basis.rank)
+    in_band = here.distances <= here.distance_for(size)
     while True:
-        in_band |= distances <= (ranked[int(share * len(ranked))] if share < 0.5 else np.inf)
         band = np.flatnonzero(in_band)
-        signs[band] = 0
-        folded = basis.whitener.T @ (basis.rows.T @ signs)
-        rows = np.asfortranarray(np.vstack([basis.whitened(band), folded]))
-        band_scale = min(np.quantile(distances[band], 0.9) * reach[band].mean(), scale) or scale
-        near = np.append(residuals[band], np.inf)[:, None]
-        move, dual = solve_lad(rows, near, np.array([band_scale]))
-        if len(band) == total:
+        move, dual = here.solve(band, np.ones(len(band)), scale, TOLERANCE)
+        # Only a row within the move's length of the fit can have changed its sign.
+        near = np.flatnonzero((here.distances <= 1.01 * np.linalg.norm(move)) & ~in_band)
+        residuals = targets[near] - basis.rows[near] @ (basis.whitener @ (here.fit + move))
+        crossed = near[residuals * here.signs[near] < 0]
+        held = dual[-1] > 1 - 1e-6
+        if len(band) == len(targets) or (held and not len(crossed)):
+            here.signs[band] = dual[:-1]
+            return here.fit + move, here.signs
+        few = held and len(crossed) <= len(band)
+        size = max(size, len(band)) * (1.2 if few else 3)
+        in_band |= here.distances <= here.distance_for(size)
+        in_band[crossed] |= few
+
+
+def _approach(basis: Basis, targets: Array, scale: float) -> tuple[_Position, float]:
+    """Return a position near the best fit, and the expected distance to it."""
+    reach, rank = basis.reach, basis.rank
+    size = _sample_size(basis)
+    random = np.random.default_rng(0)
+    # High leverage is favoured, so that rare categories are not missed.
+    picked, weights = _draw(reach * (reach * (0.4 * reach.sum() / rank) + 1), size, random)
+    rows = basis.whitened(picked) * weights[:, None]
+    typical = np.array([scale * np.median(weights)])
+    fit = solve_lad(rows, (targets[picked] * weights)[:, None], typical, ROUGH)[0][:, 0]
+
+    here = _Position.at(basis, targets, fit)
+    progress = np.sqrt(rank / size)
+    expected = here.distance_for(progress * len(reach))
+    for _ in range(MAX_ROUNDS):
+        if here.rows_within(MARGIN * expected) <= 2 * size or expected == 0:
             break
-        remaining = basis.rows @ (basis.whitener @ -move[:, 0])
-        remaining += residuals
-        remaining *= signs
-        crossed = np.flatnonzero(remaining < 0)
-        held = dual[-1, 0] > 1 - 1e-6
-        if held and not len(crossed):
+        merit = here.distances + 2 * expected
+        np.divide(expected, merit, out=merit)
+        merit *= merit
+        merit *= reach
+        picked, weights = _draw(merit, size, random)
+        # If the rows crowd at the fit, it may pass through them all; a precise solve will tell.
+        crowded = here.rows_within(MARGIN * expected) > 0.8 * here.rows_within(50 * expected)
+        move, dual = here.solve(picked, weights, scale, TOLERANCE if crowded else ROUGH)
+        if dual[-1] < 0.9:
             break
-        if held and len(crossed) <= len(band):
-            in_band[crossed] = True
-            share *= 1.2
-        else:
-            share *= 3
-    signs[band] = dual[:-1, 0]
-    return start + move[:, 0], signs
-
-
-def _approach(basis: Basis, targets: Array, scale: float) -> tuple[Array, Array, float]:
-    """Return a fit near the best, its residuals, and how far, per unit of reach, they may move."""
-    total, rank = len(targets), basis.rank
-    picked, chances = _sample(basis)
-    rows, sampled = basis.whitened(picked) / chances[:, None], targets[picked] / chances
-    typical = np.array([scale / np.median(chances)])
-    fit = solve_lad(rows, sampled[:, None], typical, tolerance=1e-3)[0][:, 0]
-
-    # The Hessian of the loss is the sum of 2 f_k(0) q_k q_k', f_k the density of residual k.
-    reach = basis.reach[picked]
-    distances = np.abs(sampled - rows @ fit) * chances / reach
-    bandwidth = max(float(np.quantile(distances, KERNEL_SHARE)), 1e-12 * scale)
-    density = np.where(distances <= bandwidth, 1, 0.02) * chances / np.maximum(reach, 1e-50)
-    hessian = add_ridge(((rows.T * density) @ rows)[None], 1e-6)[0]
-
-    best, width = (fit, targets), np.inf
-    for _ in range(MAX_NEWTON_STEPS):
-        residuals, slope = _residuals_and_slope(basis, targets, fit)
-        step = bandwidth * np.linalg.solve(hessian, slope)
-        previous, expected = width, MARGIN * float(np.linalg.norm(step)) / np.sqrt(rank)
-        if expected < previous:
-            best, width = (fit, residuals), expected
-        share = KERNEL_SHARE * width / bandwidth
-        if expected > 0.7 * previous or share < max(2 / ROW_COST, BAND_PER_COLUMN * rank / total):
+        moved = np.sqrt(np.mean((basis.whitened(picked) @ move / reach[picked]) ** 2))
+        here = _Position.at(basis, targets, here.fit + move)
+        expected = 2 * progress * max(moved, expected / 2)
+        if here.rows_within(TIED * scale / reach.mean()) > 2 * size:
             break
-        fit = fit + step
-    return *best, width
+    return here, expected
 
 
-def _sample(basis: Basis) -> tuple[np.ndarray, Array]:
-    """Draw rows with chances that favour high leverage, so that rare categories are not missed."""
-    reach = basis.reach
-    size = SAMPLE_PER_COLUMN * basis.rank + len(reach) // 200
-    chances = reach * (0.3 * size / basis.rank)
-    chances += 0.7 * size / reach.sum()
-    chances *= reach
-    draws = np.random.default_rng(0).random(len(reach), dtype=np.float32)
-    picked = np.flatnonzero(draws < chances)
-    return picked, np.clip(chances[picked], 1e-7, 1)
+def _share_among_ties(here: _Position, tied: float) -> tuple[Array, Array] | None:
+    """Prove a fit through many rows optimal, by a dual on them that balances the other rows."""
+    basis, free = here.basis, here.distances <= tied
+    dual, parts = here.signs * ~free, row_blocks(*basis.rows.shape)
+    for _ in range(MAX_ROUNDS):
+        room, gram = free * (1 - dual**2) / basis.reach, np.zeros((1, basis.rank, basis.rank))
+        for part in parts:
+            block = basis.whitened(part)
+            gram += (block.T * room[part]) @ block
+        imbalance = basis.whitener.T @ (dual @ basis.rows)
+        pull = np.linalg.solve(add_ridge(gram)[0], imbalance)
+        change = room * (basis.rows @ (basis.whitener @ -pull))
+        closing = np.max(np.abs(change[free]) / (1 - np.sign(change[free]) * dual[free]))
+        dual += change * (0.9 / max(closing, 0.9))
+        if closing <= 0.9 and basis.imbalance(dual[:, None])[0] < 1e-9:
+            return here.fit, dual
+    return None
 
 
-def _residuals_and_slope(basis: Basis, targets: Array, fit: Array) -> tuple[Array, Array]:
-    coefficients = basis.whitener @ fit
-    residuals, slope = np.empty_like(targets), np.zeros_like(coefficients)
-    for part in row_blocks(*basis.rows.shape):
-        block = basis.rows[part]
-        np.subtract(targets[part], block @ coefficients, out=residuals[part])
-        slope += np.sign(residuals[part]) @ block
-    return residuals, basis.whitener.T @ slope
+def _sample_size(basis: Basis) -> int:
+    return SAMPLE_PER_COLUMN * basis.rank + len(basis.rows) // 250
+
+
+def _draw(merit: Array, size: int, random: np.random.Generator) -> tuple[np.ndarray, Array]:
+    """Draw about `size` rows, with chances in proportion to `merit`, and weights 1 / chance."""
+    merit *= size / merit.sum()
+    picked = np.flatnonzero(random.random(len(merit), dtype=np.float32) < merit)
+    return picked, 1 / np.clip(merit[picked], 1e-7, 1)

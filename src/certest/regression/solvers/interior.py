@@ -7,7 +7,8 @@ from certest.regression.solvers.basis import add_ridge, low_median, solve_column
 
 FAR = 1e3  # in typical residuals; a row beyond it acts by its sign alone
 TOLERANCE = 1e-12
-MAX_STEPS = 100
+MAX_STEPS = 500
+BOLD_STEPS = 20  # a solve that needs more has lost the central path, and keeps off the boundary
 TO_BOUNDARY = 0.99995
 
 
@@ -32,8 +33,8 @@ def solve_lad(
 
     Notes
     -----
-    Mehrotra's predictor and corrector, on y - Q b = over - under, over (1 - a) = under (1 + a) = mu.
-    It ends inside the set of minimisers, not at one of its corners.
+    Mehrotra's predictor and corrector, on y - Q b = over - under with
+    over (1 - a) = under (1 + a) = mu. It ends inside the set of minimisers, not at a corner.
     """
     total = len(rows)
     reach = np.sqrt(np.einsum("kj,kj->k", rows, rows))[:, None]
@@ -45,7 +46,7 @@ def solve_lad(
     coefficients = np.zeros((rows.shape[1], len(scale)))
     goal, tightened = np.full(len(scale), tolerance * total), False
 
-    for _ in range(MAX_STEPS):
+    for step in range(MAX_STEPS):
         gap = _dots(over, up) + _dots(under, down)
         residuals = over - under
         if not tightened and (gap <= goal).all():
@@ -67,6 +68,7 @@ def solve_lad(
         reachable = (1 - primal_step) * gap + (primal_step - dual_step) * _dots(residuals, turn)
         mu = np.clip(reachable / gap, 1e-3, 1) ** 3 * gap / (2 * total)
 
+        share = TO_BOUNDARY if step < BOLD_STEPS else 0.9
         next_over = mu * per_up + over * rise * (rise - 1)
         next_under = mu * per_down + under * fall * (fall + 1)
         pull = weights * (residuals - next_over + next_under)
@@ -74,9 +76,9 @@ def solve_lad(
         turn = pull - weights * np.dot(rows, move)
         rise, fall = turn * per_up, turn * per_down
         over_growth, under_growth = next_over / over + rise - 1, next_under / under - fall - 1
-        dual_step = _step(np.maximum(rise.max(axis=0), -fall.min(axis=0)), TO_BOUNDARY)
+        dual_step = _step(np.maximum(rise.max(axis=0), -fall.min(axis=0)), share)
         closing = -np.minimum(over_growth.min(axis=0), under_growth.min(axis=0))
-        primal_step = unfinished * _step(closing, TO_BOUNDARY)
+        primal_step = unfinished * _step(closing, share)
 
         coefficients += primal_step * move
         over *= 1 + primal_step * over_growth

@@ -29,17 +29,23 @@ def solve_coupled(
     residuals, sample = np.array(targets.T, order="C"), probe(len(rows))
     coefficients = np.zeros((len(residuals), rows.shape[1]))
     mu, steps_here, shrink = FIRST_WIDTH, 0, 0.1
-    local = derivatives(residuals, norm, zones, mu)
+    # Newton's method creeps along the curved edge of a dead zone that is wide for its smoothing.
+    widths = 1.0 if zones is None else np.maximum(zones, 1)
+
+    def smoothed(points: Array, width: float) -> Derivatives:
+        return derivatives(points, norm, zones, width * widths)
+
+    local = smoothed(residuals, mu)
     for _ in range(MAX_STEPS):
         hessian, gradient = _hessian(rows, local), local.slope @ rows
         step = np.linalg.solve(hessian, gradient.ravel()).reshape(gradient.shape)
         decrement = float(np.vdot(gradient, step))
         sizes = np.abs(residuals[:, sample]).max(axis=0) + (0 if zones is None else zones[sample])
-        last = max(LAST_WIDTH * float(low_median(sizes)), NARROWEST)
+        last = max(LAST_WIDTH * float(low_median(sizes) / np.mean(widths)), NARROWEST)
         finishing = mu < 3 * last
         if decrement > (1e-4 if finishing else 0.3) * mu and steps_here < MAX_STEPS_A_WIDTH:
             change, steps_here = step @ rows.T, steps_here + 1
-            at_width = partial(derivatives, norm=norm, zones=zones, mu=mu)
+            at_width = partial(smoothed, width=mu)
             length, local = _line_search(at_width, residuals, change, decrement)
             coefficients += length * step
             residuals -= length * change
@@ -50,13 +56,13 @@ def solve_coupled(
         # Follow the tangent of the path to a smaller width; go further while the path is straight.
         shrink = max(shrink**2, 1e-3) if steps_here <= 1 else 0.1
         shrink = max(shrink, last / mu)
-        nudged = derivatives(residuals, norm, zones, mu * (1 - NUDGE)).slope @ rows
+        nudged = smoothed(residuals, mu * (1 - NUDGE)).slope @ rows
         ahead = gradient + (nudged - gradient) * ((1 - shrink) / NUDGE)
         step = np.linalg.solve(hessian, ahead.ravel()).reshape(gradient.shape)
         coefficients += step
         residuals -= step @ rows.T
         mu, steps_here = mu * shrink, 0
-        local = derivatives(residuals, norm, zones, mu)
+        local = smoothed(residuals, mu)
     return coefficients.T, local.slope.T
 
 
