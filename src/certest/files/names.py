@@ -1,0 +1,61 @@
+"""Match the names of rows and columns, whatever their letter case or the form of their accents."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+_LISTED = 8
+
+
+def key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def listed(names: Iterable[object]) -> str:
+    """The first few names, quoted."""
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - _LISTED} more" if len(quoted) > _LISTED else ""
+    return ", ".join(quoted[:_LISTED]) + more
+
+
+def suggestion(name: str, names: Sequence[str]) -> str:
+    """A sentence that offers the nearest of `names`, or else lists them."""
+    by_key = {key(each): each for each in names}
+    if near := get_close_matches(key(name), by_key, 1):
+        return f"Did you mean {by_key[near[0]]!r}?"
+    return f"There are {listed(names)}."
+
+
+def positions(wanted: Iterable[str], names: Sequence[str], owner: str, kind: str) -> list[int]:
+    """Where each of `wanted` stands in `names`. An exact match wins over one in another case."""
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(key(name), []).append(place)
+    found = []
+    for name in wanted:
+        alike = places.get(key(name), [])
+        matches = [place for place in alike if names[place] == name] or alike
+        if not matches:
+            raise ValueError(f"{owner} has no {kind} {name!r}. {suggestion(name, names)}")
+        if len(matches) > 1:
+            raise ValueError(f"{owner} has {len(matches)} {kind}s named {name!r}; rename them.")
+        found.append(matches[0])
+    return found
+
+
+def select(patterns: Iterable[str], names: Sequence[str], owner: str, kind: str) -> list[str]:
+    """The `names` that are asked for, each once. In a pattern, * stands for any text."""
+    chosen: list[str] = []
+    for pattern in patterns:
+        glob = key(pattern).replace("[", "[[]").replace("?", "[?]")
+        wild = "*" in pattern and key(pattern) not in map(key, names)
+        matches = [name for name in names if fnmatchcase(key(name), glob)] if wild else []
+        chosen += [names[at] for at in positions(matches or [pattern], names, owner, kind)]
+    return list(dict.fromkeys(chosen))
+
+
+def overlap(first: Iterable[str], second: Iterable[str]) -> bool:
+    """Whether the two have a name in common."""
+    return not set(map(key, first)).isdisjoint(map(key, second))

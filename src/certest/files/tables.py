@@ -1,0 +1,289 @@
+"""The one reader of tables: delimited text and .xlsx, with cells named by line and column."""
+
+import csv
+import io
+import unicodedata
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from certest.common.checks import Array
+from certest.files.layout import MISSING, NUMBER_LIKE, SPACES, find_layout, plain
+from certest.files.names import key, listed, positions
+
+LARGEST_FILE = 2**31  # bytes
+LARGEST_WORKBOOK = 2**29  # bytes, unpacked
+MOST_CELLS = 2**27
+MOST_COLUMNS = 2**14
+_SAMPLE_LINES = 60
+_SAMPLE_CHARACTERS = 2**20
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+
+def read_table(path: str | Path, sheet: str | None = None) -> pd.DataFrame:
+    """A table with a header, indexed by line: columns of floats or of text, NaN where empty."""
+    table = Table(path, sheet, header=True)
+    table.refuse_totals()
+    return pd.DataFrame({name: table.column(name) for name in table.names})
+
+
+class Table:
+    """A table whose columns are checked when they are used, so that unused ones do no harm.
+
+    `header` says whether the columns have names; None finds out. Without names they are called
+    "1", "2" and so on. A file with more than `most_lines` is refused before it is parsed.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        sheet: str | None = None,
+        header: bool | None = None,
+        most_lines: int = MOST_CELLS,
+    ) -> None:
+        self.path = Path(path)
+        with reading(self.path):
+            self._workbook = _sheet_as_text(self.path, sheet)
+            self._layout = find_layout(self._first_lines(), header)
+            self._require_room(most_lines)
+            cells = self._parse()
+        for position in cells.columns[[kind.kind == "O" for kind in cells.dtypes]]:
+            cells[position] = _stripped(cells[position])
+        self.has_header = self._layout.header is not None
+        self._cells = cells.dropna(how="all")
+        if self._cells.empty:
+            raise ValueError(f"{self.path} has no rows of data.")
+        self._name_columns()
+
+    @property
+    def lines(self) -> pd.Index:
+        """Each row's line in the file, which is its row number in a spreadsheet."""
+        return self._cells.index
+
+    def find(self, name: str) -> str:
+        """The file's own spelling of a column's name."""
+        return self.names[self._place(name)]
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column is meant to hold numbers: at least half of its filled cells do."""
+        cells = self._raw(name)
+        if cells.dtype.kind in "iuf":
+            return True
+        counts = cells.dropna().astype(str).value_counts()
+        numbers = counts.index.map(plain).str.fullmatch(NUMBER_LIKE)
+        return bool(2 * counts[numbers].sum() >= counts.sum())
+
+    def column(self, name: str) -> "pd.Series[Any]":
+        """Floats or text, whichever the column is meant to hold."""
+        return self.numbers(name) if self.is_numeric(name) else self.text(name)
+
+    def numbers(self, name: str) -> "pd.Series[float]":
+        """The column as floats, NaN where empty. Any other cell is an error."""
+        cells = self._raw(name)
+        if cells.dtype.kind in "iuf":
+            values = cells.astype(float)
+        else:
+            text = self.text(name).map(plain, na_action="ignore").astype("str")
+            if self._layout.decimal == ",":
+                text = text.str.translate(str.maketrans(",.", ".?"))
+            values = text.where(pd.to_numeric(text, errors="coerce").notna()).astype(float)
+        if (wrong := cells.notna() & ~np.isfinite(values)).any():
+            line = wrong.idxmax()
+            raise ValueError(f"{self.cell(line, name)} {self._fault(name, line, wrong.sum())}")
+        return values
+
+    def text(self, name: str) -> "pd.Series[str]":
+        """The column as it was typed, so that 007 stays 007; NaN where empty."""
+        cells = self._raw(name)
+        if not isinstance(cells.dtype, pd.StringDtype):
+            typed = self._parse(usecols=[cells.name], dtype=str).iloc[:, 0]
+            cells = _stripped(typed.loc[self.lines])
+        return cells
+
+    def matrix(self, names: Sequence[str], advice: str | None = "") -> Array:
+        """(rows, names). An empty cell is an error that ends with `advice`, or NaN if None."""
+        values = np.empty((len(self.lines), len(names)), order="F")
+        for at, name in enumerate(names):
+            values[:, at] = self.numbers(name)
+        if advice is not None:
+            self.require_filled(names, advice)
+        return values
+
+    def require_filled(self, names: Sequence[str], advice: str) -> None:
+        """Name the first missing value in these columns."""
+        empty = self._cells.iloc[:, [self._place(name) for name in names]].isna().to_numpy()
+        if empty.any():
+            row, column = np.argwhere(empty)[0]
+            others = f", and so are {empty.sum() - 1} more cells" * int(empty.sum() > 1)
+            place = self.cell(self.lines[row], names[column])
+            raise ValueError(f"{place} is missing{others}. {advice}".strip())
+
+    def refuse_totals(self) -> None:
+        """A last row of totals is no observation."""
+        last = self._cells.iloc[-1].dropna()
+        if key(str(last.iloc[0])).rstrip(":") in _TOTALS:
+            labels = self._cells[last.index[0]]
+            if (labels == last.iloc[0]).sum() == 1:
+                raise ValueError(
+                    f"{self.path}, line {self.lines[-1]} is a row of totals ({last.iloc[0]!r}), "
+                    "not data. Remove it."
+                )
+
+    def cell(self, line: object, name: str) -> str:
+        """A cell's place, for messages."""
+        return f"{self.path}, line {line}, column {name!r}"
+
+    def _place(self, name: str) -> int:
+        if name in self._places:
+            return self._places[name]
+        return positions([name], self.names, str(self.path), "column")[0]
+
+    def _raw(self, name: str) -> "pd.Series[Any]":
+        return self._cells.iloc[:, self._place(name)]
+
+    def _fault(self, name: str, line: Any, count: int) -> str:
+        cell = self.text(name)[line]
+        fault = f"is {cell[:60]!r}, not a finite number"
+        fault += f", nor are {count - 1} more cells." if count > 1 else "."
+        if {",", "."} & set(cell) and cell.strip("+-").replace(",", "").replace(".", "").isdigit():
+            mark = "comma" if self._layout.decimal == "," else "point"
+            return f"{fault} Use a decimal {mark} throughout, and no thousands separators."
+        if line == self.lines[0] and not any(map(str.isdigit, cell)) and self.has_header:
+            return f"{fault} If that line holds units or a second header, remove it."
+        return fault
+
+    def _open(self) -> IO[bytes]:
+        return self.path.open("rb") if self._workbook is None else io.BytesIO(self._workbook)
+
+    def _first_lines(self) -> list[str]:
+        with io.TextIOWrapper(self._open(), encoding="utf-8-sig") as file:
+            lines: list[str] = []
+            while len(lines) < _SAMPLE_LINES and sum(map(len, lines[5:])) < _SAMPLE_CHARACTERS:
+                lines.append(file.readline(_SAMPLE_CHARACTERS))
+                if len(lines[-1]) == _SAMPLE_CHARACTERS:
+                    raise ValueError(f"line {len(lines)} is past the limit of 1 MiB.")
+        return lines
+
+    def _require_room(self, most_lines: int) -> None:
+        width = self._layout.width
+        if width > MOST_COLUMNS:
+            raise ValueError(f"it has {width:,} columns, past the limit of {MOST_COLUMNS:,}.")
+        most_lines, lines = min(most_lines, MOST_CELLS // width), -self._layout.skipped
+        with self._open() as file:
+            for block in iter(partial(file.read, 2**20), b""):
+                lines += block.count(b"\n") or block.count(b"\r")
+                if lines > most_lines:
+                    raise ValueError(f"it is past the limit of {most_lines:,} rows at its width.")
+                if b"\0" in block:
+                    raise ValueError("it holds NUL bytes. Save it as CSV in UTF-8, or as .xlsx.")
+
+    def _parse(self, **options: Any) -> pd.DataFrame:
+        layout = self._layout
+        with io.TextIOWrapper(self._open(), "utf-8-sig") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            cells: pd.DataFrame = pd.read_csv(
+                file,
+                sep=r"\s+" if layout.separator == SPACES else layout.separator,
+                decimal=layout.decimal,
+                skiprows=layout.skipped,
+                names=range(layout.width),
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=[*MISSING, "```"],
+                float_precision="round_trip",
+                **options,
+            )
+        first = layout.skipped + 1
+        return cells.set_axis(pd.RangeIndex(first, first + len(cells), name="line"))
+
+    def _name_columns(self) -> None:
+        header = self._layout.header or []
+        names = [unicodedata.normalize("NFC", name) for name in header]
+        names += [""] * (self._layout.width - len(names))
+        filled = self._cells.notna().any().tolist()
+        kept = [at for at, name in enumerate(names) if name or filled[at]]
+        for at in kept[1:] if header else ():
+            if not names[at] and self._cells[at].dtype.kind in "iuf":
+                raise ValueError(
+                    f"{self.path}, line {self._cells[at].first_valid_index()} has a number in "
+                    f"column {at + 1}, which has no name. Name it, or look for a stray separator."
+                )
+        self._cells = self._cells[kept]
+        self.names = [names[at] or str(at + 1) * (not header) for at in kept]
+        repeated = pd.Index(self.names).duplicated(keep=False)
+        self._places = {name: at for at, name in enumerate(self.names) if not repeated[at]}
+
+
+def _stripped(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Text without surrounding spaces and with its accents composed; other cells as they are."""
+    if not isinstance(cells.dtype, pd.StringDtype):
+        return cells
+    distinct = cells.dropna().unique()
+    clean = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in distinct}
+    return cells.map({old: new for old, new in clean.items() if new not in MISSING}).astype("str")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Refuse a file that is absent or too large, and put its name into any reader's complaint."""
+    if not path.is_file():
+        raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    if path.stat().st_size > LARGEST_FILE:
+        raise ValueError(f"{path} is larger than the limit of {LARGEST_FILE >> 30} GiB.")
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise ValueError(
+            f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or .xlsx, or as UTF-8 in an editor.'
+        ) from None
+    except (ValueError, EOFError, csv.Error, zipfile.BadZipFile) as error:
+        reason = str(error).removeprefix("Error tokenizing data. C error: ").strip()
+        raise ValueError(f"Cannot read {path}: {reason}") from None
+
+
+def pick(wanted: str | None, names: Sequence[str], kind: str) -> str:
+    """The sheet or variable that is asked for, or the only one."""
+    if wanted is not None:
+        return names[positions([wanted], names, "it", kind)[0]]
+    if len(names) != 1:
+        several = f"it has the {kind}s {listed(names)}; say which {kind} to use."
+        raise ValueError(several if names else "it is empty.")
+    return names[0]
+
+
+def _sheet_as_text(path: Path, sheet: str | None) -> bytes | None:
+    """A workbook's sheet as tab-separated text, so that it goes the way of any other table."""
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise ValueError("save it as .xlsx or CSV.")
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        if sheet is not None:
+            raise ValueError("only an .xlsx file has sheets.")
+        return None
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > LARGEST_WORKBOOK:
+            raise ValueError(f"it unpacks past the limit of {LARGEST_WORKBOOK >> 20} MiB; use CSV.")
+    from openpyxl import load_workbook  # slow to import
+
+    text = io.StringIO()
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            book = load_workbook(file, read_only=True, data_only=True)
+            for each in book.worksheets:
+                each.reset_dimensions()  # some programs state them wrongly
+            used = [each.title for each in book.worksheets if any(map(any, each.values))]
+            writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+            for row in book[pick(sheet, used, "sheet")].values:
+                writer.writerow([*row, None])
+                if text.tell() > LARGEST_WORKBOOK:
+                    raise ValueError("it has too many cells; use CSV.")
+    except (KeyError, OSError, SyntaxError) as error:
+        raise ValueError(f"it is not an intact workbook ({error}).") from None
+    return text.getvalue().encode()
