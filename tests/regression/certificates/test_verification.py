@@ -38,7 +38,7 @@ def test_a_broken_solver_cannot_raise_a_count(monkeypatch):
     X = draw_design("heavy-tailed", 300, 7)
     sound = ce.certify_outliers(X)
     module = "certest.regression.estimators.certify_leverages"
-    monkeypatch.setattr(f"{module}.propose_slopes", lambda _, targets: 1e3 * targets[::-1])
+    monkeypatch.setattr(f"{module}.propose_slopes", lambda _, targets, floor: 1e3 * targets[::-1])
     monkeypatch.setattr(
         f"{module}.propose_duals", lambda zonotope, targets: (targets @ zonotope.units.T, targets)
     )

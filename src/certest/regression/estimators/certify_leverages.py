@@ -17,6 +17,8 @@ from certest.regression.solvers.leverage_interior import propose_duals
 DESCENT_PAIRS = 2e8
 INTERIOR_PAIRS = 5e5
 NEGLIGIBLE_PAIRS = 5e4
+# The bar that a row must clear rises as others are solved, but rarely thins them out this much.
+HOPELESS = 4
 SOLVED = 1e-8
 
 
@@ -33,13 +35,13 @@ class Brackets:
         self.descents_left = int(effort * DESCENT_PAIRS / (total * (0.5 + side / 20))) + side
         self.solves_left = int(effort * INTERIOR_PAIRS / (total * (0.8 + side**2 / 500)))
 
-    def descend(self, chosen: NDArray[np.intp]) -> None:
-        """Narrow the first `chosen` brackets that the budget allows, to a few parts in 1000."""
+    def descend(self, chosen: NDArray[np.intp], floor: float = 0) -> None:
+        """Narrow the first `chosen` brackets that the budget allows, to 0.3% or below `floor`."""
         chosen = chosen[~self.solved[chosen]][: self.descents_left]
         self.descents_left -= len(chosen)
         for part in blocks(len(chosen), 256):
             targets = self.targets[chosen[part]]
-            slopes = propose_slopes(self.frame.zonotope, targets)
+            slopes = propose_slopes(self.frame.zonotope, targets, floor=floor)
             upper = leverages.bound_by_slopes(self.frame, targets, slopes)
             self._record(chosen[part], upper, slopes)
 
@@ -81,20 +83,28 @@ def bracket_rows(frame: Frame, effort: float) -> Brackets:
     done = 0
     while done < len(order) and brackets.descents_left:
         # The sum of leverages is worth pursuing only if the budget reaches all of its terms.
-        terms = safe_count(top_sums(brackets.upper[frame.group])) + 1
-        bar = brackets.lower.max()
-        if min(terms, len(order)) <= done + brackets.descents_left:
-            bar = np.partition(brackets.upper[frame.group], -terms)[-terms]
-        if brackets.upper[order[done]] < bar:
+        terms, bar = _last_term(brackets.upper[frame.group])
+        if min(terms, len(order)) > done + brackets.descents_left:
+            bar = floor = brackets.lower.max()
+        else:
+            _, floor = _last_term(brackets.lower[frame.group])
+        waiting = np.count_nonzero(brackets.upper[order[done:]] >= bar)
+        if not waiting or (done and waiting > HOPELESS * brackets.descents_left):
             break
-        batch = max(32, min(done, 512))
-        brackets.descend(order[done : done + batch])
+        batch = max(16, min(done, 512))
+        brackets.descend(order[done : done + batch], floor)
         done += batch
     for batch in (1, 4, len(order)):
         rivals = np.flatnonzero(brackets.upper > brackets.lower.max() * (1 + SOLVED))
         if min(batch, len(rivals)) <= brackets.solves_left:
             brackets.solve(rivals[np.argsort(-brackets.upper[rivals])[:batch]])
     return brackets
+
+
+def _last_term(sizes: Array) -> tuple[int, float]:
+    """Return how many of the largest `sizes` add up to one half, and the least of them."""
+    terms = min(safe_count(top_sums(sizes)) + 1, len(sizes))
+    return terms, float(np.partition(sizes, -terms)[-terms])
 
 
 def settle_sum(brackets: Brackets, proved: int) -> None:

@@ -9,18 +9,22 @@ import numpy as np
 from certest.common.checks import Array
 from certest.regression.models.zonotope import Zonotope, row_lengths
 
+TOLERANCE = 1e-3
+
 
 def propose_slopes(
-    zonotope: Zonotope, targets: Array, tolerance: float = 1e-3, most_steps: int = 40
+    zonotope: Zonotope, targets: Array, most_steps: int = 40, floor: float = 0
 ) -> Array:
     """Return, for `targets`, (B, n), directions divided by the smoothing width.
 
-    Their `Zonotope.points` are parallel to the targets to within `tolerance`, if steps suffice.
+    Their `Zonotope.points` are parallel to the targets to within `TOLERANCE`, if steps suffice.
+    A target is left alone once its leverage is clearly below `floor`.
     """
     total, side = zonotope.generators.shape
     # The band must hold many more than n rows for the smoothed loss to be curved.
     width = np.clip(2.5 * np.sqrt(side / total), 0.05, 0.4) / np.sqrt(side)
-    normals = targets / row_lengths(targets)[:, None]
+    lengths = row_lengths(targets)
+    normals = targets / lengths[:, None]
     directions, best = normals.copy(), normals.copy()
     least = np.full(len(targets), np.inf)
     active = np.arange(len(targets))
@@ -38,7 +42,9 @@ def propose_slopes(
             changes = gradients - previous
             secants = np.einsum("bj,bj->b", moves, changes) / row_lengths(changes) ** 2
             steps = np.clip(secants, width, 8 * steps)
-        going = errors > tolerance
+        # In Lewis's position the zonotope holds the unit ball, so this bounds the leverage.
+        ceilings = lengths[active] * (1 / heights + errors)
+        going = (errors > TOLERANCE) & (ceilings >= floor)
         if not going.any():
             break
         active, normals, previous = active[going], normals[going], gradients[going]

@@ -28,7 +28,7 @@ def climb_shares(
         elif index > 2:
             break
         kept = order[: max(2, len(order) // 2)]
-        directions = propose_slopes(zonotope, sums[kept], tolerance=3e-3, most_steps=8)
+        directions = propose_slopes(zonotope, sums[kept], most_steps=8)
     return best[1], best[2]
 
 
