@@ -187,3 +187,35 @@ studies:
     estimators:
       robust: {method: linear}
       nominal: {method: linear, nominal: true}
+
+  # Bako, section VI.
+  bako_figure1:
+    kind: outlier_gain
+    rows: 200
+    draws: 200              # designs of each system, for the percentiles of xi
+    batch: 4
+    sweep:
+      system: [static, switched, linear, nonlinear]
+
+  recovery:
+    kind: outlier_recovery
+    rows: 200
+    columns: 3              # and an intercept
+    noise: 0.01             # uniform within this
+    outlier_size: 100       # the distance of the rival model that the outliers follow
+    tolerance: 0.1          # the largest error that counts as recovery
+    largest_share: 0.6
+    steps: 24
+    trials: 40
+    methods: [LAD, "LAD, isotropic", Huber, least squares]
+    batch: 2
+    sweep:
+      design: [gaussian, heavy-tailed]
+      placement: [adversarial, random]
+
+  public_data:
+    kind: public_regression
+    methods: [LAD, "LAD, unit rows", "LAD, isotropic", least squares]
+    batch: 2
+    sweep:
+      data: [stackloss, engel]

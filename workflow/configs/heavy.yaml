@@ -33,3 +33,9 @@ studies:
   sunspots:
     n: 300
     estimated: 292
+  bako_figure1:
+    draws: 5000
+  recovery:
+    steps: 60
+    trials: 200
+    batch: 1
