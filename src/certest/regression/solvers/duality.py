@@ -19,6 +19,9 @@ from certest.regression.solvers.basis import EPS, Basis, low_median, probe
 from certest.regression.solvers.interior import FAR
 
 SNAP = 1e-6  # a far row's dual this close to its subgradient is taken to be it
+SHARP = (
+    1e10  # in rounding errors; below it, rounding in a row's gap is far less than in its residual
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +103,15 @@ def row_gaps(
         np.subtract(sizes, gaps, out=gaps)
     else:
         dual /= np.maximum(problem.sizes(dual, loss.dual_norm), 1)
+        # The direction of a residual that is mostly rounding is no better than its dual.
+        blur = SHARP * problem.errors(coefficients, far)
         if loss.norm == np.inf:
             short = problem.shortfalls(far, coefficients, residuals)
-            snapped, costs = _snap_to_face(residuals[far], dual[far], short, float(near[0]))
+            snapped, costs = _snap_to_face(residuals[far], dual[far], short, near + blur)
         else:
-            snapped, costs = _snap_to_gradient(residuals[far], dual[far], loss, float(near[0]))
+            snapped, costs = _snap_to_gradient(residuals[far], dual[far], loss, near + blur)
         held = np.abs(snapped - dual[far]).max(axis=1, keepdims=True) < SNAP
+        held &= sizes[far] > blur
         dual[far] = np.where(held, snapped, dual[far])
         gaps = sizes - (dual * residuals).sum(axis=1, keepdims=True)
         gaps[far] = np.where(held, costs[:, None], gaps[far])
@@ -117,7 +123,7 @@ def row_gaps(
     return gaps, rounding * (len(gaps) * near + (3 * problem.zones.sum() if loss.dead_zone else 0))
 
 
-def _snap_to_face(residuals: Array, dual: Array, short: Array, near: float) -> tuple[Array, Array]:
+def _snap_to_face(residuals: Array, dual: Array, short: Array, near: Array) -> tuple[Array, Array]:
     """For the maximum norm: keep the dual on the entries that compete for the maximum."""
     shares = np.maximum(dual * np.sign(residuals), 0)
     shares *= (short <= near) | (shares > SNAP)
@@ -128,7 +134,7 @@ def _snap_to_face(residuals: Array, dual: Array, short: Array, near: float) -> t
 
 
 def _snap_to_gradient(
-    residuals: Array, dual: Array, loss: Loss, near: float
+    residuals: Array, dual: Array, loss: Loss, near: Array
 ) -> tuple[Array, Array]:
     """Take the gradient, but keep the dual on small entries S, where it is too steep to follow.
 

@@ -83,7 +83,7 @@ def solve_folded(basis: Basis, targets: Array, scale: float) -> tuple[Array, Arr
     expected = max(expected, tied)
     size = max(here.rows_within(MARGIN * expected), BAND_PER_COLUMN * basis.rank)
     in_band = here.distances <= here.distance_for(size)
-    while True:
+    while not in_band.all():
         band = np.flatnonzero(in_band)
         move, dual = here.solve(band, np.ones(len(band)), scale, TOLERANCE)
         # Only a row within the move's length of the fit can have changed its sign.
@@ -91,13 +91,15 @@ def solve_folded(basis: Basis, targets: Array, scale: float) -> tuple[Array, Arr
         residuals = targets[near] - basis.rows[near] @ (basis.whitener @ (here.fit + move))
         crossed = near[residuals * here.signs[near] < 0]
         held = dual[-1] > 1 - 1e-6
-        if len(band) == len(targets) or (held and not len(crossed)):
+        if held and not len(crossed):
             here.signs[band] = dual[:-1]
             return here.fit + move, here.signs
         few = held and len(crossed) <= len(band)
         size = max(size, len(band)) * (1.2 if few else 3)
         in_band |= here.distances <= here.distance_for(size)
         in_band[crossed] |= few
+    move, dual = solve_lad(basis.whitened(), targets[:, None], np.array([scale]))
+    return move[:, 0], dual[:, 0]
 
 
 def _approach(basis: Basis, targets: Array, scale: float) -> tuple[_Position, float]:
@@ -125,8 +127,8 @@ def _approach(basis: Basis, targets: Array, scale: float) -> tuple[_Position, fl
         # If the rows crowd at the fit, it may pass through them all; a precise solve will tell.
         crowded = here.rows_within(MARGIN * expected) > 0.8 * here.rows_within(50 * expected)
         move, dual = here.solve(picked, weights, scale, TOLERANCE if crowded else ROUGH)
-        if dual[-1] < 0.9:
-            break
+        if dual[-1] < 0.9 or np.linalg.norm(move) > 100 * rank * expected:
+            break  # the sample does not hold the fit in some direction
         moved = np.sqrt(np.mean((basis.whitened(picked) @ move / reach[picked]) ** 2))
         here = _Position.at(basis, targets, here.fit + move)
         expected = 2 * progress * max(moved, expected / 2)

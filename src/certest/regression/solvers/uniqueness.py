@@ -25,17 +25,19 @@ def is_unique(solution: Solution) -> bool:
         return False
     polished = loss.separable and not loss.dead_zone
     tolerance = (AT_VERTEX if polished else AT_KINK) * problem.typical(residuals)
-    tolerance += 4 * problem.resolution(solution.centred)
+    # A row of little weight is near a kink in any case, and says nothing by being there.
+    shortness = np.minimum(basis.reach / np.median(basis.reach), 1)[:, None]
+    tolerance = (tolerance + 4 * problem.resolution(solution.centred)) * shortness
     excess = problem.sizes(residuals, loss.norm) - problem.zones
     if loss.separable:
         kinks = (np.flatnonzero(column) for column in (np.abs(excess) <= tolerance).T)
         return all(_spans(basis.whitened(rows), np.ones((len(rows), 1, 1))) for rows in kinks)
     active = np.flatnonzero(excess >= -tolerance)
     at_kink = (excess <= tolerance)[active, 0]
-    return _spans(basis.whitened(active), _bends(solution, active, at_kink, float(tolerance[0])))
+    return _spans(basis.whitened(active), _bends(solution, active, at_kink, tolerance[active]))
 
 
-def _bends(solution: Solution, active: np.ndarray, at_kink: np.ndarray, tolerance: float) -> Array:
+def _bends(solution: Solution, active: np.ndarray, at_kink: np.ndarray, tolerance: Array) -> Array:
     """Return, for each `active` row, an (m, m) matrix whose range is where its loss bends."""
     norm, residuals = solution.problem.loss.norm, solution.residuals[active]
     identity = np.eye(residuals.shape[1])
@@ -55,7 +57,7 @@ def _bends(solution: Solution, active: np.ndarray, at_kink: np.ndarray, toleranc
         linear[at_kink] = 0
         linear /= np.maximum(lengths(linear, 2), 1e-300)[:, None]
         bends = identity * tied[:, None] - linear[:, None] * linear[..., None]
-    bends[lengths(residuals, norm) <= tolerance] = identity
+    bends[lengths(residuals, norm) <= tolerance[:, 0]] = identity
     result: Array = bends
     return result
 
