@@ -10,8 +10,9 @@ import numpy as np
 
 from certest.common.checks import Array, real_array
 from certest.files.names import key, overlap, positions, select
+from certest.files.opening import pick, reading
 from certest.files.schema import Source
-from certest.files.tables import MOST_CELLS, Table, pick, reading
+from certest.files.tables import MOST_CELLS, Table
 from certest.inverse.models.limits import LARGEST_ARRAY, LARGEST_SIDE
 
 Names = tuple[str, ...] | None

@@ -6,8 +6,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from certest.files.opening import reading
 from certest.files.schema import ProblemSchema
-from certest.files.tables import reading
 
 LARGEST_DOCUMENT = 2**20  # bytes
 
@@ -16,7 +16,7 @@ class _Loader(yaml.BaseLoader):
     """Leaves every scalar as text, so that the schema decides: 1e-4 is a number, `no` a name."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+        if self.check_event(yaml.AliasEvent):
             line = self.peek_event().start_mark.line + 1  # type: ignore[no-untyped-call]
             raise ValueError(f"line {line} has an alias. Write it out, or quote a leading *.")
         return super().compose_node(parent, index)

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from itertools import chain
 
 _LISTED = 8
 
@@ -46,11 +47,13 @@ def positions(wanted: Iterable[str], names: Sequence[str], owner: str, kind: str
 
 
 def select(patterns: Iterable[str], names: Sequence[str], owner: str, kind: str) -> list[str]:
-    """The `names` that are asked for, each once. In a pattern, * stands for any text."""
+    """The `names` that are asked for, each once. Commas part names; * stands for any text."""
     chosen: list[str] = []
-    for pattern in patterns:
+    known = set(map(key, names))
+    lists = ([each] if key(each) in known else each.split(",") for each in patterns)
+    for pattern in chain.from_iterable(lists):
         glob = key(pattern).replace("[", "[[]").replace("?", "[?]")
-        wild = "*" in pattern and key(pattern) not in map(key, names)
+        wild = "*" in pattern and key(pattern) not in known
         matches = [name for name in names if fnmatchcase(key(name), glob)] if wild else []
         chosen += [names[at] for at in positions(matches or [pattern], names, owner, kind)]
     return list(dict.fromkeys(chosen))
@@ -59,3 +62,8 @@ def select(patterns: Iterable[str], names: Sequence[str], owner: str, kind: str)
 def overlap(first: Iterable[str], second: Iterable[str]) -> bool:
     """Whether the two have a name in common."""
     return not set(map(key, first)).isdisjoint(map(key, second))
+
+
+def or_numbered(names: Sequence[str] | None, stem: str, size: int) -> list[str]:
+    """`names`, or else stem1, stem2 and so on."""
+    return list(names or (f"{stem}{number}" for number in range(1, size + 1)))

@@ -1,12 +1,9 @@
 """The one reader of tables: delimited text and .xlsx, with cells named by line and column."""
 
-import csv
 import io
 import unicodedata
 import warnings
-import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -16,10 +13,9 @@ import pandas as pd
 
 from certest.common.checks import Array
 from certest.files.layout import MISSING, NUMBER_LIKE, SPACES, find_layout, plain
-from certest.files.names import key, listed, positions
+from certest.files.names import key, positions
+from certest.files.opening import reading, sheet_as_text
 
-LARGEST_FILE = 2**31  # bytes
-LARGEST_WORKBOOK = 2**29  # bytes, unpacked
 MOST_CELLS = 2**27
 MOST_COLUMNS = 2**14
 _SAMPLE_LINES = 60
@@ -50,14 +46,14 @@ class Table:
     ) -> None:
         self.path = Path(path)
         with reading(self.path):
-            self._workbook = _sheet_as_text(self.path, sheet)
+            self._workbook = sheet_as_text(self.path, sheet)
             self._layout = find_layout(self._first_lines(), header)
             self._require_room(most_lines)
             cells = self._parse()
         for position in cells.columns[[kind.kind == "O" for kind in cells.dtypes]]:
             cells[position] = _stripped(cells[position])
         self.has_header = self._layout.header is not None
-        self._cells = cells.dropna(how="all")
+        self._cells = cells.drop(self._blank_lines(cells))
         if self._cells.empty:
             raise ValueError(f"{self.path} has no rows of data.")
         self._name_columns()
@@ -128,7 +124,7 @@ class Table:
     def refuse_totals(self) -> None:
         """A last row of totals is no observation."""
         last = self._cells.iloc[-1].dropna()
-        if key(str(last.iloc[0])).rstrip(":") in _TOTALS:
+        if len(last) and key(str(last.iloc[0])).rstrip(":") in _TOTALS:
             labels = self._cells[last.index[0]]
             if (labels == last.iloc[0]).sum() == 1:
                 raise ValueError(
@@ -186,23 +182,33 @@ class Table:
 
     def _parse(self, **options: Any) -> pd.DataFrame:
         layout = self._layout
-        with io.TextIOWrapper(self._open(), "utf-8-sig") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        options = {"skiprows": layout.skipped, "na_values": [*MISSING, "```"]} | options
+        with (
+            io.TextIOWrapper(self._open(), "utf-8-sig") as file,
+            warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
+        ):
             cells: pd.DataFrame = pd.read_csv(
                 file,
                 sep=r"\s+" if layout.separator == SPACES else layout.separator,
                 decimal=layout.decimal,
-                skiprows=layout.skipped,
                 names=range(layout.width),
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
-                na_values=[*MISSING, "```"],
                 float_precision="round_trip",
                 **options,
             )
         first = layout.skipped + 1
         return cells.set_axis(pd.RangeIndex(first, first + len(cells), name="line"))
+
+    def _blank_lines(self, cells: pd.DataFrame) -> pd.Index:
+        """A row of NA is a row of missing values, which must not vanish as a blank one does."""
+        empty = cells.index[cells.isna().all(axis=1)]
+        if empty.empty:
+            return empty
+        wanted = set(empty - 1)
+        typed = self._parse(skiprows=lambda at: at not in wanted, dtype=str, na_values=["", "```"])
+        return empty[~typed.fillna("").map(str.strip).astype(bool).any(axis=1).to_numpy()]
 
     def _name_columns(self) -> None:
         header = self._layout.header or []
@@ -213,7 +219,7 @@ class Table:
         for at in kept[1:] if header else ():
             if not names[at] and self._cells[at].dtype.kind in "iuf":
                 raise ValueError(
-                    f"{self.path}, line {self._cells[at].first_valid_index()} has a number in "
+                    f"{self.path}, line {self._cells[at].first_valid_index()!s} has a number in "
                     f"column {at + 1}, which has no name. Name it, or look for a stray separator."
                 )
         self._cells = self._cells[kept]
@@ -229,61 +235,3 @@ def _stripped(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     distinct = cells.dropna().unique()
     clean = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in distinct}
     return cells.map({old: new for old, new in clean.items() if new not in MISSING}).astype("str")
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Refuse a file that is absent or too large, and put its name into any reader's complaint."""
-    if not path.is_file():
-        raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-    if path.stat().st_size > LARGEST_FILE:
-        raise ValueError(f"{path} is larger than the limit of {LARGEST_FILE >> 30} GiB.")
-    try:
-        yield
-    except UnicodeDecodeError:
-        raise ValueError(
-            f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or .xlsx, or as UTF-8 in an editor.'
-        ) from None
-    except (ValueError, EOFError, csv.Error, zipfile.BadZipFile) as error:
-        reason = str(error).removeprefix("Error tokenizing data. C error: ").strip()
-        raise ValueError(f"Cannot read {path}: {reason}") from None
-
-
-def pick(wanted: str | None, names: Sequence[str], kind: str) -> str:
-    """The sheet or variable that is asked for, or the only one."""
-    if wanted is not None:
-        return names[positions([wanted], names, "it", kind)[0]]
-    if len(names) != 1:
-        several = f"it has the {kind}s {listed(names)}; say which {kind} to use."
-        raise ValueError(several if names else "it is empty.")
-    return names[0]
-
-
-def _sheet_as_text(path: Path, sheet: str | None) -> bytes | None:
-    """A workbook's sheet as tab-separated text, so that it goes the way of any other table."""
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise ValueError("save it as .xlsx or CSV.")
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        if sheet is not None:
-            raise ValueError("only an .xlsx file has sheets.")
-        return None
-    with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > LARGEST_WORKBOOK:
-            raise ValueError(f"it unpacks past the limit of {LARGEST_WORKBOOK >> 20} MiB; use CSV.")
-    from openpyxl import load_workbook  # slow to import
-
-    text = io.StringIO()
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            book = load_workbook(file, read_only=True, data_only=True)
-            for each in book.worksheets:
-                each.reset_dimensions()  # some programs state them wrongly
-            used = [each.title for each in book.worksheets if any(map(any, each.values))]
-            writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-            for row in book[pick(sheet, used, "sheet")].values:
-                writer.writerow([*row, None])
-                if text.tell() > LARGEST_WORKBOOK:
-                    raise ValueError("it has too many cells; use CSV.")
-    except (KeyError, OSError, SyntaxError) as error:
-        raise ValueError(f"it is not an intact workbook ({error}).") from None
-    return text.getvalue().encode()

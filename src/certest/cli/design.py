@@ -1,0 +1,180 @@
+"""`certest design`: from a problem file to a saved, certified estimator."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from certest.cli.progress import interruptible, working
+from certest.cli.terminal import Outputs, wrapped
+from certest.files.names import listed, or_numbered
+from certest.files.problems import ProblemFile, named_files, read_problem_file
+from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning, rounded_up
+from certest.inverse.estimators.comparison import compare
+from certest.inverse.estimators.linear import LinearEstimator, design_linear
+from certest.inverse.estimators.polyhedral import design_polyhedral
+from certest.inverse.estimators.repeated import design_repeated
+from certest.inverse.solvers.control import Progress
+
+_REMEDIES = {
+    "bias": "A smaller signal set, or fewer or coarser quantities in B, would help most.",
+    "noise": "Less noise would help most, or repeated observations (`repeats`).",
+    "uncertainty": "A better known matrix would help most, or repeats that each draw it afresh.",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of a design. With `epsilon` None, the problem file's holds."""
+
+    kind: str
+    epsilon: float | None
+    bound: str
+    solver: str
+    tol: float
+    time_limit: float | None
+    seed: int
+
+
+def run(path: Path, request: Request, outputs: Outputs) -> None:
+    """Design, save and report."""
+    outputs.check([path, *named_files(path)])
+    with working("Reading the problem") as tell:
+        stated = read_problem_file(path)
+        with interruptible() as interrupted:
+
+            def progress(now: Progress) -> bool:
+                gap = f"{now.gap:.2%}" if np.isfinite(now.gap) else "unknown"
+                tell(f"Designing ({now.stage}): gap {gap}. Ctrl-C keeps the best so far.")
+                if interrupted.is_set():
+                    tell("Certifying the best estimator so far. Ctrl-C again abandons it.")
+                return interrupted.is_set()
+
+            tell("Designing")
+            started = monotonic()
+            found = _design(stated, request, progress)
+            late = request.time_limit is not None and monotonic() - started >= request.time_limit
+            best = min(found.values(), key=lambda each: each.radius)
+            if outputs.estimator:
+                replace(best, notes=_notes(stated)).save(outputs.estimator)
+    stopped = "interrupt" if interrupted.is_set() else "time limit" if late else None
+    radii = {kind: each.radius for kind, each in found.items()}
+    outputs.write_table(outputs.csv, lambda: _contrast(stated, best))
+    outputs.write_plot(lambda plots: plots.design(radii, best.trivial_radius, _split(best)))
+    outputs.show(
+        lambda: _summary(stated, best, radii, stopped, outputs.estimator),
+        lambda: guarantee(best) | _details(stated, best, radii, stopped),
+    )
+
+
+def guarantee(estimator: Estimator) -> dict[str, Any]:
+    """The radius and what it means, for JSON."""
+    return {
+        "method": estimator.method,
+        "radius": estimator.radius,
+        "epsilon": estimator.epsilon,
+        "norm": estimator.problem.norm.describe(),
+        "trivial_radius": estimator.trivial_radius,
+        "vacuous": estimator.vacuous,
+        "assumptions": estimator.assumptions(),
+    }
+
+
+def _design(
+    stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
+) -> dict[str, Estimator]:
+    problem, repeats, kind = stated.problem, stated.settings.repeats, request.kind
+    options: dict[str, Any] = {
+        "epsilon": stated.settings.epsilon if request.epsilon is None else request.epsilon,
+        "bound": request.bound,
+        "solver": request.solver,
+        "tol": request.tol,
+        "time_limit": request.time_limit,
+        "progress": progress,
+    }
+    if repeats:
+        options |= {"samples": repeats.samples, "redrawn": repeats.redrawn}
+    with warnings.catch_warnings():  # the summary tells of both
+        warnings.simplefilter("ignore", VacuousRadiusWarning)
+        warnings.simplefilter("ignore", GapWarning)
+        if kind == "best":
+            return compare(problem, seed=request.seed, **options).estimators
+        if repeats:
+            return {kind: design_repeated(problem, kind=kind, seed=request.seed, **options)}
+        if kind == "linear":
+            return {kind: design_linear(problem, **options)}
+        return {kind: design_polyhedral(problem, seed=request.seed, **options)}
+
+
+def _notes(stated: ProblemFile) -> dict[str, Any]:
+    """What `certest recover` needs besides the estimator."""
+    treatment = stated.settings.observations
+    return {
+        "observations": stated.observations,
+        "targets": stated.targets,
+        "normalise": bool(treatment and treatment.normalise),
+    }
+
+
+def _linear_core(estimator: Estimator) -> LinearEstimator | None:
+    core = getattr(estimator, "core", estimator)
+    return core if isinstance(core, LinearEstimator) else None
+
+
+def _split(estimator: Estimator) -> dict[str, float] | None:
+    core = _linear_core(estimator)
+    return core.split if core and core.contrast.any() else None
+
+
+def _contrast(stated: ProblemFile, estimator: Any) -> pd.DataFrame:
+    """A row for each observation. A linear estimate is their weighted sum plus the last row."""
+    m = len(stated.problem.A)
+    rows, values = or_numbered(stated.observations, "", m), np.hstack(_stacked(estimator.contrast))
+    columns = or_numbered(None, "h", values.shape[1])
+    if core := _linear_core(estimator):
+        rows, values = [*rows, "offset"], np.vstack([values, core.offset])
+        columns = or_numbered(stated.targets, "x", values.shape[1])
+    table = pd.DataFrame(values, pd.Index(rows, name="observation"), columns)
+    return table.reset_index(allow_duplicates=True)
+
+
+def _stacked(contrast: np.ndarray) -> list[np.ndarray]:
+    return list(contrast) if contrast.ndim == 3 else [contrast]
+
+
+def _details(
+    stated: ProblemFile, best: Estimator, radii: dict[str, float], stopped: str | None
+) -> dict[str, Any]:
+    return {
+        "gap": best.gap,
+        "stopped": stopped,
+        "split": _split(best),
+        "radii": radii,
+        "observations": stated.observations,
+        "targets": stated.targets,
+    }
+
+
+def _summary(
+    stated: ProblemFile,
+    best: Estimator,
+    radii: dict[str, float],
+    stopped: str | None,
+    saved: Path | None,
+) -> str:
+    named = {"Observations": stated.observations, "Quantities": stated.targets}
+    after = [f"{kind}: {listed(names)}." for kind, names in named.items() if names]
+    if len(radii) > 1:
+        each = ", ".join(f"{kind} {rounded_up(radius)}" for kind, radius in radii.items())
+        after.append(f"Radii of the designs that were tried: {each}.")
+    if (split := _split(best)) and best.radius > best.trivial_radius / 4:
+        after.append(_REMEDIES[max(split, key=split.__getitem__)])
+    if stopped:
+        after.append(f"Stopped by the {stopped}. The radius is valid, but may not be the least.")
+    after.append(f"Saved to {saved}." if saved else "Not saved: name a file with -o.")
+    return wrapped([*best.summary().splitlines(), "", *after])

@@ -1,0 +1,45 @@
+"""Show on a terminal that work goes on, and let a design be interrupted without loss."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Event
+
+
+@contextmanager
+def working(text: str) -> Iterator[Callable[[str], None]]:
+    """A line with `text` and the time taken, which vanishes after. Yields what changes the text."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
+        task = display.add_task(text)
+        yield lambda text: display.update(task, description=text)
+
+
+@contextmanager
+def interruptible() -> Iterator[Event]:
+    """Yield an event that the first Ctrl-C or SIGTERM sets. A second one acts as it usually does."""
+    interrupted = Event()
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def note(*_: object) -> None:
+        interrupted.set()
+        restore()
+
+    for number in usual:
+        signal.signal(number, note)
+    try:
+        yield interrupted
+    finally:
+        restore()

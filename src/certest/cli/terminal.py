@@ -1,0 +1,126 @@
+"""What all commands share: where results go, and how mistakes are told."""
+
+import json
+import math
+import os
+import re
+import sys
+import textwrap
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import typer
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+WIDTH = 88
+_PLOT_FORMATS = (".png", ".pdf", ".svg")
+_STANDARD_OUTPUT = Path("-")
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print `text` with its control characters spelt out, so that users' text stays text."""
+    stream = stream or sys.stdout
+    visible = _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+    encoding = stream.encoding or "utf-8"
+    print(visible.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def wrapped(lines: Iterable[str]) -> str:
+    """Sentences, each on lines of its own."""
+    indents = ((line, "    " * line.startswith("  - ")) for line in lines)
+    return "\n".join(
+        textwrap.fill(line, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+        for line, indent in indents
+    )
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Turn a mistake into one message and exit status 1, and a warning into one line."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"Warning: {message}", sys.stderr)
+            yield
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, OSError, MemoryError, ImportError) as error:
+        message = str(error) or "There is not enough memory."
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        say(f"Error: {message}", sys.stderr)
+        raise typer.Exit(1) from None
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Where a command's results go."""
+
+    json: bool
+    csv: Path | None
+    plot: Path | None
+    rows: Path | None = None
+    estimator: Path | None = None
+
+    def check(self, inputs: Iterable[Path]) -> None:
+        """Before any work, refuse an output that would fail or would destroy an input."""
+        if self.plot and self.plot.suffix.lower() not in _PLOT_FORMATS:
+            raise ValueError(f"The plot's name must end in .png, .pdf or .svg, unlike {self.plot}.")
+        if (self.csv, self.rows).count(_STANDARD_OUTPUT) + self.json > 1:
+            raise ValueError("Standard output takes one result only: --json, or one table.")
+        tables = [path for path in (self.csv, self.rows) if path and path != _STANDARD_OUTPUT]
+        for path in tables:
+            if path.suffix.lower() in (".xlsx", ".xls", ".npy", ".npz", ".mat", ".json"):
+                raise ValueError(f"{path} would hold CSV text; give it a name that ends in .csv.")
+        files = [*tables, *filter(None, (self.plot, self.estimator))]
+        if len({path.resolve() for path in files}) < len(files):
+            raise ValueError("Two outputs have the same name; give each its own.")
+        sources = [path for path in inputs if path.exists()]
+        for path in files:
+            if path.exists() and any(map(path.samefile, sources)):
+                raise ValueError(f"{path} is an input, and would be overwritten. Use another name.")
+            if path.exists() and not path.is_file():
+                raise ValueError(f"Cannot write {path}: it is a folder or a device, not a file.")
+            if not os.access(path.resolve().parent, os.W_OK) or path.parent.is_file():
+                raise ValueError(f"Cannot write {path}: its folder is missing or read-only.")
+
+    def write_table(self, path: Path | None, make: Callable[[], "pd.DataFrame"]) -> None:
+        """Write a CSV table, if it was asked for."""
+        if path is not None:
+            from certest.files.output import write_csv
+
+            write_csv(sys.stdout if path == _STANDARD_OUTPUT else path, make())
+
+    def write_plot(self, draw: Callable[[Any], "Figure"]) -> None:
+        """Write a figure, if it was asked for. `draw` is given the module of plots."""
+        if self.plot is not None:
+            from certest.common.archive import atomic_path
+            from certest.plots import commands, style
+
+            with atomic_path(self.plot) as temporary:
+                style.save(temporary, draw(commands))
+
+    def show(self, summary: Callable[[], str], record: Callable[[], dict[str, Any]]) -> None:
+        """Print the record as JSON, or else the summary, which gives way to a table."""
+        if self.json:
+            print(json.dumps(_plain(record()), allow_nan=False), flush=True)
+        else:
+            say(summary(), sys.stderr if _STANDARD_OUTPUT in (self.csv, self.rows) else None)
+
+
+def _plain(value: Any) -> Any:
+    """Python's own types, with null for the infinities and NaN that JSON lacks."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

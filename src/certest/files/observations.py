@@ -1,0 +1,148 @@
+"""Read observations for an estimator, in the order of its matrix's rows."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from certest.common.checks import Array
+from certest.files.arrays import BINARY, Labelled, Names, label_column, read_binary
+from certest.files.names import key, listed, overlap, select
+from certest.files.regressions import DROP_ADVICE
+from certest.files.tables import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """`values` (batch, m), or (batch, samples, m) once grouped, and a row of `labels` for each."""
+
+    values: Array
+    labels: pd.DataFrame
+    by_name: bool = False
+    dropped: int = 0
+
+    def complete(self) -> "Observations":
+        """Without the observations that have a missing value."""
+        kept = ~np.isnan(self.values).reshape(len(self.values), -1).any(axis=1)
+        if not kept.any():
+            raise ValueError("Every observation has a missing value.")
+        return Observations(self.values[kept], self.labels[kept], self.by_name, int((~kept).sum()))
+
+    def grouped(self, samples: int, by: str | None) -> "Observations":
+        """Repeats of one signal: consecutive rows, or those that share the label `by`."""
+        total = len(self.values)
+        if by is None:
+            if total % samples:
+                raise ValueError(
+                    f"The estimator takes {samples} repeats for each estimate, but there are "
+                    f"{total} observations, which is no multiple of that."
+                )
+            order = np.arange(total)
+        else:
+            (by,) = select([by], list(self.labels.columns), "The table", "label column")
+            groups, names = pd.factorize(self.labels[by].fillna(""))
+            if (wrong := (sizes := np.bincount(groups)) != samples).any():
+                raise ValueError(
+                    f"The estimator takes {samples} repeats for each estimate, but "
+                    f"{names[wrong.argmax()]!r} has {sizes[wrong.argmax()]}."
+                )
+            order = np.argsort(groups, kind="stable")
+        values = self.values[order].reshape(total // samples, samples, -1)
+        return replace(self, values=values, labels=self.labels.iloc[order[::samples]])
+
+
+def read_observations(
+    path: Path,
+    m: int,
+    names: Names = None,
+    *,
+    ignore: Sequence[str] = (),
+    transpose: bool = False,
+    header: bool | None = None,
+    allow_missing: bool = False,
+    part: str | None = None,
+) -> Observations:
+    """One observation of `m` numbers a row. `part` is a sheet or a variable.
+
+    Columns are matched to `names` if they have any in common, and otherwise taken in order. A
+    table is read by columns if its row labels are `names`, or if it is one column of `m` numbers.
+    """
+    if path.suffix.lower() in BINARY:
+        values = np.atleast_2d(read_binary(path, part, any_length=True))
+        values = values.mT if transpose or values.shape == (m, 1) else values
+        values = values.reshape(-1, values.shape[-1])
+        labels = pd.DataFrame({"observation": np.arange(1, len(values) + 1)})
+        return _checked(Observations(values, labels), m, path)
+
+    table = _table(path, part, header, names)
+    advice = None if allow_missing else DROP_ADVICE
+    ignored = {"", *select(ignore, table.names, str(path), "column")}
+    kept = [name for name in table.names if name not in ignored]
+    by_name = bool(names and table.has_header and overlap(names, kept))
+    if names and by_name and not transpose:
+        used = _named_columns(table, names)
+    else:
+        naming = _naming_column(table, names)
+        used = [name for name in kept if name != naming and table.is_numeric(name)]
+        if transpose or naming is not None or (len(used) == 1 < m == len(table.lines)):
+            return _checked(_by_columns(table, used, naming, names, advice), m, path)
+    table.refuse_totals()
+    others = {name or "label": table.text(name) for name in table.names if name not in used}
+    labels = pd.concat([table.lines.to_frame(), pd.DataFrame(others, table.lines)], axis=1)
+    return _checked(Observations(table.matrix(used, advice), labels, by_name), m, path, used)
+
+
+def _table(path: Path, sheet: str | None, header: bool | None, names: Names) -> Table:
+    """Names that are numbers, such as wavelengths, make a header that looks like data."""
+    if header is None and names and names[0][:1].isdigit():
+        with suppress(ValueError):
+            table = Table(path, sheet, header=True)
+            if set(map(key, names)) <= set(map(key, table.names)):
+                return table
+    return Table(path, sheet, header)
+
+
+def _named_columns(table: Table, names: Sequence[str]) -> list[str]:
+    present = set(map(key, table.names))
+    if absent := [name for name in names if key(name) not in present]:
+        raise ValueError(
+            f"{table.path} lacks the estimator's observations {listed(absent)}. "
+            f"Its other columns are {listed(sorted(set(table.names) - set(names))) or 'none'}."
+        )
+    return [table.find(name) for name in names]
+
+
+def _naming_column(table: Table, names: Names) -> str | None:
+    """The column whose cells are the observations' names, if there is one."""
+    if names is None:
+        return None
+    if (first := label_column(table)) is not None and not table.is_numeric(first):
+        return first if overlap(names, table.text(first).dropna()) else None
+    first = table.names[0]
+    is_named = len(table.lines) >= len(names) and {*names} <= {*table.text(first)}
+    return first if is_named else None
+
+
+def _by_columns(
+    table: Table, used: list[str], naming: str | None, names: Names, advice: str | None
+) -> Observations:
+    rows = None if naming is None else tuple(table.text(naming).fillna(""))
+    values = Labelled(table.matrix(used, advice), str(table.path), rows).matrix(names).T
+    return Observations(values, pd.DataFrame({"column": used}), naming is not None)
+
+
+def _checked(found: Observations, m: int, path: Path, used: Sequence[str] = ()) -> Observations:
+    rows, width = found.values.shape
+    if width == m:
+        return found
+    advice = "Leave out other columns of numbers with --ignore." * bool(used and width > m)
+    if rows == m:
+        advice = "If each observation is a column, pass --transpose."
+    columns = f" ({listed(used)})" if used and not used[0].isdigit() else ""
+    raise ValueError(
+        f"The estimator takes {m} numbers for each observation, but {path} has {width}{columns}. "
+        f"{advice}".strip()
+    )
