@@ -10,22 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from certest.cli.advice import linear_core, split, what_would_help
 from certest.cli.progress import interruptible, working
 from certest.cli.terminal import Outputs, wrapped
 from certest.files.names import listed, or_numbered
 from certest.files.problems import ProblemFile, named_files, read_problem_file
 from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning, rounded_up
 from certest.inverse.estimators.comparison import compare
-from certest.inverse.estimators.linear import LinearEstimator, design_linear
+from certest.inverse.estimators.linear import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import design_repeated
 from certest.inverse.solvers.control import Progress
-
-_REMEDIES = {
-    "bias": "A smaller signal set, or fewer or coarser quantities in B, would help most.",
-    "noise": "Less noise would help most, or repeated observations (`repeats`).",
-    "uncertainty": "A better known matrix would help most, or repeats that each draw it afresh.",
-}
 
 
 @dataclass(frozen=True)
@@ -35,6 +30,7 @@ class Request:
     kind: str
     epsilon: float | None
     bound: str
+    criterion: str
     solver: str
     tol: float
     time_limit: float | None
@@ -62,13 +58,15 @@ def run(path: Path, request: Request, outputs: Outputs) -> None:
             best = min(found.values(), key=lambda each: each.radius)
             if outputs.estimator:
                 replace(best, notes=_notes(stated)).save(outputs.estimator)
-    stopped = "interrupt" if interrupted.is_set() else "time limit" if late else None
+        stopped = "interrupt" if interrupted.is_set() else "time limit" if late else None
+        tell("Finding what would help")
+        advice = [] if stopped else what_would_help(best)
     radii = {kind: each.radius for kind, each in found.items()}
     outputs.write_table(outputs.csv, lambda: _contrast(stated, best))
-    outputs.write_plot(lambda plots: plots.design(radii, best.trivial_radius, _split(best)))
+    outputs.write_plot(lambda plots: plots.design(radii, best.trivial_radius, split(best)))
     outputs.show(
-        lambda: _summary(stated, best, radii, stopped, outputs.estimator),
-        lambda: guarantee(best) | _details(stated, best, radii, stopped),
+        lambda: _summary(stated, best, radii, stopped, advice, outputs.estimator),
+        lambda: guarantee(best) | _details(stated, best, radii, stopped) | {"advice": advice},
     )
 
 
@@ -97,6 +95,10 @@ def _design(
         "time_limit": request.time_limit,
         "progress": progress,
     }
+    if request.criterion == "rms":
+        if repeats or kind == "polyhedral":
+            raise ValueError("--criterion rms is for a linear estimate without `repeats`.")
+        kind, options["criterion"] = "linear", "rms"
     if repeats:
         options |= {"samples": repeats.samples, "redrawn": repeats.redrawn}
     with warnings.catch_warnings():  # the summary tells of both
@@ -113,22 +115,14 @@ def _design(
 
 def _notes(stated: ProblemFile) -> dict[str, Any]:
     """What `certest recover` needs besides the estimator."""
-    treatment = stated.settings.observations
+    treatment, B = stated.settings.observations, stated.problem.B
+    is_simplex = stated.settings.signals.kind == "proportions"
     return {
         "observations": stated.observations,
         "targets": stated.targets,
         "normalise": bool(treatment and treatment.normalise),
+        "range": (B.min(axis=1), B.max(axis=1)) if is_simplex else None,
     }
-
-
-def _linear_core(estimator: Estimator) -> LinearEstimator | None:
-    core = getattr(estimator, "core", estimator)
-    return core if isinstance(core, LinearEstimator) else None
-
-
-def _split(estimator: Estimator) -> dict[str, float] | None:
-    core = _linear_core(estimator)
-    return core.split if core and core.contrast.any() else None
 
 
 def _contrast(stated: ProblemFile, estimator: Any) -> pd.DataFrame:
@@ -136,7 +130,7 @@ def _contrast(stated: ProblemFile, estimator: Any) -> pd.DataFrame:
     m = len(stated.problem.A)
     rows, values = or_numbered(stated.observations, "", m), np.hstack(_stacked(estimator.contrast))
     columns = or_numbered(None, "h", values.shape[1])
-    if core := _linear_core(estimator):
+    if core := linear_core(estimator):
         rows, values = [*rows, "offset"], np.vstack([values, core.offset])
         columns = or_numbered(stated.targets, "x", values.shape[1])
     table = pd.DataFrame(values, pd.Index(rows, name="observation"), columns)
@@ -153,7 +147,7 @@ def _details(
     return {
         "gap": best.gap,
         "stopped": stopped,
-        "split": _split(best),
+        "split": split(best),
         "radii": radii,
         "observations": stated.observations,
         "targets": stated.targets,
@@ -165,6 +159,7 @@ def _summary(
     best: Estimator,
     radii: dict[str, float],
     stopped: str | None,
+    advice: list[str],
     saved: Path | None,
 ) -> str:
     named = {"Observations": stated.observations, "Quantities": stated.targets}
@@ -172,8 +167,7 @@ def _summary(
     if len(radii) > 1:
         each = ", ".join(f"{kind} {rounded_up(radius)}" for kind, radius in radii.items())
         after.append(f"Radii of the designs that were tried: {each}.")
-    if (split := _split(best)) and best.radius > best.trivial_radius / 4:
-        after.append(_REMEDIES[max(split, key=split.__getitem__)])
+    after += advice
     if stopped:
         after.append(f"Stopped by the {stopped}. The radius is valid, but may not be the least.")
     after.append(f"Saved to {saved}." if saved else "Not saved: name a file with -o.")

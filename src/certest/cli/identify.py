@@ -81,7 +81,7 @@ def _read(paths: list[Path], reading: dict[str, Any]) -> tuple[Records, Records]
     u, y = read_record(paths[0], **reading)
     us, ys = [u], [y]
     for path in paths[1:]:
-        named = reading | {"inputs": list(u.columns), "outputs": list(y.columns)}
+        named: dict[str, Any] = reading | {"inputs": list(u.columns), "outputs": list(y.columns)}
         more_u, more_y = read_record(path, **named)
         us.append(more_u.set_axis(u.columns, axis=1))
         ys.append(more_y.set_axis(y.columns, axis=1))

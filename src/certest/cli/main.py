@@ -12,6 +12,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=N
 
 Kind = StrEnum("Kind", "best linear polyhedral")
 Bound = StrEnum("Bound", "best paper")
+Criterion = StrEnum("Criterion", "radius rms")
 Balance = StrEnum("Balance", "unit isotropic")
 
 
@@ -87,6 +88,9 @@ def design(
         _option(text="The chance of an error past the radius: the file's, or 0.05.", metavar="P"),
     ] = None,
     bound: Annotated[Bound, _option(text="The tightest bound, or the paper's.")] = Bound.best,
+    criterion: Annotated[
+        Criterion, _option(text="rms: the linear estimate of least mean-square error.")
+    ] = Criterion.radius,
     solver: Annotated[
         str, _option(text="native, clarabel, scs, cvxopt or mosek.", metavar="NAME")
     ] = "native",
@@ -99,7 +103,7 @@ def design(
     csv: Annotated[Path | None, _file("--csv", text="Write the contrast matrix as CSV.")] = None,
     plot: Plot = None,
 ) -> None:
-    """Design an estimator for an inverse problem, and certify its radius.
+    """Design an estimator, and certify its error radius.
 
     Ctrl-C stops the search, and keeps the best estimator so far with a valid radius.
 
@@ -117,7 +121,9 @@ def design(
     with reported():
         from certest.cli.design import Request, run
 
-        request = Request(kind.value, epsilon, bound.value, solver, tol, time_limit, seed)
+        request = Request(
+            kind.value, epsilon, bound.value, criterion.value, solver, tol, time_limit, seed
+        )
         run(problem, request, Outputs(json, csv, plot, estimator=output))
 
 
@@ -143,7 +149,7 @@ def recover(
     ] = None,
     plot: Plot = None,
 ) -> None:
-    """Estimate from observations, and mark those that contradict the model.
+    """Estimate from observations, marking contradictions.
 
     \b
     Example:

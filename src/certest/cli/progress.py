@@ -25,7 +25,7 @@ def working(text: str) -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def interruptible() -> Iterator[Event]:
-    """Yield an event that the first Ctrl-C or SIGTERM sets. A second one acts as it usually does."""
+    """Yield an event that the first Ctrl-C or SIGTERM sets. A second one acts as usual."""
     interrupted = Event()
     usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 

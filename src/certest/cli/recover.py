@@ -42,13 +42,17 @@ def run(path: Path, data: Path, group: str | None, outputs: Outputs, **reading: 
             tell(f"Recovering: {start:,} of {len(values):,} done")
             parts.append(estimator.recover_checked(values[start : start + _BATCH]))
     estimates = np.concatenate([part.estimate for part in parts])
-    result = _Result(estimator, found, estimates, np.concatenate([p.contradicts for p in parts]))
+    contradicts = np.concatenate([part.contradicts for part in parts])
+    errors = estimator.radius * reach(estimator.problem.norm)
+    if limits := estimator.notes.get("range"):  # which the enclosing ellitope does not know
+        contradicts |= (np.abs(estimates - np.clip(estimates, *limits)) > errors).any(axis=1)
+    result = _Result(estimator, found, estimates, contradicts)
     outputs.write_table(outputs.csv, result.table)
     outputs.write_plot(
         lambda plots: plots.estimates(
             result.frame.set_axis(found.labels.iloc[:, 0]),
-            estimator.radius * reach(estimator.problem.norm),
-            result.contradicts,
+            errors,
+            contradicts,
             estimator.epsilon,
         )
     )
@@ -98,7 +102,8 @@ class _Result:
             f"is at most {rounded_up(estimator.radius)} ({estimator.problem.norm.describe()}).",
         ]
         if estimator.vacuous:
-            lines.append("That radius is no better than ignoring the data.")
+            trivial = rounded_up(estimator.trivial_radius)
+            lines.append(f"That is no better than ignoring the data, which gives {trivial}.")
         if self.found.dropped:
             lines.append(f"Dropped for a missing value: {self.found.dropped:,}.")
         lines.append(self._contradictions())

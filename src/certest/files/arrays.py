@@ -123,7 +123,7 @@ def _from_table(table: Table, source: Source) -> Labelled:
         table.require_filled([labels], "Each row needs a name.")
         rows = tuple(table.text(labels))
     if source.rows:
-        wanted = set(map(key, select(source.rows, list(set(rows or ())), origin, "row")))
+        wanted = set(map(key, select(source.rows, list(dict.fromkeys(rows or ())), origin, "row")))
         kept = [at for at, name in enumerate(rows or ()) if key(name) in wanted]
         values, rows = values[kept], tuple(np.array(rows, dtype=object)[kept])
     if source.prefix:

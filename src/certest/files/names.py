@@ -47,14 +47,18 @@ def positions(wanted: Iterable[str], names: Sequence[str], owner: str, kind: str
 
 
 def select(patterns: Iterable[str], names: Sequence[str], owner: str, kind: str) -> list[str]:
-    """The `names` that are asked for, each once. Commas part names; * stands for any text."""
+    """The `names` that are asked for, each once. A pattern is `a`, `a,b`, `a*` or `first..last`."""
     chosen: list[str] = []
     known = set(map(key, names))
     lists = ([each] if key(each) in known else each.split(",") for each in patterns)
     for pattern in chain.from_iterable(lists):
-        glob = key(pattern).replace("[", "[[]").replace("?", "[?]")
-        wild = "*" in pattern and key(pattern) not in known
-        matches = [name for name in names if fnmatchcase(key(name), glob)] if wild else []
+        matches: list[str] = []
+        if key(pattern) not in known and ".." in pattern:
+            first, last = sorted(positions(pattern.rsplit("..", 1), names, owner, kind))
+            matches = list(names[first : last + 1])
+        elif key(pattern) not in known:
+            glob = key(pattern).replace("[", "[[]").replace("?", "[?]")
+            matches = [name for name in names if fnmatchcase(key(name), glob)]
         chosen += [names[at] for at in positions(matches or [pattern], names, owner, kind)]
     return list(dict.fromkeys(chosen))
 

@@ -29,7 +29,9 @@ class Observations:
         kept = ~np.isnan(self.values).reshape(len(self.values), -1).any(axis=1)
         if not kept.any():
             raise ValueError("Every observation has a missing value.")
-        return Observations(self.values[kept], self.labels[kept], self.by_name, int((~kept).sum()))
+        return Observations(
+            self.values[kept], self.labels.loc[kept], self.by_name, int((~kept).sum())
+        )
 
     def grouped(self, samples: int, by: str | None) -> "Observations":
         """Repeats of one signal: consecutive rows, or those that share the label `by`."""

@@ -11,7 +11,7 @@ from certest.common.checks import Array
 from certest.files import schema
 from certest.files.arrays import Labelled, Names, load
 from certest.files.documents import read_document
-from certest.files.names import key, listed
+from certest.files.names import key, listed, or_numbered, select
 from certest.inverse.models.forms import root
 from certest.inverse.models.limits import require_room
 from certest.inverse.models.noise import FiniteVariance, Gaussian, Noise, SubGaussian
@@ -76,7 +76,7 @@ class _Builder:
             self.A, measured = self.matrix()
         with self.section("uncertainty"):
             uncertainty = sum(self.errors(), measured)
-        with self.section("B"):
+        with self.section("sums" if document.sums else "B"):
             B, targets = self.targets()
         with self.section("noise"):
             noise = self.noise(document.noise)
@@ -121,7 +121,9 @@ class _Builder:
         if replicates.columns is None:
             first = self.load((replicates.matrices or [])[0])
             stack = self.stack(replicates.matrices or [], first.rows, first.columns)
-            measured = Uncertainty.replicates(stack, replicates.entrywise)
+            measured = Uncertainty.replicates(
+                _averaged(stack, replicates.averaged), replicates.entrywise
+            )
             return replace(first, values=np.asarray(measured.replicate_mean)), measured
         table = load(replicates.columns, self.path.parent, any_length=True)
         if table.rows is None:
@@ -135,7 +137,7 @@ class _Builder:
                 f"Each column needs at least 2 replicates, but {table.origin} has one of "
                 f"{listed(alone)}. Check that `labels` names the column that groups the rows."
             )
-        samples = [table.values[rows] for rows in groups.values()]
+        samples = [_averaged(table.values[rows], replicates.averaged) for rows in groups.values()]
         measured = Uncertainty.column_replicates(samples, replicates.entrywise)
         mean = np.asarray(measured.replicate_mean)
         return Labelled(mean, table.origin, table.columns, names), measured
@@ -176,6 +178,10 @@ class _Builder:
             yield Uncertainty.dropout(stated.dropout)
 
     def targets(self) -> tuple[Array | None, Names]:
+        if sums := self.document.sums:
+            unknowns = or_numbered(self.A.columns, "", self.A.values.shape[1])
+            groups = [select(patterns, unknowns, "A", "column") for patterns in sums.values()]
+            return np.array([np.isin(unknowns, group) for group in groups], float), tuple(sums)
         if self.document.B is None:
             return None, self.A.columns
         B = self.load(self.document.B)
@@ -242,6 +248,15 @@ class _Builder:
         for given in map(self.load, stated.matrices):
             matrices += list(given.values) if given.values.ndim == 3 else [given.square(names)]
         return ErrorNorm(matrices)
+
+
+def _averaged(samples: Array, specimens: float) -> Array:
+    """Shrink r replicates about their mean, so that they describe the mean of k fresh specimens.
+
+    That differs from the replicates' mean with a covariance of S (1/k + 1/r), not S (1 + 1/r).
+    """
+    mean, share = samples.mean(axis=0), 1 / len(samples)
+    return np.asarray(mean + (samples - mean) * np.sqrt((1 / specimens + share) / (1 + share)))
 
 
 def _proportions(n: int) -> Ellitope:

@@ -161,6 +161,7 @@ class Replicates(Section):
 
     matrices: Sources | None = None
     columns: Source | None = None
+    averaged: Annotated[float, Field(ge=1)] = 1
     entrywise: bool = True
 
     @model_validator(mode="after")
@@ -236,6 +237,7 @@ class ProblemSchema(Section):
     convolution: Convolution | None = None
     replicates: Replicates | None = None
     B: Source | None = None
+    sums: Annotated[dict[str, Patterns], Field(min_length=1)] | None = None
     uncertainty: UncertaintySection | None = None
     noise: NoiseSection
     signals: SignalSet
@@ -248,6 +250,8 @@ class ProblemSchema(Section):
     def _one_matrix(self) -> Self:
         if len(self.model_fields_set & {"A", "convolution", "replicates"}) != 1:
             raise ValueError("Give the matrix once: as `A`, `convolution` or `replicates`.")
+        if self.B and self.sums:
+            raise ValueError("Give the quantities to estimate once: as `B` or as `sums`.")
         if self.uncertainty and self.uncertainty.taps and not self.convolution:
             raise ValueError("`uncertainty.taps` needs the matrix to be given as `convolution`.")
         return self

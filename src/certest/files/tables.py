@@ -182,7 +182,7 @@ class Table:
 
     def _parse(self, **options: Any) -> pd.DataFrame:
         layout = self._layout
-        options = {"skiprows": layout.skipped, "na_values": [*MISSING, "```"]} | options
+        options = {"skiprows": layout.skipped, "na_values": [*MISSING, "```"], **options}
         with (
             io.TextIOWrapper(self._open(), "utf-8-sig") as file,
             warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),

@@ -44,7 +44,7 @@ def design(radii: dict[str, float], trivial: float, split: dict[str, float] | No
 
 @styled()
 def estimates(table: pd.DataFrame, reach: Array, contradicts: np.ndarray, epsilon: float) -> Figure:
-    """Estimates within +- `reach`: a panel for each of a few quantities, or for each long estimate."""
+    """Estimates within +- `reach`: a panel for each quantity or, if many, each estimate."""
     by_quantity = table.shape[1] <= MOST_NAMED and len(table) > 1
     count = table.shape[1] if by_quantity else min(len(table), MOST_PANELS)
     figure, panels = _grid(count, 1 if count <= 3 else 2 if count <= 6 else 3)
@@ -170,9 +170,9 @@ def _points(
 
 
 def _with_legend(figure: Figure) -> Figure:
-    entries = {}
+    entries: dict[str, Any] = {}
     for panel in figure.axes:
         handles, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=3)
+    figure.legend(handles=list(entries.values()), loc="outside upper center", ncols=3)
     return figure

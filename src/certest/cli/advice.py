@@ -1,0 +1,63 @@
+"""Say why a radius is weak, and what would help."""
+
+import warnings
+from dataclasses import replace
+
+from certest.inverse.estimators.base import Estimator, rounded_up
+from certest.inverse.estimators.linear import LinearEstimator, design_linear
+from certest.inverse.estimators.repeated import RepeatedEstimator
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.uncertainty import Uncertainty
+
+WEAK = 0.25  # of the radius of ignoring the data
+_TRIAL_SECONDS = 2.0
+_TRIAL_TOL = 0.02
+_REMEDIES = {
+    "bias": "A smaller signal set would help most, or fewer and coarser quantities (`B`, `sums`).",
+    "noise": "Less noise would help most, or repeated observations (`repeats`).",
+    "uncertainty": "A better known matrix would help most, or repeats that each draw it afresh.",
+}
+
+
+def linear_core(estimator: Estimator) -> LinearEstimator | None:
+    """The linear estimator that does the work, if it is one."""
+    core = estimator.core if isinstance(estimator, RepeatedEstimator) else estimator
+    return core if isinstance(core, LinearEstimator) else None
+
+
+def split(estimator: Estimator) -> dict[str, float] | None:
+    """The radius by its sources, where the estimator tells them."""
+    core = linear_core(estimator)
+    return core.split if core and core.contrast.any() else None
+
+
+def what_would_help(estimator: Estimator) -> list[str]:
+    """Nothing for a strong radius. One without a split is explained by easier problems."""
+    if estimator.radius <= WEAK * estimator.trivial_radius:
+        return []
+    if parts := split(estimator):
+        return [_REMEDIES[max(parts, key=parts.__getitem__)]]
+    problem = estimator.problem
+    if isinstance(estimator, RepeatedEstimator):
+        problem = problem.averaged(estimator.samples, estimator.redrawn)
+    easier = {"without noise": replace(problem, noise=replace(problem.noise, sigma=0.0))}
+    if problem.families:
+        easier["with an exact matrix"] = replace(problem, uncertainty=Uncertainty())
+        easier["with both"] = replace(easier["without noise"], uncertainty=Uncertainty())
+    trials = {case: _tried(each, estimator.epsilon) for case, each in easier.items()}
+    radii = [
+        f"{rounded_up(each.radius)} {case}" for case, each in trials.items() if not each.vacuous
+    ]
+    if radii:
+        return [f"A linear estimate would reach {', '.join(radii)}."]
+    if any(each.gap > 2 * _TRIAL_TOL for each in trials.values()):
+        return []
+    return [
+        "Even exact readings through an exact matrix would not do: the observations miss too many "
+        f"directions of the signal. {_REMEDIES['bias']}"
+    ]
+
+
+def _tried(problem: InverseProblem, epsilon: float) -> Estimator:
+    with warnings.catch_warnings(action="ignore"):
+        return design_linear(problem, epsilon, tol=_TRIAL_TOL, time_limit=_TRIAL_SECONDS)
