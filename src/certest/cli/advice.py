@@ -43,11 +43,9 @@ def what_would_help(estimator: Estimator) -> list[str]:
     easier = {"without noise": replace(problem, noise=replace(problem.noise, sigma=0.0))}
     if problem.families:
         easier["with an exact matrix"] = replace(problem, uncertainty=Uncertainty())
-        easier["with both"] = replace(easier["without noise"], uncertainty=Uncertainty())
+        easier["with neither error"] = replace(easier["without noise"], uncertainty=Uncertainty())
     trials = {case: _tried(each, estimator.epsilon) for case, each in easier.items()}
-    radii = [
-        f"{rounded_up(each.radius)} {case}" for case, each in trials.items() if not each.vacuous
-    ]
+    radii = [f"{_text(each)} {case}" for case, each in trials.items() if not each.vacuous]
     if radii:
         return [f"A linear estimate would reach {', '.join(radii)}."]
     if any(each.gap > 2 * _TRIAL_TOL for each in trials.values()):
@@ -56,6 +54,10 @@ def what_would_help(estimator: Estimator) -> list[str]:
         "Even exact readings through an exact matrix would not do: the observations miss too many "
         f"directions of the signal. {_REMEDIES['bias']}"
     ]
+
+
+def _text(trial: Estimator) -> str:
+    return rounded_up(trial.radius) if trial.radius > 1e-8 * trial.trivial_radius else "nearly 0"
 
 
 def _tried(problem: InverseProblem, epsilon: float) -> Estimator:

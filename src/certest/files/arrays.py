@@ -70,15 +70,21 @@ class Labelled:
         return values
 
 
-def load(source: Source, folder: Path, any_length: bool = False) -> Labelled:
-    """The array that `source` describes. Only with `any_length` may rows pass the side's limit."""
+def load(source: Source, folder: Path, any_length: bool = False, totals: bool = False) -> Labelled:
+    """The array that `source` describes.
+
+    With `any_length` its rows may pass the limit of a side, and with `totals` one may be a total.
+    """
     if source.file is None:
         array = Labelled(real_array("It", source.values, 0, 1, 2, 3), "It")
     elif (path := source.path(folder)).suffix.lower() in BINARY:
         array = Labelled(read_binary(path, source.variable, any_length), str(path))
     else:
         most_lines = MOST_CELLS if any_length else 2 * LARGEST_SIDE  # blank lines count too
-        array = _from_table(Table(path, source.sheet, source.header, most_lines), source)
+        table = Table(path, source.sheet, source.header, most_lines)
+        if not totals and not source.rows:
+            table.refuse_totals()
+        array = _from_table(table, source)
     if source.scale is not None:
         width = array.values.shape[-1] if array.values.ndim else None
         factors = load(source.scale, folder).vector(width, array.columns)

@@ -23,11 +23,13 @@ class _Loader(yaml.BaseLoader):
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
         names = [name.value for name, _ in node.value]
-        for at, (name, _) in enumerate(node.value):
+        for at, (name, item) in enumerate(node.value):
+            if item.value == "":  # skipping it could drop an uncertainty unnoticed
+                raise ValueError(f"line {name.start_mark.line + 1} gives {name.value!r} no value.")
             if name.value in names[:at]:
                 raise ValueError(f"line {name.start_mark.line + 1} repeats the key {name.value!r}.")
         mapping = super().construct_mapping(node, deep)
-        return {name: item for name, item in mapping.items() if item not in ("", "null", "~")}
+        return {name: item for name, item in mapping.items() if item not in ("null", "~")}
 
 
 def read_document(path: Path) -> ProblemSchema:
@@ -38,12 +40,14 @@ def read_document(path: Path) -> ProblemSchema:
                 "it is past the limit of 1 MiB. Put large matrices in their own files."
             )
         try:
-            document = yaml.load(path.read_text("utf-8-sig"), _Loader)
+            document = yaml.load(path.read_text("utf-8-sig").replace("\xa0", " "), _Loader)
         except yaml.MarkedYAMLError as error:
             line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
             raise ValueError(f"{line} is not valid YAML: {error.problem}.") from None
         except (yaml.YAMLError, RecursionError) as error:
             raise ValueError(f"it is not valid YAML: {error}") from None
+        if document is None:
+            raise ValueError("it is empty.")
     try:
         return ProblemSchema.model_validate(document)
     except ValidationError as errors:

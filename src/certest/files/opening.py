@@ -5,7 +5,7 @@ import io
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -43,6 +43,11 @@ def pick(wanted: str | None, names: Sequence[str], kind: str) -> str:
     return names[0]
 
 
+def _has_numbers(rows: Iterable[Sequence[object]]) -> bool:
+    """Whether a sheet holds more than notes."""
+    return any(isinstance(cell, int | float) for row in rows for cell in row)
+
+
 def sheet_as_text(path: Path, sheet: str | None) -> bytes | None:
     """A workbook's sheet as tab-separated text, so that it goes the way of any other table."""
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
@@ -51,6 +56,8 @@ def sheet_as_text(path: Path, sheet: str | None) -> bytes | None:
         if sheet is not None:
             raise ValueError("only an .xlsx file has sheets.")
         return None
+    if not zipfile.is_zipfile(path):
+        raise ValueError("it is empty, cut short or no workbook.")
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > LARGEST_WORKBOOK:
             raise ValueError(f"it unpacks past the limit of {LARGEST_WORKBOOK >> 20} MiB; use CSV.")
@@ -63,8 +70,10 @@ def sheet_as_text(path: Path, sheet: str | None) -> bytes | None:
             for each in book.worksheets:
                 each.reset_dimensions()  # some programs state them wrongly
             used = [each.title for each in book.worksheets if any(map(any, each.values))]
+            used = [name for name in used if _has_numbers(book[name].values)] or used
+            chosen = pick(sheet, used if sheet is None else book.sheetnames, "sheet")
             writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-            for row in book[pick(sheet, used, "sheet")].values:
+            for row in book[chosen].values:
                 writer.writerow([*row, None])
                 if text.tell() > LARGEST_WORKBOOK:
                     raise ValueError("it has too many cells; use CSV.")

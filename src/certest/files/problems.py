@@ -184,7 +184,7 @@ class _Builder:
             return np.array([np.isin(unknowns, group) for group in groups], float), tuple(sums)
         if self.document.B is None:
             return None, self.A.columns
-        B = self.load(self.document.B)
+        B = load(self.document.B, self.path.parent, totals=True)
         values = B.matrix(columns=self.A.columns)
         if values.shape[-1] < B.values.shape[-1]:
             raise ValueError(f"{B.origin} has columns that are no unknowns of A.")
@@ -216,7 +216,10 @@ class _Builder:
         if stated.centre:
             centre = self.load(stated.centre).vector(n, names)
         p = 2.0 if stated.p is None else stated.p
-        if stated.radius is not None:
+        if stated.radius and stated.kind == "differences":
+            differences = np.diff(np.eye(n), stated.order, axis=0)
+            return Ellitope.lp_ellipsoid(differences / stated.radius, p, centre)
+        if stated.radius:
             return Ellitope.lp_ball(n, p, stated.radius, centre)
         if stated.lower and stated.upper:
             lower, upper = (self.load(end).vector(n, names) for end in (stated.lower, stated.upper))

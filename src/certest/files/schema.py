@@ -16,6 +16,7 @@ _SET_KEYS = {
     "ellipsoid": ({"T"}, {"centre"}),
     "lp-ball": ({"p", "radius"}, {"centre"}),
     "lp-ellipsoid": ({"P", "p"}, {"centre"}),
+    "differences": ({"radius"}, {"order", "p", "centre"}),
     "proportions": (set(), set()),
     "intersection": ({"sets"}, {"centre"}),
     "product": ({"sets"}, set()),
@@ -181,7 +182,8 @@ class NoiseSection(Section):
 class SignalSet(Section):
     kind: Annotated[str, Keyword]
     size: Positive | None = None
-    radius: float | None = None
+    radius: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    order: Annotated[int, Field(ge=1, le=8)] = 1
     p: Annotated[float, BeforeValidator(lambda p: "inf" if p == ".inf" else p)] | None = None
     centre: Source | None = None
     lower: Source | None = None

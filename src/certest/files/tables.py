@@ -68,13 +68,13 @@ class Table:
         return self.names[self._place(name)]
 
     def is_numeric(self, name: str) -> bool:
-        """Whether the column is meant to hold numbers: at least half of its filled cells do."""
+        """Whether the column is meant to hold numbers: half of its cells, or of its values, do."""
         cells = self._raw(name)
         if cells.dtype.kind in "iuf":
             return True
         counts = cells.dropna().astype(str).value_counts()
         numbers = counts.index.map(plain).str.fullmatch(NUMBER_LIKE)
-        return bool(2 * counts[numbers].sum() >= counts.sum())
+        return bool(2 * counts[numbers].sum() >= counts.sum() or 2 * numbers.sum() > len(counts))
 
     def column(self, name: str) -> "pd.Series[Any]":
         """Floats or text, whichever the column is meant to hold."""
@@ -148,10 +148,11 @@ class Table:
         cell = self.text(name)[line]
         fault = f"is {cell[:60]!r}, not a finite number"
         fault += f", nor are {count - 1} more cells." if count > 1 else "."
-        if {",", "."} & set(cell) and cell.strip("+-").replace(",", "").replace(".", "").isdigit():
+        if {",", "."} & set(cell) and cell.lstrip("+-").replace(",", "").replace(".", "").isdigit():
             mark = "comma" if self._layout.decimal == "," else "point"
             return f"{fault} Use a decimal {mark} throughout, and no thousands separators."
-        if line == self.lines[0] and not any(map(str.isdigit, cell)) and self.has_header:
+        is_first = self.has_header and line == self.lines[0]
+        if is_first and pd.to_numeric(self._cells.loc[line], errors="coerce").isna().all():
             return f"{fault} If that line holds units or a second header, remove it."
         return fault
 

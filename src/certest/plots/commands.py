@@ -59,6 +59,8 @@ def estimates(table: pd.DataFrame, reach: Array, contradicts: np.ndarray, epsilo
         x, y = _positions(panel, series.index), series.to_numpy()
         low, high = (np.where(marked, np.nan, y + sign * width) for sign in (-1, 1))
         shade: dict[str, Any] = {"color": PALETTE[0], "alpha": 0.25, "label": band}
+        if marked.all():
+            shade["label"] = None
         if len(x) <= 60:
             panel.vlines(x, low, high, linewidth=min(8, 90 / len(x)), **shade)
         else:
@@ -109,11 +111,13 @@ def identification(
     for at, (upper, lower) in enumerate(zip(panels[::2], panels[1::2], strict=True)):
         errors = residuals.iloc[:, at].to_numpy()
         upper.plot(x, measured.iloc[:, at].to_numpy(), color="0.45", label="measured", **thin)
-        upper.set_ylim(upper.get_ylim())  # an unstable run must not flatten the record
-        run = np.clip(simulated.iloc[:, at].to_numpy(), -1e100, 1e100)
+        (low, high), run = upper.get_ylim(), simulated.iloc[:, at].to_numpy()
+        # An unstable run must not flatten the record.
+        run = np.where(np.abs(run - (low + high) / 2) <= high - low, run, np.nan)
         upper.plot(x, run, color=PALETTE[0], label="model, from the inputs alone", **thin)
         lower.plot(x, errors, color="0.45", **thin)
-        lower.plot(x[flagged], errors[flagged], label="treated as an outlier", **_FLAGGED)
+        if flagged.any():
+            lower.plot(x[flagged], errors[flagged], label="treated as an outlier", **_FLAGGED)
         upper.set_ylabel(_name(measured.columns[at]))
         lower.set_ylabel("one-step residual")
     panels[-1].set_xlabel("equation, over all records" if joined else _name(measured.index.name))
