@@ -2,9 +2,10 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, Context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -49,6 +50,9 @@ class Estimator(ABC):
     radius: float
     gap: float
     trivial_radius: float
+    notes: dict[str, Any] = field(
+        default_factory=dict, kw_only=True
+    )  # saved with it, such as names
 
     @property
     @abstractmethod
@@ -171,6 +175,10 @@ class Estimator(ABC):
             f"gap={self.gap:.1g}{', vacuous' if self.vacuous else ''})"
         )
 
+    def attainable(self, tol: float) -> float:
+        """The gap that a design of this kind aims for when it is asked for `tol`."""
+        return tol
+
     def warn_if_weak(self, tol: float) -> None:
         """Tell the caller of a design function about a vacuous radius or an open gap."""
         if self.vacuous:
@@ -178,7 +186,7 @@ class Estimator(ABC):
                 f"The radius is {rounded_up(self.radius)}. {self._against_ignoring_the_data()}"
             )
             warnings.warn(message, VacuousRadiusWarning, stacklevel=3)
-        elif self.gap > 2 * tol:
+        elif self.gap > 2 * self.attainable(tol):
             warnings.warn(
                 f"The design stopped at a gap of {self.gap:.2g}, above tol={tol:g}. "
                 "Its radius is valid, and may exceed the least possible by that share.",

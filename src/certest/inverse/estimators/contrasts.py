@@ -11,8 +11,9 @@ from certest.inverse.certificates.polyhedral import PolyhedralProof, unresolved_
 from certest.inverse.models.signals import Indices
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.linear import propose_multipliers
-from certest.inverse.solvers.polyhedral import Spanning, polish
+from certest.inverse.solvers.polish import polish
 from certest.inverse.solvers.quadratic import propose_quadratic_multipliers
+from certest.inverse.solvers.spanning import Spanning
 from certest.inverse.solvers.spectratope import rounded, square_root
 
 Contrast: TypeAlias = tuple[Array, PolyhedralProof]

@@ -18,8 +18,9 @@ from certest.inverse.estimators.bounds import require_problem, trivial_bound
 from certest.inverse.estimators.contrasts import Contrast, certified, paper_rounding, polished
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
-from certest.inverse.solvers.polyhedral import Spanning, propose_relaxation
 from certest.inverse.solvers.recovery import LeastResidual
+from certest.inverse.solvers.relaxation import ELLITOPE_TOL, propose_relaxation
+from certest.inverse.solvers.spanning import Spanning
 from certest.inverse.solvers.spectratope import compatibility
 
 
@@ -56,6 +57,9 @@ class PolyhedralEstimator(Estimator):
                 f"a-priori radius is {self.a_priori_radius:.4g}."
             )
         return lines
+
+    def attainable(self, tol: float) -> float:
+        return max(tol, ELLITOPE_TOL)
 
     def certified_radius(self) -> float:
         proof = replace(self.proof, admissible=replace(self.proof.admissible, problem=self.problem))

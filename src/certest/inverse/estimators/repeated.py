@@ -76,6 +76,9 @@ class RepeatedEstimator(Estimator):
             f"the repeats have independent noise, and the matrix {matrix}",
         ]
 
+    def attainable(self, tol: float) -> float:
+        return self.core.attainable(tol)
+
     def certified_radius(self) -> float:
         blocks = self.blocks
         if blocks > self.samples or (blocks > 1 and not self.redrawn):

@@ -3,24 +3,29 @@
 Every program of the library is a smooth function of a few largest eigenvalues. A round takes a
 few quasi-Newton steps on the smoothed program and then moves the multipliers. The multipliers
 give a lower bound and the iterate an upper bound, so the run ends on a proved gap.
+
+Weights that vanish at the optimum, such as the bias's share when there is no bias, would freeze
+their multipliers too early. A fading logarithmic barrier keeps them positive.
 """
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from certest.inverse.solvers.control import Control, Progress
+from certest.inverse.solvers.control import Control, Progress, host
 
 _MEMORY = 10
-_STEPS = 5
+_STEPS = (5, 60)  # in a round: at first, and at most
 _LONGEST_LOG_STEP = 2.0
-_PENALTIES = (0.3, 1.0, 1e4)  # least, first, greatest
-_PATIENCE = 150  # rounds in which the gap must shrink by a tenth
-_MOST_ROUNDS = 3000
+_PENALTIES = (0.6, 1.0, 1e4)  # least, first, greatest
+_FIRST_BARRIER, _BARRIER_FADING = 0.03, 0.75
+_BOUND_EVERY = 8  # rounds
+_PATIENCE = 60  # rounds in which the gap must shrink by a tenth
+MOST_ROUNDS = 2000
 
 
 class Program(ABC):
@@ -45,16 +50,16 @@ class Program(ABC):
         """How much of the smoothed objective is owed to the multipliers' distance from centre."""
 
     @abstractmethod
-    def recentre(self, penalty: float) -> None:
-        """Move the multipliers."""
+    def recentre(self, penalty: float, barrier: float) -> None:
+        """Move the multipliers, and set the barrier's weight relative to the objective."""
 
     @abstractmethod
     def upper(self) -> tuple[float, float]:
         """The true objective, and the guess of the optimum that the multipliers suggest."""
 
     @abstractmethod
-    def lower(self, tol: float) -> float:
-        """A lower bound of the optimum, by duality."""
+    def lower_bounds(self, tol: float) -> Iterator[float]:
+        """Lower bounds of the optimum by duality, computed as they are asked for."""
 
 
 @dataclass(frozen=True)
@@ -71,18 +76,20 @@ def minimise(
     control: Control,
     tol: float,
     cutoff: float = np.inf,
-    rounds: int = _MOST_ROUNDS,
+    rounds: int = MOST_ROUNDS,
 ) -> Solution:
     """Run until the relative gap is `tol`, or the optimum is proved no better than `cutoff`."""
     point = best = program.start
     program.evaluate(point)
     (upper, guess), lower = program.upper(), 0.0
-    search = _QuasiNewton(program)
-    penalty, settled, mark, marked_at = _PENALTIES[1], True, np.inf, 0
+    search, steps, penalty = _QuasiNewton(program), float(_STEPS[0]), _PENALTIES[1]
+    mark, marked_at = np.inf, 0
     for index in range(rounds):
         goal = min(upper, cutoff) * (1 - tol) - program.negligible
-        if guess >= goal or index % 8 == 7:
-            lower = max(lower, program.lower(tol))
+        if lower < goal and (guess >= goal or (index + 1) % _BOUND_EVERY == 0):
+            for bound in program.lower_bounds(tol):
+                if (lower := max(lower, bound)) >= goal:
+                    break
         gap = 1 - lower / upper if upper else 0.0
         if lower >= goal or control.should_stop(Progress(program.stage, upper, gap)):
             break
@@ -90,16 +97,16 @@ def minimise(
             mark, marked_at = gap, index
         elif index > marked_at + _PATIENCE:
             break
-        if settled:
-            program.recentre(penalty)
-        point, unfinished = search.run(point)
+        elif (index - marked_at) % (_BOUND_EVERY + 1) == 0:
+            steps = min(2 * steps, _STEPS[1])
+        program.recentre(penalty, max(tol / 2, _FIRST_BARRIER * _BARRIER_FADING**index))
+        point, unfinished = search.run(point, int(steps))
         value, guess = program.upper()
         if value < upper:
             best, upper = point, value
         # Balance the two loops: a firm penalty speeds the multipliers and slows the descent.
         move = program.multiplier_move()
-        settled = unfinished <= 4 * move or not settled
-        if unfinished < 0.01 * move:
+        if unfinished < 0.1 * move:
             penalty = min(penalty * 1.5, _PENALTIES[2])
         elif unfinished > move:
             penalty = max(penalty / 1.2, _PENALTIES[0])
@@ -113,24 +120,22 @@ class _QuasiNewton:
         self._program = program
         self._pairs: deque[tuple[Any, Any, float]] = deque(maxlen=_MEMORY)
 
-    def run(self, point: Any) -> tuple[Any, float]:
+    def run(self, point: Any, steps: int) -> tuple[Any, float]:
         """Take a few steps. Return the new point and the decrease that the last one predicted."""
         program = self._program
         value, gradient = program.evaluate(point)
         precondition = program.preconditioner()
         slope = 0.0
-        for _ in range(_STEPS if point.shape[0] else 0):
+        for _ in range(steps if point.shape[0] else 0):
             direction = self._direction(gradient, precondition)
             slope = float(gradient @ direction)
             if not slope > 1e-15 * abs(value):
                 self._pairs.clear()
                 break
-            logs = direction[program.first_log :] if program.first_log < point.shape[0] else None
-            longest = 0.0 if logs is None else float(program.xp.max(abs(logs)))
-            length = _LONGEST_LOG_STEP / max(longest, _LONGEST_LOG_STEP)
+            length = self._first_length(direction)
             for _ in range(12):
                 step = -length * direction
-                new_value, new_gradient = program.evaluate(point + step)
+                new_value, new_gradient = program.evaluate(trial := point + step)
                 excess = new_value - value + length * slope
                 if excess <= (1 - 1e-4) * length * slope:
                     break
@@ -142,8 +147,16 @@ class _QuasiNewton:
             change = new_gradient - gradient
             if (curvature := float(step @ change)) > 1e-10 * length * slope:
                 self._pairs.append((step, change, curvature))
-            point, value, gradient = point + step, new_value, new_gradient
+            point, value, gradient = trial, new_value, new_gradient
         return point, slope
+
+    def _first_length(self, direction: Any) -> float:
+        """1, or less if a multiplier would change by too large a factor."""
+        program = self._program
+        if program.first_log == direction.shape[0]:
+            return 1.0
+        longest = float(np.abs(host(direction[program.first_log :])).max())
+        return _LONGEST_LOG_STEP / max(longest, _LONGEST_LOG_STEP)
 
     def _direction(self, gradient: Any, precondition: Callable[[Any], Any]) -> Any:
         if not self._pairs:

@@ -1,6 +1,6 @@
 """Minimise a formula over linear contrasts, or over its multipliers for a given contrast."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, host
 from certest.inverse.solvers.coupling import FreePieces, TiedPieces
 from certest.inverse.solvers.descent import Program, minimise
-from certest.inverse.solvers.duality import Relaxed, dual_bound
+from certest.inverse.solvers.duality import DualBounds, Frozen
 from certest.inverse.solvers.objective import Objective
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
@@ -33,9 +33,18 @@ class Proposal:
 def propose_contrast(
     operators: Operators, formula: Formula, control: Control, tied: bool, cutoff: float = np.inf
 ) -> Proposal:
-    """Minimise the formula. With `tied`, all pieces are images R_l^(1/2) H' of one H."""
+    """Minimise the formula. With `tied`, all pieces are images R_l^(1/2) H' of one H.
+
+    The lower bound is always the native engine's, since no other solver's is proved.
+    """
     program = _Design(operators, formula, tied)
     solution = minimise(program, control, control.tol, cutoff)
+    if control.solver != "native" and solution.lower < cutoff * (1 - control.tol):
+        from certest.inverse.solvers.conic import conic_contrast
+
+        G = conic_contrast(operators.problem, formula, tied, control)
+        multipliers = propose_multipliers(operators.problem, formula, G, control, control.tol / 10)
+        return Proposal(G, multipliers, solution.lower)
     V, logs = program.unpack(solution.point)
     multipliers = program.objective.multipliers(logs)
     return Proposal(host(operators.contrast(V)), multipliers, solution.lower)
@@ -109,11 +118,15 @@ class _Pieces(Program):
             return linearised - float(np.vdot(self._importance, self._values))
         return linearised - self._smoothed
 
-    def recentre(self, penalty: float) -> None:
+    def recentre(self, penalty: float, barrier: float) -> None:
         totals = self.objective.linearised().sum(axis=0)
+        if self._largest is None:
+            self._rescale()
+        else:
+            self._largest.recentre(penalty, 1e-7 * totals.max())
+            barrier *= totals.max() / len(totals)
+        self.objective.set_barrier(np.full(len(totals), barrier))
         self.objective.recentre(penalty, totals)
-        if self._largest is not None:
-            self._largest.recentre(penalty, 1e-6 * totals.max())
 
     def upper(self) -> tuple[float, float]:
         linearised = self.objective.linearised()
@@ -138,14 +151,16 @@ class _Analysis(_Pieces):
 
     def evaluate(self, point: Any) -> tuple[float, Any]:
         value = self._combine(self._V, host(point))
-        return value, self.xp.asarray(self.objective.log_gradient(self._importance))
+        barrier, gradient = self.objective.barrier_and_log_gradient(self._importance)
+        return value + barrier, self.xp.asarray(gradient)
 
     def preconditioner(self) -> Callable[[Any], Any]:
         diagonal = self.xp.asarray(self.objective.log_curvature(self._importance))
         return lambda gradient: gradient / diagonal
 
-    def lower(self, tol: float) -> float:
-        return self._from_squares(Relaxed(self.objective, self._V, 0.02 * tol).squares(self._V)[0])
+    def lower_bounds(self, tol: float) -> Iterator[float]:
+        squares = Frozen(self.objective, tol).squares(self._V)[0]
+        yield self._from_squares(self.objective.formula.by_leaf(squares))
 
 
 class _Design(_Pieces):
@@ -196,7 +211,8 @@ class _Design(_Pieces):
         self._V, logs = self.unpack(point)
         value, objective = self._combine(self._V, logs), self.objective
         gradient = self._coupling.gather(objective.gradient(self._importance))
-        return value, self._pack(gradient, objective.log_gradient(self._importance))
+        barrier, in_logs = objective.barrier_and_log_gradient(self._importance)
+        return value + barrier, self._pack(gradient, in_logs)
 
     def preconditioner(self) -> Callable[[Any], Any]:
         importance = self._curved_importance()
@@ -209,20 +225,10 @@ class _Design(_Pieces):
 
         return precondition
 
-    def lower(self, tol: float) -> float:
-        objective, floor = self.objective, 0.02 * tol
-        relaxed = Relaxed(objective, self._V, floor)
-        importance = self._importance[objective.term_of_leaf].T
-        importance = importance + floor / len(importance) * importance.max()
-        shares, best = objective.shares, 0.0
-        for _ in range(3):
-            weights = importance * objective.formula.weights(shares)
-            if (V := relaxed.minimiser(weights, self._coupling)) is None:
-                break
-            sizes, values = relaxed.squares(V)
-            best = max(best, dual_bound(objective, weights, sizes, values, self._largest is None))
-            if self._pooled:
-                sizes = (importance * np.sqrt(sizes)).sum(axis=0, keepdims=True) / importance.sum(0)
-                sizes = sizes**2
-            shares = objective.best_shares(sizes, floor * 1e-3)
-        return best
+    def lower_bounds(self, tol: float) -> Iterator[float]:
+        separately = self._largest is None
+        bounds = DualBounds(
+            self.objective, self._coupling, self._V, self._importance, separately, tol
+        )
+        yield from bounds.exactly()
+        yield from bounds.nearby()

@@ -33,10 +33,12 @@ class SmoothMax:
         self.firmness: Array = np.zeros(1)  # (L,): the step, relative to the value
         self._centre: Any = None
         self._previous: Any = None
+        self._exact: Array | None = None
+        self._linearised: Array | None = None
 
     def __call__(self, argument: Any) -> Array:
         """The smoothed maxima (L,). Before the first `recentre`, the means."""
-        self.argument = argument
+        self.argument, self._exact, self._linearised = argument, None, None
         if self._centre is None:
             if self.weights is None:
                 self.weights = self._uniform(argument)
@@ -48,11 +50,18 @@ class SmoothMax:
 
     def exact(self) -> Array:
         """The true maxima (L,) of the last argument."""
+        if self._exact is None:
+            self._exact = self._maxima()
+        return self._exact
+
+    def _maxima(self) -> Array:
         return np.asarray(self.argument.max(axis=1))
 
     def linearised(self) -> Array:
         """<Y, S> of shape (L,), which lies between the smoothed and the true maxima."""
-        return self._inner(self.weights, self.argument)
+        if self._linearised is None:
+            self._linearised = self._inner(self.weights, self.argument)
+        return self._linearised
 
     def recentre(self, penalty: float, floor: Array | float) -> None:
         """Move the centre to the last Y. Values below `floor` (L,) are treated as that large."""
@@ -62,12 +71,9 @@ class SmoothMax:
         self._centre = Y if self._previous is None else Y + _MOMENTUM * (Y - self._previous)
         self._previous = Y
         self.firmness = penalty * np.sqrt(self._inner(Y, Y))
-        self._step = self.firmness / np.maximum(self._scale(), np.maximum(floor, _TINY))
+        self._step = self.firmness / np.maximum(np.abs(self.exact()), floor + _TINY)
         self._steps = self.xp.asarray(self._step.reshape(-1, *[1] * (Y.ndim - 1)))
         self._offset = self._inner(self._centre, self._centre) / 2
-
-    def _scale(self) -> Array:
-        return np.abs(self.exact() if self._previous is self._centre else self.linearised())
 
     def _inner(self, left: Any, right: Any) -> Array:
         flat = (left.shape[0], -1)
@@ -88,7 +94,7 @@ class SmoothMax:
 class SmoothTopEigenvalue(SmoothMax):
     """The largest eigenvalue of each symmetric matrix of an array (L, d, d)."""
 
-    def exact(self) -> Array:
+    def _maxima(self) -> Array:
         if self.argument.shape[1] == 1:
             return host(self.argument[:, 0, 0])
         return host(self.xp.linalg.eigvalsh(self.argument))[:, -1]

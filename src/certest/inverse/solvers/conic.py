@@ -1,0 +1,193 @@
+"""The same programs as conic problems, solved through CVXPY by a solver that the user names.
+
+A sum of roots is written with budgets: the root of a formula has budget tau, a sum shares its
+budget among its children, and then the radius is the least (tau + sum_j n_j^2 / tau_j) / 2.
+"""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from certest.common.checks import Array
+from certest.inverse.certificates.formulas import SIGNAL_QUANTITIES, Formula, Hypot, Leaf, Node
+from certest.inverse.certificates.radius import domain, peak_matrix
+from certest.inverse.models.forms import root
+from certest.inverse.models.perturbations import ColumnFamily, ListedFamily
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.signals import Ellitope
+from certest.inverse.solvers.backends import require_backend, solver_options
+from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.operators import Operators
+
+
+def conic_contrast(
+    problem: InverseProblem, formula: Formula, tied: bool, control: Control
+) -> Array:
+    """The pieces' contrasts G (L, r, m) that minimise the formula."""
+    pieces, height, n = problem.targets.shape
+    rows = 1 + ("stack" in formula.quantities) * sum(family.count for family in problem.families)
+    require_backend(control.solver, rows * height + n, pieces)
+    data = _Scaled(problem)
+    shared = cp.Variable((len(problem.B), data.width))
+    V = [R @ shared if tied else cp.Variable((height, data.width)) for R in problem.norm.roots]
+    constraints: list[Any] = []
+    totals = []
+    for group in [range(pieces)] if formula.pooled else np.arange(pieces)[:, None]:
+        budget = cp.Variable(nonneg=True)
+        budgets = list(_budgets(formula.tree, budget, constraints))
+        squares = cp.Variable(len(formula.terms))
+        for piece in group:
+            for term, square in zip(formula.terms, squares, strict=True):
+                leaves = [(leaf, tau) for leaf, tau in budgets if leaf.quantity in term]
+                constraints += data.bound_term(V[piece], data.targets[piece], term, leaves, square)
+        totals.append((budget + cp.sum(squares)) / 2)
+    _solve(cp.Problem(cp.Minimize(cp.max(cp.hstack(totals))), constraints), control)
+    return np.asarray(data.size * np.array([each.value for each in V]) @ data.basis.T)
+
+
+def conic_relaxation(
+    problem: InverseProblem, formula: Formula, chi: float, control: Control
+) -> tuple[Array, Array, float]:
+    """Factors F (L, m, m) of the Theta_l that solve (30), the mu (L, K), and Opt."""
+    listed = sum(family.count for family in problem.listed_families)
+    require_backend(control.solver, max(sum(problem.targets.shape[1:]), len(problem.A), listed), 3)
+    data, factors, multipliers, values = _Scaled(problem), [], [], []
+    for target in data.targets:
+        Theta, height = cp.Variable((data.width, data.width), PSD=True), cp.Variable()
+        form, support = _set_multipliers(problem.signals)
+        constraints = [data.A.T @ Theta @ data.A + form >> target.T @ target]
+        for name in formula.quantities:
+            constraints += data.bound_gram(Theta, name, height / chi**2)
+        _solve(cp.Problem(cp.Minimize(support + height), constraints), control)
+        levels, vectors = np.linalg.eigh(Theta.value)
+        factors.append((data.basis @ vectors * np.sqrt(np.maximum(levels, 0))).T)
+        multipliers.append(np.maximum(form.variables()[0].value, 1e-12))
+        values.append(max(float((support + height).value), 0.0))
+    size = data.size
+    return size * np.array(factors), size**2 * np.array(multipliers), size * max(values) ** 0.5
+
+
+class _Scaled:
+    """The problem in white coordinates with targets of unit size, which conic solvers need."""
+
+    def __init__(self, problem: InverseProblem) -> None:
+        self._problem, operators = problem, Operators(problem, np, rescale=True)
+        self.basis: Array = operators.basis
+        self.width = self.basis.shape[1]
+        targets = problem.targets @ problem.signals.axes
+        self.size = float(np.linalg.norm(targets, 2, axis=(1, 2)).max()) or 1.0
+        self.targets, self.A = targets / self.size, operators.A @ problem.signals.axes
+
+    def _perturbations(self, listed_only: bool = False) -> Iterator[Array]:
+        """Z' A_a, each of shape (k, n)."""
+        for family in self._problem.listed_families if listed_only else self._problem.families:
+            if isinstance(family, ListedFamily):
+                yield from family.images(self.basis.T[None], np)[0]
+            elif isinstance(family, ColumnFamily):
+                for j, unit in enumerate(np.eye(family.shape[1])):
+                    covariance = family.covariance_of_squares(unit[None], np)[0]
+                    for row in root(f"column {j}'s covariance", covariance):
+                        yield np.outer(row @ self.basis, unit)
+
+    def _signal_axes(self) -> Array:
+        """Maps the unit coordinates of the stack's domain to signals."""
+        problem = self._problem
+        axes = problem.signals.homogenised.axes
+        return axes if problem.lift is None else problem.lift @ axes
+
+    def bound_term(
+        self,
+        V: Any,
+        target: Array,
+        term: tuple[str, ...],
+        leaves: list[tuple[Leaf, Any]],
+        square: Any,
+    ) -> list[Any]:
+        """square >= the term's sum of (factor quantity)^2 / budget."""
+        problem, name = self._problem, term[0]
+        form, constraints = None, []
+        if name in SIGNAL_QUANTITIES:
+            signals = domain(problem, term)
+            form, support = _set_multipliers(signals)
+            constraints.append(support <= square)
+            n = problem.signals.dimension
+            to_bias = np.linalg.solve(problem.signals.axes, signals.axes[:n])
+            rows = {"bias": (target - V @ self.A) @ to_bias}
+            if "stack" in term:
+                axes = self._signal_axes()
+                rows["stack"] = cp.vstack([V @ (each @ axes) for each in self._perturbations()])
+        elif name == "cross":
+            axes = root("the enclosure", problem.enclosure).T
+            images = [cp.vec(V @ (each @ axes), order="C") for each in self._perturbations(True)]
+            rows = {name: cp.vstack(images)}
+        else:
+            rows = {name: V @ (root("the noise", peak_matrix(problem, name)) @ self.basis).T}
+        if name == "noise":
+            parts = [cp.quad_over_lin(leaf.factor * rows[name], tau) for leaf, tau in leaves]
+            return [sum(parts) <= square]
+        M = cp.vstack([leaf.factor * rows[leaf.quantity] for leaf, _ in leaves])
+        budgets = cp.hstack([tau * np.ones(rows[leaf.quantity].shape[0]) for leaf, tau in leaves])
+        corner = square * np.eye(M.shape[1]) if form is None else form
+        return [*constraints, cp.bmat([[cp.diag(budgets), M], [M.T, corner]]) >> 0]
+
+    def bound_gram(self, Theta: Any, name: str, square: Any) -> list[Any]:
+        """square >= the quantity's square, which is linear in Theta = V'V."""
+        problem = self._problem
+        if name == "noise":
+            return [cp.trace(self.basis.T @ problem.noise_matrix @ self.basis @ Theta) <= square]
+        axes = self._signal_axes()
+        matrices = [each @ axes for each in self._perturbations(name == "cross")]
+        if name == "cross":
+            products = np.einsum("aik,bjk->abij", matrices, matrices).reshape(
+                len(matrices) ** 2, -1
+            )
+            gram = cp.reshape(products @ cp.vec(Theta, order="C"), (len(matrices),) * 2, order="C")
+            return [gram << square * np.eye(len(matrices))]
+        form, support = _set_multipliers(problem.signals.homogenised)
+        gram = sum(each.T @ Theta @ each for each in matrices)
+        return [gram << form, support <= square]
+
+
+def _budgets(node: Node, budget: Any, constraints: list[Any]) -> Iterator[tuple[Leaf, Any]]:
+    if isinstance(node, Leaf):
+        yield node, budget
+        return
+    shares: Any = [budget] * len(node.children)
+    if not isinstance(node, Hypot):
+        shares = cp.Variable(len(node.children), nonneg=True)
+        constraints.append(cp.sum(shares) <= budget)
+    for child, share in zip(node.children, shares, strict=True):
+        yield from _budgets(child, share, constraints)
+
+
+def _set_multipliers(signals: Ellitope) -> tuple[Any, Any]:
+    """sum_k mu_k T_k in the coordinates of the set's axes, and phi(mu)."""
+    mu, rows, n = (
+        cp.Variable(signals.constraints, nonneg=True),
+        signals.rows @ signals.axes,
+        signals.dimension,
+    )
+    if signals.constraints == 1:
+        return mu[0] * np.eye(n), mu[0]
+    forms = np.add.reduceat(rows[:, :, None] * rows[:, None, :], signals.constraint_starts)
+    form = cp.reshape(mu @ forms.reshape(len(forms), -1), (n, n), order="C")
+    support = cp.sum(mu[signals.dual_exponents[signals.constraint_groups] == 1]) + sum(
+        cp.pnorm(mu[signals.constraint_groups == group], exponent)
+        for group, exponent in enumerate(signals.dual_exponents)
+        if exponent != 1
+    )
+    return form, support
+
+
+def _solve(program: Any, control: Control) -> None:
+    with warnings.catch_warnings():  # the certificate, not the solver's status, judges the result
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        try:
+            program.solve(solver=control.solver.upper(), **solver_options(control))
+        except cp.SolverError as error:
+            raise RuntimeError(f'{error} solver="native" does not depend on it.') from None
+    if program.value is None or not np.isfinite(program.value):
+        raise RuntimeError(f'{control.solver} ended as {program.status}. Try solver="native".')

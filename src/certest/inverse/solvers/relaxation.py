@@ -1,0 +1,123 @@
+"""The relaxation (30) of polyhedral design, and its counterpart on general ellitopes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.inverse.certificates.arguments import simplified
+from certest.inverse.certificates.formulas import Formula, hypot
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.duality import FLOOR
+from certest.inverse.solvers.frames import frame_for
+from certest.inverse.solvers.objective import Objective
+from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
+from certest.inverse.solvers.spanning import Spanning, SpanningProgram, resolvable
+
+ELLITOPE_TOL = 5e-3  # beyond the paper's case the relaxation is only a start for the contrast
+
+
+def relaxation_formula(problem: InverseProblem) -> Formula:
+    """The quantities whose largest square, times chi^2, is the cone's height.
+
+    The q-by-q block of (30) is left out where it is redundant (no A_a has two nonzero columns),
+    and where the paper has no counterpart (the set is no centred ellipsoid).
+    """
+    crossed = problem.listed_families and _is_ball(problem)
+    quantities = ("noise", "stack", "cross") if crossed else ("noise", "stack")
+    return simplified(problem, Formula("relaxation", hypot(*quantities)))
+
+
+def propose_relaxation(problem: InverseProblem, chi: float, control: Control) -> Spanning:
+    """Solve (30). The lower bound is always the native engine's, as no other solver's is proved."""
+    problem = resolvable(problem)
+    tol = control.tol if _is_ball(problem) else max(control.tol, ELLITOPE_TOL)
+    native = _Relaxation(problem, chi).solve(control, tol)
+    if control.solver == "native":
+        return native
+    from certest.inverse.solvers.conic import conic_relaxation
+
+    factors, mu, value = conic_relaxation(problem, relaxation_formula(problem), chi, control)
+    return Spanning(factors, mu, value, min(native.lower, value))
+
+
+def _is_ball(problem: InverseProblem) -> bool:
+    """Whether the set is a centred ellipsoid, which the paper turns into the unit ball."""
+    return problem.signals.homogenised.constraints == 1
+
+
+class _Relaxation(SpanningProgram):
+    stage = "relaxation"
+
+    def __init__(self, problem: InverseProblem, chi: float) -> None:
+        super().__init__(problem)
+        self._chi, self._largest = chi, SmoothMax()
+        self._frame = frame_for(problem.signals, np)
+        F = self._wiener_filter(problem)
+        self.objective = Objective(self.operators, relaxation_formula(problem), *F.shape[:2])
+        self.objective.evaluate(F, np.zeros(self.objective.log_count))
+        height = np.maximum(self._plain_cost(self.objective.exact()), 1e-6 * self._sizes[:, 0])
+        count = problem.signals.constraints
+        self._begin(F, np.repeat(np.minimum(height[:, None], self._sizes) / count, count, axis=1))
+
+    def _wiener_filter(self, problem: InverseProblem) -> Array:
+        disturbance = problem.signals.dimension * problem.noise_matrix + problem.envelope
+        system = self._A @ self._A.T + self.operators.in_basis(disturbance)
+        system += 1e-14 * np.eye(len(system))
+        return np.asarray(self._B @ np.linalg.solve(system, self._A).T)
+
+    def _as_pieces(self, F: Array) -> Array:
+        return F
+
+    def _cost(self, terms: Array) -> tuple[Array, Array]:
+        return self._largest(self._chi**2 * terms.T), self._chi**2 * self._largest.weights.T
+
+    def _plain_cost(self, terms: Array) -> Array:
+        return np.asarray(self._chi**2 * terms.max(axis=0))
+
+    def _curved_importance(self) -> Array:
+        return (self._slopes + STIFFNESS * self._chi**2 * self._largest.firmness) * np.abs(
+            self._push
+        )
+
+    def recentre(self, penalty: float, barrier: float) -> None:
+        super().recentre(penalty, barrier)
+        self._largest.recentre(penalty, 1e-6 * self._total)
+
+    def lower_bounds(self, tol: float) -> Iterator[float]:
+        """max <X, B'B> over the set's moments X with A X A' <= Q, the cost's multiplier."""
+        signals = self._signals
+        ratio = self._total / np.maximum(self._top.linearised(), 1e-100)
+        D = signals.axes @ self._D
+        self._frame.move(np.log(self._mu))
+        X = self._frame.feasible(ratio[:, None, None] * D @ self._top.weights @ D.mT)
+        levels, vectors = np.linalg.eigh(X)
+        V = vectors * np.sqrt(np.maximum(levels, 0))[:, None, :]
+        # Q is nearly singular, so it is mixed with the uniform multiplier: a little, then more.
+        for floor in (FLOOR * tol, tol / 2, 0.03):
+            slopes = (1 - floor) * self._slopes + floor * self._chi**2 / len(self._slopes)
+            Q = sum(
+                slope[:, None, None] * term.moments(floor)[term.names[0]]
+                for slope, term in zip(slopes, self.objective.terms, strict=True)
+            )
+            yield self._feasible_value(V, Q)
+            # Take out of the signal what is seen where Q leaves no room for it.
+            for tau in (1e3, 1e5):
+                system = self._A @ self._A.T + tau * Q
+                seen = self._A.T @ np.linalg.solve(system, self.operators.A @ V)
+                yield self._feasible_value(V - signals.axes @ seen, Q)
+
+    def _feasible_value(self, V: Array, Q: Any) -> float:
+        """The dual objective, once X = V V' has been shrunk until it is feasible."""
+        signals = self._signals
+        try:
+            seen = np.linalg.solve(np.linalg.cholesky(Q), self.operators.A @ V)
+        except np.linalg.LinAlgError:
+            return 0.0
+        _, excess, turn = np.linalg.svd(seen)
+        excess = np.pad(excess, ((0, 0), (0, V.shape[2] - excess.shape[1])))
+        V = V @ turn.mT / np.maximum(excess, 1)[:, None, :]
+        usage = signals.group_norms(np.linalg.norm(signals.rows @ V, axis=2)).max(axis=1, initial=1)
+        return float((np.linalg.norm(self.operators.targets @ V, axis=(1, 2)) / usage).max())
