@@ -1,6 +1,5 @@
 """`identify`: FIR and ARX models, with several inputs and outputs, from records with faults."""
 
-import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,6 +10,7 @@ import pandas as pd
 
 from certest.common.checks import Array, count, nonnegative
 from certest.regression.certificates.outliers import OutlierCertificate
+from certest.regression.estimators.arx_summary import ModelSummary, percent_fits
 from certest.regression.estimators.records import (
     Record,
     check_channels,
@@ -20,7 +20,6 @@ from certest.regression.estimators.records import (
     read_signal,
 )
 from certest.regression.estimators.regressor import RobustRegressor
-from certest.regression.estimators.summary import WIDTH, RegressionSummary
 from certest.regression.models.arx import Orders, run_recursion, state_space, transition_matrix
 
 MOST_LAGGED_VALUES = 10**9
@@ -152,7 +151,7 @@ class ARXModel:
         plain, robust = {}, {}
         for name, run in [("one_step", self._one_step), ("free_run", self._free_run)]:
             fitted = np.vstack([run(record)[start:] for record in records])
-            plain[name], robust[f"robust_{name}"] = _percent_fits(measured, fitted)
+            plain[name], robust[f"robust_{name}"] = percent_fits(measured, fitted)
         return pd.DataFrame(plain | robust, self.records[0].outputs.names)
 
     @property
@@ -173,11 +172,11 @@ class ARXModel:
             raise ValueError("A state-space model needs an input, and a sample time dt above 0.")
         return StateSpace(*state_space(self.a, self.b, self.orders), dt=dt)
 
-    def summary(self) -> "ModelSummary":
+    def summary(self) -> ModelSummary:
         """Gather the regression's summary, the fits, the poles and the count of readings."""
         regression = self.regressor.summary()
         readings = None if regression.certificate is None else self.max_bad_readings
-        return ModelSummary(self, regression, self._scores, readings)
+        return ModelSummary(self.orders, regression, self._scores, self.poles, readings)
 
     def __repr__(self) -> str:
         _, outputs, inputs = self.b.shape
@@ -232,41 +231,3 @@ class ARXModel:
         inputs.incomplete_rows(drop=False)
         padded = np.pad(inputs.values, [(memory, 0), (0, 0)])
         return self._run(padded, np.zeros((memory, len(self.offset))))[memory:]
-
-
-def _percent_fits(measured: Array, fitted: Array) -> tuple[Array, Array]:
-    known = ~(np.isnan(measured) | np.isnan(fitted)).any(axis=1)
-    measured, errors = measured[known], np.abs(measured - fitted)[known]
-    if not len(measured):
-        return np.full(errors.shape[1], np.nan), np.full(errors.shape[1], np.nan)
-    with np.errstate(all="ignore"):
-        plain = np.hypot.reduce(errors) / np.linalg.norm(measured - measured.mean(axis=0), axis=0)
-        spread = np.median(np.abs(measured - np.median(measured, axis=0)), axis=0)
-        return 100 * (1 - plain), 100 * (1 - np.median(errors, axis=0) / spread)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ModelSummary:
-    """What `ARXModel.summary` found. `max_bad_readings` is None if there is no certificate."""
-
-    model: ARXModel
-    regression: RegressionSummary
-    scores: pd.DataFrame
-    max_bad_readings: int | None
-
-    def __repr__(self) -> str:
-        model = self.model
-        parts = [f"{model}, with past outputs on the right-hand side.\n{self.regression}"]
-        if self.max_bad_readings is not None:
-            readings = (
-                f"A row is an equation, and one bad reading spoils up to "
-                f"{model.orders.equations_per_reading} of them. Bad readings certified: "
-                f"{self.max_bad_readings}."
-            )
-            parts[0] += f"\n{textwrap.fill(readings, WIDTH)}"
-        parts.append(f"Fit, in percent\n{self.scores.to_string(float_format='{:.4g}'.format)}")
-        if len(model.poles):
-            poles = ", ".join(f"{pole if pole.imag else pole.real:.4g}" for pole in model.poles)
-            verdict = "stable" if model.stable else "not stable"
-            parts.append(f"Poles ({verdict})\n{textwrap.fill(poles, WIDTH)}")
-        return "\n\n".join(parts)

@@ -13,7 +13,7 @@ from certest.common.checks import Array, choice, flag
 from certest.regression.certificates.outliers import OutlierCertificate
 from certest.regression.estimators.fitted import CUTOFF, Fitted
 from certest.regression.estimators.summary import RegressionSummary, summarise
-from certest.regression.estimators.tables import as_table, design_matrix, sample_weights
+from certest.regression.estimators.tables import as_table, check_rows, design_matrix, sample_weights
 from certest.regression.models.balancing import balancing_weights
 from certest.regression.models.loss import Loss
 from certest.regression.solvers.fit import solve
@@ -74,8 +74,7 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         X = pd.DataFrame(index=responses.index) if X is None else X
         columns = as_table("x", X, allow_flat=False)
         total, width = columns.values.shape
-        if len(responses.values) != total:
-            raise ValueError(f"X has {total} rows, but y has {len(responses.values)}.")
+        check_rows(X, y, total, len(responses.values))
         if width + intercept == 0 or not responses.names:
             raise ValueError("There is nothing to fit: give y a column, and X one or an intercept.")
         loss = Loss.checked(self.norm, self.dead_zone, len(responses.names))
@@ -162,6 +161,11 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         """Gather coefficients, outliers, leverages, certificate and uniqueness in one report."""
         check_is_fitted(self)
         return summarise(self._fitted, self.objective_, len(self.dropped_rows_), cutoff)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "drop"
+        return tags
 
     def _warn(self) -> None:
         if dependence := self._fitted.dependence:

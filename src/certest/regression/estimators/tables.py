@@ -82,6 +82,15 @@ def _refuse_text(frame: pd.DataFrame) -> None:
             )
 
 
+def check_rows(X: Any, y: Any, x_rows: int, y_rows: int) -> None:
+    """Refuse rows that cannot be paired by position."""
+    if x_rows != y_rows:
+        raise ValueError(f"X has {x_rows} rows, but y has {y_rows}.")
+    labelled = isinstance(X, pd.DataFrame) and isinstance(y, pd.DataFrame | pd.Series)
+    if labelled and not X.index.equals(y.index) and X.index.isin(y.index).all():
+        raise ValueError("X and y have the same row labels in another order; use y.loc[X.index].")
+
+
 def design_matrix(columns: Array, intercept: bool) -> Array:
     """Copy `columns` into a matrix stored by columns, with ones last if there is an `intercept`."""
     total, width = columns.shape

@@ -118,8 +118,8 @@ def build_basis(design: Array, weights: Array | None, intercept: bool) -> Basis:
         # As in scikit-learn, the minimum norm leaves out the intercept, so that shifts are free.
         slopes = slice(len(centre) - intercept)
         whitener = whitener - null @ np.linalg.lstsq(null[slopes], whitener[slopes])[0]
-        shift = centre @ null
-        null[-1] = np.where(np.isclose(null[-1], shift, rtol=1e-9, atol=0), 0, null[-1] - shift)
+        null[-1] -= centre @ null
+        null[-1] *= np.abs(null[-1]) > 1e-11 * (np.abs(centre) @ np.abs(null))
     return Basis(rows, centre, whitener, sizes, tuple(np.flatnonzero(null.any(axis=1)).tolist()))
 
 

@@ -1,0 +1,52 @@
+"""How well an identified model fits, and its summary."""
+
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from certest.common.checks import Array
+from certest.regression.estimators.summary import WIDTH, RegressionSummary
+from certest.regression.models.arx import Orders
+
+
+def percent_fits(measured: Array, fitted: Array) -> tuple[Array, Array]:
+    """Return each output's fit by root mean squares, and by medians. Rows with NaN are left out."""
+    known = ~(np.isnan(measured) | np.isnan(fitted)).any(axis=1)
+    measured, errors = measured[known], np.abs(measured - fitted)[known]
+    if not len(measured):
+        return np.full(errors.shape[1], np.nan), np.full(errors.shape[1], np.nan)
+    with np.errstate(all="ignore"):
+        plain = np.hypot.reduce(errors) / np.linalg.norm(measured - measured.mean(axis=0), axis=0)
+        spread = np.median(np.abs(measured - np.median(measured, axis=0)), axis=0)
+        return 100 * (1 - plain), 100 * (1 - np.median(errors, axis=0) / spread)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSummary:
+    """What `ARXModel.summary` found. `max_bad_readings` is None if there is no certificate."""
+
+    orders: Orders
+    regression: RegressionSummary
+    scores: pd.DataFrame
+    poles: np.ndarray
+    max_bad_readings: int | None
+
+    def __repr__(self) -> str:
+        na, nb, nk = self.orders.na, self.orders.nb, self.orders.nk
+        title = f"ARX model with {na=}, {nb=}, {nk=}, past outputs on the right-hand side."
+        parts = [f"{title}\n{self.regression}"]
+        if self.max_bad_readings is not None:
+            readings = (
+                f"A row is an equation, and one bad reading spoils up to "
+                f"{self.orders.equations_per_reading} of them. Bad readings certified: "
+                f"{self.max_bad_readings}."
+            )
+            parts[0] += f"\n{textwrap.fill(readings, WIDTH)}"
+        parts.append(f"Fit, in percent\n{self.scores.to_string(float_format='{:.4g}'.format)}")
+        if len(self.poles):
+            poles = ", ".join(f"{pole if pole.imag else pole.real:.4g}" for pole in self.poles)
+            verdict = "stable" if np.abs(self.poles).max() < 1 else "not stable"
+            parts.append(f"Poles ({verdict})\n{textwrap.fill(poles, WIDTH)}")
+        return "\n\n".join(parts)

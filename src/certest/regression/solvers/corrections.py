@@ -1,0 +1,84 @@
+"""Improve a fit, at one scale of its residuals, with the solver that suits the loss."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.regression.models.loss import lengths
+from certest.regression.solvers.basis import Basis, add_ridge, solve_columns, weighted_grams
+from certest.regression.solvers.duality import Problem
+from certest.regression.solvers.folding import solve_folded, worth_folding
+from certest.regression.solvers.interior import FAR, solve_lad
+from certest.regression.solvers.newton import solve_coupled
+
+MOST_PRECISE = 10**5  # entries; long doubles are slow
+
+
+def best_correction(
+    problem: Problem, coefficients: Array, residuals: Array, scale: Array
+) -> tuple[Array, Array]:
+    """Return the best change of the fit, in whitened coordinates, and its dual."""
+    basis, loss = problem.basis, problem.loss
+    if basis.rank == 0:
+        basis = replace(basis, whitener=np.zeros((len(basis.sizes), 1)))
+        move, dual = best_correction(replace(problem, basis=basis), coefficients, residuals, scale)
+        return move[:0], dual
+    if not loss.separable:
+        zones = problem.zones[:, 0] / scale if loss.dead_zone else None
+        targets = _pulled_in(problem, coefficients, residuals, float(scale[0])) / scale
+        move, dual = solve_coupled(basis.whitened(), targets, loss.norm, zones)
+        return move * scale, dual
+    if not loss.dead_zone:
+        return _absolute_deviations(basis, residuals, scale)
+    # 2 max(0, |r| - e) = |r - e| + |r + e| - 2 e
+    doubled = replace(basis, rows=np.hstack([basis.rows.T, basis.rows.T]).T)
+    targets = np.vstack([residuals - problem.zones, residuals + problem.zones])
+    move, dual = _absolute_deviations(doubled, targets, scale)
+    return move, (dual[: len(residuals)] + dual[len(residuals) :]) / 2
+
+
+def _absolute_deviations(basis: Basis, targets: Array, scale: Array) -> tuple[Array, Array]:
+    if len(scale) == 1 and worth_folding(basis):
+        move, dual = solve_folded(basis, targets[:, 0], float(scale[0]))
+        return move[:, None], dual[:, None]
+    return solve_lad(basis.whitened(), targets, scale)
+
+
+def _pulled_in(problem: Problem, coefficients: Array, residuals: Array, scale: float) -> Array:
+    """Bring far rows nearer, in a way that leaves the slope of their loss as it is."""
+    norm = problem.loss.norm
+    # A curved norm's slope changes with the distance, so there only overflow is prevented.
+    limit = (FAR if norm in (1, np.inf) else 1e130) * scale + 2 * problem.zones
+    if norm == 1:
+        return np.clip(residuals, -limit, limit)
+    sizes = lengths(residuals, norm)[:, None]
+    pulled: Array = residuals / np.maximum(sizes, limit) * limit
+    if norm == np.inf:
+        far = np.flatnonzero(sizes > limit)
+        short = problem.shortfalls(far, coefficients, residuals)
+        pulled[far] = np.sign(residuals[far]) * np.maximum(limit[far] - short, 0)
+    return pulled
+
+
+def polish(problem: Problem, coefficients: Array, dual: Array, scale: Array) -> Array:
+    """Pass exactly through the rows whose dual is inside its ball, as every minimiser does."""
+    sizes = problem.sizes(dual, problem.loss.dual_norm)
+    inside = np.flatnonzero((sizes < 1 - 1e-9).any(axis=1))
+    rows, targets = problem.basis.rows[inside], problem.targets[inside]
+    residuals = targets - rows @ coefficients
+    slack = 1 - sizes[inside]
+    exact = slack * (problem.sizes(residuals, problem.loss.norm) < slack * (1e-3 * scale))
+    whitener = problem.basis.whitener
+    whitened = rows @ whitener
+    if not exact.any() or not whitened.size:
+        return coefficients
+    grams = add_ridge(weighted_grams(whitened, exact), 1e-13)
+    # Extra precision lets exact data, which has more such rows than unknowns, give exact results.
+    overdetermined = np.count_nonzero(exact) > problem.basis.rank * exact.shape[1]
+    precise = rows.astype(np.longdouble) if overdetermined and rows.size < MOST_PRECISE else rows
+    for _ in range(2):
+        residuals = (targets - np.dot(precise, coefficients)).astype(float, copy=False)
+        move = solve_columns(grams, whitened.T @ (exact * residuals))
+        coefficients = coefficients + whitener @ move
+    return coefficients
