@@ -43,8 +43,6 @@ studies:
       Figure 2 of Bekri, Juditsky and Nemirovski: errors and bounds of the robust linear and
       polyhedral estimates.
     tol: 1e-3
-    evaluation: {law: gaussian, signals: 20, trials: 25}
-    audit: {trials: 500}
     estimators:
       linear (10): {method: linear, bound: paper}
       linear (13): {method: linear, bound: paper, criterion: rms}
@@ -56,7 +54,7 @@ studies:
       The paper's radius, certest's, and those of Tikhonov regularisation and truncated SVD at
       their best parameters, with the error quantile at the worst signal found.
     tol: 1e-3
-    figure: radii
+    figure: bars
     evaluation: {trials: 0}
     audit: {trials: 4000}
     sweep:
@@ -80,14 +78,13 @@ studies:
     caption: The comparison of the study "tightness" on two other kernels.
     sweep:
       kernel: [flat, jagged]
-      gamma: [1e-3, 1e-2]
+      gamma: [1e-3, 1e-2, 1e-1]
 
   polyhedral:
     <<: *tightness
     caption: >-
       The polyhedral estimate with the paper's rounding, and with certest's larger admissible set
       and polished columns.
-    audit: {trials: 500}
     sweep:
       kernel: [hanning, geometric]
       gamma: [1e-3, 1e-2]
@@ -119,7 +116,6 @@ studies:
     tol: 1e-3
     uncertainty: dropout
     repeats: {samples: 64, redrawn: true}
-    evaluation: {law: gaussian, signals: 20, trials: 25}
     audit: {trials: 500}
     sweep:
       gamma: [0.01, 0.05, 0.2]
@@ -137,7 +133,7 @@ studies:
     tol: 1e-3
     noise: finite_variance
     repeats: {samples: 64, redrawn: true}
-    evaluation: {law: student, signals: 20, trials: 25}
+    evaluation: {law: student, signals: 20, trials: 50}
     audit: {trials: 500}
     sweep:
       repeats.samples: [32, 128]
@@ -157,14 +153,12 @@ studies:
     signals: box
     norm: linf
     tol: 1e-2
-    evaluation: {law: gaussian, signals: 20, trials: 25}
-    audit: {trials: 500}
     sweep:
-      gamma: [1e-3, 1e-2, 3e-2]
+      gamma: [1e-3, 3e-3, 1e-2]
     estimators:
-      nominal: {method: linear, nominal: true}
-      robust (paper): {method: linear, bound: paper}
-      robust: {method: linear}
+      linear (paper): {method: linear, bound: paper}
+      linear: {method: linear}
+      polyhedral (paper): {method: polyhedral, bound: paper}
       polyhedral: {method: polyhedral}
 
   sunspots:

@@ -14,14 +14,17 @@ studies:
     audit: {trials: 5000}
   tightness:
     audit: {trials: 50000}
+    figure: radii
     sweep:
       gamma: {start: 1e-4, stop: 1e-1, points: 13, log: true}
   other_kernels:
     audit: {trials: 50000}
+    figure: radii
     sweep:
       gamma: {start: 1e-4, stop: 1e-1, points: 13, log: true}
   polyhedral:
     audit: {trials: 5000}
+    figure: radii
     sweep:
       gamma: {start: 1e-4, stop: 1e-1, points: 7, log: true}
   heavy_tails:

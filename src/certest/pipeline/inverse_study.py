@@ -71,14 +71,14 @@ class InverseStudy(Study):
 
     caption: str = "Certified radii and simulated errors."
     epsilon: Fraction = 0.05
-    solver: str = "native"
+    solver: Literal["native", "clarabel", "scs", "cvxopt", "mosek"] = "native"
     tol: Fraction = 1e-3
     estimators: Annotated[dict[str, Estimator], Removable, Field(min_length=1)]
     repeats: Repeats | None = None
     evaluation: Evaluation = Evaluation()
     audit: Audit = Audit()
     ratios: Annotated[dict[Name, tuple[str, str]], Removable] = Field(default_factory=dict)
-    figure: Literal["errors", "radii"] = "radii"
+    figure: Literal["errors", "bars", "radii"] = "radii"
 
     @abstractmethod
     def problem(self) -> Task:

@@ -1,12 +1,15 @@
 """Typed settings: the base of every kind of study, and sweeps over its parameters."""
 
 import itertools
+import math
 from abc import abstractmethod
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from certest.pipeline.tasks import Artifact, Point, Task
+
+MOST_POINTS = 100_000
 
 
 def _number(value: Any) -> Any:
@@ -49,7 +52,7 @@ class Range(Settings):
 
     start: Real
     stop: Real
-    points: Annotated[Count, Field(ge=2)]
+    points: Annotated[Count, Field(ge=2, le=MOST_POINTS)]
     log: bool = False
 
     @model_validator(mode="after")
@@ -100,6 +103,8 @@ class Study(Settings):
 
     def points(self) -> list[Point]:
         """Return the sweep's points, each validated as if it had been written out."""
+        if (count := math.prod(map(len, self.sweep.values()))) > MOST_POINTS:
+            raise ValueError(f"the sweep has {count:,} points, and the limit is {MOST_POINTS:,}.")
         points: dict[str, Point] = {}
         for combination in itertools.product(*self.sweep.values()):
             settings = self.at(dict(zip(self.sweep, combination, strict=True)))

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ class Store:
     def __init__(self, folder: Path, sources: Sources) -> None:
         self.folder = folder
         self.entries: dict[str, Entry] = {}
+        self.file_digest = cache(file_digest)
         self._sources = sources
         self._by_task: dict[Task, Entry] = {}
         self._recipes: dict[Path, Any] = {}
@@ -100,7 +102,7 @@ class _References:
             case Output(task, suffix):
                 return self._stored(task, suffix, _AS_PATH)
             case File(path, names):
-                digests = {str(file): file_digest(file) for file in (path, *names)}
+                digests = {str(file): self._store.file_digest(file) for file in (path, *names)}
                 self.files |= digests
                 identity = {"file": path.name, "sha256": list(digests.values())}
                 return identity, {"$path": str(path), "$reader": _AS_PATH}

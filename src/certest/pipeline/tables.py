@@ -1,15 +1,22 @@
 """Published tables, as CSV."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+
+from certest.files.output import write_csv
 
 
 def write(path: Path, table: pd.DataFrame) -> None:
     """Write `table` without its index, to six digits."""
-    table.to_csv(path, index=False, float_format="%.6g", lineterminator="\n")
+    write_csv(path, table.map(_rounded))
 
 
 def read(path: Path) -> pd.DataFrame:
     """Read a table that `write` wrote: only an empty cell is a missing value."""
     return pd.read_csv(path, keep_default_na=False, na_values=[""])
+
+
+def _rounded(cell: Any) -> Any:
+    return float(f"{cell:.6g}") if isinstance(cell, float) else cell

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from certest.plots.style import PALETTE, WIDTH, plain, styled
 
@@ -19,9 +20,11 @@ MOST_MARKED_POINTS = 12
 MARKERS = "osD^vP"
 SYMBOLS = {"gamma": r"$\gamma$", "sigma": r"$\sigma$", "epsilon": r"$\epsilon$", "n": "$n$"}
 
+WORST_LABEL = "error quantile at the worst signal found"
 RADIUS: dict[str, Any] = {"linewidth": 1.8, "solid_capstyle": "butt"}
 RMS_BOUND: dict[str, Any] = {"linewidth": 1.8, "linestyle": (0, (1.5, 0.8))}
 WORST: dict[str, Any] = {"marker": "x", "linestyle": "none", "markeredgewidth": 0.9}
+INK: dict[str, Any] = {"color": "0.15"}
 TRIVIAL: dict[str, Any] = {"color": "0.45", "linewidth": 0.7, "linestyle": ":", "zorder": 1}
 
 
@@ -45,11 +48,39 @@ def errors(table: pd.DataFrame, axes: list[str]) -> Figure:
         panel.grid(False, axis="x")
     keys = {"certified radius": RADIUS}
     if "rms_bound" in table:
-        keys["bound on the r.m.s. error"] = RMS_BOUND
+        keys["r.m.s. bound"] = RMS_BOUND
     if "worst_quantile" in table:
-        keys["quantile at the worst signal found"] = WORST
+        keys[WORST_LABEL] = WORST
     boxes = [Patch(color=colour, label=plain(label)) for label, colour in colours.items()]
-    _finish(figure, "error", boxes, keys)
+    _finish(figure, boxes, keys)
+    return figure
+
+
+@styled()
+def bars(table: pd.DataFrame, axes: list[str]) -> Figure:
+    """Draw a panel for each point, with a bar for each estimator's radius, on a linear scale."""
+    groups = list(table.groupby(axes, sort=False)) if axes else [((), table)]
+    colours = _colours(table)
+    columns = min(table[axes[-1]].nunique(), 4) if axes else 1
+    lines = -(-len(groups) // columns)
+    figure = Figure(figsize=(WIDTH, 0.3 + lines * (0.55 + 0.17 * len(colours))))
+    for place, (values, rows) in enumerate(groups):
+        panel, heights = figure.add_subplot(lines, columns, place + 1), np.arange(len(rows))
+        drawn = panel.barh(heights, rows["radius"], 0.72, color=list(colours.values()))
+        panel.bar_label(drawn, fmt="%.3g", padding=2, fontsize="small")
+        if "worst_quantile" in rows:
+            panel.plot(rows["worst_quantile"], heights, color="0.1", **WORST)
+        panel.set_yticks(heights, [plain(label) for label in colours])
+        panel.tick_params(axis="y", left=False, labelleft=place % columns == 0)
+        panel.set(title=_settings(axes, values), xlim=(0, 1.25 * rows["radius"].max()))
+        panel.locator_params(axis="x", nbins=4)
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.invert_yaxis()
+        panel.grid(False, axis="y")
+    keys: list[Artist] = [Patch(color="0.7", label="certified radius")]
+    if "worst_quantile" in table:
+        keys.append(Line2D([], [], color="0.1", label=WORST_LABEL, **WORST))
+    figure.legend(handles=keys, loc="outside lower center", ncols=2)
     return figure
 
 
@@ -76,9 +107,9 @@ def radii(table: pd.DataFrame, axes: list[str]) -> Figure:
             panel.set_xscale("log")
     keys: dict[str, dict[str, Any]] = {"certified radius": {}}
     if "worst_quantile" in table:
-        keys["quantile at the worst signal found"] = dashed
+        keys[WORST_LABEL] = dashed
     lines = [Line2D([], [], label=plain(label), **style) for label, style in styles.items()]
-    _finish(figure, "error", lines, keys)
+    _finish(figure, lines, keys)
     return figure
 
 
@@ -102,8 +133,7 @@ def _panels(
     for place, (values, rows) in enumerate(groups, start=1):
         shared = figure.axes[0] if figure.axes else None
         panel = figure.add_subplot(lines, -(-len(groups) // lines), place, sharey=shared)
-        settings = (f"{_name(a)} = {_text(v)}" for a, v in zip(others, values, strict=False))
-        panel.set(title=", ".join(settings), xlabel=_name(x), yscale="log")
+        panel.set(title=_settings(others, values), xlabel=_name(x), yscale="log")
         yield panel, rows, x
 
 
@@ -129,18 +159,26 @@ def _draw_box(panel: Axes, row: dict[Any, Any], x: float, width: float, colour: 
         panel.plot(x, row["worst_quantile"], color="0.15", markersize=3.5, **WORST)
 
 
-def _finish(
-    figure: Figure, label: str, estimators: list[Any], keys: dict[str, dict[str, Any]]
-) -> None:
-    figure.axes[0].set_ylabel(label)
+def _finish(figure: Figure, estimators: list[Any], keys: dict[str, dict[str, Any]]) -> None:
+    """Label the shared logarithmic axis, and add the legends."""
+    first = figure.axes[0]
+    bottom, top = first.get_ylim()
+    first.set_ylabel("error")
+    first.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top < 500 * bottom else (1,)))
+    first.yaxis.set_major_formatter("{x:g}")
+    first.yaxis.set_minor_formatter(NullFormatter())
     keys = keys | {"radius with no data": TRIVIAL}
     marks: list[Artist] = [
-        Line2D([], [], label=name, **({"color": "0.15"} | style)) for name, style in keys.items()
+        Line2D([], [], label=name, **(INK | style)) for name, style in keys.items()
     ]
     spacing: dict[str, Any] = {"columnspacing": 1.2, "handlelength": 1.6, "handletextpad": 0.5}
     columns = len(estimators) if len(estimators) <= 5 else 3
     figure.legend(handles=estimators, loc="outside upper center", ncols=columns, **spacing)
     figure.legend(handles=marks, loc="outside lower center", ncols=len(marks), **spacing)
+
+
+def _settings(axes: list[str], values: tuple[Any, ...]) -> str:
+    return ", ".join(f"{_name(a)} = {_text(v)}" for a, v in zip(axes, values, strict=False))
 
 
 def _name(axis: str) -> str:

@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import certest as ce
+from certest.pipeline.config import ConfigError
+from tests.pipeline.planning import compute, hashes, plan, table
+
+A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
+PROBLEM = """
+A: A.csv
+uncertainty: {relative: 0.02}
+noise: {kind: gaussian, sigma: 1e-2}
+signals: {kind: ball, radius: 1}
+epsilon: 0.1
+"""
+
+
+@pytest.fixture
+def study(tmp_path):
+    np.savetxt(tmp_path / "A.csv", A, delimiter=",")
+    (tmp_path / "problem.yaml").write_text(PROBLEM)
+    return {"kind": "problem_file", "file": str(tmp_path / "problem.yaml"), "tol": 1e-4}
+
+
+def radius(sigma=0.01, scale=1.0, epsilon=0.1):
+    errors, ball = ce.Uncertainty.entrywise(0.02 * scale * A), ce.Ellitope.ball(2)
+    problem = ce.InverseProblem(A, uncertainty=errors, noise=ce.Gaussian(sigma), signals=ball)
+    return ce.design_linear(problem, epsilon, tol=1e-4).radius
+
+
+def test_a_problem_file_is_swept_over_noise_confidence_and_uncertainty(tmp_path, study):
+    sweep = {"sigma": [0.01, 0.03], "uncertainty_scale": [0, 2], "epsilon": [0.01]}
+    rows = table(tmp_path, study | {"sweep": sweep})
+    expected = [radius(sigma, scale, 0.01) for sigma in (0.01, 0.03) for scale in (0, 2)]
+    assert list(rows["radius"]) == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_files_own_epsilon_and_repeats_are_the_defaults(tmp_path, study):
+    assert table(tmp_path, study)["radius"][0] == pytest.approx(radius(), rel=1e-3)
+    (tmp_path / "problem.yaml").write_text(PROBLEM + "repeats: {samples: 4, redrawn: true}")
+    assert table(tmp_path, study)["radius"][0] == pytest.approx(radius(0.005, 0.5), rel=1e-3)
+
+
+def test_the_hash_follows_the_contents_of_a_named_matrix(tmp_path, study):
+    before = hashes(plan(tmp_path, study), "design")
+    np.savetxt(tmp_path / "A.csv", 2 * A, delimiter=",")
+    assert hashes(plan(tmp_path, study), "design") != before
+    np.savetxt(tmp_path / "A.csv", A, delimiter=",")
+    assert hashes(plan(tmp_path, study), "design") == before
+
+
+@pytest.mark.parametrize("name", ["A.csv", "problem.yaml"])
+def test_a_missing_file_is_named_before_any_job_starts(tmp_path, study, name):
+    (tmp_path / name).unlink()
+    with pytest.raises(ConfigError, match=name):
+        plan(tmp_path, study)
+
+
+def test_a_table_is_swept_and_its_text_stays_text(tmp_path):
+    x = np.random.default_rng(0).exponential(size=30) ** 2
+    y = 1 + 2 * x + 100 * (x == x.min())
+    pd.DataFrame({"=x": x, "y": y}).to_csv(tmp_path / "data.csv", index=False)
+    study = {"kind": "table_file", "file": str(tmp_path / "data.csv"), "responses": ["y"]}
+    study["sweep"] = {"balance": [None, "isotropic"]}
+    rows = table(tmp_path, study)
+    assert list(rows["coefficient"]) == pytest.approx([2, 1, 2, 1])
+    counts = [ce.certify_outliers(x[:, None], balance=b).max_outliers for b in (None, "isotropic")]
+    assert list(rows["max_outliers"][::2]) == counts
+    assert counts[0] < counts[1]
+    assert ",'=x," in compute(tmp_path, study).read_text()
