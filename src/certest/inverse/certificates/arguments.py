@@ -25,6 +25,7 @@ MEANINGS = {
     "paper-markov": "the paper's bound (13) with Markov's inequality",
     "gaussian": "the extremal bound for independent Gaussian noise",
     "sub-gaussian": "sub-Gaussian concentration",
+    "sub-gaussian-scalar": "Chernoff's bound for each coordinate",
     "sub-gaussian-envelope": "sub-Gaussian concentration, with an envelope of the matrix errors",
     "sub-gaussian-cross": "sub-Gaussian concentration, with the matrix errors' cross products",
     "chebyshev": "Chebyshev's inequality about the estimate's mean",
@@ -78,6 +79,9 @@ def _sharper(problem: InverseProblem, level: float) -> list[Formula]:
     formulas = []
     if problem.is_gaussian and level <= LARGEST_GAUSSIAN_LEVEL:
         formulas.append(deviation_formula(problem, "gaussian", -ndtri(level / 2)))
+    elif problem.is_sub_gaussian and problem.norm.roots.shape[1] == 1:
+        scalar = np.sqrt(2 * np.log(2 / level))
+        formulas.append(deviation_formula(problem, "sub-gaussian-scalar", scalar))
     if problem.is_sub_gaussian:
         formulas += [
             Formula(name, total(whole, times(tail, peak)), joint=True)

@@ -27,12 +27,13 @@ class ConsistencyTest:
             max(np.vdot(whitener @ part, whitener), 0)
             for part in (problem.noise_matrix, problem.envelope)
         )
-        # Whatever the dependence; each A_a x has whitened length at most 1.
-        size = np.sqrt(noise) + np.sqrt(min(matrix, sum(each.count for each in problem.families)))
+        # Whatever the dependence, D zeta has a scale matrix below 2 I with at most this trace,
+        # since each D A_a x has length at most 1. The 1 is for rounding.
+        trace = 1 + 2 * (noise + min(matrix, sum(family.count for family in problem.families)))
         if problem.is_sub_gaussian:
-            tau = size + 2 * np.sqrt(np.log(1 / epsilon))
+            tau = np.sqrt(trace) + 2 * np.sqrt(np.log(1 / epsilon))
         else:
-            tau = (1 + size) / np.sqrt(epsilon)
+            tau = np.sqrt(trace / epsilon)
         vectors, singular, _ = np.linalg.svd(whitener @ problem.mean_matrix @ problem.signals.axes)
         lengths = np.pad(singular, (0, len(vectors) - len(singular)))
         self._coordinates = whitener.T @ vectors

@@ -192,6 +192,10 @@ def least_radius(
         if proposal.lower < best.radius:
             found = _certified(best, contrast, formula, proposal.multipliers)
             best = min(best, found, key=lambda each: each.radius)
+    if problem.signals.constraints == 1 and best.contrast.any() and not control.stopped:
+        # Here the analysis is cheap, and it makes the radius that of `certify_linear`.
+        again = _analysed(best, best.contrast, formulas, replace(control, tol=_ANALYSIS_TOL))
+        best = min(again, best, key=lambda each: each.radius)
     return replace(best, gap=relative_gap(best.radius, lower, best.trivial_radius))
 
 
@@ -246,15 +250,15 @@ def _certified(
 
 
 def _analysed(
-    ignoring: LinearEstimator, contrast: Array, formulas: Sequence[Formula], control: Control
+    like: LinearEstimator, contrast: Array, formulas: Sequence[Formula], control: Control
 ) -> LinearEstimator:
     """The contrast with the least of its radii."""
     if not contrast.any():
-        return ignoring
-    problem, found = ignoring.problem, list[LinearEstimator]()
+        return _ignoring(like.problem, like.epsilon, control)
+    problem, found = like.problem, list[LinearEstimator]()
     G = problem.norm.roots @ contrast.T
     for formula in formulas:
         cutoff = min((each.radius for each in found), default=np.inf)
         multipliers = propose_multipliers(problem, formula, G, control, control.tol, cutoff)
-        found.append(_certified(ignoring, contrast, formula, multipliers))
+        found.append(_certified(like, contrast, formula, multipliers))
     return min(found, key=lambda each: each.radius)

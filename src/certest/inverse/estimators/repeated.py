@@ -81,7 +81,7 @@ class RepeatedEstimator(Estimator):
 
     def certified_radius(self) -> float:
         blocks = self.blocks
-        if blocks > self.samples or (blocks > 1 and not self.redrawn):
+        if blocks > self.samples or (blocks > 1 and not _independent(self.problem, self.redrawn)):
             return np.inf
         problem = _block_problem(self.problem, self.samples, blocks, self.redrawn)
         return replace(self.core, problem=problem, epsilon=self.epsilon).certified_radius()
@@ -163,10 +163,11 @@ class _Design:
         return max(2, int(np.ceil(2.5 * np.log(len(self.problem.A) * pieces / self.epsilon))))
 
     def paper(self) -> Core:
-        if not self.redrawn:
+        if not _independent(self.problem, self.redrawn):
             raise ValueError(
-                'bound="paper" needs redrawn=True: its medians fail when the repeats share one '
-                'draw of the matrix. Use bound="best".'
+                'bound="paper" needs redrawn=True, and no replicates: its medians fail when the '
+                "repeats share one draw of the matrix, or the error of the replicates' mean. "
+                'Use bound="best".'
             )
         if self.samples < self.paper_needs:
             raise ValueError(
@@ -179,7 +180,7 @@ class _Design:
     def candidates(self) -> Iterator[Core]:
         """The mean, and the median with the best constant where it could win."""
         yield self._core(1, paper=False)
-        if not self.redrawn:
+        if not _independent(self.problem, self.redrawn):
             return
         pieces, height, _ = self.problem.targets.shape
         level = self.epsilon / (pieces if self.linear else pieces * height)
@@ -215,6 +216,11 @@ def _block_problem(
     return (problem if blocks == 1 else problem.second_moments()).averaged(
         samples // blocks, redrawn
     )
+
+
+def _independent(problem: InverseProblem, redrawn: bool) -> bool:
+    """Whether the repeats share no error, which is what medians need."""
+    return not problem.families or (redrawn and not problem.uncertainty.shared_share)
 
 
 def _blocks(core: Core) -> int:

@@ -187,9 +187,9 @@ class InverseProblem:
 
     def averaged(self, samples: int, redrawn: bool) -> "InverseProblem":
         """The problem that the mean of independent repeats obeys; a shared eta does not shrink."""
-        shrink = samples**-0.5
-        noise = replace(self.noise, sigma=self.noise.sigma * shrink)
+        noise = replace(self.noise, sigma=self.noise.sigma / np.sqrt(samples))
         if self.uncertainty.dropout_rate and isinstance(noise, Gaussian):
             noise = SubGaussian(noise.sigma, independent=True, covariance=noise.covariance)
-        uncertainty = Uncertainty(self.families).scaled(shrink if redrawn else 1.0)
+        shared = self.uncertainty.shared_share if redrawn else 1.0
+        uncertainty = Uncertainty(self.families).scaled(np.sqrt(shared + (1 - shared) / samples))
         return replace(self, A=self.mean_matrix, uncertainty=uncertainty, noise=noise)

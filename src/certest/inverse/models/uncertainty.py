@@ -22,6 +22,7 @@ class Uncertainty:
     families: tuple[Family, ...] = ()
     dropout_rate: float = 0.0
     replicate_mean: Array | None = None  # set when the families were estimated from replicates
+    replicate_count: int = 0  # the fewest behind any column
 
     @staticmethod
     def dense(perturbations: ArrayLike) -> "Uncertainty":
@@ -66,7 +67,7 @@ class Uncertainty:
         stack = limited_array("matrices", matrices, 3)
         deviations = _fresh_deviations("matrices", stack)
         sd = np.linalg.norm(deviations, axis=0)
-        return _estimated(Dense(deviations), sd, stack.mean(axis=0), entrywise)
+        return _estimated(Dense(deviations), sd, stack.mean(axis=0), len(stack), entrywise)
 
     @staticmethod
     def column_replicates(columns: Sequence[ArrayLike], entrywise: bool = True) -> "Uncertainty":
@@ -78,13 +79,24 @@ class Uncertainty:
         owners = np.repeat(np.eye(len(samples)), [len(rows) for rows in samples], axis=0)
         sd = np.column_stack([np.linalg.norm(rows, axis=0) for rows in deviations])
         mean = np.column_stack([rows.mean(axis=0) for rows in samples])
-        return _estimated(RankOneColumns(np.vstack(deviations), owners), sd, mean, entrywise)
+        return _estimated(
+            RankOneColumns(np.vstack(deviations), owners),
+            sd,
+            mean,
+            min(map(len, samples)),
+            entrywise,
+        )
 
     def scaled(self, factor: float) -> "Uncertainty":
         """The same errors, `factor` times as large."""
         if nonnegative("factor", factor) != 1 and self.dropout_rate:
             raise ValueError("Dropout cannot be scaled; change its rate instead.")
         return replace(self, families=tuple(family.scaled(factor) for family in self.families))
+
+    @property
+    def shared_share(self) -> float:
+        """The share of the variance that no fresh draw renews: the error of a replicates' mean."""
+        return 1 / (1 + self.replicate_count) if self.replicate_count else 0.0
 
     def __add__(self, other: "Uncertainty") -> "Uncertainty":
         if not isinstance(other, Uncertainty):
@@ -95,6 +107,7 @@ class Uncertainty:
             self.families + other.families,
             self.dropout_rate or other.dropout_rate,
             other.replicate_mean if self.replicate_mean is None else self.replicate_mean,
+            min(filter(None, (self.replicate_count, other.replicate_count)), default=0),
         )
 
     def __repr__(self) -> str:
@@ -159,6 +172,6 @@ def _fresh_deviations(name: str, samples: Array) -> Array:
     return np.asarray((samples - samples.mean(axis=0)) * np.sqrt((1 + 1 / r) / (r - 1)))
 
 
-def _estimated(seen: Family, sd: Array, mean: Array, entrywise: bool) -> Uncertainty:
+def _estimated(seen: Family, sd: Array, mean: Array, count: int, entrywise: bool) -> Uncertainty:
     unseen = (Entrywise(sd),) if flag("entrywise", entrywise) else ()
-    return Uncertainty((seen, *unseen), replicate_mean=mean)
+    return Uncertainty((seen, *unseen), replicate_mean=mean, replicate_count=count)

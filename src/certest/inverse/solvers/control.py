@@ -31,7 +31,7 @@ class Control:
     progress: Callable[[Progress], bool | None] | None = None  # returns True to stop
     namespace: Any = None  # of the array API, such as cupy; NumPy by default
     stopped: bool = field(default=False, init=False)
-    _started: float = field(default_factory=time.monotonic, init=False)
+    _started: float = field(default_factory=time.monotonic, kw_only=True)
 
     def __post_init__(self) -> None:
         self.tol = fraction("tol", self.tol)

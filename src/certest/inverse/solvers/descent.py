@@ -91,7 +91,10 @@ def minimise(
                 if (lower := max(lower, bound)) >= goal:
                     break
         gap = 1 - lower / upper if upper else 0.0
-        if lower >= goal or control.should_stop(Progress(program.stage, upper, gap)):
+        if lower >= goal:
+            break
+        if control.should_stop(Progress(program.stage, upper, gap)):
+            lower = max(lower, next(program.lower_bounds(tol), 0.0))
             break
         if gap < 0.9 * mark:
             mark, marked_at = gap, index
