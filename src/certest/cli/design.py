@@ -42,13 +42,13 @@ def run(path: Path, request: Request, outputs: Outputs) -> None:
     outputs.check([path, *named_files(path)])
     with working("Reading the problem") as tell:
         stated = read_problem_file(path)
-        with interruptible() as interrupted:
+        stopping = "Certifying the best estimator so far. Another Ctrl-C abandons it."
+        with interruptible(lambda: tell(stopping)) as interrupted:
 
             def progress(now: Progress) -> bool:
                 gap = f"{now.gap:.2%}" if np.isfinite(now.gap) else "unknown"
-                tell(f"Designing ({now.stage}): gap {gap}. Ctrl-C keeps the best so far.")
-                if interrupted.is_set():
-                    tell("Certifying the best estimator so far. Ctrl-C again abandons it.")
+                going = f"Designing ({now.stage}): gap {gap}. Ctrl-C keeps the best so far."
+                tell(stopping if interrupted.is_set() else going)
                 return interrupted.is_set()
 
             tell("Designing")

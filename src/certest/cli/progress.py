@@ -24,7 +24,7 @@ def working(text: str) -> Iterator[Callable[[str], None]]:
 
 
 @contextmanager
-def interruptible() -> Iterator[Event]:
+def interruptible(acknowledge: Callable[[], None]) -> Iterator[Event]:
     """Yield an event that the first Ctrl-C or SIGTERM sets. A second one acts as usual."""
     interrupted = Event()
     usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
@@ -35,6 +35,7 @@ def interruptible() -> Iterator[Event]:
 
     def note(*_: object) -> None:
         interrupted.set()
+        acknowledge()
         restore()
 
     for number in usual:

@@ -138,6 +138,8 @@ def _names_with_numbers(row: Row, below: list[Row]) -> bool:
 def _decimal_mark(rows: list[Row], separator: str) -> str:
     """The comma if some number must be read so; 1,234 is no proof, except between semicolons."""
     cells = [plain(cell) for row in rows for cell in row]
+    if separator == "," and not any("," in cell for cell in cells):
+        return "."
     commas, points = ([cell for cell in cells if _DECIMAL[mark].fullmatch(cell)] for mark in ",.")
     sure_commas, sure_points = (
         sum(not _THOUSANDS.fullmatch(cell) for cell in marked) for marked in (commas, points)

@@ -69,10 +69,9 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Whether the column is meant to hold numbers: half of its cells, or of its values, do."""
-        cells = self._raw(name)
-        if cells.dtype.kind in "iuf":
+        if self._parsed[self._place(name)]:
             return True
-        counts = cells.dropna().astype(str).value_counts()
+        counts = self._raw(name).dropna().astype(str).value_counts()
         numbers = counts.index.map(plain).str.fullmatch(NUMBER_LIKE)
         return bool(2 * counts[numbers].sum() >= counts.sum() or 2 * numbers.sum() > len(counts))
 
@@ -105,10 +104,12 @@ class Table:
 
     def matrix(self, names: Sequence[str], advice: str | None = "") -> Array:
         """(rows, names). An empty cell is an error that ends with `advice`, or NaN if None."""
-        values = np.empty((len(self.lines), len(names)), order="F")
-        for at, name in enumerate(names):
-            values[:, at] = self.numbers(name)
-        if advice is not None:
+        places = np.array([self._place(name) for name in names], dtype=int)
+        values, parsed = np.full((len(self.lines), len(names)), np.inf), self._parsed[places]
+        values[:, parsed] = self._cells.iloc[:, places[parsed]]
+        for at in np.flatnonzero(np.isinf(values).any(axis=0)):
+            values[:, at] = self.numbers(names[at])
+        if advice is not None and np.isnan(values).any():
             self.require_filled(names, advice)
         return values
 
@@ -224,6 +225,7 @@ class Table:
                     f"column {at + 1}, which has no name. Name it, or look for a stray separator."
                 )
         self._cells = self._cells[kept]
+        self._parsed = np.array([kind.kind in "iuf" for kind in self._cells.dtypes])
         self.names = [names[at] or str(at + 1) * (not header) for at in kept]
         repeated = pd.Index(self.names).duplicated(keep=False)
         self._places = {name: at for at, name in enumerate(self.names) if not repeated[at]}
