@@ -1,0 +1,206 @@
+"""Regression fits, against the fastest least-absolute-deviation programs and against CVXPY.
+
+Each contender returns its objective. R's quantreg takes part if `Rscript` is on the PATH; it runs
+in a process that is started, and given the data, before the clock starts.
+"""
+
+import shutil
+import subprocess
+import tempfile
+import warnings
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+import certest as ce
+from benchmarks.cases.outliers import FAMILIES, make_data
+from benchmarks.harness import Case
+
+R_SERVER = """
+suppressMessages(library(quantreg)); requests <- file("stdin", "r")
+while (length(words <- scan(requests, "", nlines = 1, quiet = TRUE))) {
+  if (words[1] == "load") {
+    size <- as.integer(words[3:5])
+    table <- matrix(readBin(words[2], "double", size[1] * (size[2] + size[3])), size[1])
+    X <- table[, 1:size[2]]; Y <- table[, -(1:size[2]), drop = FALSE]; total <- 0
+  } else {
+    setTimeLimit(elapsed = 60); fit <- get(words[1]); total <- 0
+    for (j in seq_len(ncol(Y))) {
+      y <- Y[, j]; total <- total + sum(abs(y - X %*% suppressWarnings(fit(X, y))$coef))
+    }
+  }
+  cat(sprintf("%.17g\\n", total)); flush(stdout())
+}
+"""
+
+
+@dataclass(frozen=True)
+class Data:
+    """`design` is X with a column of ones, stored by columns, as the peers want it."""
+
+    X: np.ndarray
+    y: np.ndarray
+    design: np.ndarray
+
+    @classmethod
+    def of(cls, X, y):
+        data = cls(X, y, np.vstack([X.T, np.ones(len(X))]).T.copy(order="F"))
+        if Quantreg.process:
+            Quantreg.load(data)
+        return data
+
+    def loss(self, fit):
+        """Sum the absolute residuals of `fit(design, y)` over the responses."""
+        responses = np.ascontiguousarray(self.y.reshape(len(self.y), -1).T)
+        with warnings.catch_warnings(action="ignore"):
+            coefficients = np.array([fit(self.design, y) for y in responses])
+        return np.abs(responses - coefficients @ self.design.T).sum()
+
+
+class Quantreg:
+    """R, which the warm-up starts."""
+
+    process = None
+
+    @classmethod
+    def ask(cls, request):
+        print(request, file=cls.process.stdin, flush=True)
+        return float(cls.process.stdout.readline())
+
+    @classmethod
+    def load(cls, data):
+        table = np.column_stack([data.design, data.y])
+        rows, columns = data.design.shape
+        with tempfile.NamedTemporaryFile() as file:
+            table.T.tofile(file.name)
+            cls.ask(f"load '{file.name}' {rows} {columns} {table.shape[1] - columns}")
+
+    @classmethod
+    def fit(cls, method, data):
+        if not cls.process:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            cls.process = subprocess.Popen(["Rscript", "-e", R_SERVER], **pipes)
+            cls.load(data)
+        return cls.ask(f"rq.fit.{method}")
+
+
+def one_output(family, rows, coefficients, tiny):
+    X, y = make_data(family, rows, coefficients, tiny)
+    if family == "low-rank":
+        X[:, -3:] = X[:, :3]
+    return Data.of(X, y.round() if family == "tied" else y)
+
+
+def several_outputs(rows, coefficients, outputs, tiny):
+    rng = np.random.default_rng(2027)
+    X = rng.standard_normal((min(rows, 100) if tiny else rows, coefficients - 1))
+    slopes = rng.standard_normal((X.shape[1], min(outputs, 3) if tiny else outputs))
+    scale = np.where(rng.random((len(X), 1)) < 0.1, 100, 1)
+    return Data.of(X, X @ slopes + scale * rng.standard_normal((len(X), slopes.shape[1])))
+
+
+def ours(data, **options):
+    with warnings.catch_warnings(action="ignore", category=ce.DependentColumnsWarning):
+        return ce.RobustRegressor(**options).fit(data.X, data.y).objective_
+
+
+def summary(data):
+    return ce.RobustRegressor().fit(data.X, data.y).summary().objective
+
+
+def pyqreg(data, preprocess):
+    from pyqreg import QuantReg
+
+    if preprocess:
+        rng = np.random.default_rng(0)
+        return data.loss(lambda design, y: QuantReg(y, design).fit_preproc_ipm(0.5, rng))
+    return data.loss(lambda design, y: QuantReg(y, design).fit_ipm(0.5))
+
+
+def pinball(method, data):
+    from pinball.linear.solvers import get_solver
+
+    solver = get_solver(method)
+    return data.loss(lambda design, y: solver.solve(design, y, 0.5).coefficients)
+
+
+def clarabel(data, norm, dead_zone):
+    import cvxpy as cp
+
+    coefficients = cp.Variable((data.design.shape[1], data.y.shape[1]))
+    sizes = cp.norm(data.y - data.design @ coefficients, norm, axis=1)
+    loss = cp.sum(cp.pos(sizes - dead_zone) if dead_zone else sizes)
+    return cp.Problem(cp.Minimize(loss)).solve(solver=cp.CLARABEL)
+
+
+def peers(method):
+    found = {
+        "pyqreg2": partial(pyqreg, preprocess=method == "pfn"),
+        f"pinball-qr {method}": partial(pinball, method),
+    }
+    if shutil.which("Rscript"):
+        found[f"quantreg {method}"] = partial(Quantreg.fit, method)
+    return found
+
+
+def one_output_case(family, rows, coefficients, target):
+    return Case(
+        f"fit, {rows:,} x {coefficients}, {family}",
+        partial(one_output, family, rows, coefficients),
+        ours,
+        peers("pfn"),
+        target=target,
+        most_megabytes=1000 if rows == 1_000_000 else None,
+        seconds=10,
+    )
+
+
+def three_outputs_case(name, norm, dead_zone, target):
+    return Case(
+        f"three outputs, 10,000 x 10, {name}",
+        partial(several_outputs, 10_000, 10, 3),
+        partial(ours, norm=norm, dead_zone=dead_zone),
+        {"CVXPY, Clarabel": partial(clarabel, norm=norm, dead_zone=dead_zone)},
+        agrees=lambda ours, peer: -1e-7 < ours / peer - 1 < 1e-9,  # Clarabel stops at 1e-8
+        target=target,
+    )
+
+
+def lagged_record(tiny):
+    from scipy.signal import lfilter
+
+    rng = np.random.default_rng(2027)
+    u, noise = rng.standard_normal((2, 1000 if tiny else 1_000_000))
+    y = lfilter([0, 1, 0.5], [1, -1.5, 0.7], u + 0.1 * noise)
+    y[::100] += 50
+    return u, y
+
+
+CASES = [
+    one_output_case("Gaussian", 200, 3, None),
+    one_output_case("Gaussian", 10_000, 10, None),
+    *(
+        one_output_case(family, *size, 2)
+        for size in [(100_000, 20), (1_000_000, 10)]
+        for family in FAMILIES
+    ),
+    one_output_case("low-rank", 100_000, 20, None),
+    Case(
+        "5,000 responses, 90 x 2, l1",
+        partial(several_outputs, 90, 2, 5000),
+        partial(ours, norm=1),
+        peers("br"),
+        target=1,
+    ),
+    three_outputs_case("l2", 2, 0, 30),
+    three_outputs_case("l2 with a dead zone", 2, 1, None),
+    three_outputs_case("maximum norm", np.inf, 0, None),
+    Case("three outputs, 1,000,000 x 10, l2", partial(several_outputs, 1_000_000, 10, 3), ours),
+    Case("fit and summary, 1,000,000 x 10", partial(one_output, "Gaussian", 10**6, 10), summary),
+    Case(
+        "identify and simulate, 1,000,000 samples",
+        lagged_record,
+        lambda record: ce.identify(*record).free_run_fit,
+    ),
+]
