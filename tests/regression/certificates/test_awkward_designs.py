@@ -139,3 +139,37 @@ def test_memory_is_linear_in_the_rows():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         ce.certify_outliers(**{"X": [1.0, 2.0, 4.0], **arguments})
+
+
+def test_a_data_frame_keeps_its_labels_in_explanations_and_errors():
+    table = pd.DataFrame(
+        {"dose": draw_design("gaussian", 30, 1)[:, 0], "rare": np.arange(30) == 7},
+        index=np.arange(30) + 1990,
+    )
+    cert = ce.certify_outliers(table)
+    assert "a huge value does: 1997." in cert.explain()
+    assert ce.certify_outliers(table["dose"]).columns == ["dose"]
+    with pytest.raises(ValueError, match="row_names has 1 entries, but X has 30 rows"):
+        cert.explain(["first"])
+    with pytest.raises(ValueError, match="Row 1990, column 'site' is 'north', not a number"):
+        ce.certify_outliers(table.assign(site="north"))
+    for kind in ("float64", "Float64"):
+        holed = table["dose"].where(table.index != 1993).astype(kind)
+        with pytest.raises(ValueError, match="Row 1993, column 'dose' is missing"):
+            ce.certify_outliers(table.assign(dose=holed))
+    with pytest.raises(ValueError, match="Column 'day' has the type datetime64"):
+        ce.certify_outliers(pd.Series(pd.to_datetime(["2020", "2021", None]), name="day"))
+
+
+def test_a_loose_leverage_bound_is_not_reported_as_a_row_that_stands_alone():
+    cert = ce.certify_outliers(draw_design("gaussian", 40, 2))
+    loose = dataclasses.replace(cert, leverages=np.ones(40), shares=np.minimum(np.arange(21.0), 1))
+    assert "Not one outlier" in loose.explain()
+    assert "alone" not in loose.explain()
+
+
+@pytest.mark.parametrize(("scale", "weight"), [(1e-310, 1), (1e-200, 1e-110), (1e200, 1e200)])
+def test_a_column_beyond_the_range_of_floating_point_is_named(scale, weight):
+    X = draw_design("gaussian", 30, 2) * [1, scale]
+    with pytest.raises(ValueError, match="column 1, times the weights, is too large or too small"):
+        ce.certify_outliers(X, sample_weight=weight)

@@ -69,7 +69,7 @@ def test_bad_arguments_are_named():
         cert.error_bound(-1, 1)
     with pytest.raises(ValueError, match="outliers must be a whole number"):
         cert.error_bound(1, 0.1)
-    with pytest.raises(ValueError, match="X must have 3 columns"):
+    with pytest.raises(ValueError, match=r"one row, of shape \(3,\), or B rows"):
         cert.prediction_bound([1, 2], 1, 1)
 
 
@@ -79,6 +79,28 @@ def test_new_rows_with_their_columns_in_another_order_are_refused():
     assert cert.prediction_bound(X.iloc[0], 1, 1) == pytest.approx(
         cert.prediction_bound(X, 1, 1)[0]
     )
-    for shuffled in (X.iloc[:, ::-1], X.iloc[0, ::-1]):
+    renamed = X.set_axis(["WATERTEMP", "ACIDCONC", "STACKLOSS"], axis=1)
+    for shuffled in (X.iloc[:, ::-1], X.iloc[0, ::-1], renamed):
         with pytest.raises(ValueError, match="in the order AIRFLOW, WATERTEMP, ACIDCONC"):
             cert.prediction_bound(shuffled, 1, 1)
+
+
+@pytest.mark.parametrize("balance", ["unit", "isotropic"])
+def test_a_row_near_zero_does_not_spoil_the_balanced_bounds(balance):
+    angles = np.linspace(0, 2 * np.pi, 41)[1:]  # sin(pi) is 1e-16, and gets a weight of 1e16
+    X = np.column_stack([np.sin(angles), np.sin(2 * angles)])
+    y = 0.1 * np.sign(X[:, 0])
+    y[[3, 4]] = 1e9
+    fit = ce.RobustRegressor(fit_intercept=False, balance=balance).fit(X, y)
+    bounds = fit.certificate().coefficient_bounds(noise=0.1, outliers=2)
+    assert (np.abs(fit.coef_) <= bounds).all()
+    assert bounds.max() < 2
+
+
+def test_the_heaviest_rows_are_given_up_only_while_the_count_has_room():
+    # Every weighted row is 1, so r(d) = d / 9, sigma = 9 and the count is 4.
+    weights = np.array([1e12, 50, 1, 1, 1, 1, 1, 1, 1])
+    cert = ce.certify_outliers(1 / weights, fit_intercept=False, sample_weight=weights)
+    candidates = [(50 + 6) / (1 - 2 * 2 / 9), 6 / (1 - 2 * 3 / 9), 5 / (1 - 2 * 4 / 9)]
+    assert cert.error_bound(noise=1, outliers=1) == pytest.approx(2 * min(candidates) / 9)
+    assert cert.error_bound(noise=1, outliers=3) == pytest.approx(2 * (50 + 4) / (1 - 8 / 9) / 9)

@@ -17,6 +17,8 @@ from certest.regression.models.zonotope import Zonotope, blocks, row_lengths
 EPS = float(np.finfo(float).eps)
 MOST_LEWIS_ROUNDS = 30
 LARGEST_SLACK = 0.25
+# Nearer to underflow than this, rounding errors are no longer relative.
+SMALLEST_COLUMN = 1e-290
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,11 @@ class Frame:
         """
         return _transform(vectors - vectors[:, -1:] * self.centre, self.basis)
 
+    def lone_rows(self) -> NDArray[np.intp]:
+        """Return the rows that the others all but fail to span: their hat value is 1."""
+        whitened = self.rows @ np.linalg.inv(_triangle(self.rows))
+        return np.flatnonzero(row_lengths(whitened) > 1 - 1e-9)
+
     def safe_leverages(self, bounds: Array, errors: Array) -> Array:
         """Carry over upper `bounds` of s(v) for Q, with each v known to within `errors`."""
         return (bounds + errors / self.moments.inradius) * (1 + self.rounding) / (1 - self.slack)
@@ -78,9 +85,17 @@ def build_frame(design: Array, weights: Array, intercept: bool, names: Sequence[
     if intercept:
         # A difference is rounded relative to itself, so centring keeps timestamps exact.
         centre[:-1] = np.median(design[:: 1 + total // 1000, :-1], axis=0)
-    centred = (design - centre) * weights[:, None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        centred = (design - centre) * weights[:, None]
     triangle = _triangle(centred)
-    sizes = np.maximum(np.abs(triangle).max(axis=0), 1e-300)
+    sizes = np.abs(triangle).max(axis=0)
+    out_of_range = ~np.isfinite(sizes) | ((sizes > 0) & (sizes < SMALLEST_COLUMN))
+    if out_of_range.any():
+        raise ValueError(
+            f"No certificate can be computed: {names[out_of_range.argmax()]}, times the weights, "
+            "is too large or too small for floating point. Rescale it, or the weights."
+        )
+    sizes[sizes == 0] = SMALLEST_COLUMN
     _, singular, axes = np.linalg.svd(triangle / sizes)
     if singular[-1] <= 16 * side * EPS * singular[0]:
         raise ValueError(_dependence(axes[-1], centre, sizes, names))

@@ -1,7 +1,7 @@
 """The certificate that users hold: safe and breaking counts, and error bounds under noise."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -35,7 +35,7 @@ class OutlierCertificate:
         carry, indexed by d up to half of the rows.
     counts : the count that each method proves by itself.
     witness : `breaks_at` outliers that break the fit.
-    columns : the names of the columns of X.
+    columns, index : the names of the columns of X, and the labels of its rows.
     gap : the absolute duality gap of the fit, which enters every error bound.
     """
 
@@ -45,6 +45,7 @@ class OutlierCertificate:
     counts: Mapping[str, int]
     witness: Witness
     columns: list[str]
+    index: Collection[object]
     norm: float
     outputs: int
     dead_zone: float
@@ -103,7 +104,8 @@ class OutlierCertificate:
         Notes
         -----
         [W (noise + max(noise, dead_zone)) + gap] / [sigma (1 - 2 r(d))], where W is the sum of the
-        N - d largest weights.
+        N - d largest weights. Rows of great weight are counted as further outliers, if the count
+        has room for them and that gives less.
         """
         return self._loss_of_error(noise, outliers) / self.sigma
 
@@ -123,21 +125,29 @@ class OutlierCertificate:
         vectors = np.atleast_2d(points)
         columns = len(self.columns)
         labels = [str(label) for label in getattr(X, "axes", [()])[-1]]
-        if labels != self.columns and sorted(labels) == sorted(self.columns):
+        if labels != self.columns and set(labels) & set(self.columns):
             raise ValueError(f"X must have its columns in the order {', '.join(self.columns)}.")
         if vectors.shape[1] != columns:
-            raise ValueError(f"X must have {columns} columns, but its shape is {points.shape}.")
+            raise ValueError(
+                f"X must be one row, of shape ({columns},), or B rows, of shape (B, {columns}), "
+                f"but its shape is {points.shape}."
+            )
         if self.gains.intercept:
             vectors = np.column_stack([vectors, np.ones(len(vectors))])
         bounds = self._loss_of_error(noise, outliers) * self.gains.along(vectors)
         return float(bounds[0]) if points.ndim == 1 else bounds
 
-    def explain(self, row_names: Sequence[object] | None = None) -> str:
+    def explain(self, row_names: Collection[object] | None = None) -> str:
         """Say in words what is certified and, if that is little, why and what would help.
 
-        Rows are called by `row_names`, or by their positions from 0. For a weak certificate this
-        also certifies the balanced design.
+        Rows are called by `row_names`, by a data frame's labels, or else by their positions from 0.
+        For a weak certificate this also certifies the balanced design.
         """
+        names = self.index if row_names is None else row_names
+        if len(names) != len(self.index):
+            raise ValueError(
+                f"row_names has {len(names)} entries, but X has {len(self.index)} rows."
+            )
         rows = len(self.gains.frame.rows)
         proved = f"Any {self.max_outliers} of the {rows} rows may be outliers of any size"
         if self.max_outliers == 0:
@@ -146,8 +156,7 @@ class OutlierCertificate:
         if not self.exact:
             sentences.append("The counts in between are undecided.")
         if self.max_outliers < WEAK * rows:
-            names = range(len(self.leverages)) if row_names is None else list(row_names)
-            sentences += [self._cause(names), self._remedy()]
+            sentences += [self._cause(list(names)), self._remedy()]
         return " ".join(filter(None, sentences))
 
     def __repr__(self) -> str:
@@ -168,16 +177,18 @@ class OutlierCertificate:
             )
             return np.inf
         frame = self.gains.frame
-        clean_weight = np.partition(frame.weights, outliers)[outliers:].sum()
-        budget = clean_weight * (noise + max(noise, self.dead_zone)) + self.gap
-        return float(budget * (1 + frame.rounding) / (1 - 2 * self.shares[outliers]))
+        # Entry j gives up the j heaviest rows as outliers too: balancing can make a weight huge.
+        shares = self.shares[outliers : self.max_outliers + 1]
+        clean_weights = np.cumsum(np.sort(frame.weights)[outliers:])[::-1][: len(shares)]
+        budgets = clean_weights * (noise + max(noise, self.dead_zone)) + self.gap
+        return float(np.min(budgets / (1 - 2 * shares)) * (1 + frame.rounding))
 
     def _cause(self, names: Sequence[object]) -> str:
         def listed(rows: Sequence[int]) -> str:
             more = f" and {len(rows) - ROWS_NAMED} more" if len(rows) > ROWS_NAMED else ""
             return ", ".join(str(names[row]) for row in rows[:ROWS_NAMED]) + more
 
-        alone = np.flatnonzero(self.leverages >= 1).tolist()
+        alone = np.flatnonzero(self.leverages)[self.gains.frame.lone_rows()].tolist()
         if alone:
             return (
                 "These rows each decide a coefficient alone, as a category seen once or a huge "

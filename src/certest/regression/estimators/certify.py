@@ -1,5 +1,6 @@
 """`certify_outliers`: how many gross errors a design provably survives, before any response."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
@@ -80,7 +81,7 @@ def certify_outliers(
         raise ValueError(f"norm must be at least 1, such as 1, 2 or inf, not {norm:g}.")
     outputs, dead_zone = count("outputs", outputs), nonnegative("dead_zone", dead_zone)
     effort = nonnegative("effort", effort)
-    design, names = _design(X, flag("fit_intercept", fit_intercept))
+    design, names, index = _design(X, flag("fit_intercept", fit_intercept))
     multiplicity = _multiplicity(sample_weight, len(design))
     side = design.shape[1]
     for_norm = partial(shares_for_norm, norm, outputs, side)
@@ -120,6 +121,7 @@ def certify_outliers(
         counts={method: safe_count(bounds) for method, bounds in shares.items()},
         witness=witness.renumbered(kept),
         columns=names[: side - fit_intercept],
+        index=index,
         norm=norm,
         outputs=outputs,
         dead_zone=dead_zone,
@@ -171,25 +173,32 @@ def _search(frame: Frame, brackets: Brackets, effort: float) -> Array:
     return np.vstack([directions[0], best, polished.directions_found()])
 
 
-def _design(X: ArrayLike, fit_intercept: bool) -> tuple[Array, list[str]]:
-    """Return the design, with the intercept's ones last, and its columns' names."""
+def _design(X: ArrayLike, fit_intercept: bool) -> tuple[Array, list[str], Collection[object]]:
+    """Return the design, with the intercept's ones last, its column names and its row labels."""
     shape: tuple[int, ...] = getattr(X, "shape", ())
     if fit_intercept and len(shape) == 2 and shape[0] > 0 and shape[1] == 0:
-        return np.ones((shape[0], 1)), ["the intercept"]
-    columns = real_array("X", X, 1, 2)
-    columns = columns.reshape(len(columns), -1)
-    numbered = (f"column {index}" for index in range(columns.shape[1]))
-    names = [str(name) for name in getattr(X, "columns", numbered)]
+        return np.ones((shape[0], 1)), ["the intercept"], range(shape[0])
+    index: Collection[object]
+    if hasattr(X, "iloc"):
+        from certest.regression.estimators.tables import as_table  # slow to import
+
+        table = as_table("x", X, allow_flat=True)
+        table.incomplete_rows(drop=False)
+        columns, names, index = real_array("X", table.values, 2), table.names, table.index
+    else:
+        columns = real_array("X", X, 1, 2)
+        columns, index = columns.reshape(len(columns), -1), range(len(columns))
+        names = [f"column {number}" for number in range(columns.shape[1])]
     if fit_intercept:
-        return np.column_stack([columns, np.ones(len(columns))]), [*names, "the intercept"]
-    return columns, names
+        return np.column_stack([columns, np.ones(len(columns))]), [*names, "the intercept"], index
+    return columns, names, index
 
 
 def _multiplicity(sample_weight: ArrayLike | None, rows: int) -> Array:
     if sample_weight is None:
         return np.ones(rows)
-    weights = real_array("sample_weight", sample_weight, 1)
-    if len(weights) != rows:
+    weights = real_array("sample_weight", sample_weight, 0, 1)
+    if weights.shape not in [(), (rows,)]:
         raise ValueError(f"sample_weight has {len(weights)} entries, but X has {rows} rows.")
     nonnegative(f"sample_weight[{weights.argmin()}]", weights.min())
-    return weights
+    return np.full(rows, weights)
