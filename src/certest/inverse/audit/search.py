@@ -75,7 +75,7 @@ def _farthest(signals: Ellitope, form: Array, variance: Array) -> Array:
     groups, p = signals.row_groups, signals.exponents[signals.row_groups]
     for _ in range(_ASCENT_STEPS):
         slope = form @ z + pull
-        if (value := z @ (slope + pull)) > score:
+        if (value := float(z @ (slope + pull))) > score:
             best, score = z, value
         # Maximise the slope over an enclosing ellipsoid, then tighten it where it was left.
         direction = axes @ np.linalg.solve((rows.T * mu) @ rows, axes.T @ slope)

@@ -41,7 +41,7 @@ class AdmissibleSet:
         """c(delta): the statistic exceeds c times the scale with probability at most delta."""
         chebyshev = tolerable_rate(self.blocks, (self.blocks + 1) // 2, levels) ** -0.5
         if self.blocks > 1:
-            return np.maximum(chebyshev, _PAPER_MEDIAN_FACTOR if self.paper else 0)
+            return np.asarray(np.maximum(chebyshev, _PAPER_MEDIAN_FACTOR if self.paper else 0))
         if not self.problem.is_sub_gaussian:
             return chebyshev
         if self.problem.is_gaussian and not self.paper:
@@ -56,7 +56,7 @@ class AdmissibleSet:
 
     def scales(self, H: Array, multipliers: Array) -> Array:
         """Upper bounds (M,) of the columns' scales, from multipliers (M, K) for (23)."""
-        scales = [np.empty(0)]
+        scales: list[Array] = [np.empty(0)]
         for chunk in self.chunks(H.shape[1]):
             G = H.T[chunk, None, :]
             proof = Multipliers(np.empty(0), (multipliers[chunk],) * len(self.formula.terms))
@@ -65,7 +65,7 @@ class AdmissibleSet:
             else:
                 scales.append(piece_values(self.problem, self.formula, G, proof))
         # Even a noiseless observation is rounded, and so is the residual that is checked.
-        return np.maximum(np.concatenate(scales), self.problem.resolution @ np.abs(H))
+        return np.asarray(np.maximum(np.concatenate(scales), self.problem.resolution @ np.abs(H)))
 
     def allot(self, scales: Array, budget: float) -> Array:
         """Levels (M,) that sum to `budget` and nearly minimise sum_j (c(delta_j) scales_j)^2."""

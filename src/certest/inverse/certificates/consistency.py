@@ -24,7 +24,7 @@ class ConsistencyTest:
         ridge = np.diag(np.maximum(variances, np.finfo(float).tiny ** 0.25))
         whitener = np.linalg.inv(np.linalg.cholesky(disturbance + ridge))
         noise, matrix = (
-            max(np.vdot(whitener @ part, whitener), 0)
+            abs(float(np.vdot(whitener @ part, whitener)))
             for part in (problem.noise_matrix, problem.envelope)
         )
         # Whatever the dependence, D zeta has a scale matrix below 2 I with at most this trace,

@@ -67,13 +67,12 @@ def _enclosing_axes(signals: Ellitope, multipliers: Array) -> tuple[Array, Array
     if signals.constraints == 1:
         rows, axes, valid = signals.rows[None], signals.axes[None], np.ones(1, dtype=bool)
     else:
-        valid = ((multipliers >= 0) & np.isfinite(multipliers)).all(axis=1) & multipliers.any(
-            axis=1
-        )
+        usable = (multipliers >= 0) & np.isfinite(multipliers)
+        valid = np.asarray(usable.all(axis=1) & multipliers.any(axis=1))
         mu = np.where(valid[:, None], multipliers, 1)
         mu = mu / signals.support(mu)[:, None]
         rows = np.sqrt(mu[:, signals.row_constraints, None]) * signals.rows
-        factors = np.linalg.qr(rows, mode="r")
+        factors = np.asarray(np.linalg.qr(rows, mode="r"))
         valid &= _diagonals(factors).all(axis=1)
         axes = np.linalg.inv(np.where(valid[:, None, None], factors, np.eye(n)))
     condition = np.linalg.norm(np.linalg.norm(rows, axis=1)[:, :, None] * axes, axis=(1, 2))

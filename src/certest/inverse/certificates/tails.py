@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv
@@ -55,7 +56,7 @@ def best_blocks(samples: int, level: float, factor: Callable[[int], float]) -> i
     return min(range(1, most + 1), key=lambda blocks: factor(blocks) / np.sqrt(samples // blocks))
 
 
-def _median_factors(blocks: int, bad: Array, level: float) -> Array:
+def _median_factors(blocks: int, bad: Any, level: float) -> Array:
     """Chebyshev's radius for one block, times Minsker's constant for an inexact median."""
     share = bad / blocks
     cosine = (share + MEDIAN_INEXACTNESS) / (1 - share)

@@ -15,6 +15,7 @@ from certest.common.checks import Array, real_array
 from certest.inverse.models.problem import InverseProblem
 
 _VACUOUS_SHARE = 0.999  # a smaller gain than this is within the solvers' default tolerance
+_EXACT_SHARE = 1e-5  # of the trivial radius: below this, rounding decides the gap
 
 
 class VacuousRadiusWarning(UserWarning):
@@ -93,8 +94,7 @@ class Estimator(ABC):
             warnings.warn(
                 f"{len(rows)} of {recovery.contradicts.size} observations contradict the model "
                 f"(rows {listed}): no signal in the set explains them, so the radius does not "
-                f"cover them. Under the model that happens with probability at most "
-                f"{self.epsilon:g}. Check the signal set and the noise level.",
+                "cover them. Under the model that is rare. Check the signal set and the noise.",
                 ModelContradictionWarning,
                 stacklevel=2,
             )
@@ -110,9 +110,20 @@ class Estimator(ABC):
                 f"a row, not {data.shape}."
             )
         recovery = self._recover(data.reshape(-1, *shape))
+        estimate = recovery.estimate
+        contradicts = recovery.contradicts | self._is_out_of_reach(estimate)
         if data.ndim == len(shape):
-            return Recovery(recovery.estimate[0], recovery.contradicts[0])
-        return recovery
+            return Recovery(estimate[0], contradicts[0])
+        return Recovery(estimate, contradicts)
+
+    def _is_out_of_reach(self, estimates: Array) -> NDArray[np.bool_]:
+        """Whether estimates (batch, nu) are farther than the radius from every possible B x."""
+        problem = self.problem
+        moves = np.clip(estimates - problem.B @ problem.signals.centre, -1e150, 1e150)
+        images = np.abs(np.tensordot(moves, problem.norm.roots, (1, 2)))
+        slack = self.radius + 1e-9 * self.trivial_radius
+        too_long = np.linalg.norm(images, axis=2).max(axis=1) > self.trivial_radius + slack
+        return np.asarray(too_long | (images > problem.target_extents + slack).any(axis=(1, 2)))
 
     def save(self, path: str | Path) -> None:
         """Write the estimator, with its problem and certificate, for `certest.load`."""
@@ -157,7 +168,7 @@ class Estimator(ABC):
             *self.reasoning,
         ]
         if np.isfinite(self.gap):
-            lines.append(f"The design's program is within {100 * self.gap:.2g}% of its optimum.")
+            lines.append(f"The design is proved within {max(self.gap, 1e-4):.2%} of its optimum.")
         return "\n".join([*lines, "It assumes that:", *(f"  - {a}" for a in self.assumptions())])
 
     def _against_ignoring_the_data(self) -> str:
@@ -186,7 +197,9 @@ class Estimator(ABC):
                 f"The radius is {rounded_up(self.radius)}. {self._against_ignoring_the_data()}"
             )
             warnings.warn(message, VacuousRadiusWarning, stacklevel=3)
-        elif self.gap > 2 * self.attainable(tol):
+        elif (
+            self.gap > 2 * self.attainable(tol) and self.radius > _EXACT_SHARE * self.trivial_radius
+        ):
             warnings.warn(
                 f"The design stopped at a gap of {self.gap:.2g}, above tol={tol:g}. "
                 "Its radius is valid, and may exceed the least possible by that share.",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from certest.common.checks import flag
 from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning, rounded_up
 from certest.inverse.estimators.linear import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
@@ -52,6 +53,7 @@ def compare(
     if samples == 1:
         designs = {"linear": design_linear, "polyhedral": partial(design_polyhedral, seed=seed)}
     else:
+        redrawn = flag("redrawn", redrawn)
         designs = {
             kind: partial(design_repeated, samples=samples, redrawn=redrawn, kind=kind, seed=seed)
             for kind in KINDS

@@ -12,6 +12,7 @@ from certest.common.checks import Array, choice, count, fraction, real_array
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
+from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.polyhedral import PolyhedralProof
 from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
 from certest.inverse.estimators.bounds import require_problem, trivial_bound
@@ -83,6 +84,9 @@ class PolyhedralEstimator(Estimator):
     def _recover(self, observations: Array) -> Recovery:
         blocks = observations.reshape(len(observations), self.proof.admissible.blocks, -1)
         signals, residuals = self.recover_signals(blocks)
+        if not self.contrast.size:  # there is no residual to judge by
+            rejected = ConsistencyTest(self.problem, self.epsilon).rejects(blocks)
+            residuals = 2 * rejected.mean(axis=1)
         return Recovery(signals @ self.problem.B.T, ~(residuals <= 1))
 
 

@@ -137,6 +137,12 @@ class InverseProblem:
         return self.norm.roots @ self.B
 
     @cached_property
+    def target_extents(self) -> Array:
+        """(L, r): upper bounds of |targets (x - centre)| over the signal set."""
+        by_axes = np.linalg.norm(self.targets @ self.signals.axes, axis=2)
+        return np.asarray(np.minimum(by_axes, np.abs(self.targets) @ self.signals.half_widths))
+
+    @cached_property
     def lift(self) -> Array | None:
         """[I, centre], which maps `signals.homogenised` onto signals; None for a centred set."""
         centre = self.signals.centre

@@ -41,7 +41,7 @@ class Ellitope:
                 "T must be positive definite, but it is singular, so the signal set is unbounded. "
                 "Add a small multiple of the identity, or intersect it with another set."
             )
-        return Ellitope.lp_ellipsoid(rows, 2, centre)
+        return _widened(Ellitope.lp_ellipsoid(rows, 2, centre))
 
     @staticmethod
     def ball(n: int, radius: float = 1.0, centre: ArrayLike | None = None) -> "Ellitope":
@@ -118,7 +118,7 @@ class Ellitope:
                 raise ValueError("Intersected sets must share one centre; give each the same one.")
         result = _joined(parts, np.vstack([part.rows for part in parts]), shared)
         result.require_bounded()
-        return result
+        return result if all(isinstance(item, Ellitope) for item in sets) else _widened(result)
 
     @staticmethod
     def product(sets: "Sequence[Ellitope]") -> "Ellitope":
@@ -247,6 +247,18 @@ def _centre(centre: ArrayLike | None, n: int) -> Array:
     if point.ndim and len(point) != n:
         raise ValueError(f"centre must have {n} entries, one for each unknown, not {len(point)}.")
     return np.full(n, point)
+
+
+def _widened(signals: Ellitope) -> Ellitope:
+    """Enlarge a set by what rounding may have cut off when its matrices T were factored."""
+    reach = np.linalg.norm(signals.rows * signals.half_widths) ** 2
+    doubt = 2 * (signals.dimension + 1) * EPS * reach
+    if doubt > 0.25:
+        raise ValueError(
+            "T must be positive definite, but it is singular to working precision. "
+            "Give the set by a factor instead: Ellitope.lp_ellipsoid(P, 2), with T = P.T @ P."
+        )
+    return replace(signals, rows=signals.rows * (1 - doubt))
 
 
 def _joined(parts: Sequence[Ellitope], rows: Array, centre: Array) -> Ellitope:

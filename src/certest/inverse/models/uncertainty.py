@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import chdtri
 
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, fraction, nonnegative, real_array
@@ -61,12 +62,12 @@ class Uncertainty:
         """The variation of a fresh matrix about A, the mean of the measured `matrices` (r, m, n).
 
         A few replicates show only a few directions of error, which a design would simply null.
-        So each entry's sample variance is added as an independent error, unless `entrywise` is
-        False. The radius is conditional on these estimates.
+        So an upper confidence limit of each entry's variance is added as an independent error,
+        unless `entrywise` is False. The radius is conditional on these estimates.
         """
         stack = limited_array("matrices", matrices, 3)
         deviations = _fresh_deviations("matrices", stack)
-        sd = np.linalg.norm(deviations, axis=0)
+        sd = _cautious_sd(deviations)
         return _estimated(Dense(deviations), sd, stack.mean(axis=0), len(stack), entrywise)
 
     @staticmethod
@@ -77,7 +78,7 @@ class Uncertainty:
             raise ValueError(f"columns must hold replicates of one length, not {sorted(lengths)}.")
         deviations = [_fresh_deviations(f"columns[{j}]", rows) for j, rows in enumerate(samples)]
         owners = np.repeat(np.eye(len(samples)), [len(rows) for rows in samples], axis=0)
-        sd = np.column_stack([np.linalg.norm(rows, axis=0) for rows in deviations])
+        sd = np.column_stack([_cautious_sd(rows) for rows in deviations])
         mean = np.column_stack([rows.mean(axis=0) for rows in samples])
         return _estimated(
             RankOneColumns(np.vstack(deviations), owners),
@@ -170,6 +171,19 @@ def _fresh_deviations(name: str, samples: Array) -> Array:
     if r < 2:
         raise ValueError(f"{name} needs at least 2 replicates to show any variation, not {r}.")
     return np.asarray((samples - samples.mean(axis=0)) * np.sqrt((1 + 1 / r) / (r - 1)))
+
+
+def _cautious_sd(deviations: Array) -> Array:
+    """Upper confidence limits of the entries' deviations, from `deviations` (r, m, ...).
+
+    A design leans on the rows whose sample variance is small by chance, so the confidence grows
+    with m. The level is set so that a single unknown, the worst case, is covered 95% of the time.
+    """
+    freedom, m = len(deviations) - 1, deviations.shape[1]
+    level = min(0.5, freedom / (12 * m))
+    return np.asarray(
+        np.linalg.norm(deviations, axis=0) * np.sqrt(freedom / chdtri(freedom, 1 - level))
+    )
 
 
 def _estimated(seen: Family, sd: Array, mean: Array, count: int, entrywise: bool) -> Uncertainty:

@@ -11,6 +11,8 @@ _INSTALL = {"mosek": 'pip install ".[mosek]" in a clone of certest', "cvxopt": "
 
 def require_backend(solver: str, side: int, count: int) -> None:
     """Raise unless `solver` can run here on `count` matrix inequalities of this side."""
+    if solver == "native":
+        return
     if find_spec(solver) is None:
         install = _INSTALL.get(solver, f"pip install {solver}")
         raise RuntimeError(
@@ -21,8 +23,9 @@ def require_backend(solver: str, side: int, count: int) -> None:
     needed = count * (40 * side * entries if solver != "clarabel" else 24 * entries**2)
     if needed > LARGEST_BACKEND_BYTES:
         raise ValueError(
-            f'solver="{solver}" would need about {needed / 2**30:,.0f} GiB for matrix inequalities '
-            f'of side {side:,}, past the limit of {LARGEST_BACKEND_BYTES >> 30}. Use solver="native".'
+            f'solver="{solver}" would need about {needed / 2**30:,.0f} GiB for matrix '
+            f"inequalities of side {side:,}, past the limit of {LARGEST_BACKEND_BYTES >> 30} GiB. "
+            'Use solver="native".'
         )
     if solver == "mosek":
         _require_licence()
@@ -36,18 +39,19 @@ def _require_licence() -> None:
             environment.checkoutlicense(mosek.feature.pton)
     except mosek.Error as error:
         raise RuntimeError(
-            'solver="mosek" is installed but has no valid licence. Put mosek.lic in ~/mosek or name '
-            f'it in MOSEKLM_LICENSE_FILE, or use solver="native". MOSEK says: {error}'
+            'solver="mosek" is installed but has no valid licence. Put mosek.lic in ~/mosek, or '
+            f'name it in MOSEKLM_LICENSE_FILE, or use solver="native". MOSEK says: {error}'
         ) from None
 
 
 def solver_options(control: Control) -> dict[str, Any]:
     """Accuracy and time limit, in the solver's own words. CVXOPT has no time limit."""
     accuracy = control.tol / 100  # their residuals are absolute, and the optimum is below 1
-    options: dict[str, Any] = {
+    accuracies: dict[str, dict[str, Any]] = {
         "scs": {"eps_abs": accuracy, "eps_rel": accuracy},
         "cvxopt": {"kktsolver": "chol", "reltol": accuracy},
-    }.get(control.solver, {})
+    }
+    options = accuracies.get(control.solver, {})
     if control.time_limit is None:
         return options
     seconds = max(control.seconds_left, 1e-3)

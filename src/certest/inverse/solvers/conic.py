@@ -18,7 +18,7 @@ from certest.inverse.models.forms import root
 from certest.inverse.models.perturbations import ColumnFamily, ListedFamily
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
-from certest.inverse.solvers.backends import require_backend, solver_options
+from certest.inverse.solvers.backends import solver_options
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.operators import Operators
 
@@ -27,9 +27,7 @@ def conic_contrast(
     problem: InverseProblem, formula: Formula, tied: bool, control: Control
 ) -> Array:
     """The pieces' contrasts G (L, r, m) that minimise the formula."""
-    pieces, height, n = problem.targets.shape
-    rows = 1 + ("stack" in formula.quantities) * sum(family.count for family in problem.families)
-    require_backend(control.solver, rows * height + n, pieces)
+    pieces, height, _ = problem.targets.shape
     data = _Scaled(problem)
     shared = cp.Variable((len(problem.B), data.width))
     V = [R @ shared if tied else cp.Variable((height, data.width)) for R in problem.norm.roots]
@@ -52,8 +50,6 @@ def conic_relaxation(
     problem: InverseProblem, formula: Formula, chi: float, control: Control
 ) -> tuple[Array, Array, float]:
     """Factors F (L, m, m) of the Theta_l that solve (30), the mu (L, K), and Opt."""
-    listed = sum(family.count for family in problem.listed_families)
-    require_backend(control.solver, max(sum(problem.targets.shape[1:]), len(problem.A), listed), 3)
     data, factors, multipliers, values = _Scaled(problem), [], [], []
     for target in data.targets:
         Theta, height = cp.Variable((data.width, data.width), PSD=True), cp.Variable()

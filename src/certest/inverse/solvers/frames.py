@@ -204,12 +204,14 @@ class _GeneralFrame(MovingFrame):
         n = signals.dimension
         self._first_axes = self._axes
         self._rows = xp.asarray(signals.rows @ signals.axes)  # orthogonal columns
+        self._ridge = xp.asarray(1e-14 * signals.support(np.ones(self.size)) * np.eye(n))
         self._upper_half = xp.asarray(np.triu(np.ones((n, n))) - np.eye(n) / 2)
 
     def _factorise(self) -> None:
         xp = self.xp
         weighted = self._rows * xp.asarray(np.sqrt(self._mu[:, self.signals.row_constraints, None]))
-        inverse = xp.linalg.inv(xp.linalg.cholesky(weighted.mT @ weighted)).mT
+        form = weighted.mT @ weighted + self._ridge
+        inverse = xp.linalg.inv(xp.linalg.cholesky(form)).mT
         self._unit_rows = weighted @ inverse
         self._axes = self._first_axes @ inverse * xp.asarray(np.sqrt(self._support)[:, :, None])
 

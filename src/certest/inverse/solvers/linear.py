@@ -10,6 +10,7 @@ from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.solvers.backends import require_backend
 from certest.inverse.solvers.control import Control, host
 from certest.inverse.solvers.coupling import FreePieces, TiedPieces
 from certest.inverse.solvers.descent import Program, minimise
@@ -37,13 +38,17 @@ def propose_contrast(
 
     The lower bound is always the native engine's, since no other solver's is proved.
     """
+    problem = operators.problem
+    pieces, height, n = problem.targets.shape
+    blocks = 1 + sum(family.count for family in problem.families)
+    require_backend(control.solver, max(blocks * height + n, height + len(problem.A)), pieces)
     program = _Design(operators, formula, tied)
     solution = minimise(program, control, control.tol, cutoff)
     if control.solver != "native" and solution.lower < cutoff * (1 - control.tol):
         from certest.inverse.solvers.conic import conic_contrast
 
-        G = conic_contrast(operators.problem, formula, tied, control)
-        multipliers = propose_multipliers(operators.problem, formula, G, control, control.tol / 10)
+        G = conic_contrast(problem, formula, tied, control)
+        multipliers = propose_multipliers(problem, formula, G, control, control.tol / 10)
         return Proposal(G, multipliers, solution.lower)
     V, logs = program.unpack(solution.point)
     multipliers = program.objective.multipliers(logs)
@@ -71,6 +76,8 @@ class _Pieces(Program):
     Pieces that do not compete are solved side by side, each relative to its own size. Otherwise
     the largest is smoothed: of the pieces' totals, or of each term when the formula is pooled.
     """
+
+    _importance: Array
 
     def __init__(self, objective: Objective, competing: bool) -> None:
         self.objective, self.xp = objective, objective.operators.xp
@@ -133,7 +140,7 @@ class _Pieces(Program):
         if self._largest is None:
             guess = self._largest_total(linearised)
         else:
-            guess = float(np.sqrt(max(np.vdot(self._importance, linearised), 0)))
+            guess = float(np.sqrt(abs(np.vdot(self._importance, linearised))))
         return self._largest_total(self.objective.exact()), guess
 
 

@@ -23,7 +23,7 @@ class Operators:
         self.families = [family.moved(xp) for family in problem.families]
         self.listed = [family.moved(xp) for family in problem.listed_families]
         self.targets = xp.asarray(problem.targets)
-        self.basis = self._whitening_basis() if rescale else None
+        self.basis: Any = self._whitening_basis() if rescale else None
         self.A = self.pull(xp.asarray(problem.mean_matrix).T).T  # Z'A
 
     def _whitening_basis(self) -> Any:

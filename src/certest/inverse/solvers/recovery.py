@@ -63,6 +63,8 @@ class LeastResidual:
         hessian = (P.T * (slopes * (2 * (p - 1) * duals)[:, groups])[:, None]) @ P
         if p.max() > 2:
             hessian -= (gradients.mT * (duals * (p - 2) / (2 * norms**2))[:, None]) @ gradients
+            # An l_p boundary is flat at its axes, where the system would be singular.
+            hessian += 1e-8 * duals.sum(axis=1)[:, None, None] * np.eye(P.shape[1])
         return norms**2, gradients, hessian
 
     def _interior_point(self, y: Array) -> Array:

@@ -9,6 +9,7 @@ from certest.common.checks import Array
 from certest.inverse.certificates.arguments import simplified
 from certest.inverse.certificates.formulas import Formula, hypot
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.solvers.backends import require_backend
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.duality import FLOOR
 from certest.inverse.solvers.frames import frame_for
@@ -32,6 +33,8 @@ def relaxation_formula(problem: InverseProblem) -> Formula:
 
 def propose_relaxation(problem: InverseProblem, chi: float, control: Control) -> Spanning:
     """Solve (30). The lower bound is always the native engine's, as no other solver's is proved."""
+    listed = sum(family.count for family in problem.listed_families)
+    require_backend(control.solver, max(*problem.A.shape, listed), 3)
     problem = resolvable(problem)
     tol = control.tol if _is_ball(problem) else max(control.tol, ELLITOPE_TOL)
     native = _Relaxation(problem, chi).solve(control, tol)
@@ -78,9 +81,8 @@ class _Relaxation(SpanningProgram):
         return np.asarray(self._chi**2 * terms.max(axis=0))
 
     def _curved_importance(self) -> Array:
-        return (self._slopes + STIFFNESS * self._chi**2 * self._largest.firmness) * np.abs(
-            self._push
-        )
+        slopes = self._slopes + STIFFNESS * self._chi**2 * self._largest.firmness
+        return np.asarray(slopes * np.abs(self._push))
 
     def recentre(self, penalty: float, barrier: float) -> None:
         super().recentre(penalty, barrier)
@@ -93,8 +95,9 @@ class _Relaxation(SpanningProgram):
         D = signals.axes @ self._D
         self._frame.move(np.log(self._mu))
         X = self._frame.feasible(ratio[:, None, None] * D @ self._top.weights @ D.mT)
-        levels, vectors = np.linalg.eigh(X)
-        V = vectors * np.sqrt(np.maximum(levels, 0))[:, None, :]
+        units = signals.half_widths[:, None]
+        levels, vectors = np.linalg.eigh(X / units / units.T)
+        V = units * vectors * np.sqrt(np.maximum(levels, 0))[:, None, :]
         # Q is nearly singular, so it is mixed with the uniform multiplier: a little, then more.
         for floor in (FLOOR * tol, tol / 2, 0.03):
             slopes = (1 - floor) * self._slopes + floor * self._chi**2 / len(self._slopes)
@@ -105,7 +108,7 @@ class _Relaxation(SpanningProgram):
             yield self._feasible_value(V, Q)
             # Take out of the signal what is seen where Q leaves no room for it.
             for tau in (1e3, 1e5):
-                system = self._A @ self._A.T + tau * Q
+                system = self._A @ self._A.T + tau * Q + 1e-15 * np.eye(len(self._A))
                 seen = self._A.T @ np.linalg.solve(system, self.operators.A @ V)
                 yield self._feasible_value(V - signals.axes @ seen, Q)
 

@@ -19,6 +19,7 @@ _TINY = 1e-150
 
 def simplex_weights(values: Array) -> Array:
     """The Euclidean projection of each row of `values`, in ascending order, on the simplex."""
+    values = values - values[:, -1:]
     thresholds = (values[:, ::-1].cumsum(axis=1) - 1) / np.arange(1, values.shape[1] + 1)
     return np.asarray(np.maximum(values - thresholds.max(axis=1, keepdims=True), 0))
 

@@ -53,6 +53,7 @@ class SpanningProgram(Program):
 
     objective: Objective
     _importance: Array
+    _slopes: Array
 
     def __init__(self, problem: InverseProblem) -> None:
         self.operators, self._signals = Operators(problem, np, rescale=True), problem.signals
@@ -61,7 +62,9 @@ class SpanningProgram(Program):
             M @ axes for M in (self.operators.A, problem.targets, problem.signals.rows)
         )
         sizes = np.linalg.norm(self._B, 2, axis=(1, 2))
-        self._sizes = np.maximum(sizes, 1e-12 * sizes.max())[:, None] ** 2
+        idle = sizes < 1e-9 * sizes.max()  # such a piece still needs something to work on
+        self._B[idle], sizes[idle] = 1e-9 * self._B[sizes.argmax()], 1e-9 * sizes.max()
+        self._sizes = sizes[:, None] ** 2
         self.negligible = 1e-9 * sizes.max()
         self._top = SmoothTopEigenvalue()
         self._scales: Any = None
@@ -140,7 +143,7 @@ class SpanningProgram(Program):
 
     def _rescale(self) -> None:
         values = self._total * self._top.exact()
-        self._scales = 1 / np.maximum(values, 1e-12 * values.max())
+        self._scales = 1 / values
 
     def preconditioner(self) -> Callable[[Array], Array]:
         """Half the Hessian in F is roughly D -> D K + S D C, which two eigenbases diagonalise."""
@@ -150,8 +153,8 @@ class SpanningProgram(Program):
         moments = image @ (self._top.weights + firmness * np.eye(image.shape[2])) @ image.mT
         K = self.objective.curvature(importance)
         K = K.reshape(len(image), -1, *K.shape[1:]).mean(axis=1) / 2 + firmness * pull * moments
-        K += 1e-14 * np.trace(K, axis1=1, axis2=2)[:, None, None] * np.eye(K.shape[1]) + 1e-300
-        whitener = np.linalg.inv(np.linalg.cholesky(K))
+        levels, vectors = np.linalg.eigh(K)
+        whitener = (vectors / np.sqrt(np.abs(levels) + 1e-14 * levels[:, -1:] + 1e-100)[:, None]).mT
         white = whitener @ self._A
         right_levels, right = np.linalg.eigh(white @ np.linalg.solve(self._N, white.mT))
         left_levels, left = np.linalg.eigh(4 * pull * (self._F @ moments @ self._F.mT))
@@ -170,13 +173,12 @@ class SpanningProgram(Program):
         return precondition
 
     def _curved_importance(self) -> Array:
-        return self._slopes * self._by_piece(np.abs(self._push))
+        return np.asarray(self._slopes * self._by_piece(np.abs(self._push)))
 
     def _linearised(self) -> Array:
         terms = (self._slopes * self.objective.linearised()).sum(axis=0)
-        return (
-            self._support + terms.reshape(len(self._B), -1).sum(axis=1)
-        ) * self._top.linearised()
+        cost = terms.reshape(len(self._B), -1).sum(axis=1)
+        return np.asarray((self._support + cost) * self._top.linearised())
 
     def multiplier_move(self) -> float:
         return float(self._pull / self._total @ self._linearised()) - self._value

@@ -1,0 +1,247 @@
+"""Design and recovery for inverse problems.
+
+The peers solve the paper's own matrix inequalities, with an ellipsoid first turned into a ball,
+without which SCS does not converge. "scaled SCS" is certest's CVXPY back end, which also whitens
+the observations. A peer's answer is the certified radius of its contrast, and it counts if that
+is within ten times the gap asked of certest.
+"""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+
+import certest as ce
+from benchmarks.harness import Case
+from certest.inverse.certificates.arguments import arguments
+from certest.inverse.solvers.conic import conic_contrast
+from certest.inverse.solvers.control import Control
+from tests.inverse import oracle
+from tests.inverse.problems import GEOMETRIC, example
+
+warnings.simplefilter("ignore", UserWarning)
+GAUSSIAN = ce.Gaussian(1e-4)
+
+
+def blur(n, **options):
+    return lambda tiny: example(n=12 if tiny else n, **options)
+
+
+def box(tiny, size=32):
+    n = 12 if tiny else size
+    return example(1e-3, n, signals=ce.Ellitope.lp_ball(n, np.inf))
+
+
+def largest_error(tiny, size=32):
+    n = 12 if tiny else size
+    return example(n=n, norm=ce.ErrorNorm.linf(n // 2))
+
+
+SPECTRA = {
+    "random dense": lambda n: np.linspace(1, 0.1, n),
+    "ill-conditioned": lambda n: np.geomspace(1, 1e-8, n),
+    "low-rank": lambda n: 1.0 * (np.arange(n) < n // 3),
+}
+
+
+def dense(family, size, tiny):
+    n, rng = 8 if tiny else size, np.random.default_rng(size)
+    left, right = np.linalg.qr(rng.standard_normal((2, n, n)))[0]
+    return ce.InverseProblem(
+        left * SPECTRA[family](n) @ right,
+        rng.standard_normal((n // 2, n)) / np.arange(1, n + 1) @ right,
+        2e-3 * rng.standard_normal((9, n, n)) / np.sqrt(n),
+        noise=ce.SubGaussian(1e-3),
+        signals=ce.Ellitope.ball(n),
+    )
+
+
+def entrywise(size, tiny, unit_box=False):
+    n, rng = 8 if tiny else size, np.random.default_rng(0)
+    A = np.eye(n) + rng.standard_normal((n, n)) / (2 * np.sqrt(n))
+    return ce.InverseProblem(
+        A,
+        uncertainty=ce.Uncertainty.entrywise(0.1 * rng.random((n, n)) / n),
+        noise=ce.Gaussian(1e-3),
+        signals=ce.Ellitope.box(0, np.ones(n)) if unit_box else ce.Ellitope.ball(n),
+    )
+
+
+def image(tiny):
+    side, kernel = 4 if tiny else 24, np.outer([1, 3, 1], [1, 3, 1]) / 25
+    return ce.InverseProblem(
+        ce.convolution2d_matrix((side, side), kernel),
+        uncertainty=ce.Uncertainty.convolution2d((side, side), kernel / 500),
+        noise=GAUSSIAN,
+        signals=ce.Ellitope.ball(side**2),
+    )
+
+
+def on_a_ball(problem):
+    if problem.signals.constraints > 1:
+        return problem
+    W = problem.signals.axes
+    ball, stack = ce.Ellitope.ball(len(W)), oracle.expanded(problem) @ W
+    return replace(problem, A=problem.A @ W, B=problem.B @ W, uncertainty=stack, signals=ball)
+
+
+def literal(problem, **solver):
+    H = cp.Variable((len(problem.A), len(problem.B)))
+    oracle.linear_optimum(on_a_ball(problem), H=H, **solver)
+    return ce.certify_linear(problem, H.value, bound="paper")
+
+
+def scaled_scs(problem, tol):
+    formula = arguments(problem, 0.05, "paper")[0]
+    G = conic_contrast(problem, formula, False, Control(min(100 * tol, 0.1), "scs"))
+    return ce.certify_linear(problem, problem.norm.assemble(G).T, bound="paper")
+
+
+def linear(problem, tol=1e-3, bound="paper"):
+    estimator = ce.design_linear(problem, bound=bound, tol=tol)
+    if estimator.gap > 1.001 * tol:
+        raise RuntimeError(f"stopped at a gap of {estimator.gap:.2g}")
+    return estimator.radius
+
+
+def against_cvxpy(name, make, tol, solvers=("SCS",)):
+    """One case against the paper's inequalities, and one against certest's own back end."""
+    options = {"SCS": {"eps": min(tol, 1e-3)}, "CVXOPT": {"kktsolver": "chol"}}
+    peers = {
+        each: partial(literal, solver=each.upper(), **options.get(each, {})) for each in solvers
+    }
+    case = Case(
+        f"linear, {name}, gap {tol:g}",
+        make,
+        partial(linear, tol=tol),
+        peers,
+        lambda ours, peer: abs(peer / ours - 1) <= 10 * tol,
+        target=100,
+        seconds=25,
+    )
+    scaled = {"scaled SCS": partial(scaled_scs, tol=tol)}
+    return [case, replace(case, name=f"{case.name}, own back end", peers=scaled, target=None)]
+
+
+def best_against_paper(name, make):
+    peers = {'bound="paper"': linear}
+    return Case(f"best, {name}", make, partial(linear, bound="best"), peers, np.less_equal, 0.2)
+
+
+def polyhedral(problem, bound="paper"):
+    return ce.design_polyhedral(problem, bound=bound).relaxation
+
+
+def observations(tiny):
+    problem, rng = example(), np.random.default_rng(0)
+    signals = problem.signals.boundary_points(rng, 1 if tiny else 20)
+    omega = np.vstack([ce.simulate(problem, x, "gaussian", 100, rng) for x in signals])
+    return ce.design_polyhedral(problem, bound="paper"), omega
+
+
+def recover(data):
+    estimator, omega = data
+    return estimator.recover_signals(omega[:, None])[1]
+
+
+def recover_compiled(data):
+    estimator, omega = data
+    problem, H = estimator.problem, estimator.contrast
+    z, seen = cp.Variable(problem.A.shape[1]), cp.Parameter(H.shape[1])
+    residual = cp.norm_inf(H.T @ problem.A @ problem.signals.axes @ z - seen)
+    program, residuals = cp.Problem(cp.Minimize(residual), [cp.norm(z) <= 1]), []
+    for seen.value in omega @ H:
+        residuals.append(program.solve(solver="CLARABEL"))
+    return residuals
+
+
+def heavy(tiny):
+    return example(n=12 if tiny else 128, noise=ce.FiniteVariance(1e-4))
+
+
+EVERY_SOLVER = ("SCS", "Clarabel", "CVXOPT")
+RELAXATION_PEERS = {
+    name: lambda problem, name=name: oracle.relaxation_optimum(
+        on_a_ball(problem), solver=name.upper()
+    )
+    for name in EVERY_SOLVER
+}
+
+CASES = [
+    *against_cvxpy("n = 32", blur(32), 1e-4, EVERY_SOLVER),
+    *against_cvxpy("n = 64", blur(64), 1e-4, ("SCS", "CVXOPT")),
+    *against_cvxpy("box, n = 32", box, 1e-2, EVERY_SOLVER),
+    *against_cvxpy("l_inf error, n = 32", largest_error, 1e-2, EVERY_SOLVER),
+    *(
+        case
+        for family in SPECTRA
+        for case in against_cvxpy(f"{family}, n = 32", partial(dense, family, 32), 1e-4)
+    ),
+    Case("linear, box, n = 32, gap 0.001", box, linear),
+    Case("linear, l_inf error, n = 32, gap 0.001", largest_error, linear),
+    Case("linear, n = 256, gap 0.0001", blur(256), partial(linear, tol=1e-4), most_megabytes=1000),
+    Case("linear, n = 640, gap 0.001", blur(640), linear, seconds=120),
+    Case("linear, n = 1024, gap 0.001", blur(1024), linear, most_megabytes=2000, seconds=300),
+    *(Case(f"linear, {each}, n = 320", partial(dense, each, 320), linear) for each in SPECTRA),
+    Case("linear, box, n = 320, gap 0.01", partial(box, size=320), partial(linear, tol=1e-2)),
+    Case(
+        "linear, l_inf error, n = 320, gap 0.01",
+        partial(largest_error, size=320),
+        partial(linear, tol=1e-2),
+    ),
+    best_against_paper("sub-Gaussian, n = 32", blur(32)),
+    best_against_paper("Gaussian, n = 32", blur(32, noise=GAUSSIAN)),
+    best_against_paper("second kernel, n = 32", blur(32, kernel=GEOMETRIC)),
+    best_against_paper("Gaussian, n = 256", blur(256, noise=GAUSSIAN)),
+    best_against_paper("l_inf error, n = 32", largest_error),
+    best_against_paper("box, n = 32", box),
+    best_against_paper("24 x 24 image", image),
+    Case(
+        "best, entrywise, n = 200",
+        partial(entrywise, 200),
+        partial(linear, bound="best"),
+        most_megabytes=1000,
+    ),
+    Case(
+        "best, entrywise, 0 <= x <= 1, n = 200, gap 0.01",
+        partial(entrywise, 200, unit_box=True),
+        partial(linear, bound="best", tol=1e-2),
+        most_megabytes=1000,
+    ),
+    *(
+        Case(
+            f"polyhedral, {bound}, n = 32, against (30) alone",
+            blur(32),
+            partial(polyhedral, bound=bound),
+            RELAXATION_PEERS,
+            lambda ours, peer: abs(peer / ours - 1) <= 1e-2,
+            target=20,
+            seconds=15,
+        )
+        for bound in ("paper", "best")
+    ),
+    Case("polyhedral, paper, n = 256", blur(256), polyhedral, seconds=120),
+    Case("polyhedral, best, n = 256", blur(256), partial(polyhedral, bound="best"), seconds=120),
+    Case(
+        "polyhedral, best, entrywise, n = 200",
+        partial(entrywise, 200),
+        partial(polyhedral, bound="best"),
+        most_megabytes=1000,
+        seconds=120,
+    ),
+    Case(
+        "polyhedral recovery, 2,000 observations",
+        observations,
+        recover,
+        {"compiled Clarabel": recover_compiled},
+        partial(np.allclose, atol=1e-4),
+        target=10,
+    ),
+    Case(
+        "repeated, 640 samples, n = 128, with its audit",
+        heavy,
+        lambda problem: ce.audit(ce.design_repeated(problem, 640, True, 1e-4), 100).worst.quantile,
+    ),
+]

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+import certest as ce
+from tests.inverse.problems import form
+
+GOOD = {"A": np.ones((3, 2)), "noise": ce.SubGaussian(0.1), "signals": ce.Ellitope.ball(2)}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"A": np.ones(3)}, "A must have 2 dimensions"),
+        ({"A": [[1, np.nan], [1, 1]]}, r"A\[0, 1\] is nan"),
+        ({"A": [["a", "b"]]}, "A must be a rectangular array of numbers"),
+        ({"A": np.ones((3, 2)) * 1j}, "A is complex"),
+        ({"A": sparse.eye(10**6)}, "A has shape.*past the limit"),
+        ({"B": np.ones((2, 3))}, "B must have 2 columns"),
+        ({"uncertainty": np.ones((4, 2, 3))}, r"uncertainty must describe.*\(3, 2\)"),
+        ({"uncertainty": np.ones((3, 2))}, "uncertainty must have 3 dimensions"),
+        ({"uncertainty": ce.Uncertainty.replicates(np.zeros((2, 3, 2)))}, "replicates' mean"),
+        ({"signals": ce.Ellitope.ball(3)}, "signals must have dimension 2"),
+        ({"signals": ce.Ellitope.lp_ellipsoid([[1, 1]], 4)}, "unbounded"),
+        ({"norm": ce.ErrorNorm.linf(3)}, "norm must have dimension 2"),
+        ({"noise": ce.Gaussian(1, covariance=np.eye(2))}, "covariance must have side 3"),
+    ],
+)
+def test_a_bad_part_is_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        ce.InverseProblem(**GOOD | change)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: ce.SubGaussian(-1), "sigma must be finite and at least 0"),
+        (lambda: ce.Gaussian(np.nan), "sigma must be a number"),
+        (lambda: ce.Gaussian([1, 2]), "covariance=levels"),
+        (lambda: ce.SubGaussian(1, "false"), "independent must be True or False"),
+        (lambda: ce.Gaussian(1, covariance=[1, -1]), "covariance must be positive semidefinite"),
+        (lambda: ce.ErrorNorm([np.diag([1, 0])]), "positive definite sum"),
+        (lambda: ce.ErrorNorm([np.eye(2), -np.eye(2)]), r"R\[1\] must be positive semidefinite"),
+    ],
+)
+def test_bad_noise_and_norms_are_named(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+def test_a_number_is_no_noise_class():
+    with pytest.raises(TypeError, match=r"noise must be like ce\.SubGaussian"):
+        ce.InverseProblem(**GOOD | {"noise": 0.1})
+
+
+def test_a_problem_keeps_its_own_copy_of_the_matrices():
+    A = np.ones((3, 2))
+    problem = ce.InverseProblem(**GOOD | {"A": A})
+    A[:] = 0
+    assert problem.A.all()
+
+
+def test_a_norm_is_the_largest_of_its_seminorms():
+    rng = np.random.default_rng(0)
+    matrices, errors = [form(rng, 4, rank) for rank in (1, 2, 3)], rng.standard_normal((9, 4))
+    expected = np.sqrt(np.einsum("ki,lij,kj->kl", errors, matrices, errors).max(axis=1))
+    np.testing.assert_allclose(ce.ErrorNorm(matrices)(errors), expected)
+    np.testing.assert_allclose(ce.ErrorNorm.linf(4)(errors), np.abs(errors).max(axis=1))
