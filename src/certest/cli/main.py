@@ -8,7 +8,12 @@ import typer
 
 from certest.cli.terminal import Outputs, reported
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
 
 Kind = StrEnum("Kind", "best linear polyhedral")
 Bound = StrEnum("Bound", "best paper")

@@ -25,22 +25,16 @@ def working(text: str) -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def interruptible(acknowledge: Callable[[], None]) -> Iterator[Event]:
-    """Yield an event that the first Ctrl-C or SIGTERM sets. A second one acts as usual."""
+    """Yield an event that the first Ctrl-C sets. A second one acts as usual."""
     interrupted = Event()
-    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
 
     def note(*_: object) -> None:
         interrupted.set()
+        signal.signal(signal.SIGINT, usual)
         acknowledge()
-        restore()
 
-    for number in usual:
-        signal.signal(number, note)
+    usual = signal.signal(signal.SIGINT, note)
     try:
         yield interrupted
     finally:
-        restore()
+        signal.signal(signal.SIGINT, usual)

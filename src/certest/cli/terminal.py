@@ -51,7 +51,7 @@ def reported() -> Iterator[None]:
             yield
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, OSError, MemoryError, ImportError) as error:
+    except (ValueError, OSError, MemoryError, RuntimeError) as error:
         message = str(error) or "There is not enough memory."
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."

@@ -45,7 +45,7 @@ def read_document(path: Path) -> ProblemSchema:
             line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
             raise ValueError(f"{line} is not valid YAML: {error.problem}.") from None
         except (yaml.YAMLError, RecursionError) as error:
-            raise ValueError(f"it is not valid YAML: {error}") from None
+            raise ValueError(f"it is not valid YAML: {str(error).splitlines()[0]}.") from None
         if document is None:
             raise ValueError("it is empty.")
     try:

@@ -26,7 +26,7 @@ class Observations:
 
     def complete(self) -> "Observations":
         """Without the observations that have a missing value."""
-        kept = ~np.isnan(self.values).reshape(len(self.values), -1).any(axis=1)
+        kept = np.isfinite(self.values.reshape(len(self.values), -1).sum(axis=1))
         if not kept.any():
             raise ValueError("Every observation has a missing value.")
         return Observations(

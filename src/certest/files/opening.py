@@ -8,11 +8,22 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 
 from certest.files.names import listed, positions
 
 LARGEST_FILE = 2**31  # bytes
 LARGEST_WORKBOOK = 2**29  # bytes, unpacked
+_UNREADABLE = (
+    ValueError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    TokenError,
+    csv.Error,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @contextmanager
@@ -28,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
         raise ValueError(
             f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or .xlsx, or as UTF-8 in an editor.'
         ) from None
-    except (ValueError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+    except _UNREADABLE as error:
         reason = str(error).removeprefix("Error tokenizing data. C error: ").strip()
         raise ValueError(f"Cannot read {path}: {reason}") from None
 

@@ -13,6 +13,7 @@ from certest.files.names import key, listed, select
 from certest.files.tables import MOST_CELLS, Table
 
 MOST_LEVELS = 1000
+_FORMULA_SHAPE = 'A formula has one ~, with columns to its left, and no |: "y ~ x + log(z)".'
 DROP_ADVICE = "To leave out such rows, pass --drop-missing."
 
 
@@ -147,7 +148,7 @@ def _indicators(data: pd.DataFrame, intercept: bool) -> pd.DataFrame:
 def _spelt_as_in(table: Table, formula: str) -> tuple[str, list[str], list[str], bool]:
     """The formula with quoted column names, those on either side, and whether it has a dot."""
     if formula.count("~") != 1:
-        raise ValueError('A formula has one ~, as in "y ~ x + log(z)".')
+        raise ValueError(_FORMULA_SHAPE)
     names = sorted(filter(None, table.names), key=len, reverse=True)
     bare = "|".join(re.escape(name) for name in names if re.match(r"[^\W\d]", name)) or "(?!)"
     token = rf"""'[^']*'|"[^"]*"|`([^`]*)`|(?<![\w.])({bare})(?![\w.(]|\s*=[^=])"""
@@ -183,12 +184,16 @@ def _evaluated(
         raise ValueError(
             f"Cannot evaluate the formula: {reason} The columns are {listed(table.names)}."
         ) from None
+    if not all(isinstance(getattr(sides, side, None), pd.DataFrame) for side in ("lhs", "rhs")):
+        raise ValueError(_FORMULA_SHAPE)
     y, X = (
         pd.DataFrame(
             np.asarray(side, float), data.index, [c.replace("`", "") for c in side.columns]
         )
         for side in (sides.lhs, sides.rhs)
     )
+    if both := [name for name in X if name in y]:
+        raise ValueError(f"{listed(both)} cannot be both a response and a predictor.")
     for name, values in [*y.items(), *X.items()]:
         if (wrong := ~np.isfinite(values)).any():
             raise ValueError(f"{table.path}, line {wrong.idxmax()}: {name} has no finite value.")

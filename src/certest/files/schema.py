@@ -252,6 +252,16 @@ class ProblemSchema(Section):
     def _one_matrix(self) -> Self:
         if len(self.model_fields_set & {"A", "convolution", "replicates"}) != 1:
             raise ValueError("Give the matrix once: as `A`, `convolution` or `replicates`.")
+        if (
+            self.replicates
+            and self.replicates.averaged > 1
+            and self.repeats
+            and self.repeats.redrawn
+        ):
+            raise ValueError(
+                "`averaged` does not go with `redrawn: true`. Count the specimens of all the "
+                "repeats in `averaged`, and set `redrawn: false`."
+            )
         if self.B and self.sums:
             raise ValueError("Give the quantities to estimate once: as `B` or as `sums`.")
         if self.uncertainty and self.uncertainty.taps and not self.convolution:

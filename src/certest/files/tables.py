@@ -107,7 +107,7 @@ class Table:
         places = np.array([self._place(name) for name in names], dtype=int)
         values, parsed = np.full((len(self.lines), len(names)), np.inf), self._parsed[places]
         values[:, parsed] = self._cells.iloc[:, places[parsed]]
-        for at in np.flatnonzero(np.isinf(values).any(axis=0)):
+        for at in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
             values[:, at] = self.numbers(names[at])
         if advice is not None and np.isnan(values).any():
             self.require_filled(names, advice)
@@ -197,7 +197,6 @@ class Table:
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
-                float_precision="round_trip",
                 **options,
             )
         first = layout.skipped + 1

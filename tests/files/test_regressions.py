@@ -1,0 +1,96 @@
+"""From a table to a regression's columns, and to a record's channels."""
+
+import numpy as np
+import pytest
+
+from certest.files.records import read_record
+from certest.files.regressions import read_regression
+
+TABLE = """name,Air.Flow,my dose,site,batch,y
+a,1,2,north,10,1.5
+b,2,4,south,2,2.5
+c,3,8,north,2,4
+d,5,16,east,10,7
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def reader(*arguments, text=TABLE, using=read_regression, **options):
+        (tmp_path / "table.csv").write_text(text)
+        return using(tmp_path / "table.csv", *arguments, **options)
+
+    return reader
+
+
+def test_by_default_every_other_column_is_a_predictor_but_names(read):
+    data = read(["Y"])
+    assert list(data.X) == ["Air.Flow", "my dose", "site[T.north]", "site[T.south]", "batch"]
+    assert data.X["site[T.north]"].tolist() == [1, 0, 1, 0]
+    assert "'name'" in data.notes[0]
+
+
+def test_choices_of_columns(read):
+    data = read(
+        ["y,air.flow"], ["site", "b*"], categories=["batch"], weights="my dose", label="name"
+    )
+    assert list(data.y) == ["y", "Air.Flow"]
+    assert list(data.X) == ["site[T.north]", "site[T.south]", "batch[T.10]"]
+    assert data.weights.to_dict() == {"a": 2, "b": 4, "c": 8, "d": 16}
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_formula_names_and_codes_categories_as_predictors_do(read, intercept):
+    listed = read(["y"], ["site", "Air.Flow"], intercept=intercept)
+    written = read(formula="Y ~ site + air.flow", intercept=intercept)
+    assert written.X.equals(listed.X)
+    assert written.intercept == intercept
+
+
+def test_a_formula_transforms_columns_with_awkward_names(read):
+    data = read(formula="log(y) ~ log2(my dose) + I(Air.Flow**2) - 1")
+    np.testing.assert_allclose(data.X, [[1, 1], [2, 4], [3, 9], [4, 25]])
+    np.testing.assert_allclose(data.y["log(y)"], np.log([1.5, 2.5, 4, 7]))
+    assert not data.intercept
+    assert list(read(formula="y ~ . - site", ignore=["batch"]).X) == ["Air.Flow", "my dose"]
+
+
+def test_missing_values_are_dropped_only_on_request_and_only_where_used(read):
+    text = TABLE.replace("east", "")
+    with pytest.raises(ValueError, match=r"line 5, column 'site' is missing.*--drop-missing"):
+        read(["y"], text=text)
+    assert read(["y"], text=text, drop_missing=True).dropped_lines == [5]
+    assert len(read(["y"], ["batch"], text=text).y) == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"responses": ["stie"]}, "no column 'stie'. Did you mean 'site'"),
+        ({"responses": ["site"]}, "line 2, column 'site' is 'north'"),
+        ({"responses": ["y"], "predictors": ["y"]}, "both a response and a predictor"),
+        ({"responses": ["y"], "text": TABLE.replace("east", "North")}, "Spell them alike"),
+        ({"responses": ["y"], "text": TABLE.replace(",16,", ",high,")}, "'my dose' is 'high'"),
+        ({"responses": ["y"], "weights": "batch", "text": TABLE.replace("10", "-1")}, "negative"),
+        ({"formula": "y ~ absent"}, "absent.*The columns are"),
+        ({"formula": "y ~ (batch"}, "Cannot evaluate the formula"),
+        ({"formula": "y ~ log(batch - 2)"}, r"line 3: log\(batch - 2\) has no finite value"),
+        ({"formula": "y + batch"}, "one ~"),
+        ({"formula": "~ batch"}, "columns to its left"),
+        ({"formula": "y ~ batch | site"}, "and no "),
+        ({"formula": "y ~ batch + y"}, "both a response and a predictor"),
+        ({}, "Give --response"),
+    ],
+)
+def test_a_mistake_is_named(read, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(**options)
+
+
+def test_a_record_keeps_missing_samples_in_place_and_refuses_gaps_in_time(read):
+    text = "t,U1,u2,y\n0,1,2,3\n5,NA,NA,NA\n10,4,5,6\n15,7,8,9\n"
+    u, y = read((), (), "t", True, text=text, using=read_record)
+    assert (list(u), y.index.tolist()) == (["U1", "u2"], [0, 5, 10, 15])
+    assert y["y"].isna().tolist() == [False, True, False, False]
+    with pytest.raises(ValueError, match="line 5, column 't' is 10 after the row before"):
+        read((), (), "t", True, text=text.replace("15", "20"), using=read_record)
