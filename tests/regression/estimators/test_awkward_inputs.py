@@ -115,6 +115,13 @@ def test_a_category_seen_once_is_fitted_and_certifies_nothing(value):
     assert "site 7" in found.summary().explanation
 
 
+@pytest.mark.parametrize("balance", [None, "unit"])
+def test_a_fill_value_in_a_category_seen_once_leaves_exact_data_exact(balance):
+    dummies = np.eye(4)[[0, 0, 0, 1, 1, 2, 2, 3], 1:]
+    found = fit(dummies, [1, 1, 1, 3, 3, -2, -2, 9.97e36], [1, 2, 3] * 2 + [1, 3], balance=balance)
+    assert_allclose(stacked(found)[:, 0], [2, -3, 9.97e36, 1], rtol=1e-14)
+
+
 def test_an_empty_cell_is_named_and_dropped_only_on_request():
     table = pd.DataFrame({"dose": x, "effect": y}, index=range(1000, 1200)).astype("Float64")
     table.loc[1005, "dose"] = table.loc[1009, "effect"] = pd.NA

@@ -18,7 +18,7 @@ from tests.regression.estimators.fit_oracles import (
 )
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
-LOSSES = [(1, 2), (12, 1), (3, 1), (3, 1.25), (3, 2), (2, 4), (3, np.inf)]
+LOSSES = [(1, 2), (12, 1), (3, 1), (3, 1.25), (3, 2), (2, 3), (3, np.inf)]
 
 
 @pytest.mark.parametrize(("outputs", "norm"), LOSSES)

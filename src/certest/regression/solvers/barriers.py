@@ -12,7 +12,7 @@ class Derivatives:
     """Each row's gradient, and its Hessian Diag(diagonal) + along * axis axis'. Rows lie last."""
 
     slope: Array  # (m, M), inside the dual norm's unit ball
-    diagonal: Array  # (m, M)
+    diagonal: Array  # (m, M), or (1, M) if it is the same for every output
     axis: Array  # (m, M)
     along: Array  # (M,)
 
@@ -29,30 +29,48 @@ def derivatives(
     """Differentiate the smoothed max(0, |r|_norm - zone), for `residuals` (m, M), `zones` (M,)."""
     if norm == np.inf:
         return _largest_piece(residuals, zones, mu)
-    slope, curvature, shifted = _smooth_sign(residuals, mu)
-    sizes = shifted - mu * np.log(shifted * (0.5 / mu))
-    if norm == 1:
-        length, diagonal, along = sizes.sum(axis=0), curvature, np.zeros(residuals.shape[1])
+    slope: Array
+    diagonal: Array
+    along: Array
+    if norm == 2:
+        root, shifted = _barrier(np.einsum("jk,jk->k", residuals, residuals), mu)
+        slope, diagonal, along = residuals / shifted, 1 / shifted[None], -1 / root
     else:
-        largest = sizes.max(axis=0)
-        powers = (sizes / largest) ** (norm - 1)
-        total = (powers * sizes).sum(axis=0)
-        length = largest * (total / largest) ** (1 / norm)
-        powers *= length / total
-        diagonal = powers * (curvature + (norm - 1) * slope**2 / sizes)
-        slope, along = powers * slope, (1 - norm) / length
+        slope, diagonal, along, length = _power_sum(residuals, norm, mu)
     if zones is None:
         return Derivatives(slope, diagonal, slope, along)
-    side, sharpness, _ = _smooth_sign(length - zones, mu)
-    active = (1 + side) / 2
-    return Derivatives(active * slope, active * diagonal, slope, active * along + sharpness / 2)
+    excess = (_smooth_size(shifted, mu) if norm == 2 else length) - zones
+    root, shifted = _barrier(excess**2, mu)
+    active, sharpness = (1 + excess / shifted) / 2, mu / (2 * shifted * root)
+    return Derivatives(active * slope, active * diagonal, slope, active * along + sharpness)
 
 
-def _smooth_sign(values: Array, mu: Array | float) -> tuple[Array, Array, Array]:
-    """Differentiate min_t t - mu log(t^2 - r^2), a smooth |r|, twice; return the best t too."""
-    root = np.sqrt(values**2 + mu**2)
-    shifted = root + mu
-    return values / shifted, mu / (shifted * root), shifted
+def _barrier(squares: Array, mu: Array | float) -> tuple[Array, Array]:
+    """Smooth |r| as min_t t - mu log(t^2 - |r|^2), with gradient r / t. Return t - mu, and t."""
+    root = np.sqrt(squares + mu**2)
+    return root, root + mu
+
+
+def _smooth_size(shifted: Array, mu: Array | float) -> Array:
+    size: Array = shifted - mu * np.log(shifted * (0.5 / mu))
+    return size
+
+
+def _power_sum(
+    residuals: Array, norm: float, mu: Array | float
+) -> tuple[Array, Array, Array, Array]:
+    """Return the slope, diagonal, `along` and value of the l_p norm of smoothed entries."""
+    root, shifted = _barrier(residuals**2, mu)
+    slope, curvature, sizes = residuals / shifted, mu / (shifted * root), _smooth_size(shifted, mu)
+    if norm == 1:
+        return slope, curvature, np.zeros(residuals.shape[1]), sizes.sum(axis=0)
+    largest = sizes.max(axis=0)
+    powers = (sizes / largest) ** (norm - 1)
+    total = (powers * sizes).sum(axis=0)
+    length = largest * (total / largest) ** (1 / norm)
+    powers *= length / total
+    diagonal = powers * (curvature + (norm - 1) * slope**2 / sizes)
+    return powers * slope, diagonal, (1 - norm) / length, length
 
 
 def _largest_piece(residuals: Array, zones: Array | None, mu: Array | float) -> Derivatives:

@@ -12,6 +12,7 @@ from certest.regression.solvers.folding import solve_folded, worth_folding
 from certest.regression.solvers.interior import FAR, solve_lad
 from certest.regression.solvers.newton import solve_coupled
 
+POLISHED = 1e-3  # the largest residual, in typical ones, that polishing takes for 0
 MOST_PRECISE = 10**5  # entries; long doubles are slow
 
 
@@ -68,7 +69,7 @@ def polish(problem: Problem, coefficients: Array, dual: Array, scale: Array) -> 
     rows, targets = problem.basis.rows[inside], problem.targets[inside]
     residuals = targets - rows @ coefficients
     slack = 1 - sizes[inside]
-    exact = slack * (problem.sizes(residuals, problem.loss.norm) < slack * (1e-3 * scale))
+    exact = slack * (problem.sizes(residuals, problem.loss.norm) < slack * (POLISHED * scale))
     whitener = problem.basis.whitener
     whitened = rows @ whitener
     if not exact.any() or not whitened.size:
@@ -79,6 +80,7 @@ def polish(problem: Problem, coefficients: Array, dual: Array, scale: Array) -> 
     precise = rows.astype(np.longdouble) if overdetermined and rows.size < MOST_PRECISE else rows
     for _ in range(2):
         residuals = (targets - np.dot(precise, coefficients)).astype(float, copy=False)
+        residuals[np.abs(residuals) > POLISHED * scale] = 0  # the rounding of a huge fitted value
         move = solve_columns(grams, whitened.T @ (exact * residuals))
         coefficients = coefficients + whitener @ move
     return coefficients

@@ -90,37 +90,49 @@ def row_gaps(
 
     `dual` is changed in place: it is kept in its ball, and snapped in rows beyond FAR * `typical`.
     """
-    loss, near = problem.loss, FAR * typical
-    rounding = 4 * (loss.outputs + 8) * EPS if not loss.separable else 8 * EPS
+    loss, near, zones = problem.loss, FAR * typical, problem.zones
     sizes = problem.sizes(residuals, loss.norm)
-    is_far = sizes > (near + 2 * problem.zones if loss.dead_zone else near)
+    is_far = sizes > (near + 2 * zones if loss.dead_zone else near)
     far = np.flatnonzero(is_far.any(axis=1))
     if loss.separable:
         signs = np.sign(residuals[far])
         held = is_far[far] & (np.abs(dual[far] - signs) < SNAP)
         dual[far] = np.where(held, signs, dual[far])
-        gaps = dual * residuals
-        np.subtract(sizes, gaps, out=gaps)
+        gaps = sizes - dual * residuals
     else:
         dual /= np.maximum(problem.sizes(dual, loss.dual_norm), 1)
-        # The direction of a residual that is mostly rounding is no better than its dual.
-        blur = SHARP * problem.errors(coefficients, far)
-        if loss.norm == np.inf:
-            short = problem.shortfalls(far, coefficients, residuals)
-            snapped, costs = _snap_to_face(residuals[far], dual[far], short, near + blur)
-        else:
-            snapped, costs = _snap_to_gradient(residuals[far], dual[far], loss, near + blur)
-        held = np.abs(snapped - dual[far]).max(axis=1, keepdims=True) < SNAP
-        held &= sizes[far] > blur
+        snapped, costs, held = _snap(problem, coefficients, residuals, dual[far], far, near)
         dual[far] = np.where(held, snapped, dual[far])
         gaps = sizes - (dual * residuals).sum(axis=1, keepdims=True)
         gaps[far] = np.where(held, costs[:, None], gaps[far])
+
+    rounding = 8 * EPS if loss.separable else 4 * (loss.outputs + 8) * EPS
     gaps[far] += np.where(is_far[far] & ~held, rounding * sizes[far], 0)
-    if loss.dead_zone:
-        gaps += problem.zones * problem.sizes(dual, loss.dual_norm) - np.minimum(
-            sizes, problem.zones
-        )
-    return gaps, rounding * (len(gaps) * near + (3 * problem.zones.sum() if loss.dead_zone else 0))
+    if not loss.dead_zone:
+        return gaps, rounding * len(gaps) * near
+    gaps += zones * problem.sizes(dual, loss.dual_norm) - np.minimum(sizes, zones)
+    return gaps, rounding * (len(gaps) * near + 3 * zones.sum())
+
+
+def _snap(
+    problem: Problem,
+    coefficients: Array,
+    residuals: Array,
+    dual: Array,
+    far: np.ndarray,
+    near: Array,
+) -> tuple[Array, Array, np.ndarray]:
+    """Return exact duals for the `far` rows, their gaps, and whether they may replace `dual`."""
+    loss, rows = problem.loss, residuals[far]
+    # The direction of a residual that is mostly rounding is no better than its dual.
+    blur = SHARP * problem.errors(coefficients, far)
+    if loss.norm == np.inf:
+        short = problem.shortfalls(far, coefficients, residuals)
+        snapped, costs = _snap_to_face(rows, dual, short, near + blur)
+    else:
+        snapped, costs = _snap_to_gradient(rows, dual, loss, near + blur)
+    close = np.abs(snapped - dual).max(axis=1, keepdims=True) < SNAP
+    return snapped, costs, close & (problem.sizes(rows, loss.norm) > blur)
 
 
 def _snap_to_face(residuals: Array, dual: Array, short: Array, near: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from certest.regression.solvers.basis import build_basis
 from certest.regression.solvers.duality import Problem
 from certest.regression.solvers.refinement import refine
 
-BATCH_ENTRIES = 2**14
+BATCH_ENTRIES = 2**15
 MOST_COUPLED_COEFFICIENTS = 5000
 
 

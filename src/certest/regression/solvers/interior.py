@@ -43,18 +43,24 @@ def solve_lad(
     over = np.maximum(residuals, 0) + 1
     under = over - residuals
     up, down = np.ones_like(over), np.ones_like(over)
-    coefficients = np.zeros((rows.shape[1], len(scale)))
-    goal, tightened = np.full(len(scale), tolerance * total), False
+    coefficients, dual = np.zeros((rows.shape[1], len(scale))), np.zeros_like(over)
+    active = np.arange(len(scale))
 
-    for step in range(MAX_STEPS):
+    for step in range(MAX_STEPS + 1):
         gap = _dots(over, up) + _dots(under, down)
         residuals = over - under
-        if not tightened and (gap <= goal).all():
+        done = gap <= tolerance * total
+        if done.any():
             # Only now is the size of the final residuals known.
-            goal, tightened = goal * np.clip(low_median(np.abs(residuals)), 1e-3, 1), True
-        unfinished = gap > goal
-        if not unfinished.any():
-            break
+            typical = np.clip(low_median(np.abs(residuals[:, done])), 1e-3, 1)
+            done[done] = gap[done] <= tolerance * total * typical
+        done |= step == MAX_STEPS
+        if done.any():
+            dual[:, active[done]] = (down[:, done] - up[:, done]) / (down[:, done] + up[:, done])
+            if done.all():
+                break
+            state = active, gap, residuals, over, under, up, down
+            active, gap, residuals, over, under, up, down = (x.compress(~done, -1) for x in state)
         per_up, per_down = 1 / up, 1 / down
         weights = 1 / (over * per_up + under * per_down)
         grams = add_ridge(weighted_grams(rows, weights))
@@ -78,12 +84,12 @@ def solve_lad(
         over_growth, under_growth = next_over / over + rise - 1, next_under / under - fall - 1
         dual_step = _step(np.maximum(rise.max(axis=0), -fall.min(axis=0)), share)
         closing = -np.minimum(over_growth.min(axis=0), under_growth.min(axis=0))
-        primal_step = unfinished * _step(closing, share)
+        primal_step = _step(closing, share)
 
-        coefficients += primal_step * move
+        coefficients[:, active] += primal_step * move
         over *= 1 + primal_step * over_growth
         under *= 1 + primal_step * under_growth
-        turn *= unfinished * dual_step
+        turn *= dual_step
         up -= turn
         down += turn
-    return coefficients * scale, (down - up) / (down + up)
+    return coefficients * scale, dual

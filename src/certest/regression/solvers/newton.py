@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from certest.common.checks import Array
+from certest.regression.models.zonotope import blocks
 from certest.regression.solvers.barriers import Derivatives, derivatives
-from certest.regression.solvers.basis import low_median, probe, row_blocks, weighted_grams
+from certest.regression.solvers.basis import BLOCK_ENTRIES, low_median, probe, weighted_grams
 
 FIRST_WIDTH = 0.1
 LAST_WIDTH = 1e-11  # in typical residuals
@@ -15,6 +16,7 @@ NARROWEST = 1e-14  # in the residuals that the solve started from
 MAX_STEPS = 400
 MAX_STEPS_A_WIDTH = 60
 RIDGE = 1e-15
+MOST_PRODUCTS = 2**23  # of pairs of columns, kept from step to step
 NUDGE = 1e-3
 
 
@@ -35,9 +37,9 @@ def solve_coupled(
     def smoothed(points: Array, width: float) -> Derivatives:
         return derivatives(points, norm, zones, width * widths)
 
-    local = smoothed(residuals, mu)
+    local, hessians = smoothed(residuals, mu), _Hessians(rows, len(residuals))
     for _ in range(MAX_STEPS):
-        hessian, gradient = _hessian(rows, local), local.slope @ rows
+        hessian, gradient = hessians.at(local), local.slope @ rows
         step = np.linalg.solve(hessian, gradient.ravel()).reshape(gradient.shape)
         decrement = float(np.vdot(gradient, step))
         sizes = np.abs(residuals[:, sample]).max(axis=0) + (0 if zones is None else zones[sample])
@@ -66,17 +68,37 @@ def solve_coupled(
     return coefficients.T, local.slope.T
 
 
-def _hessian(rows: Array, local: Derivatives) -> Array:
-    outputs, side = len(local.slope), rows.shape[1]
-    hessian = np.zeros((outputs * side, outputs * side))
-    for part in row_blocks(len(rows), len(hessian)):
-        lifted = (local.axis[:, None, part] * rows[part].T).reshape(len(hessian), -1)
-        hessian += (lifted * local.along[part]) @ lifted.T
-    grams = weighted_grams(rows, local.diagonal.T)
-    ridge = RIDGE * (np.einsum("kjj->", grams) + abs(hessian.trace())) + 1e-100
-    blocks = np.einsum("kikj->kij", hessian.reshape(outputs, side, outputs, side))
-    blocks += grams + ridge * np.eye(side)
-    return hessian
+class _Hessians:
+    """Sums of H_k (x) q_k q_k' over the rows, formed from the distinct entries of both factors."""
+
+    def __init__(self, rows: Array, outputs: int) -> None:
+        self.rows, side = rows, rows.shape[1]
+        self.pairs, self.output_pairs = np.triu_indices(side), np.triu_indices(outputs)
+        self.parts = blocks(len(rows), max(16, BLOCK_ENTRIES // outputs**2))
+        self.squares = np.einsum("kj,kj->k", rows, rows)
+        affordable = len(rows) * len(self.pairs[0]) <= MOST_PRODUCTS
+        self.products = rows.T[self.pairs[0]] * rows.T[self.pairs[1]] if affordable else None
+
+    def at(self, local: Derivatives) -> Array:
+        (first, second), side = self.output_pairs, self.rows.shape[1]
+        packed = np.zeros((len(first), len(self.pairs[0])))
+        for part in self.parts:
+            weights = (local.along[part] * local.axis[:, part])[first] * local.axis[second, part]
+            weights[first == second] += local.diagonal[:, part]
+            if self.products is None:
+                packed += weighted_grams(self.rows[part], weights.T)[:, *self.pairs]
+            else:
+                packed += weights @ self.products[:, part].T
+        grams = np.empty((len(first), side, side))
+        grams[:, *self.pairs] = grams[:, *self.pairs[::-1]] = packed
+        outputs = len(local.axis)
+        hessian = np.empty((outputs, side, outputs, side))
+        hessian[first, :, second] = hessian[second, :, first] = grams
+        # The diagonal and the rank-one part cancel in flat directions, leaving their rounding.
+        matrix: Array = hessian.reshape(outputs * side, -1)
+        size = (local.diagonal @ self.squares).mean() * outputs + abs(matrix.trace())
+        matrix[np.diag_indices_from(matrix)] += RIDGE * size + 1e-100
+        return matrix
 
 
 def _line_search(
