@@ -76,8 +76,11 @@ class _Hessians:
         self.pairs, self.output_pairs = np.triu_indices(side), np.triu_indices(outputs)
         self.parts = blocks(len(rows), max(16, BLOCK_ENTRIES // outputs**2))
         self.squares = np.einsum("kj,kj->k", rows, rows)
-        affordable = len(rows) * len(self.pairs[0]) <= MOST_PRODUCTS
-        self.products = rows.T[self.pairs[0]] * rows.T[self.pairs[1]] if affordable else None
+        self.products = None
+        if len(rows) * len(self.pairs[0]) <= MOST_PRODUCTS:
+            self.products = np.empty((len(self.pairs[0]), len(rows)))
+            for product, left, right in zip(self.products, *self.pairs, strict=True):
+                np.multiply(rows[:, left], rows[:, right], out=product)
 
     def at(self, local: Derivatives) -> Array:
         (first, second), side = self.output_pairs, self.rows.shape[1]
@@ -88,7 +91,7 @@ class _Hessians:
             if self.products is None:
                 packed += weighted_grams(self.rows[part], weights.T)[:, *self.pairs]
             else:
-                packed += weights @ self.products[:, part].T
+                packed += (self.products[:, part] @ weights.T).T
         grams = np.empty((len(first), side, side))
         grams[:, *self.pairs] = grams[:, *self.pairs[::-1]] = packed
         outputs = len(local.axis)
