@@ -213,3 +213,12 @@ studies:
     batch: 2
     sweep:
       data: [stackloss, engel]
+
+  counterexamples:
+    kind: counterexamples
+    epsilon: 0.05
+    n: 4                    # the case against the double sum in (30)
+    size: 0.01
+    m: 100                  # the cases against undeclared independence and fresh draws
+    samples: 64
+    trials: 2000

@@ -1,10 +1,14 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import certest as ce
-from certest.pipeline.config import ConfigError
-from tests.pipeline.planning import compute, hashes, plan, table
+from certest.pipeline.config import ConfigError, read_config
+from certest.pipeline.plan import Plan
+from tests.pipeline.planning import compute, hashes, plan, sources, table
 
 A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
 PROBLEM = """
@@ -69,3 +73,13 @@ def test_a_table_is_swept_and_its_text_stays_text(tmp_path):
     assert list(rows["max_outliers"][::2]) == counts
     assert counts[0] < counts[1]
     assert ",'=x," in compute(tmp_path, study).read_text()
+
+
+def test_the_manuals_example_plans(tmp_path, study, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()
+    config = yaml.safe_load(manual.split("```yaml")[1].split("```")[0])
+    (tmp_path / "survey.csv").write_text("x,y\n0,1\n1,3\n2,5\n")
+    (tmp_path / "data").symlink_to(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    planned = Plan(read_config(config | {"store": "store"}), sources())
+    assert len(hashes(planned, "design")) == 6 + 2

@@ -1,6 +1,6 @@
 # Every stage on tiny problems, in seconds: `make quick`.
 output: results/quick
-run: [quick]
+run: [quick, quick_regression]
 studies:
   quick:
     kind: deconvolution
@@ -19,3 +19,8 @@ studies:
       repeated: {method: repeated_linear}
     ratios:
       slack: [linear, worst quantile]
+  quick_regression:
+    kind: outlier_recovery
+    rows: 30
+    steps: 4
+    trials: 3

@@ -15,13 +15,28 @@ from certest.pipeline.settings import NonNegative, Settings
 class Tolerance(Settings):
     """A number may move by `absolute + relative * |committed|` in the cells that this selects.
 
-    `columns` are patterns for "table.column". `where` narrows the rows to those with these cells.
+    `columns` are patterns for "table.column". `where` narrows the rows to those with such cells.
     """
 
     columns: list[str]
     where: dict[str, str] = Field(default_factory=dict)
     relative: NonNegative = 0
     absolute: NonNegative = 0
+    ignored: bool = False
+
+    def rows(self, table: pd.DataFrame) -> list[bool]:
+        """Return, for each row of `table`, whether `where` selects it."""
+        return [
+            all(fnmatchcase(str(row.get(key)), pattern) for key, pattern in self.where.items())
+            for row in table.to_dict("records")
+        ]
+
+    def allows(self, old: pd.Series, new: pd.Series) -> pd.Series | bool:
+        """Return whether each cell may change from `old` to `new`."""
+        if self.ignored or not {old.dtype.kind, new.dtype.kind} <= set("if"):
+            return self.ignored
+        allowed = self.absolute + self.relative * old.abs()
+        return ((new - old).abs() <= allowed) & (old.abs() < np.inf)
 
 
 def differences(committed: Path, fresh: Path, tolerances: list[Tolerance]) -> Iterator[str]:
@@ -47,13 +62,8 @@ def _agreement(
     table: pd.DataFrame, new: pd.Series, name: str, tolerances: list[Tolerance]
 ) -> pd.Series:
     old = table[str(new.name)]
-    agrees = (old == new) | (old.isna() & new.isna())
-    if not {old.dtype.kind, new.dtype.kind} <= set("if"):
-        return agrees
-    allowed = np.zeros(len(old))
+    close = pd.Series(False, table.index)
     for tolerance in tolerances:
         if any(fnmatchcase(name, pattern) for pattern in tolerance.columns):
-            cells = table.reindex(columns=list(tolerance.where))
-            rows = (cells == list(tolerance.where.values())).all(axis="columns") & np.isfinite(old)
-            allowed[rows] = tolerance.absolute + tolerance.relative * old[rows].abs()
-    return agrees | ((new - old).abs() <= allowed)
+            close = close.mask(tolerance.rows(table), tolerance.allows(old, new))
+    return close | (old == new) | (old.isna() & new.isna())

@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from certest.inverse.estimators.base import rounded_up
 from certest.plots.style import PALETTE, WIDTH, plain, styled
 
 MOST_PANELS = 6
@@ -67,12 +68,12 @@ def bars(table: pd.DataFrame, axes: list[str]) -> Figure:
     for place, (values, rows) in enumerate(groups):
         panel, heights = figure.add_subplot(lines, columns, place + 1), np.arange(len(rows))
         drawn = panel.barh(heights, rows["radius"], 0.72, color=list(colours.values()))
-        panel.bar_label(drawn, fmt="%.3g", padding=2, fontsize="small")
+        panel.bar_label(drawn, fmt=rounded_up, padding=3, fontsize="small")
         if "worst_quantile" in rows:
             panel.plot(rows["worst_quantile"], heights, color="0.1", **WORST)
         panel.set_yticks(heights, [plain(label) for label in colours])
         panel.tick_params(axis="y", left=False, labelleft=place % columns == 0)
-        panel.set(title=_settings(axes, values), xlim=(0, 1.25 * rows["radius"].max()))
+        panel.set(title=_settings(axes, values), xlim=(0, 1.3 * rows["radius"].max()))
         panel.locator_params(axis="x", nbins=4)
         panel.xaxis.set_major_formatter("{x:g}")
         panel.invert_yaxis()

@@ -1,0 +1,1 @@
+"""Small cases in which a printed bound, or an assumption made too lightly, fails."""
