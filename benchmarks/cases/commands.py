@@ -76,8 +76,7 @@ DESIGN = "design problem.yaml -o estimator.npz"
 RECOVER = "recover estimator.npz y.csv -o estimates.csv"
 CASES = [
     case("design --help", "design --help", None, lambda *_: None, 0),
-    *(case(f"design, n = {n}", DESIGN, "radius", problem_files, n) for n in (16, 128)),
-    case("design --kind linear, n = 512", f"{DESIGN} --kind linear", "radius", problem_files, 512),
+    *(case(f"design, n = {n}", DESIGN, "radius", problem_files, n) for n in (16, 64, 256)),
     *(
         case(f"recover, {rows:,} rows of 64", RECOVER, None, observation_files, rows)
         for rows in (10, 100_000)

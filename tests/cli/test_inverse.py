@@ -48,6 +48,14 @@ def test_design_saves_the_library_s_estimator_and_tells_its_radius(certest):
     assert all(words in said for words in ("dominated by", "It assumes that", "Not saved"))
 
 
+def test_a_large_problem_gets_the_linear_design_unless_both_are_asked_for(certest, monkeypatch):
+    monkeypatch.setattr(design, "LARGEST_COMPARED", 2)
+    record = certest.json("design problem.yaml")
+    assert list(record["radii"]) == ["linear"]
+    assert "--kind best" in record["advice"][-1]
+    assert len(certest.json("design problem.yaml --kind best")["radii"]) == 2
+
+
 def test_the_contrast_in_csv_reproduces_the_estimate(certest):
     certest("design problem.yaml --kind linear -o e.npz --csv H.csv --plot radius.pdf")
     table, omega = pd.read_csv("H.csv", index_col=0), A @ SIGNALS[0]

@@ -22,12 +22,14 @@ from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import design_repeated
 from certest.inverse.solvers.control import Progress
 
+LARGEST_COMPARED = 64  # past this side, a polyhedral design takes many times longer
+
 
 @dataclass(frozen=True)
 class Request:
-    """The options of a design. With `epsilon` None, the problem file's holds."""
+    """The options of a design. The problem decides a `kind` or `epsilon` that is None."""
 
-    kind: str
+    kind: str | None
     epsilon: float | None
     bound: str
     criterion: str
@@ -55,13 +57,17 @@ def run(path: Path, request: Request, outputs: Outputs) -> None:
             started = monotonic()
             found = _design(stated, request, progress)
             late = request.time_limit is not None and monotonic() - started >= request.time_limit
-            best = min(found.values(), key=lambda each: each.radius)
+            # On a tie the linear estimate wins: even a vacuous one tests the observations.
+            order = sorted(found, key=lambda kind: (float(f"{found[kind].radius:.9g}"), kind))
+            best = found[order[0]]
             if outputs.estimator:
                 replace(best, notes=_notes(stated)).save(outputs.estimator)
         stopped = "interrupt" if interrupted.is_set() else "time limit" if late else None
         tell("Finding what would help")
         advice = [] if stopped else what_would_help(best)
-    radii = {kind: each.radius for kind, each in found.items()}
+    if not stopped and request.kind is None and len(found) == 1:
+        advice.append("--kind best also tries a polyhedral estimate, which takes longer.")
+    radii = {kind: found[kind].radius for kind in order}
     outputs.write_table(outputs.csv, lambda: _contrast(stated, best))
     outputs.write_plot(lambda plots: plots.design(radii, best.trivial_radius, split(best)))
     outputs.show(
@@ -86,7 +92,8 @@ def guarantee(estimator: Estimator) -> dict[str, Any]:
 def _design(
     stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
 ) -> dict[str, Estimator]:
-    problem, repeats, kind = stated.problem, stated.settings.repeats, request.kind
+    problem, repeats = stated.problem, stated.settings.repeats
+    kind = request.kind or ("best" if max(problem.A.shape) <= LARGEST_COMPARED else "linear")
     options: dict[str, Any] = {
         "epsilon": stated.settings.epsilon if request.epsilon is None else request.epsilon,
         "bound": request.bound,

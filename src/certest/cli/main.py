@@ -87,7 +87,9 @@ def certest(
 def design(
     problem: Annotated[Path, typer.Argument(help="The problem file, in YAML.")],
     output: Annotated[Path | None, _file("--output", "-o", text="Save the estimator.")] = None,
-    kind: Annotated[Kind, _option(text="best designs both, and keeps the better.")] = Kind.best,
+    kind: Annotated[
+        Kind | None, _option(text="best designs both. By default best, or linear if large.")
+    ] = None,
     epsilon: Annotated[
         float | None,
         _option(text="The chance of an error past the radius: the file's, or 0.05.", metavar="P"),
@@ -126,8 +128,16 @@ def design(
     with reported():
         from certest.cli.design import Request, run
 
+        chosen = kind and kind.value
         request = Request(
-            kind.value, epsilon, bound.value, criterion.value, solver, tol, time_limit, seed
+            kind and kind.value,
+            epsilon,
+            bound.value,
+            criterion.value,
+            solver,
+            tol,
+            time_limit,
+            seed,
         )
         run(problem, request, Outputs(json, csv, plot, estimator=output))
 

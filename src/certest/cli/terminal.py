@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 
+from certest.cli.progress import working
+
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
@@ -96,7 +98,11 @@ class Outputs:
         if path is not None:
             from certest.files.output import write_csv
 
-            write_csv(sys.stdout if path == _STANDARD_OUTPUT else path, make())
+            if path == _STANDARD_OUTPUT:
+                write_csv(sys.stdout, make())
+                return
+            with working("Writing the table"):
+                write_csv(path, make())
 
     def write_plot(self, draw: Callable[[Any], "Figure"]) -> None:
         """Write a figure, if it was asked for. `draw` is given the module of plots."""
@@ -104,7 +110,7 @@ class Outputs:
             from certest.common.archive import atomic_path
             from certest.plots import commands, style
 
-            with atomic_path(self.plot) as temporary:
+            with working("Drawing"), atomic_path(self.plot) as temporary:
                 style.save(temporary, draw(commands))
 
     def show(self, summary: Callable[[], str], record: Callable[[], dict[str, Any]]) -> None:

@@ -22,8 +22,8 @@ _FLAGGED: dict[str, Any] = {"color": PALETTE[3], "marker": "x", "linestyle": "no
 
 @styled()
 def design(radii: dict[str, float], trivial: float, split: dict[str, float] | None) -> Figure:
-    """Each design's radius beside that of ignoring the data; the least is shown by its sources."""
-    bars = dict(sorted(radii.items(), key=lambda item: item[1])) | {"ignoring the data": trivial}
+    """Each design's radius beside that of ignoring the data; the first is shown by its sources."""
+    bars = radii | {"ignoring the data": trivial}
     figure = Figure(figsize=(WIDTH, 1.1 + 0.4 * len(bars)))
     panel = figure.subplots()
     colours = [PALETTE[0]] + ["0.75"] * (len(bars) - 1)
