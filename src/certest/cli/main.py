@@ -128,7 +128,6 @@ def design(
     with reported():
         from certest.cli.design import Request, run
 
-        chosen = kind and kind.value
         request = Request(
             kind and kind.value,
             epsilon,

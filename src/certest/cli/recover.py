@@ -50,7 +50,7 @@ def run(path: Path, data: Path, group: str | None, outputs: Outputs, **reading: 
     outputs.write_table(outputs.csv, result.table)
     outputs.write_plot(
         lambda plots: plots.estimates(
-            result.frame.set_axis(found.labels.iloc[:, 0]),
+            result.frame.set_axis(_naming(found.labels)),
             errors,
             contradicts,
             estimator.epsilon,
@@ -65,6 +65,12 @@ def reach(norm: ErrorNorm) -> Array:
     pooled = np.sqrt(norm.pieces * np.diag(np.linalg.inv(rows.T @ rows)))
     steepest = np.abs(rows[np.count_nonzero(rows, axis=1) == 1]).max(axis=0, initial=0)
     return np.asarray(1 / np.maximum(steepest, 1 / pooled))
+
+
+def _naming(labels: pd.DataFrame) -> "pd.Series[Any]":
+    """The first of the table's own columns that tells the rows apart, or else their lines."""
+    own = (cells for _, cells in labels.iloc[:, 1:].items() if cells.nunique() == len(cells))
+    return next(own, labels.iloc[:, 0])
 
 
 @dataclass(frozen=True, eq=False)

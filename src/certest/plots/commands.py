@@ -17,7 +17,6 @@ MOST_PANELS = 6
 MOST_DRAWN = 20_000  # points, past which a vector file holds them as a picture
 _ROW_HEIGHT = 1.7
 _PARTS = {"bias": "bias", "noise": "noise", "uncertainty": "matrix uncertainty"}
-_FLAGGED: dict[str, Any] = {"color": PALETTE[3], "marker": "x", "linestyle": "none", "zorder": 3}
 
 
 @styled()
@@ -61,7 +60,10 @@ def estimates(table: pd.DataFrame, reach: Array, contradicts: np.ndarray, epsilo
         shade: dict[str, Any] = {"color": PALETTE[0], "alpha": 0.25, "label": band}
         if marked.all():
             shade["label"] = None
-        if len(x) <= 60:
+        if len(y) > MOST_NAMED and not by_quantity and np.min(width) > np.ptp(y) > 0:
+            wide = f"{band}: within {rounded_up(np.max(width))}, too wide to draw"
+            panel.plot([], [], " ", label=shade["label"] and wide)
+        elif len(x) <= 60:
             panel.vlines(x, low, high, linewidth=min(8, 90 / len(x)), **shade)
         else:
             panel.fill_between(x, low, high, linewidth=0, rasterized=len(x) > MOST_DRAWN, **shade)
@@ -106,18 +108,18 @@ def identification(
     """For each output, the record beside a free run of the model, and the equations' residuals."""
     figure, panels = _grid(2 * min(measured.shape[1], MOST_PANELS), 1, height=1.4)
     joined = measured.index.nlevels > 1
-    x = np.arange(len(measured)) if joined else measured.index.to_numpy()
+    x: Any = np.arange(len(measured)) if joined else measured.index.to_numpy()
     thin: dict[str, Any] = {"linewidth": 0.7, "rasterized": len(x) > MOST_DRAWN}
     for at, (upper, lower) in enumerate(zip(panels[::2], panels[1::2], strict=True)):
         errors = residuals.iloc[:, at].to_numpy()
-        upper.plot(x, measured.iloc[:, at].to_numpy(), color="0.45", label="measured", **thin)
+        record = _pinned(measured.iloc[:, at].to_numpy(), flagged)
+        upper.plot(x, record, color="0.45", label="measured", **thin)
         (low, high), run = upper.get_ylim(), simulated.iloc[:, at].to_numpy()
         # An unstable run must not flatten the record.
         run = np.where(np.abs(run - (low + high) / 2) <= high - low, run, np.nan)
         upper.plot(x, run, color=PALETTE[0], label="model, from the inputs alone", **thin)
-        lower.plot(x, errors, color="0.45", **thin)
-        if flagged.any():
-            lower.plot(x[flagged], errors[flagged], label="treated as an outlier", **_FLAGGED)
+        lower.plot(x, _pinned(errors, flagged), color="0.45", **thin)
+        _crosses(lower, x, errors, flagged, "treated as an outlier", 4)
         upper.set_ylabel(_name(measured.columns[at]))
         lower.set_ylabel("one-step residual")
     panels[-1].set_xlabel("equation, over all records" if joined else _name(measured.index.name))
@@ -166,11 +168,36 @@ def _points(
 ) -> None:
     size = float(np.clip(50 / np.sqrt(len(x)), 0.7, 3.5))
     common: dict[str, Any] = {"rasterized": len(x) > MOST_DRAWN}
-    dots: dict[str, Any] = {"marker": "o", "markersize": size, "markeredgewidth": 0}
+    dots: dict[str, Any] = {
+        "color": PALETTE[0],
+        "marker": "o",
+        "markersize": size,
+        "markeredgewidth": 0,
+    }
     if not marked.all():
         panel.plot(x[~marked], y[~marked], linestyle=line, label=label, **dots, **common)
-    if marked.any():
-        panel.plot(x[marked], y[marked], label=marked_label, ms=size + 1, **_FLAGGED, **common)
+    _crosses(panel, x, y, marked, marked_label, size + 1)
+
+
+def _pinned(y: Array, marked: np.ndarray) -> Array:
+    """`y`, held near the unmarked values, which a gross error would otherwise flatten."""
+    usual = y[~marked & np.isfinite(y)]
+    if not usual.size or np.ptp(usual) == 0:
+        return y
+    return np.clip(y, usual.min() - np.ptp(usual), usual.max() + np.ptp(usual))
+
+
+def _crosses(panel: Axes, x: Array, y: Array, marked: np.ndarray, label: str, size: float) -> None:
+    """The marked points; a triangle stands for one that is off the scale."""
+    shown, beyond = _pinned(y, marked), label and f"{label}, off the scale"
+    for chosen, marker, text in [
+        (marked & (y == shown), "x", label),
+        (y > shown, "^", beyond),
+        (y < shown, "v", beyond),
+    ]:
+        if chosen.any():
+            look: dict[str, Any] = {"ms": size, "rasterized": len(x) > MOST_DRAWN, "zorder": 1.9}
+            panel.plot(x[chosen], shown[chosen], marker, color=PALETTE[3], label=text, **look)
 
 
 def _with_legend(figure: Figure) -> Figure:
@@ -178,5 +205,6 @@ def _with_legend(figure: Figure) -> Figure:
     for panel in figure.axes:
         handles, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(handles=list(entries.values()), loc="outside upper center", ncols=3)
+    columns = 4 if len("".join(entries)) < 85 else 2
+    figure.legend(handles=list(entries.values()), loc="outside upper center", ncols=columns)
     return figure
