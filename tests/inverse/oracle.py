@@ -6,12 +6,8 @@ import numpy as np
 
 def expanded(problem):
     """The A_a, as an array (q, m, n)."""
-    m, n = problem.A.shape
-    stacks = [
-        np.stack([family.perturb(np.eye(family.count), unit) for unit in np.eye(n)], axis=2)
-        for family in problem.families
-    ]
-    return np.concatenate([np.zeros((0, m, n)), *stacks])
+    stacks = [family.members() for family in problem.families]
+    return np.concatenate([np.zeros((0, *problem.A.shape)), *stacks])
 
 
 def groups_of(signals):

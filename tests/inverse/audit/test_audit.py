@@ -43,6 +43,14 @@ def test_the_independent_radius_fails_under_dependent_noise():
     assert report.worst.coverage < 0.1
 
 
+@pytest.mark.parametrize("samples", [1, 8])
+def test_a_shrunk_finite_variance_radius_is_caught(samples):
+    problem = small(noise=ce.FiniteVariance(1e-3), uncertainty="none", shape=(9, 4, 4))
+    estimator = ce.design_repeated(problem, samples, redrawn=True)
+    assert ce.audit(estimator).passed
+    assert not ce.audit(replace(estimator, radius=0.7 * estimator.radius)).passed
+
+
 def test_the_interval_holds_the_true_quantile():
     problem = ce.InverseProblem([[1.0]], noise=ce.Gaussian(0.1), signals=ce.Ellitope.ball(1))
     estimator = ce.LinearEstimator.from_contrast(problem, [[1.0]])
@@ -74,7 +82,7 @@ def test_only_the_laws_of_the_declared_class_are_tried(noise, laws):
     assert allowed_laws(small(noise=noise)) == laws
 
 
-@pytest.mark.parametrize("law", LAWS[:4])
+@pytest.mark.parametrize("law", [law for law in LAWS if law != "student"])
 @pytest.mark.parametrize("kind", ["convolution", "entrywise", "dropout"])
 def test_each_law_uses_up_the_declared_variance(law, kind):
     rng, x = np.random.default_rng(1), np.linspace(-0.3, 0.5, 5)

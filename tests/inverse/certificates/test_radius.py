@@ -128,3 +128,22 @@ def test_an_offset_adds_its_distance_from_the_default():
     np.testing.assert_allclose(estimator.offset, problem.B @ centre - H.T @ problem.A @ centre)
     moved = ce.certify_linear(problem, H, offset=estimator.offset + shift)
     assert moved == pytest.approx(ce.certify_linear(problem, H) + 0.5)
+
+
+def test_a_far_centre_that_the_perturbations_annihilate_hides_nothing():
+    stack = np.random.default_rng(0).integers(-9, 9, (13, 3, 2)) @ [[1.0, -1, 0], [0, 1, -1]]
+    near = np.array([8.0, 0, 0])
+    radii = [
+        ce.certify_linear(
+            ce.InverseProblem(
+                np.eye(3),
+                uncertainty=stack,
+                noise=ce.Gaussian(0),
+                signals=ce.Ellitope.ball(3, centre=c),
+            ),
+            np.eye(3),
+            bound="paper",
+        )
+        for c in (near, near + 2.0**30)
+    ]
+    assert radii[1] >= radii[0]

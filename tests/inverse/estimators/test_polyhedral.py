@@ -66,6 +66,18 @@ def test_rank_one_perturbations_give_the_literal_31():
     assert estimator.relaxation == pytest.approx(oracle.relaxation_optimum(problem), rel=1e-3)
 
 
+def test_mixed_uncertainty_has_the_same_relaxation_as_its_dense_stack():
+    gain = ce.Uncertainty.dense(0.02 * np.eye(4)[None])
+    problem = ce.InverseProblem(
+        np.eye(4),
+        uncertainty=gain + ce.Uncertainty.entrywise(0.015 * np.eye(4)),
+        noise=ce.SubGaussian(1e-4),
+        signals=ce.Ellitope.ball(4),
+    )
+    relaxation = ce.design_polyhedral(problem, bound="paper").relaxation
+    assert relaxation == pytest.approx(oracle.relaxation_optimum(problem), rel=1e-3)
+
+
 def test_the_rounding_follows_its_seed():
     first, again, other = (
         ce.design_polyhedral(example(n=16), bound="paper", seed=seed).contrast for seed in (0, 0, 1)

@@ -16,6 +16,8 @@ GOOD = {"A": np.ones((3, 2)), "noise": ce.SubGaussian(0.1), "signals": ce.Ellito
         ({"A": [["a", "b"]]}, "A must be a rectangular array of numbers"),
         ({"A": np.ones((3, 2)) * 1j}, "A is complex"),
         ({"A": sparse.eye(10**6)}, "A has shape.*past the limit"),
+        ({"A": np.full((3, 2), 1e-170)}, "A has magnitude.*Change its units"),
+        ({"B": np.ones(2)}, r"B\[None\]"),
         ({"B": np.ones((2, 3))}, "B must have 2 columns"),
         ({"uncertainty": np.ones((4, 2, 3))}, r"uncertainty must describe.*\(3, 2\)"),
         ({"uncertainty": np.ones((3, 2))}, "uncertainty must have 3 dimensions"),
@@ -35,6 +37,8 @@ def test_a_bad_part_is_named(change, message):
     ("build", "message"),
     [
         (lambda: ce.SubGaussian(-1), "sigma must be finite and at least 0"),
+        (lambda: ce.Gaussian(1e-171), "sigma has magnitude"),
+        (lambda: ce.ErrorNorm(np.eye(2)), r"ErrorNorm\(\[R\]\)"),
         (lambda: ce.Gaussian(np.nan), "sigma must be a number"),
         (lambda: ce.Gaussian([1, 2]), "covariance=levels"),
         (lambda: ce.SubGaussian(1, "false"), "independent must be True or False"),

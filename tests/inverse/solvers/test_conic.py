@@ -33,6 +33,13 @@ def test_clarabel_solves_the_relaxation(kinds):
     assert conic.relaxation <= native.relaxation * (1 + 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::certest.GapWarning")
+def test_a_solvers_own_value_is_never_reported():
+    problem = small(noise=ce.SubGaussian(1e-5), size=1e-5)
+    native, conic = (ce.design_polyhedral(problem, solver=name) for name in ("native", "scs"))
+    assert conic.relaxation >= native.relaxation * (1 - native.gap)
+
+
 def test_mosek_without_a_licence_says_so(monkeypatch, tmp_path):
     monkeypatch.setenv("MOSEKLM_LICENSE_FILE", str(tmp_path / "none.lic"))
     assert ce.design_linear(small()).gap <= 1e-3

@@ -93,6 +93,18 @@ def test_nothing_to_estimate_has_radius_zero(design):
     assert (estimator.radius, estimator.gap) == (0, 0)
 
 
+@pytest.mark.filterwarnings("ignore::certest.GapWarning")
+@pytest.mark.parametrize("centre", [0, 300])
+def test_exact_data_through_an_ill_conditioned_matrix_is_no_worse_than_noisy_data(centre):
+    blur = np.exp(-(np.subtract.outer(np.arange(32), np.arange(32)) ** 2) / 32)
+    signals = ce.Ellitope.lp_ellipsoid(example().signals.rows, 2, centre)
+    exact, noisy = (
+        ce.design_linear(ce.InverseProblem(blur, noise=ce.SubGaussian(sigma), signals=signals))
+        for sigma in (0, 1e-6)
+    )
+    assert exact.radius <= noisy.radius < 0.1
+
+
 def test_exact_data_is_inverted():
     problem = replace(small(), uncertainty=None, noise=ce.SubGaussian(0))
     estimator = ce.design_linear(problem)

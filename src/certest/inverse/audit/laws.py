@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from certest.common.checks import Array, choice, count, real_array
+from certest.common.checks import Array, choice, count, flag, fraction, real_array, require_type
 from certest.inverse.models.forms import root
 from certest.inverse.models.noise import Gaussian
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import dropout_scale
 
-LAWS = ("gaussian", "rademacher", "two-point", "dependent", "student")
+LAWS = ("gaussian", "rademacher", "two-point", "dependent", "student", "spike")
 _RARE = 0.1  # the probability of the two-point law's large value
 _DEGREES = 3
 _CHUNK_NUMBERS = 2**22
@@ -19,7 +19,8 @@ def allowed_laws(problem: InverseProblem) -> tuple[str, ...]:
     """The laws that the declared class contains."""
     if isinstance(problem.noise, Gaussian):
         return LAWS[:1]
-    excluded = {"dependent": problem.is_independent, "student": problem.is_sub_gaussian}
+    light = problem.is_sub_gaussian
+    excluded = {"dependent": problem.is_independent, "student": light, "spike": light}
     return tuple(law for law in LAWS if not excluded.get(law))
 
 
@@ -32,17 +33,23 @@ def simulate(
     samples: int | None = None,
     redrawn: bool = True,
     probe: Array | None = None,
+    spike_rate: float = 0.07,
 ) -> Array:
     """Observations (trials, m) of the signal x, or (trials, samples, m).
 
     "two-point" is skewed, and "student" has 3 degrees of freedom, with one scale for a whole
-    draw. Under "dependent", xi is a rotation of eta, chosen so that the two errors line up as
+    draw. A "spike" spends all the variance on a share `spike_rate` of the trials.
+    Under "dependent", xi is a rotation of eta, chosen so that the two errors line up as
     seen through the rows of `probe` (k, m). Dropout is always drawn as real dropout.
     """
-    signal = real_array("x", x, 1)
+    require_type("problem", problem, InverseProblem)
+    require_type("rng", rng, np.random.Generator)
+    signal, redrawn = real_array("x", x, 1), flag("redrawn", redrawn)
     if len(signal) != problem.A.shape[1]:
         raise ValueError(f"x must have {problem.A.shape[1]} entries, not {len(signal)}.")
-    drawer = _Drawer(problem, signal, choice("law", law, LAWS), rng, probe)
+    drawer = _Drawer(
+        problem, signal, choice("law", law, LAWS), rng, probe, fraction("spike_rate", spike_rate)
+    )
     repeats = 1 if samples is None else count("samples", samples)
     step = max(1, _CHUNK_NUMBERS // (repeats * (drawer.count + len(problem.A))))
     sizes = np.diff([*range(0, count("trials", trials), step), trials])
@@ -58,7 +65,9 @@ class _Drawer:
         law: str,
         rng: np.random.Generator,
         probe: Array | None,
+        spike_rate: float,
     ) -> None:
+        self._spike_rate = spike_rate
         self._problem, self._x, self._law, self._rng = problem, x, law, rng
         self.count = sum(family.count for family in problem.families)
         noise = problem.noise
@@ -66,16 +75,24 @@ class _Drawer:
             np.eye(len(problem.A)) if noise.covariance is None else root("noise", noise.covariance)
         )
         self._noise_root = noise.sigma * shape
-        self._rotation = None
-        if law == "dependent" and problem.families:
-            rows = np.eye(len(problem.A)) if probe is None else probe
+        self._rotation, self._eta_axes = None, None
+        if law not in ("dependent", "spike"):
+            return
+        rows = np.eye(len(problem.A)) if probe is None else probe
+        heard = rows @ self._noise_root.T
+        if law == "spike":  # signs along singular vectors make every spike equally large
+            self._noise_root = np.linalg.svd(heard)[2] @ self._noise_root
+        if problem.families:
             effects = np.hstack([family.sensitivities(rows, x) for family in problem.families])
-            left, _, right = np.linalg.svd(effects.T @ (rows @ self._noise_root.T), False)
-            self._rotation = left, right
+            if law == "spike":
+                self._eta_axes = np.linalg.svd(effects, full_matrices=False)[2]
+            else:
+                left, _, right = np.linalg.svd(effects.T @ heard, full_matrices=False)
+                self._rotation = left, right
 
     def _standard(self, draws: int, size: int) -> Array:
         rng, shape = self._rng, (draws, size)
-        if self._law == "rademacher":
+        if self._law in ("rademacher", "spike"):
             return 2.0 * rng.integers(0, 2, shape) - 1
         if self._law == "two-point":
             scale = dropout_scale(_RARE, self._problem.is_sub_gaussian)
@@ -87,10 +104,21 @@ class _Drawer:
             )
         return normal
 
+    def _spikes(self, trials: int, repeats: int) -> Array:
+        """Sizes (trials, repeats, 1) of mean square 1, which are nearly always 0."""
+        rate = self._spike_rate / repeats
+        return np.asarray((self._rng.random((trials, repeats, 1)) < rate) / np.sqrt(rate))
+
     def draw(self, trials: int, repeats: int, redrawn: bool) -> Array:
         problem, x = self._problem, self._x
         draws = trials * repeats if redrawn else trials
-        eta = self._standard(draws, self.count)
+        eta, xi_sizes = self._standard(draws, self.count), np.ones((1, 1, 1))
+        if self._eta_axes is not None:
+            eta = eta[:, : len(self._eta_axes)] @ self._eta_axes
+        if self._law == "spike":
+            xi_sizes = self._spikes(trials, repeats)
+            together = redrawn and not problem.is_independent
+            eta *= (xi_sizes if together else self._spikes(trials, draws // trials)).reshape(-1, 1)
         if (rate := problem.uncertainty.dropout_rate) and problem.A.any():
             dropped = self._rng.random((draws, len(x))) < rate
             eta[:, -len(x) :] = (rate - dropped) / dropout_scale(rate, problem.is_sub_gaussian)
@@ -104,4 +132,6 @@ class _Drawer:
             left, right = self._rotation
             tied = xi if redrawn else xi[:, :1]
             tied += ((eta @ left).reshape(trials, -1, len(right)) - tied @ right.T) @ right
-        return np.asarray(signal.reshape(trials, -1, signal.shape[1]) + xi @ self._noise_root)
+        return np.asarray(
+            signal.reshape(trials, -1, signal.shape[1]) + xi_sizes * xi @ self._noise_root
+        )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from certest.common.archive import storable
-from certest.common.checks import Array, count, fraction
+from certest.common.checks import Array, count, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.audit.laws import allowed_laws, simulate
 from certest.inverse.audit.search import linearisation, suspects, worst_signal
@@ -74,9 +74,10 @@ def audit(
     `laws` defaults to all that the declared noise allows. A valid radius is reported as exceeded
     with probability at most `significance`. Passing is evidence, and no proof.
     """
+    require_type("estimator", estimator, Estimator)
     problem, epsilon = estimator.problem, estimator.epsilon
     trials, rng = count("trials", trials, 20), np.random.default_rng(count("seed", seed, 0))
-    names = allowed_laws(problem) if laws is None else tuple(laws)
+    names = allowed_laws(problem) if laws is None else (laws,) if isinstance(laws, str) else laws
     if not names:
         raise ValueError("laws is empty; leave it out to try all that the noise allows.")
     level = fraction("significance", significance) / len(names)
@@ -114,8 +115,8 @@ def _errors(
     if isinstance(estimator, RepeatedEstimator):
         samples, redrawn = estimator.samples, estimator.redrawn
     step = max(1, _CHUNK_NUMBERS // int(np.prod(estimator.observation_shape)))
-    errors = []
+    errors, spike_rate = [], min(1.3 * estimator.epsilon, 0.99)  # just often enough to count
     for size in np.diff([*range(0, trials, step), trials]):
-        omega = simulate(problem, x, law, size, rng, samples, redrawn, probe=linear)
+        omega = simulate(problem, x, law, size, rng, samples, redrawn, linear, spike_rate)
         errors.append(problem.norm(estimator.recover_checked(omega).estimate - problem.B @ x))
     return np.sort(np.concatenate(errors))

@@ -7,7 +7,8 @@ import numpy as np
 from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.inverse.certificates.admissible import AdmissibleSet
-from certest.inverse.certificates.quadratic import rounding, squared_norm_bounds
+from certest.inverse.certificates.quadratic import squared_norm_bounds
+from certest.inverse.models.forms import rounding
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope, Indices
 

@@ -3,13 +3,8 @@
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.models.forms import EPS
+from certest.inverse.models.forms import rounding
 from certest.inverse.models.signals import Ellitope
-
-
-def rounding(side: int) -> float:
-    """The relative error allowed for products and factorisations of matrices of this side."""
-    return 4 * (side + 8) * EPS
 
 
 def top_eigenvalues(matrices: Array) -> Array:

@@ -9,10 +9,10 @@ from certest.common.checks import Array
 from certest.inverse.certificates.formulas import SIGNAL_QUANTITIES, Formula
 from certest.inverse.certificates.quadratic import (
     quadratic_bounds,
-    rounding,
     squared_norm_bounds,
     top_eigenvalues,
 )
+from certest.inverse.models.forms import rounding
 from certest.inverse.models.perturbations import ListedFamily
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
@@ -131,11 +131,19 @@ def _signal_square(
                 rows.append(images if lift is None else images @ lift)
             else:
                 gram = family.gram(scaled, np)
-                forms.append(gram if lift is None else lift.T @ gram @ lift)
+                forms.append(gram if lift is None else _lifted_form(gram, lift))
     M = np.concatenate(rows, axis=1)
     if not forms:
         return squared_norm_bounds(signals, M, mu)
     return quadratic_bounds(signals, sum(forms, M.mT @ M), mu)
+
+
+def _lifted_form(gram: Array, lift: Array) -> Array:
+    """lift' gram lift, raised by what may cancel along a far centre."""
+    form = lift.T @ gram @ lift
+    uncancelled = np.sqrt(np.abs(np.diagonal(gram, axis1=1, axis2=2))) @ np.abs(lift[:, -1])
+    form[:, -1, -1] += 2 * rounding(len(lift)) * uncancelled**2
+    return form
 
 
 def _cancellation(problem: InverseProblem, formula: Formula, G: Array) -> Array:

@@ -216,3 +216,11 @@ def rounded_up(radius: float) -> str:
 def relative_gap(upper: float, lower: float, trivial: float) -> float:
     """(upper - lower) / upper. An upper bound at the level of rounding counts as optimal."""
     return float(max(0, upper - lower - 1e-10 * trivial) / upper) if upper else 0.0
+
+
+def dominance(split: dict[str, float]) -> str:
+    """A sentence on which of a radius's parts is the largest."""
+    parts, whole = sorted(split.items(), key=lambda part: -part[1]), sum(split.values()) or 1
+    names = [name.replace("uncertainty", "matrix uncertainty") for name, _ in parts]
+    shares = [f"{name} {part / whole:.0%}" for name, (_, part) in zip(names, parts, strict=True)]
+    return f"It is dominated by {names[0]} ({', '.join(shares)})."

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from certest.common.checks import require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.formulas import Formula, Leaf
 from certest.inverse.certificates.quadratic import quadratic_bounds
@@ -21,6 +22,7 @@ def quadratic_bound(C: ArrayLike, signals: Ellitope, tol: float = 1e-4) -> float
     It is exact on an ellipsoid, and at most 3 ln(sqrt(3) K) times the maximum otherwise.
     """
     form = symmetric("C", C)
+    require_type("signals", signals, Ellitope)
     if len(form) != signals.dimension:
         raise ValueError(f"C must have side {signals.dimension}, as the set does, not {len(form)}.")
     signals.require_bounded()
@@ -36,9 +38,3 @@ def trivial_bound(problem: InverseProblem, control: Control) -> tuple[float, Mul
     G = np.zeros((*problem.targets.shape[:2], len(problem.A)))
     multipliers = propose_multipliers(problem, formula, G, control, min(control.tol, 1e-3) / 2)
     return float(piece_values(problem, formula, G, multipliers).max()), multipliers
-
-
-def require_problem(problem: object) -> None:
-    """Raise unless the first argument of a public function is a problem."""
-    if not isinstance(problem, InverseProblem):
-        raise TypeError(f"problem must be a ce.InverseProblem, not a {type(problem).__name__}.")

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from certest.common.checks import flag
 from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning, rounded_up
 from certest.inverse.estimators.linear import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
-from certest.inverse.estimators.repeated import KINDS, design_repeated
+from certest.inverse.estimators.repeated import KINDS, design_repeated, is_redrawn
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
 
@@ -53,7 +52,7 @@ def compare(
     if samples == 1:
         designs = {"linear": design_linear, "polyhedral": partial(design_polyhedral, seed=seed)}
     else:
-        redrawn = flag("redrawn", redrawn)
+        redrawn = is_redrawn(redrawn)
         designs = {
             kind: partial(design_repeated, samples=samples, redrawn=redrawn, kind=kind, seed=seed)
             for kind in KINDS

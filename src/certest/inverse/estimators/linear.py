@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
-from certest.common.checks import Array, choice, fraction, real_array
+from certest.common.checks import Array, choice, fraction, real_array, require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS, MEANINGS, arguments, rms_formula
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula, Leaf
 from certest.inverse.certificates.radius import Multipliers, piece_values, split
-from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
-from certest.inverse.estimators.bounds import require_problem, trivial_bound
+from certest.inverse.estimators.base import Estimator, Recovery, dominance, relative_gap
+from certest.inverse.estimators.bounds import trivial_bound
+from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.linear import Proposal, propose_contrast, propose_multipliers
@@ -45,23 +46,25 @@ class LinearEstimator(Estimator):
         bound: str = "best",
     ) -> "LinearEstimator":
         """The estimator H' omega + offset for anyone's H (m, nu). Its `gap` is NaN."""
-        require_problem(problem)
+        require_type("problem", problem, InverseProblem)
         epsilon = fraction("epsilon", epsilon)
         formulas = arguments(problem, epsilon, choice("bound", bound, BOUNDS))
-        contrast = real_array("H", H, 2)
+        contrast = limited_array("H", H, 2, power=2)
         if contrast.shape != (shape := (len(problem.A), len(problem.B))):
             raise ValueError(
                 f"H must have shape {shape}, a row for each observation, not {contrast.shape}. "
                 "The estimate is H.T @ omega."
             )
-        shift = _centring(problem, contrast) if offset is None else real_array("offset", offset, 1)
-        if shift.shape != shape[1:]:
+        shift = (
+            _centring(problem, contrast) if offset is None else real_array("offset", offset, 0, 1)
+        )
+        if shift.shape not in ((), shape[1:]):
             raise ValueError(f"offset must have {shape[1]} entries, not {len(shift)}.")
         with blas_threads_for(max(problem.A.shape)):
             tol = _ANALYSIS_TOL if problem.signals.constraints == 1 else 1e-4
             control = Control(tol)
             estimator = _analysed(_ignoring(problem, epsilon, control), contrast, formulas, control)
-            estimator = replace(estimator, offset=shift)
+            estimator = replace(estimator, offset=np.full(shape[1], shift))
             return replace(estimator, radius=estimator.certified_radius())
 
     @property
@@ -110,13 +113,7 @@ class LinearEstimator(Estimator):
     def reasoning(self) -> list[str]:
         if self._formula is _IGNORING or not self.radius:
             return ["The estimate uses no data: it is the centre of the signal set."]
-        names = {"bias": "bias", "noise": "noise", "uncertainty": "matrix uncertainty"}
-        parts = sorted(self.split.items(), key=lambda part: -part[1])
-        shares = [f"{names[name]} {part / self.radius:.0%}" for name, part in parts]
-        return [
-            f"The radius comes from {MEANINGS[self.argument]}.",
-            f"It is dominated by {names[parts[0][0]]} ({', '.join(shares)}).",
-        ]
+        return [f"The radius comes from {MEANINGS[self.argument]}.", dominance(self.split)]
 
     @cached_property
     def _consistency(self) -> ConsistencyTest:
@@ -167,7 +164,7 @@ def design_linear(
     progress : called with a `Progress` each round; returning True stops the design likewise.
     namespace : an array API namespace, such as `cupy`, on whose arrays the engine then runs.
     """
-    require_problem(problem)
+    require_type("problem", problem, InverseProblem)
     control = Control(tol, solver, time_limit, progress, namespace)
     by_rms = choice("criterion", criterion, ("radius", "rms")) == "rms"
     with blas_threads_for(max(problem.A.shape)):
@@ -183,19 +180,21 @@ def least_radius(
     """Design for each argument in turn, leaving one as soon as duality shows that it loses."""
     formulas = arguments(problem, epsilon, bound)
     operators = Operators(problem, control.xp, rescale=True)
-    best, lower = _ignoring(problem, epsilon, control), np.inf
+    best, lower_bounds = _ignoring(problem, epsilon, control), {}
     for formula in formulas if problem.B.any() else ():
         # The paper's own design runs in full unless it is proved worse, so "best" never loses.
         cutoff = best.radius / (1 - control.tol) if formula is formulas[-1] else best.radius
         contrast, proposal = _proposed(operators, formula, control, cutoff)
-        lower = min(lower, proposal.lower)
+        lower_bounds[formula] = proposal.lower
         if proposal.lower < best.radius:
             found = _certified(best, contrast, formula, proposal.multipliers)
             best = min(best, found, key=lambda each: each.radius)
     if problem.signals.constraints == 1 and best.contrast.any() and not control.stopped:
         # Here the analysis is cheap, and it makes the radius that of `certify_linear`.
-        again = _analysed(best, best.contrast, formulas, replace(control, tol=_ANALYSIS_TOL))
+        rivals = [formula for formula, lower in lower_bounds.items() if lower <= best.radius]
+        again = _analysed(best, best.contrast, rivals, replace(control, tol=_ANALYSIS_TOL))
         best = min(again, best, key=lambda each: each.radius)
+    lower = min(lower_bounds.values(), default=0.0)
     return replace(best, gap=relative_gap(best.radius, lower, best.trivial_radius))
 
 
@@ -261,4 +260,4 @@ def _analysed(
         cutoff = min((each.radius for each in found), default=np.inf)
         multipliers = propose_multipliers(problem, formula, G, control, control.tol, cutoff)
         found.append(_certified(like, contrast, formula, multipliers))
-    return min(found, key=lambda each: each.radius)
+    return min(found, key=lambda each: each.radius, default=like)

@@ -11,9 +11,9 @@ from certest.common.checks import Array
 from certest.inverse.certificates.arguments import deviation_formula, rms_formula
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
-from certest.inverse.certificates.radius import Multipliers, piece_values
+from certest.inverse.certificates.radius import Multipliers, piece_values, split
 from certest.inverse.certificates.tails import MEDIAN_INEXACTNESS, PAPER_EXPONENT, MedianPlan
-from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
+from certest.inverse.estimators.base import Estimator, Recovery, dominance, relative_gap
 from certest.inverse.estimators.bounds import trivial_bound
 from certest.inverse.models.forms import EPS
 from certest.inverse.models.problem import InverseProblem
@@ -66,13 +66,26 @@ class MedianEstimator(Estimator):
         return float(piece_values(self.problem, formula, self.pieces, multipliers).max())
 
     @property
+    def argument(self) -> str:
+        """The bound behind the radius."""
+        return "paper-median" if self.paper else "median"
+
+    @cached_property
+    def split(self) -> dict[str, float]:
+        """The radius, shared among "bias", "noise" and "uncertainty" as each alone would weigh."""
+        formula = _formula(self.problem, self.plan, self.epsilon, self.paper)
+        shares = split(self.problem, formula, self.pieces, self.multipliers)
+        return {name: share * self.radius for name, share in shares.items()}
+
+    @property
     def reasoning(self) -> list[str]:
-        if self.paper:
-            return ["The radius is 8 times the bound (13), by Proposition 2.2."]
-        return [
-            f"The radius holds while at most {self.plan.bad} of the {self.plan.blocks} blocks "
+        source = (
+            "The radius is 8 times the bound (13), by Proposition 2.2."
+            if self.paper
+            else f"The radius holds while at most {self.plan.bad} of the {self.plan.blocks} blocks "
             "stray, which has an exact binomial probability."
-        ]
+        )
+        return [source, dominance(self.split)]
 
     @cached_property
     def _piece_radii(self) -> Array:

@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
-from certest.common.checks import Array, choice, count, fraction, real_array
+from certest.common.checks import Array, choice, count, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.polyhedral import PolyhedralProof
 from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
-from certest.inverse.estimators.bounds import require_problem, trivial_bound
+from certest.inverse.estimators.bounds import trivial_bound
 from certest.inverse.estimators.contrasts import Contrast, certified, paper_rounding, polished
+from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.recovery import LeastResidual
@@ -112,7 +113,7 @@ def relax(
     tol: float = 1e-3,
 ) -> Relaxation:
     """The first half of `design_polyhedral`: solve (30)."""
-    require_problem(problem)
+    require_type("problem", problem, InverseProblem)
     admissible = AdmissibleSet(problem, choice("bound", bound, BOUNDS) == "paper")
     with blas_threads_for(max(problem.A.shape)):
         return _relax(admissible, fraction("epsilon", epsilon), Control(tol, solver))
@@ -140,7 +141,7 @@ def design_polyhedral(
     `bound="paper"` solves (30) and rounds it at random from `seed`, as in section 3.6. "best"
     polishes the columns within a larger admissible set. The rest is as in `design_linear`.
     """
-    require_problem(problem)
+    require_type("problem", problem, InverseProblem)
     control = Control(tol, solver, time_limit, progress)
     admissible = AdmissibleSet(problem, choice("bound", bound, BOUNDS) == "paper")
     with blas_threads_for(max(problem.A.shape)):
@@ -158,8 +159,8 @@ def certify_polyhedral(
 
     Each nonzero column is first scaled to the boundary of the admissible set at epsilon / M.
     """
-    require_problem(problem)
-    columns, epsilon = real_array("H", H, 2), fraction("epsilon", epsilon)
+    require_type("problem", problem, InverseProblem)
+    columns, epsilon = limited_array("H", H, 2, power=2), fraction("epsilon", epsilon)
     if len(columns) != len(problem.A):
         raise ValueError(f"H must have {len(problem.A)} rows, as A does, not {len(columns)}.")
     admissible = AdmissibleSet(problem, choice("bound", bound, BOUNDS) == "paper")

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from certest.common.archive import storable
-from certest.common.checks import Array, choice, count, flag, fraction
+from certest.common.checks import Array, choice, count, flag, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.certificates.tails import MedianPlan, best_blocks
 from certest.inverse.estimators.base import Estimator, Recovery
-from certest.inverse.estimators.bounds import require_problem
 from certest.inverse.estimators.linear import LinearEstimator, least_radius
 from certest.inverse.estimators.medians import MedianEstimator, median_estimator, paper_repeats
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator, designed
@@ -20,6 +20,15 @@ from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
 
 KINDS = ("linear", "polyhedral")
+_FROM_CORE = (
+    "contrast",
+    "offset",
+    "argument",
+    "split",
+    "rms_bound",
+    "relaxation",
+    "a_priori_radius",
+)
 Core = LinearEstimator | MedianEstimator | PolyhedralEstimator
 
 
@@ -37,24 +46,11 @@ class RepeatedEstimator(Estimator):
         """How many means are taken; 1 is the plain mean."""
         return _blocks(self.core)
 
-    @property
-    def contrast(self) -> Array:
-        """The contrast that acts on each block's mean."""
-        return self.core.contrast
-
-    @property
-    def rms_bound(self) -> float:
-        """For a linear kind, the value of (13) for one block's mean."""
-        if isinstance(self.core, PolyhedralEstimator):
-            raise AttributeError("A polyhedral estimate has no rms_bound.")
-        return self.core.rms_bound
-
-    @property
-    def relaxation(self) -> float:
-        """For the polyhedral kind, Opt of (30)."""
-        if not isinstance(self.core, PolyhedralEstimator):
-            raise AttributeError("A linear estimate has no relaxation.")
-        return self.core.relaxation
+    def __getattr__(self, name: str) -> Any:
+        """The core's `contrast`, `argument`, `split` and so on, which refer to one block's mean."""
+        if name not in _FROM_CORE:
+            raise AttributeError(f"A RepeatedEstimator has no attribute {name!r}.")
+        return getattr(self.core, name)
 
     @property
     def observation_shape(self) -> tuple[int, ...]:
@@ -115,11 +111,11 @@ def design_repeated(
         and the medians of block means has the least radius.
     kind : "linear" or "polyhedral". The rest is as in `design_linear` and `design_polyhedral`.
     """
-    require_problem(problem)
+    require_type("problem", problem, InverseProblem)
     design = _Design(
         problem,
         count("samples", samples),
-        flag("redrawn", redrawn),
+        is_redrawn(redrawn),
         fraction("epsilon", epsilon),
         choice("kind", kind, KINDS) == "linear",
         count("seed", seed, 0),
@@ -216,6 +212,16 @@ def _block_problem(
     return (problem if blocks == 1 else problem.second_moments()).averaged(
         samples // blocks, redrawn
     )
+
+
+def is_redrawn(value: object) -> bool:
+    """The argument `redrawn`, which has no safe default."""
+    if value is None:
+        raise ValueError(
+            "redrawn must be True or False: True if each repeat has a fresh draw of the matrix, "
+            "False if they share one."
+        )
+    return flag("redrawn", value)
 
 
 def _independent(problem: InverseProblem, redrawn: bool) -> bool:

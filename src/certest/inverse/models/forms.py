@@ -11,9 +11,14 @@ EPS = float(np.finfo(float).eps)
 _ASYMMETRY = 1e-8
 
 
+def rounding(side: int) -> float:
+    """The relative error allowed for products and factorisations of matrices of this side."""
+    return 4 * (side + 8) * EPS
+
+
 def symmetric(name: str, value: ArrayLike) -> Array:
     """Return `value` as a square matrix, which must be symmetric up to rounding."""
-    matrix = limited_array(name, value, 2)
+    matrix = limited_array(name, value, 2, power=2)
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} must be square, but its shape is {matrix.shape}.")
     if np.abs(matrix - matrix.T).max() > _ASYMMETRY * np.abs(matrix).max():

@@ -8,6 +8,7 @@ from certest.common.checks import Array, count, real_array
 
 LARGEST_SIDE = 8192
 LARGEST_ARRAY = 2**27  # numbers, 1 GiB
+LARGEST_MAGNITUDE = 1e40
 
 
 def side(name: str, value: object) -> int:
@@ -27,10 +28,26 @@ def require_room(what: str, numbers: float) -> None:
         )
 
 
-def limited_array(name: str, value: Any, *ranks: int) -> Array:
-    """`real_array`, for input whose last two sides and whose size are within the limits."""
+def require_magnitude(name: str, largest: float, power: int = 1) -> None:
+    """Refuse numbers whose products could overflow or vanish; `power` is 2 for squares."""
+    limit = LARGEST_MAGNITUDE**power
+    if largest and not 1 / limit <= largest <= limit:
+        raise ValueError(
+            f"{name} has magnitude {largest:.3g}, outside the range {1 / limit:g} to {limit:g}. "
+            "Change its units."
+        )
+
+
+def limited_array(name: str, value: Any, *ranks: int, power: int = 1, hint: str = "") -> Array:
+    """`real_array`, for input within the limits. `hint` says what to do about a wrong rank."""
     shape = getattr(value, "shape", ())
     if max(shape[-2:], default=0) > LARGEST_SIDE:
         raise ValueError(f"{name} has shape {shape}, past the limit of {LARGEST_SIDE:,} a side.")
     require_room(name, np.prod(shape, dtype=float))
-    return real_array(name, value, *ranks)
+    array = real_array(name, value, *(range(5) if hint else ranks))
+    if array.ndim not in ranks:
+        raise ValueError(
+            f"{name} must have {ranks[0]} dimensions, but its shape is {array.shape}. {hint}"
+        )
+    require_magnitude(name, float(np.abs(array).max()), power)
+    return array

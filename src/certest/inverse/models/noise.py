@@ -8,7 +8,7 @@ import numpy as np
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, nonnegative
 from certest.inverse.models.forms import root, symmetric
-from certest.inverse.models.limits import limited_array
+from certest.inverse.models.limits import limited_array, require_magnitude
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +31,10 @@ class Noise:
                 "pass sigma=1 and covariance=levels**2."
             )
         object.__setattr__(self, "sigma", nonnegative("sigma", self.sigma))
+        require_magnitude("sigma", self.sigma)
         object.__setattr__(self, "independent", flag("independent", self.independent))
         if self.covariance is not None:
-            given = limited_array("covariance", self.covariance, 1, 2)
+            given = limited_array("covariance", self.covariance, 1, 2, power=2)
             matrix = symmetric("covariance", np.diag(given) if given.ndim == 1 else given)
             root("covariance", matrix)
             object.__setattr__(self, "covariance", matrix)

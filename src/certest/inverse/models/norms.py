@@ -21,6 +21,8 @@ class ErrorNorm:
     roots: Array  # (L, r, nu): roots[l]' roots[l] = R_l, padded with zero rows to one height
 
     def __init__(self, matrices: Sequence[ArrayLike]) -> None:
+        if not np.iterable(matrices) or any(np.ndim(matrix) != 2 for matrix in matrices):
+            raise ValueError("The norm needs a list of matrices; for one, write ErrorNorm([R]).")
         roots = [root(f"R[{index}]", matrix) for index, matrix in enumerate(matrices)]
         if len(sizes := {part.shape[1] for part in roots}) != 1:
             raise ValueError(f"The norm needs matrices R of one size, not sizes {sorted(sizes)}.")

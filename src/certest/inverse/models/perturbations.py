@@ -48,6 +48,11 @@ class Family(ABC):
     def sensitivities(self, h: Array, x: Array) -> Array:
         """h' A_a x, of shape (k, q), for rows h of shape (k, m)."""
 
+    def members(self) -> Array:
+        """The A_a as a dense stack (q, m, n), which only small problems can afford."""
+        every = np.eye(self.count)
+        return np.stack([self.perturb(every, unit) for unit in np.eye(self.shape[1])], axis=2)
+
     def pull_gram(self, G: Any, X: Any, xp: Any) -> Any:
         """G covariance(X): half the gradient of <X, gram(G)>."""
         return G @ self.covariance(X, xp)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
 from certest.common.checks import Array
+from certest.inverse.models.forms import rounding
 from certest.inverse.models.limits import limited_array, require_room
 from certest.inverse.models.noise import FiniteVariance, Gaussian, Noise, SubGaussian
 from certest.inverse.models.norms import ErrorNorm
@@ -49,7 +50,11 @@ class InverseProblem:
         norm: ErrorNorm | None = None,
     ) -> None:
         matrix = limited_array("A", A, 2)
-        targets = np.eye(matrix.shape[1]) if B is None else limited_array("B", B, 2)
+        targets = (
+            np.eye(matrix.shape[1])
+            if B is None
+            else limited_array("B", B, 2, hint="One target is a single row: B[None].")
+        )
         if uncertainty is None or getattr(uncertainty, "shape", None) == (0, *matrix.shape):
             uncertainty = Uncertainty()
         elif not isinstance(uncertainty, Uncertainty):
@@ -128,8 +133,14 @@ class InverseProblem:
 
     @cached_property
     def noise_matrix(self) -> Array:
-        """N = sigma^2 covariance, of shape (m, m)."""
-        return self.noise.scale_matrix(len(self.A))
+        """N = sigma^2 covariance, of shape (m, m), plus the noise of rounding.
+
+        Without that floor, a design for exact data would grow until rounding ruined it.
+        """
+        extent = np.abs(self.signals.centre) + self.signals.half_widths
+        m, n = self.A.shape
+        floor = 4 * rounding(m + n) * np.sqrt(m) * (np.abs(self.mean_matrix) @ extent)
+        return self.noise.scale_matrix(m) + np.diag(floor**2)
 
     @cached_property
     def targets(self) -> Array:
@@ -183,7 +194,7 @@ class InverseProblem:
     @property
     def is_independent(self) -> bool:
         """Whether xi and the matrix's error are independent: declared so, or one is absent."""
-        return self.noise.independent or not self.families or not self.noise_matrix.any()
+        return self.noise.independent or not self.families or not self.noise.sigma
 
     def second_moments(self) -> "InverseProblem":
         """The same problem under the weaker assumption (12)."""

@@ -12,7 +12,7 @@ from scipy.linalg import block_diag, solve_triangular
 from certest.common.archive import storable
 from certest.common.checks import Array, nonnegative, real_array, real_number
 from certest.inverse.models.forms import EPS, has_full_column_rank, root
-from certest.inverse.models.limits import limited_array, side
+from certest.inverse.models.limits import limited_array, require_magnitude, side
 
 Indices: TypeAlias = NDArray[np.int64]
 
@@ -55,6 +55,7 @@ class Ellitope:
         """{x: |x - centre|_p <= radius} in n dimensions, for 2 <= p <= inf."""
         if nonnegative("radius", radius) == 0:
             raise ValueError("radius must be positive: a single point leaves nothing to estimate.")
+        require_magnitude("radius", radius)
         return Ellitope.lp_ellipsoid(np.eye(side("n", n)) / radius, p, centre)
 
     @staticmethod
@@ -90,6 +91,8 @@ class Ellitope:
                 f"At index {widths.argmin()}, lower {fault}. Each unknown needs lower < upper; "
                 "subtract a known one from the observations instead."
             )
+        for width in (narrowest, widths.max()):
+            require_magnitude("The box's width", width)
         return Ellitope.lp_ellipsoid(np.diag(2 / widths), np.inf, (low + high) / 2)
 
     @staticmethod
@@ -100,8 +103,8 @@ class Ellitope:
 
         All share one centre: the matrices take `centre`, or else that of the ellitopes.
         """
-        if len(sets) == 0:
-            raise ValueError("sets is empty, so the signal set is unbounded; give at least one.")
+        if not np.iterable(sets) or len(sets) == 0:
+            raise ValueError("sets must list at least one set, or the signal set is unbounded.")
         if centre is None:
             centre = next((item.centre for item in sets if isinstance(item, Ellitope)), None)
         parts = [
@@ -113,17 +116,21 @@ class Ellitope:
         if len(sizes := {part.dimension for part in parts}) > 1:
             raise ValueError(f"sets must have one dimension, but they have {sorted(sizes)}.")
         shared = _centre(centre, parts[0].dimension)
-        for part in parts:
-            if (np.abs(part.centre - shared) > 4 * EPS * np.abs(shared)).any():
-                raise ValueError("Intersected sets must share one centre; give each the same one.")
         result = _joined(parts, np.vstack([part.rows for part in parts]), shared)
         result.require_bounded()
+        leeway = 4 * EPS * (np.abs(shared) + result.half_widths)
+        if any((np.abs(part.centre - shared) > leeway).any() for part in parts):
+            raise ValueError("Intersected sets must share one centre; give each the same one.")
         return result if all(isinstance(item, Ellitope) for item in sets) else _widened(result)
 
     @staticmethod
     def product(sets: "Sequence[Ellitope]") -> "Ellitope":
         """The set of concatenated vectors, one from each of `sets`."""
-        if len(sets) == 0 or not all(isinstance(part, Ellitope) for part in sets):
+        if (
+            not np.iterable(sets)
+            or len(sets) == 0
+            or not all(isinstance(part, Ellitope) for part in sets)
+        ):
             raise ValueError("sets must be a list of one or more Ellitope objects.")
         centre = np.concatenate([part.centre for part in sets])
         return _joined(sets, block_diag(*(part.rows for part in sets)), centre)
@@ -252,7 +259,8 @@ def _centre(centre: ArrayLike | None, n: int) -> Array:
 def _widened(signals: Ellitope) -> Ellitope:
     """Enlarge a set by what rounding may have cut off when its matrices T were factored."""
     reach = np.linalg.norm(signals.rows * signals.half_widths) ** 2
-    doubt = 2 * (signals.dimension + 1) * EPS * reach
+    unit = np.abs(signals.rows) / np.linalg.norm(signals.rows, axis=0)
+    doubt = 4 * EPS * (unit.sum(axis=1) @ unit).max() * reach
     if doubt > 0.25:
         raise ValueError(
             "T must be positive definite, but it is singular to working precision. "

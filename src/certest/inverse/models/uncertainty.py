@@ -25,10 +25,15 @@ class Uncertainty:
     replicate_mean: Array | None = None  # set when the families were estimated from replicates
     replicate_count: int = 0  # the fewest behind any column
 
+    def __post_init__(self) -> None:
+        if not all(isinstance(family, Family) for family in self.families):
+            raise TypeError("Build an Uncertainty with a constructor, such as Uncertainty.dense.")
+
     @staticmethod
     def dense(perturbations: ArrayLike) -> "Uncertainty":
         """The matrices A_a themselves, as an array (q, m, n)."""
-        return Uncertainty((Dense(limited_array("uncertainty", perturbations, 3)),))
+        hint = "For one matrix use A_1[None]; for deviations, Uncertainty.entrywise(sd)."
+        return Uncertainty((Dense(limited_array("uncertainty", perturbations, 3, hint=hint)),))
 
     @staticmethod
     def entrywise(sd: ArrayLike) -> "Uncertainty":
@@ -144,7 +149,9 @@ def _pair(name: str, value: Any) -> tuple[int, int]:
 
 
 def _deviations(sd: ArrayLike, rank: int) -> Array:
-    values = limited_array("sd", sd, rank)
+    values = limited_array(
+        "sd", sd, rank, hint="For one level throughout, use numpy.full(shape, sd)."
+    )
     if values.min() < 0:
         raise ValueError(f"sd holds standard deviations, but its least is {values.min():g}.")
     return values

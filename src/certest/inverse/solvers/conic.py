@@ -15,7 +15,6 @@ from certest.common.checks import Array
 from certest.inverse.certificates.formulas import SIGNAL_QUANTITIES, Formula, Hypot, Leaf, Node
 from certest.inverse.certificates.radius import domain, peak_matrix
 from certest.inverse.models.forms import root
-from certest.inverse.models.perturbations import ColumnFamily, ListedFamily
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.backends import solver_options
@@ -48,9 +47,9 @@ def conic_contrast(
 
 def conic_relaxation(
     problem: InverseProblem, formula: Formula, chi: float, control: Control
-) -> tuple[Array, Array, float]:
-    """Factors F (L, m, m) of the Theta_l that solve (30), the mu (L, K), and Opt."""
-    data, factors, multipliers, values = _Scaled(problem), [], [], []
+) -> tuple[Array, Array]:
+    """Factors F (L, m, m) of the Theta_l that solve (30), and the mu (L, K)."""
+    data, factors, multipliers = _Scaled(problem), [], []
     for target in data.targets:
         Theta, height = cp.Variable((data.width, data.width), PSD=True), cp.Variable()
         form, support = _set_multipliers(problem.signals)
@@ -61,9 +60,7 @@ def conic_relaxation(
         levels, vectors = np.linalg.eigh(Theta.value)
         factors.append((data.basis @ vectors * np.sqrt(np.maximum(levels, 0))).T)
         multipliers.append(np.maximum(form.variables()[0].value, 1e-12))
-        values.append(max(float((support + height).value), 0.0))
-    size = data.size
-    return size * np.array(factors), size**2 * np.array(multipliers), size * max(values) ** 0.5
+    return data.size * np.array(factors), data.size**2 * np.array(multipliers)
 
 
 class _Scaled:
@@ -80,13 +77,7 @@ class _Scaled:
     def _perturbations(self, listed_only: bool = False) -> Iterator[Array]:
         """Z' A_a, each of shape (k, n)."""
         for family in self._problem.listed_families if listed_only else self._problem.families:
-            if isinstance(family, ListedFamily):
-                yield from family.images(self.basis.T[None], np)[0]
-            elif isinstance(family, ColumnFamily):
-                for j, unit in enumerate(np.eye(family.shape[1])):
-                    covariance = family.covariance_of_squares(unit[None], np)[0]
-                    for row in root(f"column {j}'s covariance", covariance):
-                        yield np.outer(row @ self.basis, unit)
+            yield from self.basis.T @ family.members()
 
     def _signal_axes(self) -> Array:
         """Maps the unit coordinates of the stack's domain to signals."""

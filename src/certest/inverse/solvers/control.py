@@ -36,6 +36,8 @@ class Control:
     def __post_init__(self) -> None:
         self.tol = fraction("tol", self.tol)
         self.solver = choice("solver", str(self.solver).lower(), SOLVERS)
+        if not (self.progress is None or callable(self.progress)):
+            raise TypeError("progress must be a function that takes a Progress.")
         if self.time_limit is not None:
             self.time_limit = nonnegative("time_limit", self.time_limit)
 

@@ -11,6 +11,7 @@ their multipliers too early. A fading logarithmic barrier keeps them positive.
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +72,7 @@ class Solution:
     lower: float
 
 
+@np.errstate(all="ignore")  # a trial point may overflow, and is then simply rejected
 def minimise(
     program: Program,
     control: Control,
@@ -87,14 +89,12 @@ def minimise(
     for index in range(rounds):
         goal = min(upper, cutoff) * (1 - tol) - program.negligible
         if lower < goal and (guess >= goal or (index + 1) % _BOUND_EVERY == 0):
-            for bound in program.lower_bounds(tol):
-                if (lower := max(lower, bound)) >= goal:
-                    break
+            lower = _raised(lower, program.lower_bounds(tol), goal)
         gap = 1 - lower / upper if upper else 0.0
         if lower >= goal:
             break
         if control.should_stop(Progress(program.stage, upper, gap)):
-            lower = max(lower, next(program.lower_bounds(tol), 0.0))
+            lower = _raised(lower, program.lower_bounds(tol), 0.0)
             break
         if gap < 0.9 * mark:
             mark, marked_at = gap, index
@@ -114,6 +114,15 @@ def minimise(
         elif unfinished > move:
             penalty = max(penalty / 1.2, _PENALTIES[0])
     return Solution(best, upper, min(lower, upper))
+
+
+def _raised(lower: float, bounds: Iterator[float], goal: float) -> float:
+    """The best of `lower` and `bounds`, taken until one reaches `goal` or a system is singular."""
+    with suppress(np.linalg.LinAlgError):
+        for bound in bounds:
+            if np.isfinite(bound) and (lower := max(lower, bound)) >= goal:
+                break
+    return lower
 
 
 class _QuasiNewton:
@@ -138,7 +147,7 @@ class _QuasiNewton:
             length = self._first_length(direction)
             for _ in range(12):
                 step = -length * direction
-                new_value, new_gradient = program.evaluate(trial := point + step)
+                new_value, new_gradient = self._try(trial := point + step)
                 excess = new_value - value + length * slope
                 if excess <= (1 - 1e-4) * length * slope:
                     break
@@ -152,6 +161,15 @@ class _QuasiNewton:
                 self._pairs.append((step, change, curvature))
             point, value, gradient = trial, new_value, new_gradient
         return point, slope
+
+    def _try(self, point: Any) -> tuple[float, Any]:
+        try:
+            value, gradient = self._program.evaluate(point)
+        except np.linalg.LinAlgError:
+            return np.inf, None
+        return value if np.isfinite(
+            value + float(self._program.xp.sum(gradient))
+        ) else np.inf, gradient
 
     def _first_length(self, direction: Any) -> float:
         """1, or less if a multiplier would change by too large a factor."""

@@ -133,10 +133,7 @@ class DualBounds:
         quadratics = self._frozen.quadratics | {"bias": bias}
         system = add([scale(weights[name]) * K for name, K in quadratics.items()])
         gradient = add([scale(weights[name]) * slope for name, slope in slopes.items()])
-        try:
-            step = coupling.solve(system, coupling.gather(gradient))
-        except np.linalg.LinAlgError:
-            return None
+        step = coupling.solve(system, coupling.gather(gradient))
         return None if step is None else self._V - coupling.spread(step)
 
     def _bound(self, weights: Array, squares: dict[str, Array], values: dict[str, Array]) -> float:

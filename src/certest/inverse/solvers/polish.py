@@ -33,11 +33,6 @@ class _Polish(SpanningProgram):
         self.objective = Objective(self.operators, formula, len(self._weights), 1)
         self._begin(self._in_basis(start.factors), start.mu)
 
-    def _in_basis(self, factors: Array) -> Array:
-        basis = self.operators.basis
-        units = np.linalg.norm(basis, axis=1) + np.finfo(float).tiny
-        return np.asarray(factors / units @ np.linalg.pinv(basis / units[:, None]).T)
-
     def _as_pieces(self, F: Array) -> Array:
         return F.reshape(-1, 1, F.shape[2])
 

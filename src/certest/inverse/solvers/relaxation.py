@@ -1,6 +1,7 @@
 """The relaxation (30) of polyhedral design, and its counterpart on general ellitopes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from certest.common.checks import Array
 from certest.inverse.certificates.arguments import simplified
 from certest.inverse.certificates.formulas import Formula, hypot
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.uncertainty import Uncertainty
 from certest.inverse.solvers.backends import require_backend
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.duality import FLOOR
@@ -18,6 +20,8 @@ from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 from certest.inverse.solvers.spanning import Spanning, SpanningProgram, resolvable
 
 ELLITOPE_TOL = 5e-3  # beyond the paper's case the relaxation is only a start for the contrast
+LARGEST_MIXED_BLOCK = 200
+_VALUE_ROUNDS = 30
 
 
 def relaxation_formula(problem: InverseProblem) -> Formula:
@@ -35,15 +39,26 @@ def propose_relaxation(problem: InverseProblem, chi: float, control: Control) ->
     """Solve (30). The lower bound is always the native engine's, as no other solver's is proved."""
     listed = sum(family.count for family in problem.listed_families)
     require_backend(control.solver, max(*problem.A.shape, listed), 3)
-    problem = resolvable(problem)
+    problem = _all_listed(resolvable(problem))
     tol = control.tol if _is_ball(problem) else max(control.tol, ELLITOPE_TOL)
     native = _Relaxation(problem, chi).solve(control, tol)
     if control.solver == "native":
         return native
     from certest.inverse.solvers.conic import conic_relaxation
 
-    factors, mu, value = conic_relaxation(problem, relaxation_formula(problem), chi, control)
-    return Spanning(factors, mu, value, min(native.lower, value))
+    factors, mu = conic_relaxation(problem, relaxation_formula(problem), chi, control)
+    found = _Relaxation(problem, chi, (factors, mu)).solve(control, tol / 10, _VALUE_ROUNDS)
+    return replace(found, lower=native.lower)
+
+
+def _all_listed(problem: InverseProblem) -> InverseProblem:
+    """Beside other A_a, those with one column do enter the q-by-q block: list them if few."""
+    families = problem.families
+    mixed = 0 < len(problem.listed_families) < len(families) and _is_ball(problem)
+    if not mixed or sum(family.count for family in families) > LARGEST_MIXED_BLOCK:
+        return problem
+    stack = np.concatenate([family.members() for family in families])
+    return replace(problem, A=problem.mean_matrix, uncertainty=Uncertainty.dense(stack))
 
 
 def _is_ball(problem: InverseProblem) -> bool:
@@ -54,12 +69,18 @@ def _is_ball(problem: InverseProblem) -> bool:
 class _Relaxation(SpanningProgram):
     stage = "relaxation"
 
-    def __init__(self, problem: InverseProblem, chi: float) -> None:
+    def __init__(
+        self, problem: InverseProblem, chi: float, given: tuple[Array, Array] | None = None
+    ) -> None:
         super().__init__(problem)
         self._chi, self._largest = chi, SmoothMax()
         self._frame = frame_for(problem.signals, np)
-        F = self._wiener_filter(problem)
+        F = self._wiener_filter(problem) if given is None else self._in_basis(given[0])
         self.objective = Objective(self.operators, relaxation_formula(problem), *F.shape[:2])
+        if given is not None:
+            self.frozen = True
+            self._begin(F, given[1])
+            return
         self.objective.evaluate(F, np.zeros(self.objective.log_count))
         height = np.maximum(self._plain_cost(self.objective.exact()), 1e-6 * self._sizes[:, 0])
         count = problem.signals.constraints

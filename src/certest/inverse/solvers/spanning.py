@@ -54,6 +54,7 @@ class SpanningProgram(Program):
     objective: Objective
     _importance: Array
     _slopes: Array
+    frozen = False  # whether F is held, so that only its multipliers are sought
 
     def __init__(self, problem: InverseProblem) -> None:
         self.operators, self._signals = Operators(problem, np, rescale=True), problem.signals
@@ -74,6 +75,11 @@ class SpanningProgram(Program):
         self._shape, self.first_log = F.shape, F.size
         logs = self.objective.starting_logs(self._as_pieces(F))
         self.start = np.concatenate([F, np.log(mu), logs], axis=None)
+
+    def _in_basis(self, factors: Array) -> Array:
+        basis = self.operators.basis
+        units = np.linalg.norm(basis, axis=1) + np.finfo(float).tiny
+        return np.asarray(factors / units @ np.linalg.pinv(basis / units[:, None]).T)
 
     def _unpack(self, point: Array) -> tuple[Array, Array, Array]:
         end = self.first_log + len(self._B) * self._signals.constraints
@@ -111,7 +117,7 @@ class SpanningProgram(Program):
         support, self._shares = support_shares(self._signals, mu)
         self._F, self._mu, self._support = F, mu, support[:, 0]
         cost, self._slopes = self._cost(self.objective.evaluate(self._as_pieces(F), logs))
-        seen = self._seen = F @ self._A
+        cost, seen = np.maximum(cost, 1e-30 * self._support), F @ self._A
         weighted = self._rows * mu[:, self._signals.row_constraints, None]
         self._N = seen.mT @ seen + self._rows.T @ weighted
         np.einsum("lii->li", self._N)[...] *= 1 + 1e-14
@@ -126,7 +132,6 @@ class SpanningProgram(Program):
         # log(total) less the mean logarithm of its parts.
         self._pull, barrier = self._scales * total, self._barrier
         self._push = self._scales * top + (barrier + 2 * _ANCHOR * drift) / total
-        cost = np.maximum(cost, 1e-30 * total)
         self._importance = self._slopes * self._by_piece(self._push - barrier / 2 / cost)
         DY = self._D @ self._top.weights
         usage = ((self._rows @ DY) * (self._rows @ self._D)).sum(axis=2)
@@ -159,7 +164,11 @@ class SpanningProgram(Program):
         right_levels, right = np.linalg.eigh(white @ np.linalg.solve(self._N, white.mT))
         left_levels, left = np.linalg.eigh(4 * pull * (self._F @ moments @ self._F.mT))
         right = whitener.mT @ right
-        damping = 0.5 / (1 + np.abs(left_levels[:, :, None] * right_levels[:, None, :]))
+        damping = (
+            0.5
+            * (not self.frozen)
+            / (1 + np.abs(left_levels[:, :, None] * right_levels[:, None, :]))
+        )
         amounts = np.abs(self._push * self._support)[:, None] * self._shares
         amounts = amounts + self._pull[:, None] * self._usage * self._mu
         in_mu = amounts * (1 + 4 * firmness[:, 0]) + self._barrier / amounts.shape[1] + 1e-12

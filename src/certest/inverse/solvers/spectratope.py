@@ -45,7 +45,8 @@ class Spectratope:
         if self.p < 1:
             raise ValueError(f"p must be at least 1 for the set of r to be convex, not {p:g}.")
         if len({len(S) for S in self.matrices}) != 1 or not all(
-            S.shape[1] == S.shape[2] and np.allclose(S, S.mT) for S in self.matrices
+            S.shape[1] == S.shape[2] and np.abs(S - S.mT).max() <= 1e-8 * np.abs(S).max()
+            for S in self.matrices
         ):
             raise ValueError("matrices must be stacks of symmetric matrices, of one length N.")
         if not has_full_column_rank(np.hstack([S.reshape(len(S), -1) for S in self.matrices]).T):
@@ -61,9 +62,15 @@ class Spectratope:
         sizes = [np.linalg.norm(np.tensordot(G.T, S, 1), 2, axis=(1, 2)) for S in self.matrices]
         return np.asarray(np.linalg.norm(sizes, 2 * self.p, axis=0))
 
+    def _root(self, Sigma: ArrayLike) -> Array:
+        rows = root("Sigma", Sigma)
+        if rows.shape[1] != (size := len(self.matrices[0])):
+            raise ValueError(f"Sigma must have side {size}, not {rows.shape[1]}.")
+        return rows
+
     def cone_height(self, Sigma: ArrayLike) -> float:
         """The least rho with (Sigma, rho) in the cone."""
-        images = [np.tensordot(root("Sigma", Sigma), S, 1) for S in self.matrices]
+        images = [np.tensordot(self._root(Sigma), S, 1) for S in self.matrices]
         tops = [np.linalg.eigvalsh((image @ image).sum(axis=0))[-1] for image in images]
         return float(np.linalg.norm(tops, self.p))
 
@@ -72,7 +79,7 @@ class Spectratope:
 
         The weights sum to at most kappa cone_height(Sigma).
         """
-        Z, rng = square_root(root("Sigma", Sigma)), np.random.default_rng(seed)
+        Z, rng = square_root(self._root(Sigma)), np.random.default_rng(seed)
         while True:
             G = rounded(Z, self.gauge, rng)
             size = self.gauge(G).max()
