@@ -26,8 +26,8 @@
 #pad(x: 1.2cm, y: 0.5em, text(size: 10pt)[
   *Summary.* We implement two papers on robust estimation: Bekri, Juditsky and Nemirovski [1] on
   inverse problems whose matrix is uncertain, and Bako [2] on regression with gross outliers. We
-  reproduce their figures, correct statements that fail, and tighten their bounds. On the example of
-  [1] with Gaussian noise, our certified radius is #num(means.gaussian_gain) times smaller than the
+  reproduce their figures, correct statements that fail, and tighten their bounds. Over variants of the example
+  of [1] with Gaussian noise, in geometric mean, our certified radius is #num(means.gaussian_gain) times smaller than the
   paper's, and only #num(means.gaussian_slack) times the error quantile at the worst signal that we
   can find. Every bound is recomputed from the solver's output by plain linear algebra, and every
   result in this report is read from tables that one command regenerates. Equation numbers in
@@ -46,9 +46,10 @@
 versions. Random draws are seeded from the parameters, so two runs on one machine give identical
 bytes. Between processors, numbers move within the tolerances of `workflow/tolerances.yaml`.
 
+#set enum(numbering: "[1]")
+#show enum: block.with(breakable: false)
 #heading(numbering: none)[References]
 
-#set enum(numbering: "[1]")
 + Y. Bekri, A. Juditsky and A. Nemirovski. _Estimation from indirect observations under stochastic
   uncertainty in observation matrix._
 + L. Bako. _On a class of optimization-based robust estimators._

@@ -14,6 +14,7 @@ from certest.pipeline.sources import Sources
 from certest.pipeline.stages import STAGES
 
 ENVIRONMENT = Path(workflow.basedir, "envs", "certest.yaml")
+RUN_TASK = "python workflow/scripts/run_task.py {params.recipe:q} > {log:q} 2>&1"
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 
 try:
@@ -68,7 +69,7 @@ def job_group(wildcards):
 
 
 def caption(wildcards):
-    return PLAN.captions[wildcards.hash].text
+    return PLAN.captions[wildcards.hash].text if wildcards.hash in PLAN.captions else ""
 
 
 def reported(stage):
@@ -76,5 +77,5 @@ def reported(stage):
         stored(stage),
         caption="../report/caption.rst",
         category=lambda wildcards: PLAN.captions[wildcards.hash].study,
-        labels=lambda wildcards: {stage: PLAN.captions[wildcards.hash].name},
+        labels=lambda wildcards: {"name": PLAN.captions[wildcards.hash].name, "kind": stage},
     )

@@ -1,15 +1,24 @@
-# Tables, figures, manifests and the report: hashed like every other result.
+# Tables, figures, manifests and the report: hashed like every other result, and never submitted.
 
 
-use rule problem as table with:
+rule table:
+    input:
+        upstream,
     output:
         reported("table"),
     log:
         stored("table", ".log"),
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         recipe=recipe,
         description=description,
         caption=caption,
+    message:
+        "{params.description}"
+    shell:
+        RUN_TASK
 
 
 use rule table as figure with:
@@ -20,22 +29,15 @@ use rule table as figure with:
         stored("figure", ".log"),
 
 
-use rule problem as manifest with:
+use rule table as manifest with:
     output:
         stored("manifest"),
     log:
         stored("manifest", ".log"),
 
 
-use rule problem as paper with:
+use rule table as paper with:
     output:
         stored("paper"),
     log:
         stored("paper", ".log"),
-
-
-localrules:
-    table,
-    figure,
-    manifest,
-    paper,

@@ -22,7 +22,7 @@ rule problem:
     message:
         "{params.description}"
     shell:
-        "python workflow/scripts/run_task.py {params.recipe:q} > {log:q} 2>&1"
+        RUN_TASK
 
 
 # Solve the convex programs: the SDP of an estimator, or a regression fit.

@@ -65,5 +65,5 @@ def _agreement(
     close = pd.Series(False, table.index)
     for tolerance in tolerances:
         if any(fnmatchcase(name, pattern) for pattern in tolerance.columns):
-            close = close.mask(tolerance.rows(table), tolerance.allows(old, new))
+            close = close.mask(np.array(tolerance.rows(table)), tolerance.allows(old, new))
     return close | (old == new) | (old.isna() & new.isna())

@@ -4,7 +4,6 @@ import math
 
 from certest.pipeline.tasks import Task
 
-GROUPED_STAGES = {"problem", "design", "contrast", "evaluation", "bound", "audit"}
 LARGEST_GROUPED_SIDE = 128
 
 
@@ -21,4 +20,4 @@ def minutes(task: Task) -> int:
 
 def is_small(task: Task) -> bool:
     """Whether the job is likely to take less time than its wait in a queue."""
-    return task.stage in GROUPED_STAGES and task.side <= LARGEST_GROUPED_SIDE
+    return task.stage != "batch" and task.side <= LARGEST_GROUPED_SIDE

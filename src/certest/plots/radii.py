@@ -130,7 +130,7 @@ def _panels(
     if not 0 < len(groups) <= MOST_PANELS:
         groups = [((), table)]
     lines = -(-len(groups) // 3)
-    figure.set_size_inches(WIDTH, 0.9 + 2.3 * lines)
+    figure.set_size_inches(WIDTH, 0.7 + 2.0 * lines)
     for place, (values, rows) in enumerate(groups, start=1):
         shared = figure.axes[0] if figure.axes else None
         panel = figure.add_subplot(lines, -(-len(groups) // lines), place, sharey=shared)
