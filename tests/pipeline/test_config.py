@@ -53,6 +53,7 @@ def test_the_text_false_is_false(tmp_path):
         ({"sweep": {"gamma": {"start": 0, "stop": 1, "points": 3, "log": True}}}, "positive"),
         ({"sweep": {"n": {"start": 1, "stop": 9, "points": 1e9}}}, "less than or equal"),
         ({"sweep": {k: list(range(1, 400)) for k in ("n", "seed")}}, "159,201 points"),
+        ({"figure": "bars", "sweep": {"seed": list(range(41))}}, "at most 40 points"),
         ({"ratios": {"gain": ["linear", "other"]}}, "ratios.gain must name two of"),
         ({"estimators": {"a": {"method": "repeated_linear"}}}, "need repeats"),
         ({"estimators": {"a": {"method": "tikhonov", "nominal": True}}}, "only to method: linear"),

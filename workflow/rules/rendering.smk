@@ -1,6 +1,13 @@
 # Tables, figures, manifests and the report: hashed like every other result, and never submitted.
 
 
+localrules:
+    table,
+    figure,
+    manifest,
+    paper,
+
+
 rule table:
     input:
         upstream,
@@ -8,7 +15,6 @@ rule table:
         reported("table"),
     log:
         stored("table", ".log"),
-    localrule: True
     conda:
         ENVIRONMENT
     params:

@@ -10,6 +10,7 @@ from certest.pipeline.tasks import Artifact, Point, Task, seed_from
 
 STUDIES = "certest.studies.inverse"
 WORST_QUANTILE = "worst quantile"
+MOST_DRAWN_POINTS = 40
 
 NoiseClass = Literal["gaussian", "independent", "sub_gaussian", "finite_variance"]
 Law = Literal["gaussian", "rademacher", "two-point", "dependent", "student"]
@@ -147,6 +148,11 @@ class InverseStudy(Study):
         return tasks
 
     def artifacts(self, points: list[Point]) -> list[Artifact]:
+        if self.figure != "radii" and len(points) > MOST_DRAWN_POINTS:
+            raise ValueError(
+                f"figure: {self.figure} draws at most {MOST_DRAWN_POINTS} points, not "
+                f"{len(points)}; use figure: radii."
+            )
         axes = list(points[0].values)
         table = self.table(points)
         figure = Task(

@@ -60,7 +60,7 @@ def errors(table: pd.DataFrame, axes: list[str]) -> Figure:
 @styled()
 def bars(table: pd.DataFrame, axes: list[str]) -> Figure:
     """Draw a panel for each point, with a bar for each estimator's radius, on a linear scale."""
-    groups = list(table.groupby(axes, sort=False)) if axes else [((), table)]
+    groups = _groups(table, axes)
     colours = _colours(table)
     columns = min(table[axes[-1]].nunique(), 4) if axes else 1
     lines = -(-len(groups) // columns)
@@ -94,8 +94,8 @@ def radii(table: pd.DataFrame, axes: list[str]) -> Figure:
         for place, (label, colour) in enumerate(colours.items())
     }
     dashed: dict[str, Any] = {"linestyle": "--", "linewidth": 0.8, "markerfacecolor": "white"}
-    for panel, rows, x in _panels(figure, table, axes):
-        for _, curve in rows.groupby(["estimator", *axes[:-1]], sort=False):
+    for panel, rows, x in _panels(figure, table, axes, MOST_PANELS):
+        for _, curve in _groups(rows, ["estimator", *axes[:-1]]):
             style = styles[curve["estimator"].iloc[0]]
             if len(curve) > MOST_MARKED_POINTS:
                 style = style | {"marker": ""}
@@ -119,22 +119,29 @@ def _colours(table: pd.DataFrame) -> dict[str, Any]:
     return dict(zip(labels, sns.color_palette(PALETTE, len(labels)), strict=True))
 
 
+def _groups(table: pd.DataFrame, axes: list[str]) -> list[tuple[Any, pd.DataFrame]]:
+    return list(table.groupby(axes, sort=False, dropna=False)) if axes else [((), table)]
+
+
 def _panels(
-    figure: Figure, table: pd.DataFrame, axes: list[str]
+    figure: Figure, table: pd.DataFrame, axes: list[str], most: float = np.inf
 ) -> Iterator[tuple[Axes, pd.DataFrame, str]]:
-    """Yield a panel for each combination of the other axes, its rows, and the last axis's name."""
+    """Yield a panel for each combination of the other axes, its rows, and the last axis's name.
+
+    More than `most` combinations share one panel.
+    """
     *others, x = axes or [""]
     if not axes:
         table = table.assign(**{x: ""})
-    groups = list(table.groupby(others, sort=False)) if others else []
-    if not 0 < len(groups) <= MOST_PANELS:
-        groups = [((), table)]
+    groups = [(_settings(others, values), rows) for values, rows in _groups(table, others)]
+    if len(groups) > most:
+        groups = [(f"one curve for each {' and '.join(map(_name, others))}", table)]
     lines = -(-len(groups) // 3)
     figure.set_size_inches(WIDTH, 0.7 + 2.0 * lines)
-    for place, (values, rows) in enumerate(groups, start=1):
+    for place, (title, rows) in enumerate(groups, start=1):
         shared = figure.axes[0] if figure.axes else None
         panel = figure.add_subplot(lines, -(-len(groups) // lines), place, sharey=shared)
-        panel.set(title=_settings(others, values), xlabel=_name(x), yscale="log")
+        panel.set(title=title, xlabel=_name(x), yscale="log")
         yield panel, rows, x
 
 
@@ -179,7 +186,7 @@ def _finish(figure: Figure, estimators: list[Any], keys: dict[str, dict[str, Any
 
 
 def _settings(axes: list[str], values: tuple[Any, ...]) -> str:
-    return ", ".join(f"{_name(a)} = {_text(v)}" for a, v in zip(axes, values, strict=False))
+    return ", ".join(f"{_name(a)} = {_text(v)}" for a, v in zip(axes, values, strict=True))
 
 
 def _name(axis: str) -> str:
