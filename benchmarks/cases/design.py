@@ -240,8 +240,13 @@ CASES = [
         target=10,
     ),
     Case(
-        "repeated, 640 samples, n = 128, with its audit",
+        "repeated, 640 samples, n = 128",
         heavy,
-        lambda problem: ce.audit(ce.design_repeated(problem, 640, True, 1e-4), 100).worst.quantile,
+        lambda problem: ce.design_repeated(problem, 640, True, 1e-4).radius,
+    ),
+    Case(
+        "audit of a linear estimate, n = 256",
+        lambda tiny: ce.design_linear(blur(256)(tiny), tol=0.1),
+        lambda estimator: ce.audit(estimator).worst.quantile,
     ),
 ]

@@ -56,6 +56,6 @@ def test_a_missing_solver_says_how_to_get_it(monkeypatch):
 @pytest.mark.parametrize("design", [ce.design_linear, ce.design_polyhedral])
 def test_a_problem_too_big_for_cvxpy_is_refused_before_any_work(design):
     seen = []
-    with pytest.raises(ValueError, match="GiB.*native"):
+    with pytest.raises(ValueError, match=r"GiB.*native"):
         design(example(n=256), solver="clarabel", progress=seen.append)
     assert not seen

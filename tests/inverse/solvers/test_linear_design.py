@@ -166,6 +166,7 @@ def test_entrywise_uncertainty_is_never_expanded():
     "kinds",
     [
         ("ellipsoid", "euclidean", "convolution"),
+        ("box", "linf", "entrywise"),
         *every_kind()[::3],
         *every_kind()[4::9],
         *every_kind()[5::9],

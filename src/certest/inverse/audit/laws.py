@@ -112,7 +112,8 @@ class _Drawer:
     def draw(self, trials: int, repeats: int, redrawn: bool) -> Array:
         problem, x = self._problem, self._x
         draws = trials * repeats if redrawn else trials
-        eta, xi_sizes = self._standard(draws, self.count), np.ones((1, 1, 1))
+        eta = self._standard(draws, self.count)
+        xi_sizes: Array = np.ones(1)
         if self._eta_axes is not None:
             eta = eta[:, : len(self._eta_axes)] @ self._eta_axes
         if self._law == "spike":

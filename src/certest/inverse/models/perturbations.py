@@ -125,91 +125,6 @@ class Dense(ListedFamily):
         return np.asarray(eta @ (self.values @ x))
 
 
-@storable
-@dataclass(frozen=True, eq=False)
-class Shifts(ListedFamily):
-    """A_a shifts a signal or an image by offsets[a], with zeros outside, and scales by values[a].
-
-    Images are flattened row by row.
-    """
-
-    offsets: tuple[tuple[int, ...], ...]
-    output_grid: tuple[int, ...]
-    input_grid: tuple[int, ...]
-
-    @property
-    def count(self) -> int:
-        return len(self.offsets)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return prod(self.output_grid), prod(self.input_grid)
-
-    @cached_property
-    def _windows(self) -> list[tuple[float, tuple[slice, ...], tuple[slice, ...]]]:
-        """Each shift's scale, the outputs that it reaches, and the inputs that they read."""
-        windows = []
-        for scale, offset in zip(self.values, self.offsets, strict=True):
-            outputs, inputs = [], []
-            for shift, m, n in zip(offset, self.output_grid, self.input_grid, strict=True):
-                first, last = max(0, shift), min(m, n + shift)
-                outputs.append(slice(first, last) if first < last else slice(0, 0))
-                inputs.append(slice(first - shift, last - shift) if first < last else slice(0, 0))
-            windows.append((float(scale), tuple(outputs), tuple(inputs)))
-        return windows
-
-    def moved(self, xp: Any) -> Self:
-        return self
-
-    def images(self, G: Any, xp: Any) -> Any:
-        pieces, height, _ = G.shape
-        source = xp.reshape(G, (pieces, height, *self.output_grid))
-        result = xp.zeros((pieces, self.count, height, *self.input_grid), dtype=G.dtype)
-        for a, (scale, outputs, inputs) in enumerate(self._windows):
-            result[:, a, :, *inputs] = scale * source[..., *outputs]
-        return xp.reshape(result, (pieces, self.count, height, -1))
-
-    def pull(self, D: Any, xp: Any) -> Any:
-        pieces, _, height, _ = D.shape
-        source = xp.reshape(D, (pieces, self.count, height, *self.input_grid))
-        result = xp.zeros((pieces, height, *self.output_grid), dtype=D.dtype)
-        for a, (scale, outputs, inputs) in enumerate(self._windows):
-            result[..., *outputs] += scale * source[:, a, :, *inputs]
-        return xp.reshape(result, (pieces, height, -1))
-
-    def gram(self, G: Any, xp: Any) -> Any:
-        return _shifted_sum(G.mT @ G, self.output_grid, self.input_grid, self._windows, xp)
-
-    def covariance(self, X: Any, xp: Any) -> Any:
-        backwards = [(scale, inputs, outputs) for scale, outputs, inputs in self._windows]
-        return _shifted_sum(X, self.input_grid, self.output_grid, backwards, xp)
-
-    def total(self) -> Array:
-        """sum_a A_a, of shape (m, n): the convolution with the kernel `values`."""
-        m, n = self.shape
-        rows = np.arange(m).reshape(self.output_grid)
-        columns = np.arange(n).reshape(self.input_grid)
-        matrix = np.zeros((m, n))
-        for scale, outputs, inputs in self._windows:
-            matrix[rows[outputs], columns[inputs]] = scale
-        return matrix
-
-
-def _shifted_sum(
-    matrices: Any,
-    from_grid: tuple[int, ...],
-    to_grid: tuple[int, ...],
-    windows: list[tuple[float, tuple[slice, ...], tuple[slice, ...]]],
-    xp: Any,
-) -> Any:
-    pieces = matrices.shape[0]
-    source = xp.reshape(matrices, (pieces, *from_grid, *from_grid))
-    result = xp.zeros((pieces, *to_grid, *to_grid), dtype=matrices.dtype)
-    for scale, read, written in windows:
-        result[:, *written, *written] += scale**2 * source[:, *read, *read]
-    return xp.reshape(result, (pieces, prod(to_grid), prod(to_grid)))
-
-
 @dataclass(frozen=True, eq=False)
 class ColumnFamily(Family):
     """Each A_a has one nonzero column, so `gram` is diagonal however many members there are."""
@@ -221,6 +136,13 @@ class ColumnFamily(Family):
     @abstractmethod
     def covariance_of_squares(self, squares: Any, xp: Any) -> Any:
         """`covariance`, from the diagonal (L, n) of X, which is all that it depends on."""
+
+    @abstractmethod
+    def pull_squares(self, G: Any, squares: Any) -> Any:
+        """`pull_gram`, likewise."""
+
+    def pull_gram(self, G: Any, X: Any, xp: Any) -> Any:
+        return self.pull_squares(G, xp.linalg.diagonal(X))
 
     def gram(self, G: Any, xp: Any) -> Any:
         return _diagonal_matrices(self.gram_diagonal(G, xp), xp)
@@ -255,8 +177,8 @@ class Entrywise(ColumnFamily):
     def covariance_of_squares(self, squares: Any, xp: Any) -> Any:
         return _diagonal_matrices(squares @ self._variances.T, xp)
 
-    def pull_gram(self, G: Any, X: Any, xp: Any) -> Any:
-        return G * (xp.linalg.diagonal(X) @ self._variances.T)[:, None, :]
+    def pull_squares(self, G: Any, squares: Any) -> Any:
+        return G * (squares @ self._variances.T)[:, None, :]
 
     def envelope(self, enclosure: Array, extent: Array) -> Array:
         # Row i's variance, |Diag(values[i]) x|^2, by the extents or by Gershgorin's theorem.
@@ -294,8 +216,8 @@ class RankOneColumns(ColumnFamily):
     def covariance_of_squares(self, squares: Any, xp: Any) -> Any:
         return (self.values.T * (squares @ self.columns.T)[:, None, :]) @ self.values
 
-    def pull_gram(self, G: Any, X: Any, xp: Any) -> Any:
-        weights = xp.linalg.diagonal(X) @ self.columns.T
+    def pull_squares(self, G: Any, squares: Any) -> Any:
+        weights = squares @ self.columns.T
         return ((G @ self.values.T) * weights[:, None, :]) @ self.values
 
     def perturb(self, eta: Array, x: Array) -> Array:

@@ -140,7 +140,7 @@ class InverseProblem:
         extent = np.abs(self.signals.centre) + self.signals.half_widths
         m, n = self.A.shape
         floor = 4 * rounding(m + n) * np.sqrt(m) * (np.abs(self.mean_matrix) @ extent)
-        return self.noise.scale_matrix(m) + np.diag(floor**2)
+        return np.asarray(self.noise.scale_matrix(m) + np.diag(floor**2))
 
     @cached_property
     def targets(self) -> Array:

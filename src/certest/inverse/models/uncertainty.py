@@ -12,7 +12,8 @@ from scipy.special import chdtri
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, fraction, nonnegative, real_array
 from certest.inverse.models.limits import limited_array, side
-from certest.inverse.models.perturbations import Dense, Entrywise, Family, RankOneColumns, Shifts
+from certest.inverse.models.perturbations import Dense, Entrywise, Family, RankOneColumns
+from certest.inverse.models.shifts import Shifts
 
 
 @storable

@@ -19,7 +19,7 @@ import numpy as np
 
 from certest.inverse.solvers.control import Control, Progress, host
 
-_MEMORY = 10
+_MEMORY = (10, 30)  # pairs: with a few multipliers among the variables, and with many
 _STEPS = (5, 60)  # in a round: at first, and at most
 _LONGEST_LOG_STEP = 2.0
 _PENALTIES = (0.6, 1.0, 1e4)  # least, first, greatest
@@ -130,7 +130,8 @@ class _QuasiNewton:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._pairs: deque[tuple[Any, Any, float]] = deque(maxlen=_MEMORY)
+        many = program.start.shape[0] - program.first_log > _MEMORY[0]
+        self._pairs: deque[tuple[Any, Any, float]] = deque(maxlen=_MEMORY[many])
 
     def run(self, point: Any, steps: int) -> tuple[Any, float]:
         """Take a few steps. Return the new point and the decrease that the last one predicted."""

@@ -12,6 +12,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.control import host
+from certest.inverse.solvers.operators import product
 
 _LEAST_MULTIPLIER = 1e-12  # of the largest: keeps the form positive definite
 _DUAL_STEPS = 4
@@ -63,11 +64,11 @@ class Frame:
 
     def whiten(self, M: Any) -> Any:
         """M W."""
-        return M @ self._axes
+        return product(M, self._axes, self.xp)
 
     def unwhiten(self, D: Any) -> Any:
         """D W'."""
-        return D @ self._axes.mT
+        return product(D, self._axes.mT, self.xp)
 
     def signal_moments(self, Y: Any) -> Any:
         """W Y W': the second moments (L, n, n) of a signal that has moments Y in the unit ball."""

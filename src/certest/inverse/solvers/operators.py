@@ -47,11 +47,11 @@ class Operators:
 
     def contrast(self, V: Any) -> Any:
         """G = V Z'."""
-        return V if self.basis is None else V @ self.basis.T
+        return V if self.basis is None else product(V, self.basis.T, self.xp)
 
     def pull(self, D: Any) -> Any:
         """D Z: a gradient in G as a gradient in V."""
-        return D if self.basis is None else D @ self.basis
+        return D if self.basis is None else product(D, self.basis, self.xp)
 
     def in_basis(self, K: Any) -> Any:
         """Z' K Z, for symmetric K (..., m, m)."""
@@ -89,3 +89,11 @@ class Operators:
 def add(arrays: list[Any]) -> Any:
     """The sum of one or more arrays."""
     return sum(arrays[1:], arrays[0])
+
+
+def product(stack: Any, matrix: Any, xp: Any) -> Any:
+    """stack @ matrix, as one large product where a stack of thin ones would be slow."""
+    if stack.ndim < 3 or stack.shape[0] == 1 or matrix.ndim > 2:
+        return stack @ matrix
+    rows = xp.reshape(stack, (-1, stack.shape[-1])) @ matrix
+    return xp.reshape(rows, (*stack.shape[:-1], -1))

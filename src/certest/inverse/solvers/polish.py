@@ -1,6 +1,7 @@
 """Descend on a polyhedral contrast's own columns, which rounding leaves far from their best."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -28,10 +29,18 @@ class _Polish(SpanningProgram):
     def __init__(self, admissible: AdmissibleSet, start: Spanning, tail_factors: Array) -> None:
         problem = resolvable(admissible.problem)
         super().__init__(problem)
+        self._curvature: Any = None
         self._weights = tail_factors.ravel() ** 2
         formula = AdmissibleSet(problem, paper=False).formula
         self.objective = Objective(self.operators, formula, len(self._weights), 1)
         self._begin(self._in_basis(start.factors), start.mu)
+
+    def _cost_curvature(self, importance: Array) -> Any:
+        """The mean over a piece's rows. It costs a matrix for each row, so it is found once."""
+        if self._curvature is None:
+            K = self.objective.curvature(importance)
+            self._curvature = K.reshape(len(self._B), -1, *K.shape[1:]).mean(axis=1)
+        return self._curvature
 
     def _as_pieces(self, F: Array) -> Array:
         return F.reshape(-1, 1, F.shape[2])

@@ -10,17 +10,25 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.certificates.radius import domain
+from certest.inverse.models.signals import Ellitope
+from certest.inverse.solvers.control import host
 from certest.inverse.solvers.frames import MovingFrame, frame_for
 from certest.inverse.solvers.operators import Operators, add
-from certest.inverse.solvers.smoothing import STIFFNESS
+from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 from certest.inverse.solvers.terms import Term, Weights
 
 
 def signal_term(operators: Operators, names: tuple[str, ...], height: int) -> "SignalTerm":
     """The term in the form with the smaller matrix, for V of r = height."""
+    if names == ("stack",) and not operators.listed and _is_aligned(operators.problem.signals):
+        return _ByDiagonal(operators, names)
     listable = "stack" not in names or len(operators.listed) == len(operators.families)
     rows = height * sum(1 if name == "bias" else operators.listed_count for name in names)
     return (_ByRows if listable and rows < operators.A.shape[1] else _ByGram)(operators, names)
+
+
+def _is_aligned(signals: Ellitope) -> bool:
+    return signals.is_axis_aligned and not signals.centre.any()
 
 
 class SignalTerm(Term):
@@ -184,3 +192,33 @@ class _ByRows(SignalTerm):
         traces = self.top.linearised()
         unit = self.operators.per_piece(1 / np.where(traces > 1e-300, traces, np.inf))
         return unit * (self._M.mT @ self._D)
+
+
+class _ByDiagonal(SignalTerm):
+    """The stack of A_a with one column each, on a ball or a box: the matrix is its diagonal."""
+
+    def __init__(self, operators: Operators, names: tuple[str, ...]) -> None:
+        super().__init__(operators, names)
+        self.top = SmoothMax()
+        self._families: list[Any] = operators.families
+
+    def evaluate(self, V: Any, weights: Weights, logs: Array) -> Array:
+        xp, frame = self.xp, self.frame
+        self._weights, self._G = weights, self.operators.contrast(V)
+        frame.move(logs)
+        diagonal = add([family.gram_diagonal(self._G, xp) for family in self._families])
+        self._M = frame.whiten(xp.sqrt(self._weight("stack") * diagonal[:, None, :]))
+        values = self.top(host(self._M[:, 0, :] ** 2))
+        self._Y = xp.asarray(self.top.weights[:, None, :])
+        return values
+
+    def gradient(self) -> Any:
+        squares = self.frame.unwhiten(self.xp.sqrt(self._Y))[:, 0, :] ** 2
+        pulled = add([family.pull_squares(self._G, squares) for family in self._families])
+        return self._weight("stack") * self.operators.pull(pulled)
+
+    def log_derivatives(self, frame: MovingFrame) -> Array:
+        return 2 * frame.log_gradient(self._M, self._Y * self._M)
+
+    def _in_ball(self) -> Any:
+        return self._Y * self._identity(self._Y.shape[2])

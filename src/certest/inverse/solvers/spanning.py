@@ -78,7 +78,8 @@ class SpanningProgram(Program):
 
     def _in_basis(self, factors: Array) -> Array:
         basis = self.operators.basis
-        units = np.linalg.norm(basis, axis=1) + np.finfo(float).tiny
+        lengths = np.linalg.norm(basis, axis=1)
+        units = np.where(lengths > 0, lengths, np.inf)
         return np.asarray(factors / units @ np.linalg.pinv(basis / units[:, None]).T)
 
     def _unpack(self, point: Array) -> tuple[Array, Array, Array]:
@@ -156,8 +157,7 @@ class SpanningProgram(Program):
         importance = self._curved_importance()
         image = self._A @ self._D
         moments = image @ (self._top.weights + firmness * np.eye(image.shape[2])) @ image.mT
-        K = self.objective.curvature(importance)
-        K = K.reshape(len(image), -1, *K.shape[1:]).mean(axis=1) / 2 + firmness * pull * moments
+        K = self._cost_curvature(importance) / 2 + firmness * pull * moments
         levels, vectors = np.linalg.eigh(K)
         whitener = (vectors / np.sqrt(np.abs(levels) + 1e-14 * levels[:, -1:] + 1e-100)[:, None]).mT
         white = whitener @ self._A
@@ -180,6 +180,10 @@ class SpanningProgram(Program):
             return np.concatenate([F, log_mu / in_mu, logs / in_logs], axis=None)
 
         return precondition
+
+    def _cost_curvature(self, importance: Array) -> Any:
+        """K (L, k, k) such that the cost's Hessian in F is roughly D -> D K."""
+        return self.objective.curvature(importance)
 
     def _curved_importance(self) -> Array:
         return np.asarray(self._slopes * self._by_piece(np.abs(self._push)))

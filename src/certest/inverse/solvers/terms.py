@@ -10,7 +10,7 @@ from typing import Any
 from certest.common.checks import Array
 from certest.inverse.certificates.radius import peak_matrix
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.smoothing import STIFFNESS, SmoothTopEigenvalue
+from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax, SmoothTopEigenvalue
 
 Weights = dict[str, Array]
 
@@ -23,7 +23,7 @@ class Term(ABC):
 
     def __init__(self, operators: Operators, names: tuple[str, ...]) -> None:
         self.operators, self.names, self.xp = operators, names, operators.xp
-        self.top = SmoothTopEigenvalue(operators.xp)
+        self.top: SmoothMax = SmoothTopEigenvalue(operators.xp)
 
     @abstractmethod
     def evaluate(self, V: Any, weights: Weights, logs: Array) -> Array:
