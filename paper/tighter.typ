@@ -106,7 +106,7 @@ with the largest absolute error as the norm.
 Random signals are easy ones, so their errors say little about a radius. The audit searches the
 signal set for the worst signal, and then measures the $(1 - epsilon)$-quantile of the error there on
 fresh draws, with a confidence interval. It tries Gaussian, Rademacher, skewed two-point, fully
-dependent and Student-$t$ disturbances, as far as the declared class contains them. The pipeline
+dependent, Student-$t$ and rare-spike disturbances, as far as the declared class contains them. The pipeline
 fails if an interval lies wholly above its radius. All #audited.len() estimators of these studies
 pass, and the lowest coverage seen at a worst signal is
 #percent(least(column(audited, "worst_coverage")), decimals: 1). That is evidence, and no proof.

@@ -128,6 +128,20 @@ def test_one_point_runs_alone_and_keeps_the_studys_results(project):
     assert project.published("results/point")["blur.csv"] == before["blur.csv"]
 
 
+COUNTING_THREADS = """
+import scipy.linalg, threadpoolctl
+assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
+"""
+
+
+def test_a_job_keeps_to_one_thread_whatever_the_shell_says(project):
+    project.append("src/certest/pipeline/manifest.py", COUNTING_THREADS)
+    process = project.start("--cores", "2", environment={"OPENBLAS_NUM_THREADS": "2"})
+    log = process.communicate()[0]
+    assert process.returncode == 0, log
+    assert "manifest for blur" in log
+
+
 SHRINKING = """
 _honest = _estimator
 def _estimator(design, seed):

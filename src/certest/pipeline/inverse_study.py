@@ -13,7 +13,7 @@ WORST_QUANTILE = "worst quantile"
 MOST_DRAWN_POINTS = 40
 
 NoiseClass = Literal["gaussian", "independent", "sub_gaussian", "finite_variance"]
-Law = Literal["gaussian", "rademacher", "two-point", "dependent", "student"]
+Law = Literal["gaussian", "rademacher", "two-point", "dependent", "student", "spike"]
 Kernel = Literal["hanning", "geometric", "flat", "jagged"] | tuple[Real, ...]
 
 
