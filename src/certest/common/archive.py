@@ -6,7 +6,6 @@ member's name, and a SHA-256 digest of the tree and the arrays.
 
 import hashlib
 import json
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
@@ -64,7 +63,7 @@ def read(path: str | Path) -> Any:
             return _read(np.lib.npyio.NpzFile(file, allow_pickle=False))
         except _RefusedError as refusal:
             raise ValueError(f"{path} {refusal}") from None
-        except (zipfile.BadZipFile, EOFError, OSError, LookupError, TypeError, ValueError) as error:
+        except Exception as error:  # damage surfaces from zipfile, zlib, tokenize or json
             message = f"{path} is truncated, altered or not a certest file ({error})."
             raise ValueError(message) from None
 

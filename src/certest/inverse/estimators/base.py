@@ -136,9 +136,7 @@ class Estimator(ABC):
             law = "Gaussian"
         else:
             law = "sub-Gaussian" if problem.is_sub_gaussian else "of finite variance"
-        level = f"scale {noise.sigma:g}" + (
-            "" if noise.covariance is None else " times its covariance"
-        )
+        level = f"scale {noise.sigma:g}" if noise.covariance is None else "the declared covariance"
         lines = [
             "the signal lies in the declared set",
             f"the noise has mean zero and is {law}, with {level}",

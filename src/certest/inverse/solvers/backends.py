@@ -23,7 +23,7 @@ def require_backend(solver: str, side: int, count: int) -> None:
     needed = count * (40 * side * entries if solver != "clarabel" else 24 * entries**2)
     if needed > LARGEST_BACKEND_BYTES:
         raise ValueError(
-            f'solver="{solver}" would need about {needed / 2**30:,.0f} GiB for matrix '
+            f'solver="{solver}" would need about {needed / 2**30:.3g} GiB for matrix '
             f"inequalities of side {side:,}, past the limit of {LARGEST_BACKEND_BYTES >> 30} GiB. "
             'Use solver="native".'
         )
