@@ -22,6 +22,14 @@ def test_a_design_depends_on_its_solver_and_libraries_and_on_no_plot():
     assert not {"matplotlib", "mosek", "Mosek"} & source.libraries.keys()
 
 
+@pytest.mark.parametrize("kind", ["outlier_gain", "outlier_recovery", "public_regression"])
+def test_no_task_of_a_regression_study_depends_on_inverse_problems(tmp_path, kind):
+    entries = plan(tmp_path, {"kind": kind}).store.entries.values()
+    files = {name for entry in entries for name in entry.source.files}
+    assert any(name.startswith("certest/regression/solvers") for name in files)
+    assert not any(name.startswith("certest/inverse") for name in files)
+
+
 def test_a_new_library_version_moves_only_the_tasks_that_use_it(monkeypatch):
     figure = "certest.plots.radii:errors"
     before = sources().of(DESIGN).digest, sources().of(figure).digest
