@@ -1,8 +1,10 @@
 """The estimator keeps each promise, fails on each witness, and refutes the printed bounds."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
 import certest as ce
 from tests.regression.certificates import oracles
@@ -130,3 +132,27 @@ def test_theorem_2_is_strict():
     assert cert.paper_count == 24
     regressor = ce.RobustRegressor(fit_intercept=False)
     assert not regressor.fit(np.ones((50, 1)), oracles.corrupt(cert.witness, 50)).unique_
+
+
+def test_more_effort_narrows_the_bracket_of_a_fit():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(150, 3)), rng.normal(size=150)
+    fit = ce.RobustRegressor().fit(X, y)
+    assert not fit.certificate(effort=0.01).exact
+    assert fit.certificate(effort=10).exact
+    assert fit.certificate(effort=10).gap >= fit.gap_ > 0
+
+
+def test_the_certificate_of_a_fit_names_rows_by_their_labels():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), index=range(100, 160))
+    X.loc[107, 0] = 400
+    assert "leverage: 107" in ce.RobustRegressor().fit(X, X[1]).certificate().explain()
+
+
+def test_outliers_do_not_inflate_the_gap_of_a_fit_that_stops_short(monkeypatch):
+    monkeypatch.setattr("certest.regression.solvers.refinement.BALANCED", -1)
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 2)), rng.normal(size=100)
+    y[:3] = 1e30
+    with pytest.warns(ConvergenceWarning):
+        assert ce.RobustRegressor().fit(X, y).gap_ < 1e-6

@@ -94,7 +94,7 @@ def test_brackets_contain_the_enumerated_values(family, rows, columns, monkeypat
     X = draw_design(family, rows, columns, seed=rows)
     exact = ce.certify_outliers(X)
     assert "enumeration" in exact.counts
-    monkeypatch.setattr("certest.regression.estimators.certify.ENUMERATION_PRODUCTS", 0)
+    monkeypatch.setattr("certest.regression.estimators.evidence.ENUMERATION_PRODUCTS", 0)
     for effort in (0, 0.02, 1):
         cert = ce.certify_outliers(X, effort=effort)
         assert "enumeration" not in cert.counts

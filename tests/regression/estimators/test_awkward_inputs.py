@@ -177,3 +177,13 @@ def test_three_million_rows_need_a_few_copies_of_the_data():
     assert peak < 8 * (X.nbytes + Y.nbytes)
     assert abs(np.sign(found.residuals_).sum()) <= 2
     assert found.intercept_ == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("fill", [9.97e36, 1e300])
+def test_a_row_of_fill_values_in_x_is_named(fill):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    y = 1 + X @ [2, 3, 4]
+    X[5, :2] = fill
+    with pytest.warns(ce.DependentColumnsWarning, match="lost in rounding: 5. .*isotropic"):
+        assert ce.RobustRegressor().fit(X, y).coef_[2] == pytest.approx(4, abs=1)
+    assert ce.RobustRegressor(balance="isotropic").fit(X, y).coef_ == pytest.approx([2, 3, 4])

@@ -157,7 +157,7 @@ GOOD = [[1], [2], [3], [5]]
         ({"fit_intercept": False}, None, None, "nothing to fit"),
         ({}, GOOD[:3], None, "X has 3 rows, but y has 4"),
         ({}, GOOD, [1, 1, -2, 1], r"sample_weight\[2\]"),
-        ({}, GOOD, [1, 1], "2 entries, but there are 4 rows"),
+        ({}, GOOD, [1, 1], "2 entries, but X has 4 rows"),
         ({}, GOOD, 0, "No row is left"),
         ({"missing": "drop"}, [[1], [np.inf], [3], [4]], None, "Row 1, column 'x0' is inf"),
         ({}, WORDS, None, "Row 2, column 'dose' is 'high', not a number"),

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from certest.common.checks import Array
 from certest.regression.certificates.frame import Frame
 from certest.regression.certificates.shares import largest_shares
-from certest.regression.models.zonotope import blocks, row_lengths
+from certest.regression.models.matrices import BLOCK_ENTRIES, blocks, row_lengths
 
 # A bisection adds one binary digit to an edge, so 50 of them keep every midpoint exact.
 MOST_ROUNDS = 50
@@ -73,7 +73,7 @@ class _Cover:
     def _add(self, edges: Array) -> None:
         rows = self.frame.rows
         tangents, worst = np.empty_like(edges), np.empty(len(edges))
-        for part in blocks(len(edges), 2**16 // len(rows)):
+        for part in blocks(len(edges), BLOCK_ENTRIES // len(rows)):
             tangents[part] = self.frame.zonotope.points(1e9 * edges[part])
             sizes = np.abs((edges[part] @ rows.T).astype(np.float32))
             sizes.partition(-self.count)

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.regression.certificates.moments import Moments, bound_moments
-from certest.regression.models.zonotope import Zonotope, blocks, row_lengths
+from certest.regression.models.matrices import EPS, blocks, qr_triangle, row_lengths
+from certest.regression.models.zonotope import Zonotope
 
-EPS = float(np.finfo(float).eps)
 MOST_LEWIS_ROUNDS = 30
 LARGEST_SLACK = 0.25
 # Nearer to underflow than this, rounding errors are no longer relative.
@@ -55,7 +55,7 @@ class Frame:
 
     def lone_rows(self) -> NDArray[np.intp]:
         """Return the rows that the others all but fail to span: their hat value is 1."""
-        whitened = self.rows @ np.linalg.inv(_triangle(self.rows))
+        whitened = self.rows @ np.linalg.inv(qr_triangle(self.rows))
         return np.flatnonzero(row_lengths(whitened) > 1 - 1e-9)
 
     def safe_leverages(self, bounds: Array, errors: Array) -> Array:
@@ -87,7 +87,7 @@ def build_frame(design: Array, weights: Array, intercept: bool, names: Sequence[
         centre[:-1] = np.median(design[:: 1 + total // 1000, :-1], axis=0)
     with np.errstate(over="ignore", invalid="ignore"):
         centred = (design - centre) * weights[:, None]
-    triangle = _triangle(centred)
+    triangle = qr_triangle(centred)
     sizes = np.abs(triangle).max(axis=0)
     out_of_range = ~np.isfinite(sizes) | ((sizes > 0) & (sizes < SMALLEST_COLUMN))
     if out_of_range.any():
@@ -133,13 +133,6 @@ def _transform(centred: Array, basis: Array) -> tuple[Array, Array]:
     # The n + 8 covers this product, the centring and weighting, and later products with a row.
     side = len(basis)
     return centred @ basis, np.abs(centred) @ ((side + 8) * EPS * np.abs(basis).sum(axis=1))
-
-
-def _triangle(rows: Array) -> Array:
-    """Return R of the QR factorisation, block by block so as to stay in the cache."""
-    parts = blocks(len(rows), max(4096, 8 * rows.shape[1]))
-    stacked = np.vstack([np.linalg.qr(rows[part], mode="r") for part in parts])
-    return np.asarray(np.linalg.qr(stacked, mode="r"))
 
 
 def _lewis_basis(centred: Array, basis: Array) -> Array:

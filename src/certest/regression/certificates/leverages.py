@@ -8,7 +8,7 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.certificates.frame import Frame
-from certest.regression.models.zonotope import row_lengths
+from certest.regression.models.matrices import row_lengths
 
 
 def bound_by_length(frame: Frame, targets: Array) -> Array:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.zonotope import Zonotope, blocks
+from certest.regression.models.matrices import blocks
+from certest.regression.models.zonotope import Zonotope
 
 MOST_OPERATIONS = 3e10
 

@@ -1,7 +1,7 @@
 """The certificate that users hold: safe and breaking counts, and error bounds under noise."""
 
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from math import ceil
 
@@ -9,14 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.checks import Array, count, nonnegative, real_array
+from certest.regression.certificates.explanation import explain
 from certest.regression.certificates.gains import Gains
 from certest.regression.certificates.shares import distortion, safe_count
 from certest.regression.certificates.witness import Witness
-
-# A certificate is called weak if it covers less than this part of the rows.
-WEAK = 0.15
-HIGH_LEVERAGE = 3
-ROWS_NAMED = 5
 
 
 class UncertifiedWarning(UserWarning):
@@ -49,6 +45,7 @@ class OutlierCertificate:
     norm: float
     outputs: int
     dead_zone: float
+    balance: str | None
     gains: Gains
     certify_balanced: Callable[[], "OutlierCertificate"] | None
     gap: float = 0.0
@@ -141,23 +138,14 @@ class OutlierCertificate:
         """Say in words what is certified and, if that is little, why and what would help.
 
         Rows are called by `row_names`, by a data frame's labels, or else by their positions from 0.
-        For a weak certificate this also certifies the balanced design.
+        For a weak certificate this also certifies the balanced design, unless that is large.
         """
         names = self.index if row_names is None else row_names
         if len(names) != len(self.index):
             raise ValueError(
                 f"row_names has {len(names)} entries, but X has {len(self.index)} rows."
             )
-        rows = len(self.gains.frame.rows)
-        proved = f"Any {self.max_outliers} of the {rows} rows may be outliers of any size"
-        if self.max_outliers == 0:
-            proved = f"Not one outlier among the {rows} rows is certified"
-        sentences = [f"{proved}; {self.breaks_at}, badly placed, can break the fit."]
-        if not self.exact:
-            sentences.append("The counts in between are undecided.")
-        if self.max_outliers < WEAK * rows:
-            sentences += [self._cause(list(names)), self._remedy()]
-        return " ".join(filter(None, sentences))
+        return explain(self, names)
 
     def __repr__(self) -> str:
         return (
@@ -182,35 +170,3 @@ class OutlierCertificate:
         clean_weights = np.cumsum(np.sort(frame.weights)[outliers:])[::-1][: len(shares)]
         budgets = clean_weights * (noise + max(noise, self.dead_zone)) + self.gap
         return float(np.min(budgets / (1 - 2 * shares)) * (1 + frame.rounding))
-
-    def _cause(self, names: Sequence[object]) -> str:
-        def listed(rows: Sequence[int]) -> str:
-            more = f" and {len(rows) - ROWS_NAMED} more" if len(rows) > ROWS_NAMED else ""
-            return ", ".join(str(names[row]) for row in rows[:ROWS_NAMED]) + more
-
-        alone = np.flatnonzero(self.leverages)[self.gains.frame.lone_rows()].tolist()
-        if alone:
-            return (
-                "These rows each decide a coefficient alone, as a category seen once or a huge "
-                f"value does: {listed(alone)}."
-            )
-        typical = np.median(self.leverages[self.leverages > 0])
-        high = np.flatnonzero(self.leverages > HIGH_LEVERAGE * typical)
-        if len(high):
-            order = high[np.argsort(-self.leverages[high], kind="stable")].tolist()
-            return (
-                f"These rows have high leverage: {listed(order)}. The first can carry up to "
-                f"{self.leverages.max():.2%} of the loss, and a typical row {typical:.2%}."
-            )
-        return "No row stands out in leverage; more rows or fewer columns would raise the count."
-
-    def _remedy(self) -> str:
-        if self.certify_balanced is None:
-            return ""
-        try:
-            reached = self.certify_balanced().max_outliers
-        except ValueError:  # balancing tipped a nearly dependent design over
-            reached = 0
-        if reached > self.max_outliers:
-            return f"Isotropic balancing would certify {reached}."
-        return "Isotropic balancing would certify no more."

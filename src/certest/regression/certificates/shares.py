@@ -3,7 +3,7 @@
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.zonotope import blocks
+from certest.regression.models.matrices import BLOCK_ENTRIES, blocks
 
 NEARLY_HALF = 0.5 - 1e-7
 
@@ -35,7 +35,7 @@ def largest_shares(
     """
     largest = np.zeros((len(rows) + 1) // 2 + 1)
     worst = directions[0]
-    for part in blocks(len(directions), 2**16 // len(rows)):
+    for part in blocks(len(directions), BLOCK_ENTRIES // len(rows)):
         sizes = np.abs(directions[part] @ rows.T)
         shares = top_sums(sizes)
         shares /= (sizes.sum(axis=1) if losses is None else losses[part])[:, None]

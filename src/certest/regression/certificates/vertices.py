@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.regression.certificates.frame import EPS, Frame
-from certest.regression.models.zonotope import blocks, row_lengths
+from certest.regression.certificates.frame import Frame
+from certest.regression.models.matrices import BLOCK_ENTRIES, EPS, blocks, row_lengths
 
 LARGEST_ANGLE_ERROR = 1e-10
 
@@ -28,7 +28,7 @@ class Vertices:
     def leverages(self, targets: Array) -> Array:
         """Return s(v), rounded up, for `targets`, (B, n)."""
         largest = np.zeros(len(targets))
-        for part in blocks(len(self.points), 2**16 // len(targets)):
+        for part in blocks(len(self.points), BLOCK_ENTRIES // len(targets)):
             np.maximum(largest, np.abs(targets @ self.points[part].T).max(axis=1), out=largest)
         return largest + self.error * row_lengths(targets)
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from certest.common.checks import Array
 from certest.regression.certificates.frame import Frame, equal_rows
 from certest.regression.certificates.shares import nearly_breaks_at, top_sums
-from certest.regression.models.zonotope import row_lengths
+from certest.regression.models.matrices import row_lengths
 
 ON_THE_PLANE = 1e-6
 # Past these budgets a possible tie stays undecided, and the witness takes one row more.

@@ -32,11 +32,13 @@ class ModelSummary:
     scores: pd.DataFrame
     poles: np.ndarray
     max_bad_readings: int | None
+    balance_reason: str = ""
 
     def __repr__(self) -> str:
         na, nb, nk = self.orders.na, self.orders.nb, self.orders.nk
         title = f"ARX model with {na=}, {nb=}, {nk=}, past outputs on the right-hand side."
-        parts = [f"{title}\n{self.regression}"]
+        heading = [title, *textwrap.wrap(self.balance_reason, WIDTH)]
+        parts = ["\n".join([*heading, str(self.regression)])]
         if self.max_bad_readings is not None:
             readings = (
                 f"A row is an equation, and one bad reading spoils up to "

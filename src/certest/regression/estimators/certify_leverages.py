@@ -9,7 +9,7 @@ from certest.common.checks import Array
 from certest.regression.certificates import leverages
 from certest.regression.certificates.frame import Frame
 from certest.regression.certificates.shares import safe_count, top_sums
-from certest.regression.models.zonotope import blocks
+from certest.regression.models.matrices import blocks
 from certest.regression.solvers.leverage_descent import propose_slopes
 from certest.regression.solvers.leverage_interior import propose_duals
 

@@ -1,26 +1,22 @@
 """`identify`: FIR and ARX models, with several inputs and outputs, from records with faults."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from certest.common.checks import Array, count, nonnegative
-from certest.regression.certificates.outliers import OutlierCertificate
-from certest.regression.estimators.arx_summary import ModelSummary, percent_fits
+from certest.common.checks import choice, count
+from certest.regression.estimators.arx_model import ARXModel
+from certest.regression.estimators.auto_balance import choose_fit
+from certest.regression.estimators.fitting import fit_table
 from certest.regression.estimators.records import (
-    Record,
-    check_channels,
     equation_labels,
-    is_several,
     read_records,
-    read_signal,
 )
 from certest.regression.estimators.regressor import RobustRegressor
-from certest.regression.models.arx import Orders, run_recursion, state_space, transition_matrix
+from certest.regression.models.arx import Orders
+from certest.regression.models.balancing import BALANCES
 
 MOST_LAGGED_VALUES = 10**9
 
@@ -35,9 +31,9 @@ def identify(
     norm: float = 2,
     dead_zone: float = 0.0,
     fit_intercept: bool = True,
-    balance: str | None = None,
+    balance: str | None = "auto",
     missing: str = "raise",
-) -> "ARXModel":
+) -> ARXModel:
     """Fit y[t] = offset + sum_{i=1..na} a[i-1] y[t-i] + sum_{j=0..nb-1} b[j] u[t-nk-j].
 
     Parameters
@@ -45,7 +41,9 @@ def identify(
     u, y : inputs (T,) or (T, q) and outputs (T,) or (T, p), as arrays, series or data frames.
         For several records, a list of those; no lag reaches across a join. `u` may be None.
     na, nb, nk : past outputs, input taps, and the delay of the first tap. `na=0` is an FIR model.
-    norm, dead_zone, fit_intercept, balance, missing : as in `RobustRegressor`.
+    norm, dead_zone, fit_intercept, missing : as in `RobustRegressor`.
+    balance : "auto" keeps the plain fit unless gross readings drag it, and then takes "isotropic".
+        None, "unit" and "isotropic" are as in `RobustRegressor`.
 
     Notes
     -----
@@ -70,164 +68,18 @@ def identify(
     )
     X = pd.DataFrame(lagged, labels, names, copy=False)
     Y = pd.DataFrame(explained, labels, outputs.names)
-    regressor = RobustRegressor(norm, dead_zone, fit_intercept, balance, missing)
-    return ARXModel(regressor.fit(X, Y.iloc[:, 0] if outputs.flat else Y), orders, records)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ARXModel:
-    """An identified model with p outputs and q inputs. `regressor` holds its equations' fit."""
-
-    regressor: RobustRegressor
-    orders: Orders
-    records: list[Record]
-
-    @property
-    def a(self) -> Array:
-        """(na, p, p): `a[i - 1]` multiplies y[t-i]."""
-        outputs, na = len(self.offset), self.orders.na
-        taps = np.atleast_2d(self.regressor.coef_)[:, : outputs * na]
-        return taps.reshape(outputs, outputs, na).transpose(2, 0, 1)
-
-    @property
-    def b(self) -> Array:
-        """(nb, p, q): `b[j]` multiplies u[t-nk-j]."""
-        outputs, inputs = len(self.offset), len(self.records[0].inputs.names)
-        taps = np.atleast_2d(self.regressor.coef_)[:, outputs * self.orders.na :]
-        return taps.reshape(outputs, inputs, self.orders.nb).transpose(2, 0, 1)
-
-    @property
-    def offset(self) -> Array:
-        """(p,): the constant term of each equation."""
-        return np.atleast_1d(self.regressor.intercept_)
-
-    @property
-    def poles(self) -> np.ndarray:
-        """The na * p roots of det(z^na I - sum_i a[i-1] z^(na-i)), largest first."""
-        roots = np.linalg.eigvals(transition_matrix(self.a, self.orders.na))
-        return roots[np.argsort(-np.abs(roots), kind="stable")]
-
-    @property
-    def stable(self) -> bool:
-        """Whether every pole lies inside the unit circle."""
-        return bool((np.abs(self.poles) < 1).all())
-
-    def certificate(self) -> OutlierCertificate:
-        """Return the certificate, counted in equations. Its `noise` is equation error."""
-        return self.regressor.certificate()
-
-    @property
-    def max_bad_readings(self) -> int:
-        """How many readings, each of all outputs or of all inputs at one time, may be arbitrary."""
-        return self.certificate().max_outliers // self.orders.equations_per_reading
-
-    def predict(self, u: Any, y: Any) -> Array | list[Array]:
-        """Predict each output from the measured past. Shaped like `y`; NaN until the lags fill."""
-        runs = [self._shaped(self._one_step(record)) for record in self._read(u, y)]
-        return runs if is_several(y) else runs[0]
-
-    def simulate(self, u: Any, y: Any = None) -> Array | list[Array]:
-        """Run the model on `u` alone, feeding back its own outputs.
-
-        With `y`, each run starts from the first measured outputs, which the result repeats.
-        Without, inputs and outputs are 0 before the start.
-        """
-        if y is not None:
-            runs = [self._free_run(record) for record in self._read(u, y)]
-        else:
-            runs = [self._from_rest(part) for part in (u if is_several(u) else [u])]
-        shaped = [self._shaped(run) for run in runs]
-        return shaped if is_several(u) or is_several(y) else shaped[0]
-
-    def scores(self, u: Any = None, y: Any = None) -> pd.DataFrame:
-        """Return the fit in percent, a row for each output, on new records or on the fitted ones.
-
-        `one_step` and `free_run` are 100 (1 - |y - fit| / |y - mean y|). Faults in y spoil those
-        even for the true model, so `robust_one_step` and `robust_free_run` use median sizes.
-        """
-        records = self.records if u is None and y is None else self._read(u, y)
-        start = self.orders.memory
-        measured = np.vstack([record.outputs.values[start:] for record in records])
-        plain, robust = {}, {}
-        for name, run in [("one_step", self._one_step), ("free_run", self._free_run)]:
-            fitted = np.vstack([run(record)[start:] for record in records])
-            plain[name], robust[f"robust_{name}"] = percent_fits(measured, fitted)
-        return pd.DataFrame(plain | robust, self.records[0].outputs.names)
-
-    @property
-    def one_step_fit(self) -> Array:
-        """(p,): the percent fit of predictions from the measured past, on the fitted records."""
-        return self._scores["one_step"].to_numpy()
-
-    @property
-    def free_run_fit(self) -> Array:
-        """(p,): the percent fit of a simulation from the inputs alone, on the fitted records."""
-        return self._scores["free_run"].to_numpy()
-
-    def to_scipy(self, dt: float = 1.0) -> Any:
-        """Return a `scipy.signal.StateSpace` with sample time `dt`, without the offset."""
-        from scipy.signal import StateSpace  # slow to import
-
-        if not self.b.size or nonnegative("dt", dt) == 0:
-            raise ValueError("A state-space model needs an input, and a sample time dt above 0.")
-        return StateSpace(*state_space(self.a, self.b, self.orders), dt=dt)
-
-    def summary(self) -> ModelSummary:
-        """Gather the regression's summary, the fits, the poles and the count of readings."""
-        regression = self.regressor.summary()
-        readings = None if regression.certificate is None else self.max_bad_readings
-        return ModelSummary(self.orders, regression, self._scores, self.poles, readings)
-
-    def __repr__(self) -> str:
-        _, outputs, inputs = self.b.shape
-        na, nb, nk = self.orders.na, self.orders.nb, self.orders.nk
-        return f"ARXModel({na=}, {nb=}, {nk=}, {inputs=}, {outputs=})"
-
-    @cached_property
-    def _scores(self) -> pd.DataFrame:
-        return self.scores()
-
-    def _read(self, u: Any, y: Any) -> list[Record]:
-        records = read_records(u, y, self.orders, drop=self.regressor.missing == "drop")
-        check_channels(records[0].inputs, self.records[0].inputs)
-        check_channels(records[0].outputs, self.records[0].outputs)
-        return records
-
-    def _shaped(self, run: Array) -> Array:
-        return run[:, 0] if self.records[0].outputs.flat else run
-
-    def _explained(self, inputs: Array, outputs: Array) -> Array:
-        coefficients = np.atleast_2d(self.regressor.coef_).T
-        explained: Array = self.orders.regressors(inputs, outputs) @ coefficients + self.offset
-        return explained
-
-    def _one_step(self, record: Record) -> Array:
-        unknown = np.full((self.orders.memory, len(self.offset)), np.nan)
-        return np.vstack([unknown, self._explained(record.inputs.values, record.outputs.values)])
-
-    def _run(self, inputs: Array, first: Array) -> Array:
-        """Continue the `first` outputs, one for each sample of memory, to the end of `inputs`."""
-        known = np.vstack([first, np.zeros((len(inputs) - len(first), first.shape[1]))])
-        return np.vstack([first, run_recursion(self.a, self._explained(inputs, known))])
-
-    def _free_run(self, record: Record) -> Array:
-        """Run each stretch of complete inputs from its first complete outputs; NaN elsewhere."""
-        inputs, outputs, memory = record.inputs.values, record.outputs.values, self.orders.memory
-        run = np.full(outputs.shape, np.nan)
-        breaks = [-1, *np.flatnonzero(np.isnan(inputs).any(axis=1)), len(inputs)]
-        for before, end in pairwise(breaks):
-            for start in range(before + 1, end - memory):
-                first = outputs[start : start + memory]
-                if not np.isnan(first[memory - self.orders.na :]).any():
-                    run[start:end] = self._run(inputs[start:end], first)
-                    ran = run[start + memory : end]
-                    ran[np.isnan(ran)] = np.inf  # an unstable run has overflowed
-                    break
-        return run
-
-    def _from_rest(self, u: Any) -> Array:
-        inputs, memory = read_signal("u", u), self.orders.memory
-        check_channels(inputs, self.records[0].inputs)
-        inputs.incomplete_rows(drop=False)
-        padded = np.pad(inputs.values, [(memory, 0), (0, 0)])
-        return self._run(padded, np.zeros((memory, len(self.offset))))[memory:]
+    fit = partial(
+        fit_table,
+        X,
+        Y.iloc[:, 0] if outputs.flat else Y,
+        norm=norm,
+        dead_zone=dead_zone,
+        fit_intercept=fit_intercept,
+        missing=missing,
+    )
+    if balance is not None and choice("balance", balance, ("auto", *BALANCES)) == "auto":
+        fitted, reason = choose_fit(fit, records, orders)
+    else:
+        fitted, reason = fit(balance, None), ""
+    regressor = RobustRegressor(norm, dead_zone, fit_intercept, fitted.balance, missing)
+    return ARXModel(regressor._adopt(fitted, X), orders, records, reason)

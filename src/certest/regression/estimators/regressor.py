@@ -9,14 +9,14 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from certest.common.checks import Array, choice, flag
+from certest.common.checks import Array
 from certest.regression.certificates.outliers import OutlierCertificate
 from certest.regression.estimators.fitted import CUTOFF, Fitted
+from certest.regression.estimators.fitting import fit_table
 from certest.regression.estimators.summary import RegressionSummary, summarise
-from certest.regression.estimators.tables import as_table, check_rows, design_matrix, sample_weights
-from certest.regression.models.balancing import balancing_weights
-from certest.regression.models.loss import Loss
-from certest.regression.solvers.fit import solve
+from certest.regression.estimators.tables import as_table
+
+OPTIONS = ("norm", "dead_zone", "fit_intercept", "missing")
 
 
 class DependentColumnsWarning(UserWarning):
@@ -66,63 +66,8 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit `y`, (N,) or (N, m), on `X`, (N, n). With `X` None, fit the intercept alone."""
-        intercept = flag("fit_intercept", self.fit_intercept)
-        drop = choice("missing", self.missing, ("raise", "drop")) == "drop"
-        if y is None:
-            raise ValueError("RobustRegressor requires y to be passed, but the target y is None.")
-        responses = as_table("y", y, allow_flat=True)
-        X = pd.DataFrame(index=responses.index) if X is None else X
-        columns = as_table("x", X, allow_flat=False)
-        total, width = columns.values.shape
-        check_rows(X, y, total, len(responses.values))
-        if width + intercept == 0 or not responses.names:
-            raise ValueError("There is nothing to fit: give y a column, and X one or an intercept.")
-        loss = Loss.checked(self.norm, self.dead_zone, len(responses.names))
-        dropped = np.union1d(columns.incomplete_rows(drop), responses.incomplete_rows(drop))
-
-        design, values = design_matrix(columns.values, intercept), responses.values.copy()
-        multiplicity = weights = None
-        kept: slice | np.ndarray = slice(None)
-        if sample_weight is not None or len(dropped) or self.balance is not None:
-            multiplicity = sample_weights(1 if sample_weight is None else sample_weight, total)
-            multiplicity[dropped], design[dropped, :width], values[dropped] = 0, 0, 0
-            if not multiplicity.any():
-                raise ValueError("No row is left to fit: each has zero weight or an empty cell.")
-            weights = multiplicity * balancing_weights(design, multiplicity, self.balance)
-            kept = kept if weights.all() else np.flatnonzero(weights)
-        used = None if weights is None else weights[kept]
-        solution = solve(design[kept], values[kept], used, loss, intercept)
-
-        residuals = solution.residuals
-        if used is not None:
-            residuals = values - design @ solution.coefficients
-            residuals[kept], residuals[dropped] = solution.residuals / used[:, None], np.nan
-        losses = loss.values(residuals[kept])
-        validate_data(self, X, skip_check_array=True)
-        self._fitted = Fitted(
-            solution=solution,
-            design=design,
-            residuals=residuals,
-            sample_weight=multiplicity,
-            balance=self.balance,
-            intercept=intercept,
-            index=(columns if isinstance(X, pd.DataFrame) else responses).index,
-            columns=columns.names,
-            outputs=responses.names,
-        )
-        coefficients = solution.coefficients.T
-        offsets = coefficients[:, -1].copy() if intercept else np.zeros(len(coefficients))
-        self.coef_ = (coefficients[0, :width] if responses.flat else coefficients[:, :width]).copy()
-        self.intercept_ = float(offsets[0]) if responses.flat else offsets
-        self.objective_ = float(losses.sum() if used is None else used @ losses)
-        self.gap_ = self._fitted.gap
-        self.residuals_ = residuals[:, 0] if responses.flat else residuals
-        self.residuals_.flags.writeable = False
-        self.weights_ = np.broadcast_to(1.0, total) if weights is None else weights
-        self.dropped_rows_ = dropped
-        self.column_names_, self.output_names_ = columns.names, responses.names
-        self._warn()
-        return self
+        options = {name: getattr(self, name) for name in OPTIONS}
+        return self._adopt(fit_table(X, y, self.balance, sample_weight, **options), X)
 
     def predict(self, X: Any) -> Array:
         """Return the fitted mean at each row of `X`: (B,), or (B, m) if y had two dimensions."""
@@ -139,13 +84,13 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         check_is_fitted(self)
         return self._fitted.unique
 
-    def certificate(self) -> OutlierCertificate:
+    def certificate(self, effort: float = 1.0) -> OutlierCertificate:
         """Certify how many outliers this fit survives, and how far off its coefficients can be.
 
-        Raises ValueError if the columns are linearly dependent.
+        `effort` is as in `certify_outliers`. Raises ValueError if the columns are dependent.
         """
         check_is_fitted(self)
-        return self._fitted.certificate
+        return self._fitted.certificate(effort)
 
     def outliers(self, cutoff: float = CUTOFF) -> np.ndarray:
         """Return the positions of the rows whose residual is far larger than most.
@@ -160,21 +105,31 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
     def summary(self, cutoff: float = CUTOFF) -> RegressionSummary:
         """Gather coefficients, outliers, leverages, certificate and uniqueness in one report."""
         check_is_fitted(self)
-        return summarise(self._fitted, self.objective_, len(self.dropped_rows_), cutoff)
+        return summarise(self._fitted, cutoff)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing == "drop"
         return tags
 
-    def _warn(self) -> None:
-        if dependence := self._fitted.dependence:
-            message = (
-                f"{dependence} The fit has the least norm, is not unique, and has no certificate."
-            )
-            warnings.warn(message, DependentColumnsWarning, stacklevel=3)
-        if not self._fitted.solution.converged:
+    def _adopt(self, fitted: Fitted, X: Any) -> Self:
+        """Become the regressor whose fit of `X` is `fitted`, and warn the caller's caller."""
+        given = pd.DataFrame(index=fitted.index) if X is None else X
+        validate_data(self, given, skip_check_array=True)
+        self._fitted, flat = fitted, fitted.flat
+        self.coef_ = fitted.slopes[0] if flat else fitted.slopes
+        self.intercept_ = float(fitted.offsets[0]) if flat else fitted.offsets
+        self.objective_, self.gap_ = fitted.objective, fitted.gap
+        self.residuals_ = fitted.residuals[:, 0] if flat else fitted.residuals
+        self.residuals_.flags.writeable = False
+        self.weights_, self.dropped_rows_ = fitted.weights, fitted.dropped
+        self.column_names_, self.output_names_ = fitted.columns, fitted.outputs
+        if fitted.dependence:
+            outcome = "The fit has the least norm, is not unique, and has no certificate."
+            warnings.warn(f"{fitted.dependence} {outcome}", DependentColumnsWarning, stacklevel=3)
+        if not fitted.solution.converged:
             message = (
                 f"The fit stopped short of its tolerance, at a duality gap of {self.gap_:.3g}."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self

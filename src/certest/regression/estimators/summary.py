@@ -66,7 +66,7 @@ def _text(table: pd.DataFrame, digits: int) -> str:
     return table.to_string(float_format=lambda value: f"{value:.{digits}g}", max_cols=8)
 
 
-def summarise(fitted: Fitted, objective: float, dropped: int, cutoff: float) -> RegressionSummary:
+def summarise(fitted: Fitted, cutoff: float) -> RegressionSummary:
     """Summarise `fitted`, listing as outliers the rows beyond `cutoff` standard deviations."""
     solution = fitted.solution
     terms = ["intercept"] * fitted.intercept + fitted.columns
@@ -78,11 +78,11 @@ def summarise(fitted: Fitted, objective: float, dropped: int, cutoff: float) -> 
     certificate: OutlierCertificate | None = None
     leverages: Array = np.empty(0)
     try:
-        certificate = fitted.certificate
+        certificate = fitted.certificate()
     except ValueError as refusal:
         explanation = str(refusal)
     else:
-        explanation, leverages = certificate.explain(fitted.index.tolist()), certificate.leverages
+        explanation, leverages = certificate.explain(), certificate.leverages
         if len(flagged) > certificate.max_outliers:
             explanation += (
                 " More rows look like outliers than are certified, so the error bounds hold only "
@@ -90,9 +90,9 @@ def summarise(fitted: Fitted, objective: float, dropped: int, cutoff: float) -> 
             )
     highest = np.argsort(-leverages, kind="stable")[:LEVERAGES_KEPT]
     return RegressionSummary(
-        description=_describe(fitted, dropped),
+        description=_describe(fitted),
         coefficients=pd.DataFrame(coefficients, terms, fitted.outputs),
-        objective=objective,
+        objective=fitted.objective,
         gap=fitted.gap,
         unique=fitted.unique,
         outliers=pd.DataFrame(fitted.residuals[flagged], fitted.index[flagged], fitted.outputs),
@@ -102,7 +102,7 @@ def summarise(fitted: Fitted, objective: float, dropped: int, cutoff: float) -> 
     )
 
 
-def _describe(fitted: Fitted, dropped: int) -> str:
+def _describe(fitted: Fitted) -> str:
     loss = fitted.solution.problem.loss
     several = f"Sum of l{loss.norm:g} norms over {loss.outputs} outputs"
     method = "Least absolute deviations" if loss.outputs == 1 else several
@@ -111,6 +111,6 @@ def _describe(fitted: Fitted, dropped: int) -> str:
         parts.append(f"dead zone {loss.dead_zone:g}")
     if fitted.balance:
         parts.append(f"{fitted.balance} balancing")
-    if dropped:
-        parts.append(f"{dropped} dropped for an empty cell")
+    if len(fitted.dropped):
+        parts.append(f"{len(fitted.dropped)} dropped for an empty cell")
     return ", ".join(parts) + "."

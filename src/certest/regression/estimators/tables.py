@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
-from certest.common.checks import Array, nonnegative, real_array
-from certest.regression.solvers.basis import row_blocks
+from certest.common.checks import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,22 +88,3 @@ def check_rows(X: Any, y: Any, x_rows: int, y_rows: int) -> None:
     labelled = isinstance(X, pd.DataFrame) and isinstance(y, pd.DataFrame | pd.Series)
     if labelled and not X.index.equals(y.index) and X.index.isin(y.index).all():
         raise ValueError("X and y have the same row labels in another order; use y.loc[X.index].")
-
-
-def design_matrix(columns: Array, intercept: bool) -> Array:
-    """Copy `columns` into a matrix stored by columns, with ones last if there is an `intercept`."""
-    total, width = columns.shape
-    design = np.empty((total, width + intercept), order="F")
-    for part in row_blocks(*design.shape):
-        design[part, :width] = columns[part]
-    design[:, width:] = 1
-    return design
-
-
-def sample_weights(given: Any, rows: int) -> Array:
-    """Return `given` as (rows,) nonnegative weights; one number stands for all rows."""
-    weights = real_array("sample_weight", given, 0, 1)
-    if weights.shape not in [(), (rows,)]:
-        raise ValueError(f"sample_weight has {len(weights)} entries, but there are {rows} rows.")
-    nonnegative(f"sample_weight[{weights.argmin()}]", weights.min())
-    return np.full(rows, weights)

@@ -4,8 +4,10 @@ y[t] = offset + sum_{i=1..na} a[i-1] y[t-i] + sum_{j=0..nb-1} b[j] u[t-nk-j]
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg.lapack import dtbtrs
 
 from certest.common.checks import Array
@@ -44,11 +46,57 @@ class Orders:
         past_inputs = inputs[times - np.array(self.input_lags, dtype=int)]
         return np.hstack([past.mT.reshape(len(times), -1) for past in (past_outputs, past_inputs)])
 
+    def touched(self, inputs: NDArray[np.bool_], outputs: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Mark the equations whose regressors hold a marked reading; both masks are (T,)."""
+        marked = np.zeros(len(outputs) - self.memory, dtype=bool)
+        for readings, lags in [(inputs, self.input_lags), (outputs, self.output_lags)]:
+            for lag in lags:
+                marked |= readings[self.memory - lag : len(readings) - lag]
+        return marked
+
     def names(self, inputs: list[str], outputs: list[str]) -> list[str]:
         """Name the columns of `regressors`, such as y[t-1] and u[t]."""
         lagged = [(name, lag) for name in outputs for lag in self.output_lags]
         lagged += [(name, lag) for name in inputs for lag in self.input_lags]
         return [f"{name}[t-{lag}]" if lag else f"{name}[t]" for name, lag in lagged]
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """The recursion itself, for p outputs and q inputs."""
+
+    orders: Orders
+    coefficients: Array  # (p, na p + nb q), in the order of `Orders.regressors`
+    offset: Array  # (p,)
+
+    @property
+    def a(self) -> Array:
+        outputs, na = len(self.offset), self.orders.na
+        return self.coefficients[:, : outputs * na].reshape(outputs, outputs, na).transpose(2, 0, 1)
+
+    def explained(self, inputs: Array, outputs: Array) -> Array:
+        """Return the one-step prediction of each output from sample `memory` on."""
+        fitted: Array = self.orders.regressors(inputs, outputs) @ self.coefficients.T + self.offset
+        return fitted
+
+    def run(self, inputs: Array, first: Array) -> Array:
+        """Continue the `first` outputs, one for each sample of memory, to the end of `inputs`."""
+        known = np.vstack([first, np.zeros((len(inputs) - len(first), first.shape[1]))])
+        return np.vstack([first, run_recursion(self.a, self.explained(inputs, known))])
+
+    def free_run(self, inputs: Array, outputs: Array) -> Array:
+        """Run each stretch of complete inputs from its first complete outputs; NaN elsewhere."""
+        run, memory = np.full(outputs.shape, np.nan), self.orders.memory
+        breaks = [-1, *np.flatnonzero(np.isnan(inputs).any(axis=1)), len(inputs)]
+        for before, end in pairwise(breaks):
+            for start in range(before + 1, end - memory):
+                first = outputs[start : start + memory]
+                if not np.isnan(first[memory - self.orders.na :]).any():
+                    run[start:end] = self.run(inputs[start:end], first)
+                    ran = run[start + memory : end]
+                    ran[np.isnan(ran)] = np.inf  # an unstable run has overflowed
+                    break
+        return run
 
 
 def run_recursion(a: Array, drive: Array) -> Array:

@@ -3,6 +3,8 @@
 import numpy as np
 
 from certest.common.checks import Array, choice
+from certest.regression.models.loss import lengths
+from certest.regression.models.matrices import qr_triangle
 
 BALANCES = ("unit", "isotropic")
 MOST_ROUNDS = 100
@@ -10,6 +12,13 @@ SETTLED = 1e-9
 # A weight that sinks this far below its start is on its way to 0: there is no fixed point.
 COLLAPSED = 1e-8
 FLOOR_WITHOUT_FIXED_POINT = 0.25
+FARTHEST = 1e305
+
+
+def row_weights(design: Array, sample_weight: Array | None, kind: str | None) -> Array:
+    """Return the (N,) weights of the loss: `sample_weight` times the balancing weights."""
+    weights = balancing_weights(design, sample_weight, kind)
+    return weights if sample_weight is None else sample_weight * weights
 
 
 def balancing_weights(design: Array, sample_weight: Array | None, kind: str | None) -> Array:
@@ -27,24 +36,21 @@ def balancing_weights(design: Array, sample_weight: Array | None, kind: str | No
     multiplicity = np.ones(len(design)) if sample_weight is None else sample_weight
     used = (multiplicity > 0) & design.any(axis=1)
     if kind == "unit":
-        weights[used] = 1 / _lengths(design[used])
+        weights[used] = 1 / lengths(design[used], 2)
     elif used.any():
         weights[used] = _isotropic(design[used], multiplicity[used] / multiplicity[used].sum())
     return weights
 
 
-def _lengths(rows: Array) -> Array:
-    largest = np.abs(rows).max(axis=1)
-    lengths: Array = largest * np.linalg.norm(rows / largest[:, None], axis=1)
-    return lengths
-
-
 def _isotropic(design: Array, mass: Array) -> Array:
     # Starting from unit rows in robust units disposes of far-out rows in one step.
-    rows = _in_robust_units(design, mass)
-    start = 1 / _lengths(rows)
+    intercept = bool((design[:, -1] == 1).all())
+    rows = in_robust_units(design, intercept, mass)
+    if intercept:
+        rows[:, -1] = 1
+    start = 1 / lengths(rows, 2)
     rows *= start[:, None]
-    _, singular, axes = np.linalg.svd(np.linalg.qr(rows * np.sqrt(mass)[:, None], mode="r"))
+    _, singular, axes = np.linalg.svd(qr_triangle(rows * np.sqrt(mass)[:, None]))
     rank = np.count_nonzero(singular > 1e-13 * singular[0])
     whitened = (axes[:rank] / singular[:rank, None]) @ rows.T
 
@@ -75,20 +81,24 @@ def _tyler(columns: Array, mass: Array, floor: float, stop_at_floor: bool) -> tu
     return factor, bool(change < 1e-4 and factor.min() > floor)
 
 
-def _in_robust_units(design: Array, mass: Array) -> Array:
-    """Centre on the medians if there is an intercept, and divide by the typical nonzero size."""
+def in_robust_units(design: Array, centre: bool, mass: Array | None = None) -> Array:
+    """Divide each column by its median nonzero size, after subtracting its median if `centre`."""
     columns = np.array(design.T, order="C")
-    if (columns[-1] == 1).all():
-        for column in columns[:-1]:
-            column -= _median(column, mass)
+    mass = None if mass is None or (mass == mass[0]).all() else mass
     for column in columns:
+        if centre:
+            column -= _median(column, mass)
         nonzero = column != 0
         if nonzero.any():
-            column /= _median(np.abs(column[nonzero]), mass[nonzero])
+            size = _median(np.abs(column[nonzero]), None if mass is None else mass[nonzero])
+            with np.errstate(over="ignore"):
+                np.clip(column / size, -FARTHEST, FARTHEST, out=column)
     return columns.T
 
 
-def _median(values: Array, mass: Array) -> float:
-    weights = None if (mass == mass[0]).all() else mass
+def _median(values: Array, mass: Array | None) -> float:
+    if mass is None:
+        middle = (len(values) - 1) // 2
+        return float(np.partition(values, middle)[middle])
     # Just off one half, so that rounding in the weights cannot choose between two middle values.
-    return float(np.quantile(values, 0.5 - 1e-9, weights=weights, method="inverted_cdf"))
+    return float(np.quantile(values, 0.5 - 1e-9, weights=mass, method="inverted_cdf"))

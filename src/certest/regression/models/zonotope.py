@@ -6,14 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from certest.common.checks import Array
-
-CACHED_ENTRIES = 2**16
-
-
-def row_lengths(rows: Array) -> Array:
-    """Return each row's Euclidean length, kept away from 0 so that it can divide."""
-    lengths: Array = np.sqrt(np.maximum(np.einsum("kj,kj->k", rows, rows), 1e-280))
-    return lengths
+from certest.regression.models.matrices import BLOCK_ENTRIES, blocks, row_lengths
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +50,4 @@ class Zonotope:
         return total
 
     def _parts(self, batch: int) -> list[slice]:
-        return blocks(len(self.generators), max(256, CACHED_ENTRIES // batch))
-
-
-def blocks(total: int, size: int) -> list[slice]:
-    """Cut range(total) into slices of `size`, or of 1 if `size` is smaller."""
-    size = max(1, size)
-    return [slice(start, start + size) for start in range(0, total, size)]
+        return blocks(len(self.generators), max(256, BLOCK_ENTRIES // batch))

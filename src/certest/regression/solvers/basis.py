@@ -6,10 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.zonotope import blocks
+from certest.regression.models.matrices import BLOCK_ENTRIES, EPS, qr_triangle, row_blocks
 
-EPS = float(np.finfo(float).eps)
-BLOCK_ENTRIES = 2**16  # stays in the processor's cache
 PROBE_ROWS = 2000
 WORST_GRAM_CONDITION = 1e8  # beyond it, whiten by QR
 RANK_TOLERANCE = 1e-13
@@ -28,11 +26,6 @@ def low_median(values: Array) -> Array:
     """Return each column's lower median, which is one of its entries."""
     middle: Array = np.sort(values, axis=0)[(len(values) - 1) // 2]
     return middle
-
-
-def row_blocks(rows: int, width: int) -> list[slice]:
-    """Cut `rows` rows of `width` entries into blocks that stay in the cache."""
-    return blocks(rows, max(1024, BLOCK_ENTRIES // width))
 
 
 def weighted_grams(rows: Array, weights: Array) -> Array:
@@ -116,7 +109,8 @@ def build_basis(design: Array, weights: Array | None, intercept: bool) -> Basis:
     whitener, sizes, null = _whiten_by_gram(rows) or _whiten_by_qr(rows)
     if null.size:
         # As in scikit-learn, the minimum norm leaves out the intercept, so that shifts are free.
-        slopes = slice(len(centre) - intercept)
+        # Columns outside the dependence stay out too: their rounding would swamp a huge column.
+        slopes = np.flatnonzero(null[: len(centre) - intercept].any(axis=1))
         whitener = whitener - null @ np.linalg.lstsq(null[slopes], whitener[slopes])[0]
         null[-1] -= centre @ null
         null[-1] *= np.abs(null[-1]) > 1e-11 * (np.abs(centre) @ np.abs(null))
@@ -148,9 +142,7 @@ def _whiten_by_gram(rows: Array) -> tuple[Array, Array, Array] | None:
 
 
 def _whiten_by_qr(rows: Array) -> tuple[Array, Array, Array]:
-    parts = row_blocks(*rows.shape)
-    stacked = np.vstack([np.linalg.qr(rows[part], mode="r") for part in parts])
-    triangle = np.linalg.qr(stacked, mode="r")
+    triangle = qr_triangle(rows)
     sizes = np.hypot.reduce(np.abs(triangle), axis=0)
     units = np.where(sizes > 0, sizes, 1)
     _, singular, axes = np.linalg.svd(triangle / units)

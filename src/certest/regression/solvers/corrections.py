@@ -50,7 +50,7 @@ def _pulled_in(problem: Problem, coefficients: Array, residuals: Array, scale: f
     """Bring far rows nearer, in a way that leaves the slope of their loss as it is."""
     norm = problem.loss.norm
     # A curved norm's slope changes with the distance, so there only overflow is prevented.
-    limit = (FAR if norm in (1, np.inf) else 1e130) * scale + 2 * problem.zones
+    limit = min((FAR if norm in (1, np.inf) else 1e130) * scale, 1e305) + 2 * problem.zones
     if norm == 1:
         return np.clip(residuals, -limit, limit)
     sizes = lengths(residuals, norm)[:, None]

@@ -15,7 +15,8 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.models.loss import Loss, lengths
-from certest.regression.solvers.basis import EPS, Basis, low_median, probe
+from certest.regression.models.matrices import EPS
+from certest.regression.solvers.basis import Basis, low_median, probe
 from certest.regression.solvers.interior import FAR
 
 SNAP = 1e-6  # a far row's dual this close to its subgradient is taken to be it

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.solvers.basis import Basis, add_ridge, row_blocks
+from certest.regression.models.matrices import row_blocks
+from certest.regression.solvers.basis import Basis, add_ridge
 from certest.regression.solvers.interior import FAR, TOLERANCE, solve_lad
 
 SAMPLE_PER_COLUMN = 120

@@ -7,7 +7,8 @@ v'lam = |v|. A step costs two matrix products. Q must be near Lewis's position.
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.zonotope import Zonotope, row_lengths
+from certest.regression.models.matrices import row_lengths
+from certest.regression.models.zonotope import Zonotope
 
 TOLERANCE = 1e-3
 

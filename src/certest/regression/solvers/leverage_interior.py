@@ -8,7 +8,8 @@ g, the slacks 1 -+ g and their multipliers, which are the positive and negative 
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.zonotope import Zonotope, row_lengths
+from certest.regression.models.matrices import row_lengths
+from certest.regression.models.zonotope import Zonotope
 
 MOST_STEPS = 50
 TOLERANCE = 1e-11

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.zonotope import blocks
+from certest.regression.models.matrices import BLOCK_ENTRIES, blocks
 from certest.regression.solvers.barriers import Derivatives, derivatives
-from certest.regression.solvers.basis import BLOCK_ENTRIES, low_median, probe, weighted_grams
+from certest.regression.solvers.basis import low_median, probe, weighted_grams
 
 FIRST_WIDTH = 0.1
 LAST_WIDTH = 1e-11  # in typical residuals

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.solvers.basis import EPS, low_median, probe
+from certest.regression.models.matrices import EPS
+from certest.regression.solvers.basis import low_median, probe
 from certest.regression.solvers.corrections import best_correction, polish
 from certest.regression.solvers.duality import Problem, row_gaps
 
@@ -60,8 +61,10 @@ def refine(problem: Problem, intercept: bool) -> Pass:
 
         # A large gap in one row means that the fit has reached a row that was pulled in.
         wanted = _nonzero_scale(problem, residuals, np.maximum(latest.typical, latest.worst_row))
-        ratio = np.minimum(wanted / growth, scale) / scale * growth
-        scale, growth = scale * ratio, np.where(ratio > 0.99 * growth, growth * GROWTH, GROWTH)
+        with np.errstate(over="ignore"):
+            ratio = np.minimum(wanted / scale, growth)
+            scale = np.minimum(wanted, scale * growth)
+        growth = np.where(ratio > 0.99 * growth, growth * GROWTH, GROWTH)
         # Polishing can undo the balance among coupled rows that the fit does not pass through.
         stalled = not problem.loss.separable and 0.01 < ratio[0] < 100
     return passes[0]

@@ -7,7 +7,8 @@ direction, then the direction that gives their signed sum its leverage.
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.zonotope import Zonotope, blocks
+from certest.regression.models.matrices import BLOCK_ENTRIES, blocks
+from certest.regression.models.zonotope import Zonotope
 from certest.regression.solvers.leverage_descent import propose_slopes
 
 
@@ -35,7 +36,7 @@ def climb_shares(
 def _heavy_rows(rows: Array, directions: Array) -> tuple[Array, Array]:
     """Return how many rows, as a fraction, carry half of the loss, and those rows' signed sum."""
     counts, sums = np.empty(len(directions)), np.empty_like(directions)
-    for part in blocks(len(directions), 2**16 // len(rows)):
+    for part in blocks(len(directions), BLOCK_ENTRIES // len(rows)):
         fitted = directions[part] @ rows.T
         sizes = np.abs(fitted)
         descending = np.sort(sizes)[:, ::-1]

@@ -9,7 +9,7 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.models.loss import lengths
-from certest.regression.solvers.basis import row_blocks
+from certest.regression.models.matrices import row_blocks
 from certest.regression.solvers.fit import Solution
 
 AT_KINK = 1e-7  # in median residuals

@@ -1,0 +1,32 @@
+"""Operations on tall matrices that the fit and the certificates share."""
+
+import numpy as np
+
+from certest.common.checks import Array
+
+EPS = float(np.finfo(float).eps)
+BLOCK_ENTRIES = 2**16  # stays in the processor's cache
+
+
+def blocks(total: int, size: int) -> list[slice]:
+    """Cut range(total) into slices of `size`, or of 1 if `size` is smaller."""
+    size = max(1, size)
+    return [slice(start, start + size) for start in range(0, total, size)]
+
+
+def row_blocks(rows: int, width: int) -> list[slice]:
+    """Cut `rows` rows of `width` entries into blocks that stay in the cache."""
+    return blocks(rows, max(1024, BLOCK_ENTRIES // width))
+
+
+def row_lengths(rows: Array) -> Array:
+    """Return each row's Euclidean length, kept away from 0 so that it can divide."""
+    lengths: Array = np.sqrt(np.maximum(np.einsum("kj,kj->k", rows, rows), 1e-280))
+    return lengths
+
+
+def qr_triangle(rows: Array) -> Array:
+    """Return R of the QR factorisation, block by block so as to stay in the cache."""
+    parts = blocks(len(rows), max(4096, 8 * rows.shape[1]))
+    stacked = np.vstack([np.linalg.qr(rows[part], mode="r") for part in parts])
+    return stacked if len(parts) == 1 else np.asarray(np.linalg.qr(stacked, mode="r"))
