@@ -38,7 +38,7 @@ def run(
             norm=fitting.norm,
             dead_zone=fitting.dead_zone,
             fit_intercept=fitting.intercept,
-            balance=fitting.balance,
+            balance=None if fitting.balance == "none" else fitting.balance,
             missing="drop" if reading["drop_missing"] else "raise",
         )
         tell(f"Fitted to a gap of {model.regressor.gap_:.1e}. Certifying")

@@ -18,7 +18,8 @@ app = typer.Typer(
 Kind = StrEnum("Kind", "best linear polyhedral")
 Bound = StrEnum("Bound", "best paper")
 Criterion = StrEnum("Criterion", "radius rms")
-Balance = StrEnum("Balance", "unit isotropic")
+Balance = StrEnum("Balance", "none unit isotropic")
+ModelBalance = StrEnum("ModelBalance", "auto none unit isotropic")
 
 
 def _option(*flags: str, text: str, metavar: str | None = None) -> Any:
@@ -255,7 +256,9 @@ def identify(
     holdout: Annotated[
         float, _option(text="The last share of each record, kept for scoring.", metavar="SHARE")
     ] = 0,
-    balance: Balancing = None,
+    balance: Annotated[
+        ModelBalance, _option(text="Turn down far-out equations; auto does if faults drag the fit.")
+    ] = ModelBalance.auto,
     norm: Norm = 2,
     dead_zone: DeadZone = 0,
     intercept: Intercept = True,
@@ -284,7 +287,7 @@ def identify(
             records,
             (na, nb, nk),
             holdout,
-            Fitting(norm, dead_zone, intercept, balance and balance.value, noise, outliers),
+            Fitting(norm, dead_zone, intercept, balance.value, noise, outliers),
             Outputs(json, csv, plot, rows=rows),
             inputs=inputs or (),
             outputs=outputs or (),
