@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from certest.common.checks import Array, choice, fraction, nonnegative
+from certest.common.checks import choice, fraction, nonnegative
 
 SOLVERS = ("native", "clarabel", "scs", "cvxopt", "mosek")
 
@@ -61,12 +61,3 @@ class Control:
         asked = self.progress is not None and self.progress(progress) is True
         self.stopped = self.stopped or asked or self.seconds_left <= 0
         return self.stopped
-
-
-def host(array: Any) -> Array:
-    """A NumPy view or copy of an array from any namespace."""
-    if isinstance(array, np.ndarray):
-        return array
-    from array_api_compat import is_cupy_array
-
-    return np.asarray(array.get() if is_cupy_array(array) else np.from_dlpack(array))

@@ -17,13 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from certest.inverse.solvers.control import Control, Progress, host
+from certest.inverse.solvers.arrays import host
+from certest.inverse.solvers.control import Control, Progress
 
 _MEMORY = (10, 30)  # pairs: with a few multipliers among the variables, and with many
 _STEPS = (5, 60)  # in a round: at first, and at most
 _LONGEST_LOG_STEP = 2.0
 _PENALTIES = (0.6, 1.0, 1e4)  # least, first, greatest
-_FIRST_BARRIER, _BARRIER_FADING = 0.03, 0.75
+_FIRST_BARRIER, _BARRIER_FADING = 0.03, 0.6
 _BOUND_EVERY = 8  # rounds
 _PATIENCE = 60  # rounds in which the gap must shrink by a tenth
 MOST_ROUNDS = 2000
@@ -102,17 +103,19 @@ def minimise(
             break
         elif (index - marked_at) % (_BOUND_EVERY + 1) == 0:
             steps = min(2 * steps, _STEPS[1])
-        program.recentre(penalty, max(tol / 2, _FIRST_BARRIER * _BARRIER_FADING**index))
+        # The barrier also steadies the lower bound, so it does not run far ahead of the gap.
+        lagging = min(gap, _FIRST_BARRIER) / 8 if lower else 0.0
+        program.recentre(penalty, max(tol / 2, _FIRST_BARRIER * _BARRIER_FADING**index, lagging))
         point, unfinished = search.run(point, int(steps))
         value, guess = program.upper()
         if value < upper:
             best, upper = point, value
-        # Balance the two loops: a firm penalty speeds the multipliers and slows the descent.
-        move = program.multiplier_move()
-        if unfinished < 0.1 * move:
-            penalty = min(penalty * 1.5, _PENALTIES[2])
-        elif unfinished > move:
+        # A firm penalty speeds the upper bound, but slows the descent and shakes the lower one.
+        move, overshoot = program.multiplier_move(), value - guess
+        if unfinished > move or overshoot < 0.2 * tol * upper:
             penalty = max(penalty / 1.2, _PENALTIES[0])
+        elif unfinished < 0.1 * move and overshoot > 0.5 * tol * upper:
+            penalty = min(penalty * 1.5, _PENALTIES[2])
     return Solution(best, upper, min(lower, upper))
 
 

@@ -20,7 +20,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.solvers.coupling import FreePieces
 from certest.inverse.solvers.objective import Objective
-from certest.inverse.solvers.operators import add
+from certest.inverse.solvers.arrays import add
 from certest.inverse.solvers.signal_terms import SignalTerm
 
 FLOOR = 0.02  # of the tolerance: the uniform multiplier's part, which keeps the system regular
@@ -63,10 +63,7 @@ class Frozen:
 
 
 class DualBounds:
-    """The bounds at the objective's last evaluation V, whose terms had `importance` (T, L).
-
-    With `separately`, the pieces are independent programs, and the largest bound holds.
-    """
+    """The bounds at the objective's last evaluation V, whose terms had `importance` (T, L)."""
 
     def __init__(
         self,
@@ -74,11 +71,10 @@ class DualBounds:
         coupling: FreePieces,
         V: Any,
         importance: Array,
-        separately: bool,
         tol: float,
     ) -> None:
         self._objective, self._coupling, self._V = objective, coupling, V
-        self._separately, self._floor = separately, FLOOR * tol
+        self._floor = FLOOR * tol
         importance = importance[objective.term_of_leaf].T
         self._importance = importance + self._floor / len(importance) * importance.max()
         self._frozen = Frozen(objective, tol)
@@ -140,9 +136,8 @@ class DualBounds:
         formula = self._objective.formula
         duals = weights * np.sqrt(formula.by_leaf(squares))
         constants = (weights * formula.by_leaf(values)).sum(axis=1)
-        if formula.pooled:
-            duals = duals.sum(axis=0, keepdims=True)
         norms = formula.dual_value(duals) + 1e-300
-        return float(
-            (constants / norms).max() if self._separately else constants.sum() / norms.sum()
-        )
+        joined = formula.dual_value(duals.sum(axis=0)) + 1e-300 if formula.pooled else norms.sum()
+        # A piece with a contrast of its own is also a program of its own.
+        alone = 0.0 if self._coupling.tied else (constants / norms).max()
+        return float(max(constants.sum() / joined, alone))

@@ -11,8 +11,7 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.models.signals import Ellitope
-from certest.inverse.solvers.control import host
-from certest.inverse.solvers.operators import product
+from certest.inverse.solvers.arrays import host, product
 
 _LEAST_MULTIPLIER = 1e-12  # of the largest: keeps the form positive definite
 _DUAL_STEPS = 4

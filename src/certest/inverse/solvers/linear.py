@@ -10,8 +10,9 @@ from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.solvers.arrays import host
 from certest.inverse.solvers.backends import require_backend
-from certest.inverse.solvers.control import Control, host
+from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.coupling import FreePieces, TiedPieces
 from certest.inverse.solvers.descent import Program, minimise
 from certest.inverse.solvers.duality import DualBounds, Frozen
@@ -233,9 +234,6 @@ class _Design(_Pieces):
         return precondition
 
     def lower_bounds(self, tol: float) -> Iterator[float]:
-        separately = self._largest is None
-        bounds = DualBounds(
-            self.objective, self._coupling, self._V, self._importance, separately, tol
-        )
+        bounds = DualBounds(self.objective, self._coupling, self._V, self._importance, tol)
         yield from bounds.exactly()
         yield from bounds.nearby()

@@ -7,13 +7,15 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import SIGNAL_QUANTITIES, Formula
 from certest.inverse.certificates.radius import Multipliers
+from certest.inverse.solvers.arrays import add
 from certest.inverse.solvers.frames import MovingFrame, multipliers_from
-from certest.inverse.solvers.operators import Operators, add
+from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.signal_terms import SignalTerm, signal_term
 from certest.inverse.solvers.smoothing import STIFFNESS
 from certest.inverse.solvers.terms import Cross, Peak, Term, Trace
 
 _TINY = 1e-300
+_MOVING_PENALTY = 2  # a moving frame can dodge a soft penalty, and then the rounds oscillate
 
 
 class Objective:
@@ -86,7 +88,7 @@ class Objective:
     def recentre(self, penalty: float, totals: Array) -> None:
         """Move every term's multiplier. A term that is tiny beside `totals` (L,) stays soft."""
         for term in self.terms:
-            term.top.recentre(penalty, 1e-7 * totals)
+            term.top.recentre(penalty * (_MOVING_PENALTY if term.log_count else 1), 1e-7 * totals)
 
     def set_barrier(self, strength: Array) -> None:
         """Set the weight (L,) of each piece's barrier against vanishing multipliers."""

@@ -8,7 +8,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.models.forms import EPS
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.solvers.control import host
+from certest.inverse.solvers.arrays import add, host, inner, product
 
 
 class Operators:
@@ -81,19 +81,5 @@ class Operators:
         return self.xp.asarray(values[:, None, None])
 
     def inner(self, left: Any, right: Any) -> Array:
-        """The Frobenius products (L,) of two arrays of one shape (L, ...), on the host."""
-        flat = (left.shape[0], -1)
-        return host(self.xp.vecdot(self.xp.reshape(left, flat), self.xp.reshape(right, flat)))
-
-
-def add(arrays: list[Any]) -> Any:
-    """The sum of one or more arrays."""
-    return sum(arrays[1:], arrays[0])
-
-
-def product(stack: Any, matrix: Any, xp: Any) -> Any:
-    """stack @ matrix, as one large product where a stack of thin ones would be slow."""
-    if stack.ndim < 3 or stack.shape[0] == 1 or matrix.ndim > 2:
-        return stack @ matrix
-    rows = xp.reshape(stack, (-1, stack.shape[-1])) @ matrix
-    return xp.reshape(rows, (*stack.shape[:-1], -1))
+        """`arrays.inner` in this namespace."""
+        return inner(left, right, self.xp)

@@ -11,9 +11,9 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.certificates.radius import domain
 from certest.inverse.models.signals import Ellitope
-from certest.inverse.solvers.control import host
+from certest.inverse.solvers.arrays import add, host
 from certest.inverse.solvers.frames import MovingFrame, frame_for
-from certest.inverse.solvers.operators import Operators, add
+from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 from certest.inverse.solvers.terms import Term, Weights
 

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.solvers.control import host
+from certest.inverse.solvers.arrays import host, inner
 
 STIFFNESS = 0.3  # the share of the smoothing's curvature that a preconditioner allows for
-_MOMENTUM = 0.3
 _TINY = 1e-150
 
 
@@ -33,7 +32,6 @@ class SmoothMax:
         self.weights: Any = None  # Y
         self.firmness: Array = np.zeros(1)  # (L,): the step, relative to the value
         self._centre: Any = None
-        self._previous: Any = None
         self._exact: Array | None = None
         self._linearised: Array | None = None
 
@@ -61,24 +59,18 @@ class SmoothMax:
     def linearised(self) -> Array:
         """<Y, S> of shape (L,), which lies between the smoothed and the true maxima."""
         if self._linearised is None:
-            self._linearised = self._inner(self.weights, self.argument)
+            self._linearised = inner(self.weights, self.argument, self.xp)
         return self._linearised
 
     def recentre(self, penalty: float, floor: Array | float) -> None:
         """Move the centre to the last Y. Values below `floor` (L,) are treated as that large."""
         if self.argument.shape[1] == 1:
             return
-        Y = self.weights
-        self._centre = Y if self._previous is None else Y + _MOMENTUM * (Y - self._previous)
-        self._previous = Y
-        self.firmness = penalty * np.sqrt(self._inner(Y, Y))
+        Y = self._centre = self.weights
+        size = inner(Y, Y, self.xp)
+        self.firmness, self._offset = penalty * np.sqrt(size), size / 2
         self._step = self.firmness / np.maximum(np.abs(self.exact()), floor + _TINY)
         self._steps = self.xp.asarray(self._step.reshape(-1, *[1] * (Y.ndim - 1)))
-        self._offset = self._inner(self._centre, self._centre) / 2
-
-    def _inner(self, left: Any, right: Any) -> Array:
-        flat = (left.shape[0], -1)
-        return host(self.xp.vecdot(self.xp.reshape(left, flat), self.xp.reshape(right, flat)))
 
     def _uniform(self, argument: Any) -> Any:
         return np.full(argument.shape, 1 / argument.shape[1])
