@@ -8,7 +8,6 @@ dependencies:
   - formulaic >=1.1
   - lazy-loader >=0.4
   - matplotlib-base >=3.10
-  - numba >=0.61
   - numpy >=2.0
   - openpyxl >=3.1
   - pandas >=2.2

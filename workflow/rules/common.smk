@@ -25,7 +25,7 @@ PLAN.store.write_recipes()
 
 # Jobs run the source that was hashed and, outside conda, the libraries that were hashed.
 # Snakemake itself limits BLAS and OpenMP to a job's one thread.
-EXPORTS = f"PYTHONPATH={shlex.quote(str(SOURCE_ROOT))} NUMBA_NUM_THREADS=1 RAYON_NUM_THREADS=1"
+EXPORTS = f"PYTHONPATH={shlex.quote(str(SOURCE_ROOT))} RAYON_NUM_THREADS=1"
 if not IN_CONDA:
     EXPORTS += f' PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"'
 shell.prefix(f"set -euo pipefail; export {EXPORTS}; ")

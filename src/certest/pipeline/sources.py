@@ -17,7 +17,6 @@ PACKAGE = "certest"
 # out, so that installing it recomputes nothing.
 ENGINES = {
     "cvxpy": ("clarabel", "scs"),
-    "numba": ("llvmlite",),
     "seaborn": ("matplotlib", "pandas"),
 }
 OPTIONAL = {"mosek", "cupy"}
