@@ -119,6 +119,16 @@ def test_identify_joins_records_and_keeps_time_across_missing_samples(certest, r
     assert found["objective"] == pytest.approx(3)
 
 
+def test_by_default_a_gross_reading_does_not_drag_the_model(certest, record):
+    record.loc[50, "y"] = 1000
+    record.to_csv("record.csv", index=False)
+    line = "identify record.csv --na 1 --nb 1 --nk 2"
+    found = certest.json(line)
+    assert found["coefficients"]["y[t-1]"] == pytest.approx(0.5)
+    assert "balanced" in found["balance_reason"]
+    assert abs(certest.json(f"{line} --balance none")["coefficients"]["y[t-1]"]) < 0.1
+
+
 def test_identify_without_an_input(certest, record):
     found = certest.json("identify record.csv --output y --na 1 --plot m.png")
     assert list(found["coefficients"]) == ["intercept", "y[t-1]"]

@@ -1,5 +1,6 @@
 """What `regress` and `identify` share: the options of a fit, and its report."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -93,10 +94,7 @@ class Report:
             )
             bounds = self.bounds.map(rounded_up).to_string()
             parts.append(f"{wrapped([claim])}\n{bounds}")
-        if (
-            "balancing would certify" in (said := self.summary.explanation)
-            and "no more" not in said
-        ):
+        if re.search(r"balancing (would certify \d|may certify)", self.summary.explanation):
             parts.append("To balance, pass --balance isotropic.")
         return parts
 

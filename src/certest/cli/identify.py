@@ -10,7 +10,7 @@ from certest.cli.fits import Fitting, Report
 from certest.cli.progress import working
 from certest.cli.terminal import Outputs
 from certest.files.records import read_record
-from certest.regression.estimators.identification import ARXModel, identify
+from certest.regression.estimators.identification import identify
 
 Records = list[pd.DataFrame]
 
@@ -44,11 +44,11 @@ def run(
         tell(f"Fitted to a gap of {model.regressor.gap_:.1e}. Certifying")
         summary = model.summary()
         held_out = model.scores(later_u, later_y) if holdout else None
-    measured = _equations(model, y, y)
+    measured = _equations(model.orders.memory, y, y)
     report = Report(model.regressor, summary.regression, measured, fitting)
 
     def simulated() -> pd.DataFrame:
-        return _equations(model, y, model.simulate(u, y))
+        return _equations(model.orders.memory, y, model.simulate(u, y))
 
     results.write_table(results.csv, report.coefficient_table)
     results.write_table(results.rows, lambda: report.row_table(simulated=simulated()))
@@ -63,6 +63,7 @@ def run(
         parts.append("Samples are numbered by their line in the file, as in a spreadsheet.")
     details = {
         "max_bad_readings": summary.max_bad_readings,
+        "balance_reason": model.balance_reason,
         "orders": dict(zip(("na", "nb", "nk"), orders, strict=True)),
         "inputs": us[0].columns,
         "a": model.a,
@@ -93,10 +94,10 @@ def _parted(records: Records, holdout: float) -> tuple[Records, Records]:
     return [part.iloc[:at] for part, at in cuts], [part.iloc[at:] for part, at in cuts]
 
 
-def _equations(model: ARXModel, like: Records, runs: Any) -> pd.DataFrame:
+def _equations(memory: int, like: Records, runs: Any) -> pd.DataFrame:
     """The samples of `runs` that have an equation, labelled as in `like`."""
     parts = [
-        pd.DataFrame(np.asarray(run), record.index, record.columns).iloc[model.orders.memory :]
+        pd.DataFrame(np.asarray(run), record.index, record.columns).iloc[memory:]
         for record, run in zip(like, runs, strict=True)
     ]
     if len(parts) == 1:

@@ -18,7 +18,7 @@ app = typer.Typer(
 Kind = StrEnum("Kind", "best linear polyhedral")
 Bound = StrEnum("Bound", "best paper")
 Criterion = StrEnum("Criterion", "radius rms")
-Balance = StrEnum("Balance", "none unit isotropic")
+Balance = StrEnum("Balance", "unit isotropic")
 ModelBalance = StrEnum("ModelBalance", "auto none unit isotropic")
 
 
