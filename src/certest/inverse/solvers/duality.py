@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 
 from certest.common.checks import Array
+from certest.inverse.solvers.arrays import add
 from certest.inverse.solvers.coupling import FreePieces
 from certest.inverse.solvers.objective import Objective
-from certest.inverse.solvers.arrays import add
 from certest.inverse.solvers.signal_terms import SignalTerm
 
 FLOOR = 0.02  # of the tolerance: the uniform multiplier's part, which keeps the system regular
