@@ -9,7 +9,7 @@ import pandas as pd
 
 from certest.common.checks import Array, nonnegative
 from certest.regression.certificates.outliers import OutlierCertificate
-from certest.regression.estimators.arx_summary import ModelSummary, percent_fits
+from certest.regression.estimators.arx_summary import ModelSummary
 from certest.regression.estimators.records import (
     Record,
     check_channels,
@@ -105,7 +105,7 @@ class ARXModel:
         plain, robust = {}, {}
         for name, run in [("one_step", self._one_step), ("free_run", self._free_run)]:
             fitted = np.vstack([run(record)[start:] for record in records])
-            plain[name], robust[f"robust_{name}"] = percent_fits(measured, fitted)
+            plain[name], robust[f"robust_{name}"] = _percent_fits(measured, fitted)
         return pd.DataFrame(plain | robust, self.records[0].outputs.names)
 
     @property
@@ -170,3 +170,15 @@ class ARXModel:
         inputs.incomplete_rows(drop=False)
         padded = np.pad(inputs.values, [(memory, 0), (0, 0)])
         return self._dynamics.run(padded, np.zeros((memory, len(self.offset))))[memory:]
+
+
+def _percent_fits(measured: Array, fitted: Array) -> tuple[Array, Array]:
+    """Return each output's fit by root mean squares, and by medians. Rows with NaN are left out."""
+    known = ~(np.isnan(measured) | np.isnan(fitted)).any(axis=1)
+    measured, errors = measured[known], np.abs(measured - fitted)[known]
+    if not len(measured):
+        return np.full(errors.shape[1], np.nan), np.full(errors.shape[1], np.nan)
+    with np.errstate(all="ignore"):
+        plain = np.hypot.reduce(errors) / np.linalg.norm(measured - measured.mean(axis=0), axis=0)
+        spread = np.median(np.abs(measured - np.median(measured, axis=0)), axis=0)
+        return 100 * (1 - plain), 100 * (1 - np.median(errors, axis=0) / spread)

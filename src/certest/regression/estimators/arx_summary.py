@@ -1,4 +1,4 @@
-"""How well an identified model fits, and its summary."""
+"""An identified model's summary."""
 
 import textwrap
 from dataclasses import dataclass
@@ -6,21 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from certest.common.checks import Array
 from certest.regression.estimators.summary import WIDTH, RegressionSummary
 from certest.regression.models.arx import Orders
-
-
-def percent_fits(measured: Array, fitted: Array) -> tuple[Array, Array]:
-    """Return each output's fit by root mean squares, and by medians. Rows with NaN are left out."""
-    known = ~(np.isnan(measured) | np.isnan(fitted)).any(axis=1)
-    measured, errors = measured[known], np.abs(measured - fitted)[known]
-    if not len(measured):
-        return np.full(errors.shape[1], np.nan), np.full(errors.shape[1], np.nan)
-    with np.errstate(all="ignore"):
-        plain = np.hypot.reduce(errors) / np.linalg.norm(measured - measured.mean(axis=0), axis=0)
-        spread = np.median(np.abs(measured - np.median(measured, axis=0)), axis=0)
-        return 100 * (1 - plain), 100 * (1 - np.median(errors, axis=0) / spread)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

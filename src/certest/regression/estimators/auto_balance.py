@@ -15,8 +15,8 @@ from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.records import Record
 from certest.regression.estimators.suspects import FAR_OUT, GROSS, Mask, Readings
 from certest.regression.models.arx import Dynamics, Orders
+from certest.regression.models.basis import build_basis
 from certest.regression.models.loss import lengths
-from certest.regression.solvers.basis import build_basis
 
 SUSPECT_LEVERAGE = 0.01  # of a typical sound equation's, at most
 FEWEST_EQUATIONS = 2  # sound ones, for each coefficient

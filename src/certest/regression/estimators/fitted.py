@@ -14,9 +14,9 @@ from certest.regression.certificates.outliers import OutlierCertificate
 from certest.regression.estimators.certify import certify_design
 from certest.regression.estimators.design import Design
 from certest.regression.models.balancing import in_robust_units
+from certest.regression.models.basis import build_basis
 from certest.regression.models.loss import lengths
 from certest.regression.models.wording import listed
-from certest.regression.solvers.basis import build_basis
 from certest.regression.solvers.fit import Solution
 from certest.regression.solvers.uniqueness import is_unique
 

@@ -51,9 +51,17 @@ def as_table(name: str, given: Any, allow_flat: bool, first_number: int = 0) -> 
     else:
         if isinstance(given, np.ma.MaskedArray):
             given = np.ma.filled(given.astype(float), np.nan)
-        values = check_array(
-            given, dtype=float, ensure_2d=not allow_flat, ensure_all_finite=False, input_name=name
-        )
+        values = given
+        # scikit-learn's check takes a sixth of a small fit's time, and passes such arrays as is.
+        plain = type(given) is np.ndarray and given.dtype == float and given.size
+        if not (plain and 2 - allow_flat <= given.ndim <= 2):
+            values = check_array(
+                given,
+                dtype=float,
+                ensure_2d=not allow_flat,
+                ensure_all_finite=False,
+                input_name=name,
+            )
         flat = values.ndim == 1
         values = values.reshape(len(values), -1)
     numbered = (

@@ -3,8 +3,9 @@
 import numpy as np
 
 from certest.common.checks import Array, choice
+from certest.regression.models.basis import build_basis
 from certest.regression.models.loss import lengths
-from certest.regression.models.matrices import qr_triangle
+from certest.regression.models.matrices import low_median, row_blocks, row_lengths
 
 BALANCES = ("unit", "isotropic")
 MOST_ROUNDS = 100
@@ -50,9 +51,8 @@ def _isotropic(design: Array, mass: Array) -> Array:
         rows[:, -1] = 1
     start = 1 / lengths(rows, 2)
     rows *= start[:, None]
-    _, singular, axes = np.linalg.svd(qr_triangle(rows * np.sqrt(mass)[:, None]))
-    rank = np.count_nonzero(singular > 1e-13 * singular[0])
-    whitened = (axes[:rank] / singular[:rank, None]) @ rows.T
+    whitened = build_basis(rows, np.sqrt(mass), intercept=False).whitener.T @ rows.T
+    del rows
 
     factor, settled = _tyler(whitened, mass, COLLAPSED, stop_at_floor=True)
     if not settled:
@@ -65,13 +65,17 @@ def _isotropic(design: Array, mass: Array) -> Array:
 def _tyler(columns: Array, mass: Array, floor: float, stop_at_floor: bool) -> tuple[Array, bool]:
     """Iterate w_k = 1 / |x_k|, in the metric that whitens the weighted rows, with w >= floor."""
     factor, change = np.ones(len(mass)), np.inf
+    columns, parts = columns.copy(), row_blocks(len(mass), len(columns))
     for _ in range(MOST_ROUNDS):
-        weighted = columns * (factor * np.sqrt(mass))
-        spread, axes = np.linalg.eigh(weighted @ weighted.T)
+        roots = factor * np.sqrt(mass)
+        weighted = (columns[:, part] * roots[part] for part in parts)
+        spread, axes = np.linalg.eigh(sum(block @ block.T for block in weighted))
         if spread[0] < 1e-14 * spread[-1]:
             break
-        columns = (axes / np.sqrt(spread)).T @ columns
-        update = 1 / np.sqrt(np.maximum(np.einsum("jk,jk->k", columns, columns), 1e-300))
+        whitener, update = (axes / np.sqrt(spread)).T, np.empty(len(mass))
+        for part in parts:
+            block = columns[:, part] = whitener @ columns[:, part]
+            update[part] = 1 / row_lengths(block.T)
         update = np.maximum(update / (mass @ update), floor)
         change, factor = np.abs(update / factor - 1).max(), update
         if stop_at_floor and factor.min() <= floor:
@@ -98,7 +102,6 @@ def in_robust_units(design: Array, centre: bool, mass: Array | None = None) -> A
 
 def _median(values: Array, mass: Array | None) -> float:
     if mass is None:
-        middle = (len(values) - 1) // 2
-        return float(np.partition(values, middle)[middle])
+        return float(low_median(values))
     # Just off one half, so that rounding in the weights cannot choose between two middle values.
     return float(np.quantile(values, 0.5 - 1e-9, weights=mass, method="inverted_cdf"))

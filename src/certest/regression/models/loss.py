@@ -6,10 +6,13 @@ import numpy as np
 
 from certest.common.checks import Array, nonnegative, real_number
 
+SHORT_AXIS = 16
+
 
 def lengths(rows: Array, norm: float) -> Array:
     """Return the l_p norm (N,) of each of `rows`, (N, m), without overflow."""
-    sizes = np.abs(rows)
+    # NumPy reduces along a short axis quickly only if it is the outer one.
+    sizes = np.abs(rows, order="F" if rows.shape[1] <= SHORT_AXIS else "K")
     if norm == 1:
         total: Array = sizes.sum(axis=1)
         return total

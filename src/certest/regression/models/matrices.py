@@ -6,6 +6,8 @@ from certest.common.checks import Array
 
 EPS = float(np.finfo(float).eps)
 BLOCK_ENTRIES = 2**16  # stays in the processor's cache
+PROBE_ROWS = 2000
+GOLDEN_RATIO = 1.618033988749895
 
 
 def blocks(total: int, size: int) -> list[slice]:
@@ -30,3 +32,17 @@ def qr_triangle(rows: Array) -> Array:
     parts = blocks(len(rows), max(4096, 8 * rows.shape[1]))
     stacked = np.vstack([np.linalg.qr(rows[part], mode="r") for part in parts])
     return stacked if len(parts) == 1 else np.asarray(np.linalg.qr(stacked, mode="r"))
+
+
+def probe(rows: int) -> slice | np.ndarray:
+    """Pick at most PROBE_ROWS of `rows` rows, in no rhythm that the data could share."""
+    if rows <= PROBE_ROWS:
+        return slice(None)
+    return (np.arange(PROBE_ROWS) * GOLDEN_RATIO % 1 * rows).astype(int)
+
+
+def low_median(values: Array) -> Array:
+    """Return each column's lower median, which is one of its entries."""
+    place = (len(values) - 1) // 2
+    middle: Array = np.partition(values, place, axis=0)[place]
+    return middle

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from certest.common.checks import Array
+from certest.regression.models.basis import Basis
 from certest.regression.models.loss import lengths
-from certest.regression.solvers.basis import Basis, add_ridge, solve_columns, weighted_grams
-from certest.regression.solvers.duality import Problem
 from certest.regression.solvers.folding import solve_folded, worth_folding
+from certest.regression.solvers.grams import add_ridge, solve_columns, weighted_grams
 from certest.regression.solvers.interior import FAR, solve_lad
 from certest.regression.solvers.newton import solve_coupled
+from certest.regression.solvers.problem import Problem
 
 POLISHED = 1e-3  # the largest residual, in typical ones, that polishing takes for 0
 MOST_PRECISE = 10**5  # entries; long doubles are slow

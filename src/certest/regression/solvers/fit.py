@@ -6,10 +6,10 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
+from certest.regression.models.basis import build_basis
 from certest.regression.models.loss import Loss, lengths
 from certest.regression.models.matrices import blocks
-from certest.regression.solvers.basis import build_basis
-from certest.regression.solvers.duality import Problem
+from certest.regression.solvers.problem import Problem
 from certest.regression.solvers.refinement import refine
 
 BATCH_ENTRIES = 2**15

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from certest.common.checks import Array
+from certest.regression.models.basis import Basis
 from certest.regression.models.matrices import row_blocks
-from certest.regression.solvers.basis import Basis, add_ridge
+from certest.regression.solvers.grams import add_ridge
 from certest.regression.solvers.interior import FAR, TOLERANCE, solve_lad
 
 SAMPLE_PER_COLUMN = 120

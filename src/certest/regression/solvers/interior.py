@@ -3,7 +3,8 @@
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.solvers.basis import add_ridge, low_median, solve_columns, weighted_grams
+from certest.regression.models.matrices import low_median
+from certest.regression.solvers.grams import add_ridge, solve_columns, weighted_grams
 
 FAR = 1e3  # in typical residuals; a row beyond it acts by its sign alone
 TOLERANCE = 1e-12
@@ -13,7 +14,9 @@ TO_BOUNDARY = 0.99995
 
 
 def _dots(left: Array, right: Array) -> Array:
-    products: Array = np.einsum("kc,kc->c", left, right)
+    products: Array = (
+        np.dot(left.T, right)[0] if left.shape[1] == 1 else np.einsum("kc,kc->c", left, right)
+    )
     return products
 
 
@@ -50,12 +53,11 @@ def solve_lad(
         gap = _dots(over, up) + _dots(under, down)
         residuals = over - under
         done = gap <= tolerance * total
-        if done.any():
+        if step == MAX_STEPS or done.any():
             # Only now is the size of the final residuals known.
             typical = np.clip(low_median(np.abs(residuals[:, done])), 1e-3, 1)
             done[done] = gap[done] <= tolerance * total * typical
-        done |= step == MAX_STEPS
-        if done.any():
+            done |= step == MAX_STEPS
             dual[:, active[done]] = (down[:, done] - up[:, done]) / (down[:, done] + up[:, done])
             if done.all():
                 break
@@ -72,7 +74,7 @@ def solve_lad(
         dual_step = _step(np.maximum(rise.max(axis=0), -fall.min(axis=0)), 1)
         primal_step = _step(1 + np.maximum(fall.max(axis=0), -rise.min(axis=0)), 1)
         reachable = (1 - primal_step) * gap + (primal_step - dual_step) * _dots(residuals, turn)
-        mu = np.clip(reachable / gap, 1e-3, 1) ** 3 * gap / (2 * total)
+        mu = np.minimum(np.maximum(reachable / gap, 1e-3), 1) ** 3 * gap / (2 * total)
 
         share = TO_BOUNDARY if step < BOLD_STEPS else 0.9
         next_over = mu * per_up + over * rise * (rise - 1)

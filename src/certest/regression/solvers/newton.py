@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.matrices import BLOCK_ENTRIES, blocks
+from certest.regression.models.loss import lengths
+from certest.regression.models.matrices import BLOCK_ENTRIES, blocks, low_median, probe
 from certest.regression.solvers.barriers import Derivatives, derivatives
-from certest.regression.solvers.basis import low_median, probe, weighted_grams
+from certest.regression.solvers.grams import weighted_grams
 
 FIRST_WIDTH = 0.1
 LAST_WIDTH = 1e-11  # in typical residuals
@@ -42,7 +43,7 @@ def solve_coupled(
         hessian, gradient = hessians.at(local), local.slope @ rows
         step = np.linalg.solve(hessian, gradient.ravel()).reshape(gradient.shape)
         decrement = float(np.vdot(gradient, step))
-        sizes = np.abs(residuals[:, sample]).max(axis=0) + (0 if zones is None else zones[sample])
+        sizes = lengths(residuals.T[sample], np.inf) + (0 if zones is None else zones[sample])
         last = max(LAST_WIDTH * float(low_median(sizes) / np.mean(widths)), NARROWEST)
         finishing = mu < 3 * last
         if decrement > (1e-4 if finishing else 0.3) * mu and steps_here < MAX_STEPS_A_WIDTH:
@@ -56,7 +57,7 @@ def solve_coupled(
             return (coefficients + step).T, local.moved(-step @ rows.T).T
 
         # Follow the tangent of the path to a smaller width; go further while the path is straight.
-        shrink = max(shrink**2, 1e-3) if steps_here <= 1 else 0.1
+        shrink = max(shrink**2, 1e-4) if steps_here <= 1 else 0.1
         shrink = max(shrink, last / mu)
         nudged = smoothed(residuals, mu * (1 - NUDGE)).slope @ rows
         ahead = gradient + (nudged - gradient) * ((1 - shrink) / NUDGE)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.matrices import EPS
-from certest.regression.solvers.basis import low_median, probe
+from certest.regression.models.matrices import EPS, low_median, probe
 from certest.regression.solvers.corrections import best_correction, polish
-from certest.regression.solvers.duality import Problem, row_gaps
+from certest.regression.solvers.duality import row_gaps
+from certest.regression.solvers.problem import Problem
 
 TOLERANCE = 1e-9  # on the gap per row, in median residuals: outliers must not loosen it
 BALANCED = 1e-7  # on |Q'G|

@@ -6,56 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.matrices import BLOCK_ENTRIES, EPS, qr_triangle, row_blocks
+from certest.regression.models.matrices import (
+    EPS,
+    low_median,
+    probe,
+    qr_triangle,
+    row_blocks,
+)
 
-PROBE_ROWS = 2000
 WORST_GRAM_CONDITION = 1e8  # beyond it, whiten by QR
 RANK_TOLERANCE = 1e-13
 OFF_CENTRE = 16
-GOLDEN_RATIO = 1.618033988749895
-
-
-def probe(rows: int) -> slice | np.ndarray:
-    """Pick at most PROBE_ROWS of `rows` rows, in no rhythm that the data could share."""
-    if rows <= PROBE_ROWS:
-        return slice(None)
-    return (np.arange(PROBE_ROWS) * GOLDEN_RATIO % 1 * rows).astype(int)
-
-
-def low_median(values: Array) -> Array:
-    """Return each column's lower median, which is one of its entries."""
-    middle: Array = np.sort(values, axis=0)[(len(values) - 1) // 2]
-    return middle
-
-
-def weighted_grams(rows: Array, weights: Array) -> Array:
-    """Return Z' Diag(w) Z, (K, n, n), for Z = `rows`, (M, n), and each column w of `weights`."""
-    side, batch = rows.shape[1], weights.shape[1]
-    grams = np.zeros((batch, side, side))
-    for part in row_blocks(len(rows), side):
-        block = rows[part]
-        if batch > side and len(block) * side**2 <= 16 * BLOCK_ENTRIES:
-            pairs = (block[:, :, None] * block[:, None]).reshape(len(block), -1)
-            grams += (weights[part].T @ pairs).reshape(grams.shape)
-        else:
-            for gram, column in zip(grams, weights[part].T, strict=True):
-                gram += (block.T * column) @ block
-    return grams
-
-
-def add_ridge(grams: Array, share: float = 4 * EPS) -> Array:
-    """Add `share` of the trace to each diagonal, in place, so that flat directions stay put."""
-    diagonal = np.einsum("kjj->kj", grams)
-    diagonal += share * diagonal.sum(axis=1, keepdims=True) + 1e-100
-    return grams
-
-
-def solve_columns(grams: Array, right: Array) -> Array:
-    """Solve each column of `right`, (n, K), with its own one of `grams`, or with the only one."""
-    if len(grams) == 1:
-        return np.linalg.solve(grams[0], right)
-    solved: Array = np.linalg.solve(grams, right.T[..., None])[..., 0].T
-    return solved
 
 
 @dataclass(frozen=True, eq=False)
