@@ -17,7 +17,7 @@ SELECTION := $(if $(CONFIG),--configfile $(CONFIG)) \
 	$(if $(STUDY)$(POINT),--config "run=$(STUDY)" "point=$(POINT)")
 FRESH := results/regenerated
 
-.PHONY: all quick heavy cluster report regenerate benchmark test lint setup setup-cluster clean
+.PHONY: all quick heavy cluster report regenerate benchmark test install-test lint setup setup-cluster clean
 .NOTPARALLEL:
 
 all: $(READY)
@@ -44,6 +44,9 @@ benchmark: $(READY)
 test: lint
 	$(BIN)/pytest --numprocesses auto
 	$(MAKE) quick
+
+install-test: $(READY)
+	.ci/install $(abspath $(UV))
 
 lint: $(READY)
 	$(BIN)/ruff check .
