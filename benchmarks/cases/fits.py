@@ -197,7 +197,12 @@ CASES = [
     three_outputs_case("l2 with a dead zone", 2, 1, None),
     three_outputs_case("maximum norm", np.inf, 0, None),
     Case("three outputs, 1,000,000 x 10, l2", partial(several_outputs, 1_000_000, 10, 3), ours),
-    Case("fit and summary, 1,000,000 x 10", partial(one_output, "Gaussian", 10**6, 10), summary),
+    Case(
+        "fit and summary, 1,000,000 x 10",
+        partial(one_output, "Gaussian", 10**6, 10),
+        summary,
+        most_megabytes=1000,
+    ),
     Case(
         "identify and simulate, 1,000,000 samples",
         lagged_record,

@@ -173,3 +173,10 @@ def test_a_column_beyond_the_range_of_floating_point_is_named(scale, weight):
     X = draw_design("gaussian", 30, 2) * [1, scale]
     with pytest.raises(ValueError, match="column 1, times the weights, is too large or too small"):
         ce.certify_outliers(X, sample_weight=weight)
+
+
+def test_explaining_a_large_design_takes_no_second_certificate():
+    X = np.random.default_rng(0).standard_t(2, size=(60_000, 3))
+    certificate = ce.certify_outliers(X)
+    assert certificate.certify_balanced is None
+    assert certificate.explain().endswith("Isotropic balancing may certify more.")
