@@ -51,7 +51,7 @@ def _times(table: Table, name: str) -> pd.Index:
     steps = np.diff(times)
     usual = np.median(steps) if len(steps) else 1.0
     if (uneven := (np.abs(steps - usual) > _JITTER * usual) | (steps <= 0)).any():
-        at = uneven.argmax()
+        at = int(uneven.argmax())
         raise ValueError(
             f"{table.cell(table.lines[at + 1], name)} is {steps[at]:g} after the row before, but "
             f"the usual step is {usual:g}. Samples must be evenly spaced and in order: split the "

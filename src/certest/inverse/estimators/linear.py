@@ -211,7 +211,7 @@ def _least_rms(
     best = ignoring
     if value < ignoring.radius:
         best = _analysed(ignoring, contrast, arguments(problem, epsilon, bound), control)
-    gap = relative_gap(min(value, ignoring.radius), proposal.lower, ignoring.radius)
+    gap = relative_gap(min(float(value), ignoring.radius), proposal.lower, ignoring.radius)
     return replace(best, gap=gap)
 
 

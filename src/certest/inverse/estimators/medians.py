@@ -139,7 +139,7 @@ def median_estimator(
     found = propose_contrast(operators, formula, control, tied=False, cutoff=cutoff)
     trivial = trivial_bound(problem, control)[0]
     value = piece_values(problem, formula, found.G, found.multipliers).max()
-    gap = relative_gap(value, found.lower, trivial)
+    gap = relative_gap(float(value), found.lower, trivial)
     draft = MedianEstimator(
         problem, epsilon, np.inf, gap, trivial, found.G, found.multipliers, plan, paper
     )

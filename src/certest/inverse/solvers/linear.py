@@ -131,8 +131,8 @@ class _Pieces(Program):
         if self._largest is None:
             self._rescale()
         else:
-            self._largest.recentre(penalty, 1e-7 * totals.max())
-            barrier *= totals.max() / len(totals)
+            self._largest.recentre(penalty, 1e-7 * float(totals.max()))
+            barrier *= float(totals.max()) / len(totals)
         self.objective.set_barrier(np.full(len(totals), barrier))
         self.objective.recentre(penalty, totals)
 

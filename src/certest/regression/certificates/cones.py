@@ -87,7 +87,7 @@ def cover_with_cones(frame: Frame, count: int, most_edges: int) -> tuple[Array, 
     """Try to prove r(count) < 1/2; return bounds of every r(d), and the worst direction seen."""
     cover = _Cover(frame, count)
     for _ in range(MOST_ROUNDS):
-        level = max(0.5 - 1e-6, cover.attained.max())
+        level = max(0.5 - 1e-6, float(cover.attained.max()))
         excess = cover.bounds - level
         room = min(most_edges - len(cover.edges), CONES_PER_EDGE * most_edges - len(cover.cones))
         if excess.max() <= 0 or room <= 0:

@@ -52,8 +52,8 @@ def find_vertices(frame: Frame) -> Vertices:
     side = rows.shape[1]
     # Whole numbers below 2^53, so that doubtful cofactors can be repeated without rounding.
     whole = np.rint(np.ldexp(rows, 53 - np.frexp(np.abs(rows).max(axis=1))[1][:, None]))
-    subsets = np.fromiter(chain.from_iterable(combinations(range(len(rows)), side - 1)), np.intp)
-    subsets = subsets.reshape(comb(len(rows), side - 1), side - 1)
+    flat = np.fromiter(chain.from_iterable(combinations(range(len(rows)), side - 1)), np.intp)
+    subsets = flat.reshape(comb(len(rows), side - 1), side - 1)
     found = [_normals(whole[subsets[part]]) for part in blocks(len(subsets), 8192)]
     normals = np.vstack([normal for normal, _ in found])
     angle = max(angle for _, angle in found) + (side + 4) * EPS

@@ -84,7 +84,7 @@ def certify_design(
     balanced = partial(certify_design, design, loss, "isotropic", effort)
     return OutlierCertificate(
         leverages=leverages,
-        shares=np.min(list(shares.values()), axis=0),
+        shares=np.stack(list(shares.values())).min(axis=0),
         attained_shares=frame.attained_shares(evidence.attained),
         counts={method: safe_count(bounds) for method, bounds in shares.items()},
         witness=witness.renumbered(kept),

@@ -85,7 +85,7 @@ def bracket_rows(frame: Frame, effort: float) -> Brackets:
         # The sum of leverages is worth pursuing only if the budget reaches all of its terms.
         terms, bar = _last_term(brackets.upper[frame.group])
         if min(terms, len(order)) > done + brackets.descents_left:
-            bar = floor = brackets.lower.max()
+            bar = floor = float(brackets.lower.max())
         else:
             _, floor = _last_term(brackets.lower[frame.group])
         waiting = np.count_nonzero(brackets.upper[order[done:]] >= bar)

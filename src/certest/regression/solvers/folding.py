@@ -79,7 +79,7 @@ class _Position:
 def solve_folded(basis: Basis, targets: Array, scale: float) -> tuple[Array, Array]:
     """Minimise |targets - Q b|_1, for `targets` (M,) of typical size `scale`; return b and a."""
     here, expected = _approach(basis, targets, scale)
-    tied = TIED * scale / basis.reach.mean()
+    tied = TIED * scale / float(basis.reach.mean())
     if here.rows_within(tied) > 2 * _sample_size(basis) and (ties := _share_among_ties(here, tied)):
         return ties
     expected = max(expected, tied)
@@ -134,7 +134,7 @@ def _approach(basis: Basis, targets: Array, scale: float) -> tuple[_Position, fl
         moved = np.sqrt(np.mean((basis.whitened(picked) @ move / reach[picked]) ** 2))
         here = _Position.at(basis, targets, here.fit + move)
         expected = 2 * progress * max(moved, expected / 2)
-        if here.rows_within(TIED * scale / reach.mean()) > 2 * size:
+        if here.rows_within(TIED * scale / float(reach.mean())) > 2 * size:
             break
     return here, expected
 

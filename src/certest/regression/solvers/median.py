@@ -1,6 +1,7 @@
 """The geometric median of many point clouds at once: a regression on a constant, in the l2 norm."""
 
 import numpy as np
+from numpy.typing import NDArray
 from numpy.typing import ArrayLike
 
 from certest.common.checks import Array, real_array
@@ -60,7 +61,9 @@ def _lengths(vectors: Array) -> Array:
     return lengths
 
 
-def _weiszfeld_step(points: Array, guess: Array) -> tuple[Array, Array, Array, Array]:
+def _weiszfeld_step(
+    points: Array, guess: Array
+) -> tuple[Array, NDArray[np.intp], NDArray[np.bool_], Array]:
     """Bound every distance by a parabola, except the nearest point's, and minimise the sum.
 
     Keeping that one kink lets the step land on a point exactly, where the textbook step crawls.
@@ -81,7 +84,7 @@ def _weiszfeld_step(points: Array, guess: Array) -> tuple[Array, Array, Array, A
 
     force = pull - stiffness[:, None] * arm
     strength = _lengths(force)
-    on_point = strength <= mass * (1 + TOLERANCE)
+    on_point = np.asarray(strength <= mass * (1 + TOLERANCE))
     escape = np.where(on_point, 0, 1 - mass / np.maximum(strength, mass)) / stiffness
     toward = arm * (mass / np.where(reach > 0, reach, 1))[:, None]
     slope = _lengths(pull + toward) - mass * (reach == 0)
