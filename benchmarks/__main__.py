@@ -34,7 +34,7 @@ def row(case: Case, ours: Timing, peers: dict[str, Timing]) -> tuple[str, bool]:
     fastest = min(counted, key=lambda peer: peer.seconds, default=Timing(np.inf))
     ratio = fastest.seconds / ours.seconds if np.isfinite(fastest.seconds) else np.nan
     goals = []
-    if case.target is not None:
+    if case.target is not None and peers:
         goals.append((f"{case.target:.3g}x", ratio >= case.target))
     if case.most_megabytes is not None:
         goals.append((f"{case.most_megabytes:g} MB", ours.megabytes <= case.most_megabytes))

@@ -93,9 +93,9 @@ def literal(problem, **solver):
     return ce.certify_linear(problem, H.value, bound="paper")
 
 
-def scaled_scs(problem, tol):
+def scaled_scs(problem, eps):
     formula = arguments(problem, 0.05, "paper")[0]
-    G = conic_contrast(problem, formula, False, Control(min(100 * tol, 0.1), "scs"))
+    G = conic_contrast(problem, formula, False, Control(100 * eps, "scs"))
     return ce.certify_linear(problem, problem.norm.assemble(G).T, bound="paper")
 
 
@@ -106,9 +106,12 @@ def linear(problem, tol=1e-3, bound="paper"):
     return estimator.radius
 
 
-def against_cvxpy(name, make, tol, solvers=("SCS",)):
-    """One case against the paper's inequalities, and one against certest's own back end."""
-    options = {"SCS": {"eps": min(tol, 1e-3)}, "CVXOPT": {"kktsolver": "chol"}}
+def against_cvxpy(name, make, tol, eps, solvers=("SCS",)):
+    """One case against the paper's inequalities, and one against certest's own back end.
+
+    `eps` is SCS's accuracy, which has to be tighter on some problems for its answer to count.
+    """
+    options = {"SCS": {"eps": eps}, "CVXOPT": {"kktsolver": "chol"}}
     peers = {
         each: partial(literal, solver=each.upper(), **options.get(each, {})) for each in solvers
     }
@@ -121,7 +124,7 @@ def against_cvxpy(name, make, tol, solvers=("SCS",)):
         target=100,
         seconds=25,
     )
-    scaled = {"scaled SCS": partial(scaled_scs, tol=tol)}
+    scaled = {"scaled SCS": partial(scaled_scs, eps=eps)}
     return [case, replace(case, name=f"{case.name}, own back end", peers=scaled, target=None)]
 
 
@@ -170,14 +173,19 @@ RELAXATION_PEERS = {
 }
 
 CASES = [
-    *against_cvxpy("n = 32", blur(32), 1e-4, EVERY_SOLVER),
-    *against_cvxpy("n = 64", blur(64), 1e-4, ("SCS", "CVXOPT")),
-    *against_cvxpy("box, n = 32", box, 1e-2, EVERY_SOLVER),
-    *against_cvxpy("l_inf error, n = 32", largest_error, 1e-2, EVERY_SOLVER),
+    *against_cvxpy("n = 32", blur(32), 1e-4, 1e-4, EVERY_SOLVER),
+    *against_cvxpy("n = 64", blur(64), 1e-4, 1e-4, ("SCS", "CVXOPT")),
+    *against_cvxpy("box, n = 32", box, 1e-2, 1e-3, EVERY_SOLVER),
+    *against_cvxpy("l_inf error, n = 32", largest_error, 1e-2, 1e-3, EVERY_SOLVER),
     *(
         case
         for family in SPECTRA
-        for case in against_cvxpy(f"{family}, n = 32", partial(dense, family, 32), 1e-4)
+        for case in against_cvxpy(
+            f"{family}, n = 32",
+            partial(dense, family, 32),
+            1e-4,
+            1e-6 if family == "random dense" else 1e-5,
+        )
     ),
     Case("linear, box, n = 32, gap 0.001", box, linear),
     Case("linear, l_inf error, n = 32, gap 0.001", largest_error, linear),
