@@ -11,6 +11,7 @@ from scipy.linalg import block_diag, solve_triangular
 
 from certest.common.archive import storable
 from certest.common.checks import Array, nonnegative, real_array, real_number
+from certest.common.threads import blas_threads_for
 from certest.inverse.models.forms import EPS, has_full_column_rank, root
 from certest.inverse.models.limits import limited_array, require_magnitude, side
 
@@ -227,7 +228,8 @@ class Ellitope:
         ones = np.ones(self.constraints)
         factor = np.linalg.qr(self.rows, mode="r")
         factor *= np.sign(np.diag(factor))[:, None]
-        inverse = solve_triangular(factor, np.eye(self.dimension))
+        with blas_threads_for(self.dimension):  # woken threads would spin beside the design
+            inverse = solve_triangular(factor, np.eye(self.dimension))
         return np.asarray(np.sqrt(self.support(ones)) * inverse)
 
     @cached_property
