@@ -10,7 +10,7 @@ import pytest
 import certest as ce
 from certest.cli import design
 from certest.cli.recover import reach
-from certest.inverse.estimators.base import rounded_up
+from certest.common.wording import rounded_up
 
 A = np.array([[1, 0.2], [0.3, 1], [0.5, 0.5]])
 SIGNALS = np.array([[0.2, 0.7], [0.9, 0.1], [30, -20]])

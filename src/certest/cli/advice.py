@@ -3,7 +3,8 @@
 import warnings
 from dataclasses import replace
 
-from certest.inverse.estimators.base import Estimator, rounded_up
+from certest.common.wording import rounded_up
+from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.linear import LinearEstimator, design_linear
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.models.problem import InverseProblem

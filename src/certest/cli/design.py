@@ -13,9 +13,10 @@ import pandas as pd
 from certest.cli.advice import linear_core, split, what_would_help
 from certest.cli.progress import interruptible, working
 from certest.cli.terminal import Outputs, wrapped
+from certest.common.wording import rounded_up
 from certest.files.names import listed, or_numbered
 from certest.files.problems import ProblemFile, named_files, read_problem_file
-from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning, rounded_up
+from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning
 from certest.inverse.estimators.comparison import compare
 from certest.inverse.estimators.linear import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral

@@ -10,7 +10,7 @@ import pandas as pd
 
 from certest.cli.terminal import wrapped
 from certest.common.checks import count, nonnegative
-from certest.inverse.estimators.base import rounded_up
+from certest.common.wording import rounded_up
 from certest.regression.estimators.regressor import RobustRegressor
 from certest.regression.estimators.summary import RegressionSummary
 

@@ -12,10 +12,11 @@ from certest.cli.design import guarantee
 from certest.cli.progress import working
 from certest.cli.terminal import WIDTH, Outputs, wrapped
 from certest.common.checks import Array
+from certest.common.wording import rounded_up
 from certest.files.arrays import normalised
 from certest.files.names import or_numbered
 from certest.files.observations import Observations, read_observations
-from certest.inverse.estimators.base import Estimator, rounded_up
+from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.stored import load
 from certest.inverse.models.norms import ErrorNorm
 

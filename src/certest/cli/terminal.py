@@ -107,7 +107,7 @@ class Outputs:
     def write_plot(self, draw: Callable[[Any], "Figure"]) -> None:
         """Write a figure, if it was asked for. `draw` is given the module of plots."""
         if self.plot is not None:
-            from certest.common.archive import atomic_path
+            from certest.common.atomic import atomic_path
             from certest.plots import commands, style
 
             with working("Drawing"), atomic_path(self.plot) as temporary:

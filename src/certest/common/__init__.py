@@ -1,1 +1,1 @@
-"""What inverse problems and regression share: input checks, threads and archives."""
+"""What inverse problems and regression share: checks, wording, threads and files."""

@@ -6,14 +6,13 @@ member's name, and a SHA-256 digest of the tree and the arrays.
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
-from uuid import uuid4
 
 import numpy as np
+
+from certest.common.atomic import atomic_path
 
 FORMAT_VERSION = 1
 LARGEST_ARCHIVE_BYTES = 8 * 2**30
@@ -30,20 +29,6 @@ def storable(cls: _Class) -> _Class:
     """Allow a dataclass in archives. Its name and its fields' names become part of the format."""
     _STORABLE[cls.__name__] = cls
     return cls
-
-
-@contextmanager
-def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `path` only if the block ends without an error."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
-    temporary = target.with_name(f".{uuid4().hex}{target.suffix}")
-    try:
-        yield temporary
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write(path: str | Path, value: object) -> None:

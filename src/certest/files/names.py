@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import chain
 
+from certest.common.wording import abridged
+
 _LISTED = 8
 
 
@@ -16,9 +18,7 @@ def key(name: str) -> str:
 
 def listed(names: Iterable[object]) -> str:
     """The first few names, quoted."""
-    quoted = [repr(name) for name in names]
-    more = f" and {len(quoted) - _LISTED} more" if len(quoted) > _LISTED else ""
-    return ", ".join(quoted[:_LISTED]) + more
+    return abridged([repr(name) for name in names], _LISTED)
 
 
 def suggestion(name: str, names: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from certest.common.archive import atomic_path
+from certest.common.atomic import atomic_path
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _CHUNK = 2**18  # cells

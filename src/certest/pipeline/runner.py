@@ -4,13 +4,13 @@ Every job imports this module, so it imports as little as it can.
 """
 
 import json
-import os
 import tempfile
 import time
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from certest.common.atomic import atomic_path
 from certest.pipeline.stages import STAGES
 from certest.pipeline.tasks import file_digest
 
@@ -49,9 +49,8 @@ def write_if_changed(path: Path, content: bytes) -> None:
     if path.exists() and path.read_bytes() == content:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.write_bytes(content)
-    draft.replace(path)
+    with atomic_path(path) as draft:
+        draft.write_bytes(content)
 
 
 def _resolve(value: Any) -> Any:

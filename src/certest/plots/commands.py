@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from certest.common.checks import Array
-from certest.inverse.estimators.base import rounded_up
+from certest.common.wording import rounded_up
 from certest.plots.style import PALETTE, WIDTH, plain, styled
 
 MOST_NAMED = 12  # quantities that each get a panel

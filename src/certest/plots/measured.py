@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from certest.inverse.estimators.base import rounded_up
+from certest.common.wording import rounded_up
 from certest.plots.style import PALETTE, WIDTH, plain, styled
 
 

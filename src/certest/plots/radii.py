@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from certest.inverse.estimators.base import rounded_up
+from certest.common.wording import rounded_up
 from certest.plots.style import PALETTE, WIDTH, plain, styled
 
 MOST_PANELS = 6

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import certest as ce
-from certest.inverse.estimators.base import rounded_up
+from certest.common.wording import rounded_up
 from tests.inverse.problems import GEOMETRIC, HANNING, every_kind, example, small
 
 NOISES = [

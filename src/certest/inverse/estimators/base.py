@@ -3,7 +3,6 @@
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, Context
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from certest.common import archive
 from certest.common.checks import Array, real_array
+from certest.common.wording import rounded_up
 from certest.inverse.models.problem import InverseProblem
 
 _VACUOUS_SHARE = 0.999  # a smaller gain than this is within the solvers' default tolerance
@@ -51,9 +51,7 @@ class Estimator(ABC):
     radius: float
     gap: float
     trivial_radius: float
-    notes: dict[str, Any] = field(
-        default_factory=dict, kw_only=True
-    )  # saved with it, such as names
+    notes: dict[str, Any] = field(default_factory=dict, kw_only=True)  # such as names; saved too
 
     @property
     @abstractmethod
@@ -190,25 +188,20 @@ class Estimator(ABC):
 
     def warn_if_weak(self, tol: float) -> None:
         """Tell the caller of a design function about a vacuous radius or an open gap."""
+        is_inexact = self.radius > _EXACT_SHARE * self.trivial_radius
         if self.vacuous:
-            message = (
-                f"The radius is {rounded_up(self.radius)}. {self._against_ignoring_the_data()}"
+            warnings.warn(
+                f"The radius is {rounded_up(self.radius)}. {self._against_ignoring_the_data()}",
+                VacuousRadiusWarning,
+                stacklevel=3,
             )
-            warnings.warn(message, VacuousRadiusWarning, stacklevel=3)
-        elif (
-            self.gap > 2 * self.attainable(tol) and self.radius > _EXACT_SHARE * self.trivial_radius
-        ):
+        elif is_inexact and self.gap > 2 * self.attainable(tol):
             warnings.warn(
                 f"The design stopped at a gap of {self.gap:.2g}, above tol={tol:g}. "
                 "Its radius is valid, and may exceed the least possible by that share.",
                 GapWarning,
                 stacklevel=3,
             )
-
-
-def rounded_up(radius: float) -> str:
-    """Four significant digits, never below `radius`."""
-    return f"{float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(float(radius)))):g}"
 
 
 def relative_gap(upper: float, lower: float, trivial: float) -> float:

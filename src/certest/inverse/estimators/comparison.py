@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning, rounded_up
+from certest.common.wording import rounded_up
+from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning
 from certest.inverse.estimators.linear import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import KINDS, design_repeated, is_redrawn

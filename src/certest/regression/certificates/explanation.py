@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from certest.regression.models.wording import listed
+from certest.common.wording import abridged
 
 if TYPE_CHECKING:
     from certest.regression.certificates.outliers import OutlierCertificate
@@ -38,7 +38,7 @@ def explain(certificate: "OutlierCertificate", names: Collection[object]) -> str
 def _rows_to_blame(certificate: "OutlierCertificate", names: Collection[object]) -> str:
     def named(rows: NDArray[np.intp]) -> str:
         labels = list(names)
-        return listed([labels[row] for row in rows.tolist()])
+        return abridged([labels[row] for row in rows.tolist()])
 
     leverages = certificate.leverages
     # A row that decides a coefficient alone can carry the whole loss.

@@ -92,8 +92,8 @@ def build_frame(design: Array, weights: Array, intercept: bool, names: Sequence[
     out_of_range = ~np.isfinite(sizes) | ((sizes > 0) & (sizes < SMALLEST_COLUMN))
     if out_of_range.any():
         raise ValueError(
-            f"No certificate can be computed: {names[int(out_of_range.argmax())]}, times the weights, "
-            "is too large or too small for floating point. Rescale it, or the weights."
+            f"No certificate can be computed: {names[int(out_of_range.argmax())]}, times the "
+            "weights, is too large or too small for floating point. Rescale it, or the weights."
         )
     sizes[sizes == 0] = SMALLEST_COLUMN
     _, singular, axes = np.linalg.svd(triangle / sizes)

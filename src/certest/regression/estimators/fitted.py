@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from certest.common.checks import Array, nonnegative
+from certest.common.wording import abridged
 from certest.regression.certificates.outliers import OutlierCertificate
 from certest.regression.estimators.certify import certify_design
 from certest.regression.estimators.design import Design
 from certest.regression.models.balancing import in_robust_units
 from certest.regression.models.basis import build_basis
 from certest.regression.models.loss import lengths
-from certest.regression.models.wording import listed
 from certest.regression.solvers.fit import Solution
 from certest.regression.solvers.uniqueness import is_unique
 
@@ -68,13 +68,13 @@ class Fitted:
         involved = [names[column] for column in self.solution.problem.basis.dependent]
         if not involved:
             return ""
-        dependent = f"These columns are linearly dependent: {listed(involved, COLUMNS_NAMED)}."
+        dependent = f"These columns are linearly dependent: {abridged(involved, COLUMNS_NAMED)}."
         if not len(rows := self._rows_that_hide_the_rest()):
             return dependent
         return (
             f"{dependent} The cause is these rows, whose values are so large that the others are "
-            f"lost in rounding: {listed(self.index[rows])}. Correct them, or balance the fit with "
-            'balance="isotropic".'
+            f"lost in rounding: {abridged(self.index[rows])}. Correct them, or balance the fit "
+            'with balance="isotropic".'
         )
 
     @cached_property

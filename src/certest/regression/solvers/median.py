@@ -1,8 +1,7 @@
 """The geometric median of many point clouds at once: a regression on a constant, in the l2 norm."""
 
 import numpy as np
-from numpy.typing import NDArray
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from certest.common.checks import Array, real_array
 from certest.common.threads import blas_threads_for

@@ -1,11 +1,10 @@
 """The bound stage: recompute each stored estimator's radius, with no solver."""
 
-from decimal import ROUND_CEILING, Context
-
+from certest.common.wording import ceiling
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator
 from certest.studies.inverse.candidates import Candidate
 
-_UPWARD = Context(prec=6, rounding=ROUND_CEILING)  # tables keep six digits
+_TABLE_DIGITS = 6
 
 
 def certify_all(estimators: dict[str, Candidate]) -> dict[str, dict[str, float]]:
@@ -16,7 +15,7 @@ def certify_all(estimators: dict[str, Candidate]) -> dict[str, dict[str, float]]
 def _bounds(candidate: Candidate) -> dict[str, float]:
     estimator = candidate.estimator
     bounds = {
-        "radius": float(_UPWARD.create_decimal(estimator.certified_radius())),
+        "radius": ceiling(estimator.certified_radius(), _TABLE_DIGITS),
         "gap": estimator.gap,
         "trivial_radius": estimator.trivial_radius,
     }
