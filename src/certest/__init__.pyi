@@ -10,7 +10,7 @@ from .inverse.estimators.bounds import quadratic_bound as quadratic_bound
 from .inverse.estimators.comparison import compare as compare
 from .inverse.estimators.linear import LinearEstimator as LinearEstimator
 from .inverse.estimators.linear import certify_linear as certify_linear
-from .inverse.estimators.linear import design_linear as design_linear
+from .inverse.estimators.linear_design import design_linear as design_linear
 from .inverse.estimators.polyhedral import PolyhedralEstimator as PolyhedralEstimator
 from .inverse.estimators.polyhedral import certify_polyhedral as certify_polyhedral
 from .inverse.estimators.polyhedral import design_polyhedral as design_polyhedral

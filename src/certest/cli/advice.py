@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from certest.common.wording import rounded_up
 from certest.inverse.estimators.base import Estimator
-from certest.inverse.estimators.linear import LinearEstimator, design_linear
+from certest.inverse.estimators.linear import LinearEstimator
+from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty

@@ -18,7 +18,7 @@ from certest.files.names import listed, or_numbered
 from certest.files.problems import ProblemFile, named_files, read_problem_file
 from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning
 from certest.inverse.estimators.comparison import compare
-from certest.inverse.estimators.linear import design_linear
+from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import design_repeated
 from certest.inverse.solvers.control import Progress

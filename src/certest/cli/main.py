@@ -1,11 +1,32 @@
 """The commands and their options. Each imports its work only when it runs."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from certest.cli.options import (
+    Balancing,
+    Bound,
+    Coefficients,
+    Criterion,
+    DeadZone,
+    Drop,
+    Intercept,
+    Json,
+    Kind,
+    ModelBalance,
+    Names,
+    Noise,
+    Norm,
+    Outliers,
+    Plot,
+    Rows,
+    Sheet,
+    file,
+    names,
+    option,
+)
 from certest.cli.terminal import Outputs, reported
 
 app = typer.Typer(
@@ -14,49 +35,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-Kind = StrEnum("Kind", "best linear polyhedral")
-Bound = StrEnum("Bound", "best paper")
-Criterion = StrEnum("Criterion", "radius rms")
-Balance = StrEnum("Balance", "unit isotropic")
-ModelBalance = StrEnum("ModelBalance", "auto none unit isotropic")
-
-
-def _option(*flags: str, text: str, metavar: str | None = None) -> Any:
-    return typer.Option(*flags, help=text, metavar=metavar)
-
-
-def _names(*flags: str, text: str) -> Any:
-    return _option(*flags, text=text, metavar="NAMES")
-
-
-def _file(*flags: str, text: str) -> Any:
-    return _option(*flags, text=text, metavar="FILE")
-
-
-Names = list[str] | None
-Json = Annotated[bool, _option("--json", text="Print one JSON object in place of the summary.")]
-Plot = Annotated[Path | None, _file("--plot", text="Draw the result: .png, .pdf or .svg.")]
-Sheet = Annotated[str | None, _option(text="The sheet of an .xlsx file.", metavar="NAME")]
-Drop = Annotated[bool, _option("--drop-missing", text="Leave out rows with a missing value.")]
-Norm = Annotated[float, _option(text="The l_p norm across a row's responses.", metavar="P")]
-DeadZone = Annotated[float, _option(text="Residuals up to this size cost nothing.", metavar="SIZE")]
-Balancing = Annotated[Balance | None, _option(text="Turn down far-out rows, to certify more.")]
-Intercept = Annotated[bool, _option(text="Fit a constant term.")]
-Noise = Annotated[
-    float | None,
-    _option(
-        text="Bound each coefficient's error, if sound rows err by at most this.", metavar="SIZE"
-    ),
-]
-Outliers = Annotated[
-    int | None,
-    _option(text="The outliers that --noise allows for; by default, all certified.", metavar="N"),
-]
-Coefficients = Annotated[
-    Path | None, _file("--csv", "-o", text="Write the coefficients as CSV; - is standard output.")
-]
-Rows = Annotated[Path | None, _file(text="Write each row's fit, residual and leverage as CSV.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -87,28 +65,28 @@ def certest(
 @app.command()
 def design(
     problem: Annotated[Path, typer.Argument(help="The problem file, in YAML.")],
-    output: Annotated[Path | None, _file("--output", "-o", text="Save the estimator.")] = None,
+    output: Annotated[Path | None, file("--output", "-o", text="Save the estimator.")] = None,
     kind: Annotated[
-        Kind | None, _option(text="best designs both. By default best, or linear if large.")
+        Kind | None, option(text="best designs both. By default best, or linear if large.")
     ] = None,
     epsilon: Annotated[
         float | None,
-        _option(text="The chance of an error past the radius: the file's, or 0.05.", metavar="P"),
+        option(text="The chance of an error past the radius: the file's, or 0.05.", metavar="P"),
     ] = None,
-    bound: Annotated[Bound, _option(text="The tightest bound, or the paper's.")] = Bound.best,
+    bound: Annotated[Bound, option(text="The tightest bound, or the paper's.")] = Bound.best,
     criterion: Annotated[
-        Criterion, _option(text="rms: the linear estimate of least mean-square error.")
+        Criterion, option(text="rms: the linear estimate of least mean-square error.")
     ] = Criterion.radius,
     solver: Annotated[
-        str, _option(text="native, clarabel, scs, cvxopt or mosek.", metavar="NAME")
+        str, option(text="native, clarabel, scs, cvxopt or mosek.", metavar="NAME")
     ] = "native",
-    tol: Annotated[float, _option(text="The relative gap at which to stop.", metavar="GAP")] = 1e-3,
+    tol: Annotated[float, option(text="The relative gap at which to stop.", metavar="GAP")] = 1e-3,
     time_limit: Annotated[
-        float | None, _option(text="Then keep the best estimator so far.", metavar="SECONDS")
+        float | None, option(text="Then keep the best estimator so far.", metavar="SECONDS")
     ] = None,
-    seed: Annotated[int, _option(text="For the polyhedral design's rounding.", metavar="N")] = 0,
+    seed: Annotated[int, option(text="For the polyhedral design's rounding.", metavar="N")] = 0,
     json: Json = False,
-    csv: Annotated[Path | None, _file("--csv", text="Write the contrast matrix as CSV.")] = None,
+    csv: Annotated[Path | None, file("--csv", text="Write the contrast matrix as CSV.")] = None,
     plot: Plot = None,
 ) -> None:
     """Design an estimator, and certify its error radius.
@@ -146,21 +124,21 @@ def design(
 def recover(
     estimator: Annotated[Path, typer.Argument(help="The file that `design` saved.")],
     observations: Annotated[Path, typer.Argument(help="A table or array, one observation a row.")],
-    ignore: Annotated[Names, _names(text="Columns of numbers that are no observations.")] = None,
+    ignore: Annotated[Names, names(text="Columns of numbers that are no observations.")] = None,
     group: Annotated[
-        str | None, _option(text="The column that tells which rows are repeats.", metavar="NAME")
+        str | None, option(text="The column that tells which rows are repeats.", metavar="NAME")
     ] = None,
-    transpose: Annotated[bool, _option("--transpose", text="One observation a column.")] = False,
-    header: Annotated[bool | None, _option(text="Whether the first row holds names.")] = None,
+    transpose: Annotated[bool, option("--transpose", text="One observation a column.")] = False,
+    header: Annotated[bool | None, option(text="Whether the first row holds names.")] = None,
     sheet: Annotated[
         str | None,
-        _option("--sheet", "--variable", text="Of an .xlsx, .npz or .mat file.", metavar="NAME"),
+        option("--sheet", "--variable", text="Of an .xlsx, .npz or .mat file.", metavar="NAME"),
     ] = None,
     drop_missing: Drop = False,
     json: Json = False,
     csv: Annotated[
         Path | None,
-        _file("--csv", "--output", "-o", text="Write the estimates as CSV; - is standard output."),
+        file("--csv", "--output", "-o", text="Write the estimates as CSV; - is standard output."),
     ] = None,
     plot: Plot = None,
 ) -> None:
@@ -189,17 +167,15 @@ def recover(
 @app.command()
 def regress(
     table: Annotated[Path, typer.Argument(help="A CSV or .xlsx table with a header.")],
-    response: Annotated[Names, _names("--response", "-y", text="The columns to explain.")] = None,
+    response: Annotated[Names, names("--response", "-y", text="The columns to explain.")] = None,
     predictors: Annotated[
-        Names, _names("--predictors", "--predictor", "-x", text="By default, all other columns.")
+        Names, names("--predictors", "--predictor", "-x", text="By default, all other columns.")
     ] = None,
-    formula: Annotated[str | None, _option(text='As in "y ~ log(x) * g".', metavar="TEXT")] = None,
-    ignore: Annotated[Names, _names(text="Columns to leave out.")] = None,
-    category: Annotated[Names, _names(text="Columns whose numbers are categories.")] = None,
-    weights: Annotated[str | None, _option(text="The column of weights.", metavar="NAME")] = None,
-    label: Annotated[
-        str | None, _option(text="The column that names rows.", metavar="NAME")
-    ] = None,
+    formula: Annotated[str | None, option(text='As in "y ~ log(x) * g".', metavar="TEXT")] = None,
+    ignore: Annotated[Names, names(text="Columns to leave out.")] = None,
+    category: Annotated[Names, names(text="Columns whose numbers are categories.")] = None,
+    weights: Annotated[str | None, option(text="The column of weights.", metavar="NAME")] = None,
+    label: Annotated[str | None, option(text="The column that names rows.", metavar="NAME")] = None,
     balance: Balancing = None,
     norm: Norm = 2,
     dead_zone: DeadZone = 0,
@@ -245,19 +221,19 @@ def regress(
 @app.command()
 def identify(
     records: Annotated[list[Path], typer.Argument(help="Tables with one sample a row.")],
-    inputs: Annotated[Names, _names("--input", "-u", text="By default u, u1, u2, ...")] = None,
-    outputs: Annotated[Names, _names("--output", "-y", text="By default y, y1, y2, ...")] = None,
-    na: Annotated[int, _option(text="Past outputs; 0 gives an FIR model.", metavar="N")] = 2,
-    nb: Annotated[int, _option(text="Taps of each input.", metavar="N")] = 2,
-    nk: Annotated[int, _option(text="The delay of the first tap.", metavar="N")] = 1,
+    inputs: Annotated[Names, names("--input", "-u", text="By default u, u1, u2, ...")] = None,
+    outputs: Annotated[Names, names("--output", "-y", text="By default y, y1, y2, ...")] = None,
+    na: Annotated[int, option(text="Past outputs; 0 gives an FIR model.", metavar="N")] = 2,
+    nb: Annotated[int, option(text="Taps of each input.", metavar="N")] = 2,
+    nk: Annotated[int, option(text="The delay of the first tap.", metavar="N")] = 1,
     time: Annotated[
-        str | None, _option(text="The column of times, checked for gaps.", metavar="NAME")
+        str | None, option(text="The column of times, checked for gaps.", metavar="NAME")
     ] = None,
     holdout: Annotated[
-        float, _option(text="The last share of each record, kept for scoring.", metavar="SHARE")
+        float, option(text="The last share of each record, kept for scoring.", metavar="SHARE")
     ] = 0,
     balance: Annotated[
-        ModelBalance, _option(text="Turn down far-out equations; auto does if faults drag the fit.")
+        ModelBalance, option(text="Turn down far-out equations; auto does if faults drag the fit.")
     ] = ModelBalance.auto,
     norm: Norm = 2,
     dead_zone: DeadZone = 0,

@@ -7,7 +7,7 @@ from functools import partial
 
 from certest.common.wording import rounded_up
 from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning
-from certest.inverse.estimators.linear import design_linear
+from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import KINDS, design_repeated, is_redrawn
 from certest.inverse.models.problem import InverseProblem

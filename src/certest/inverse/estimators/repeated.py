@@ -13,7 +13,8 @@ from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.certificates.tails import MedianPlan, best_blocks
 from certest.inverse.estimators.base import Estimator, Recovery
-from certest.inverse.estimators.linear import LinearEstimator, least_radius
+from certest.inverse.estimators.linear import LinearEstimator
+from certest.inverse.estimators.linear_design import least_radius
 from certest.inverse.estimators.medians import MedianEstimator, median_estimator, paper_repeats
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator, designed
 from certest.inverse.models.problem import InverseProblem

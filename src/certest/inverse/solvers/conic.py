@@ -128,11 +128,10 @@ class _Scaled:
         axes = self._signal_axes()
         matrices = [each @ axes for each in self._perturbations(name == "cross")]
         if name == "cross":
-            products = np.einsum("aik,bjk->abij", matrices, matrices).reshape(
-                len(matrices) ** 2, -1
-            )
-            gram = cp.reshape(products @ cp.vec(Theta, order="C"), (len(matrices),) * 2, order="C")
-            return [gram << square * np.eye(len(matrices))]
+            q = len(matrices)
+            products = np.einsum("aik,bjk->abij", matrices, matrices).reshape(q**2, -1)
+            gram = cp.reshape(products @ cp.vec(Theta, order="C"), (q, q), order="C")
+            return [gram << square * np.eye(q)]
         form, support = _set_multipliers(problem.signals.homogenised)
         gram = sum(each.T @ Theta @ each for each in matrices)
         return [gram << form, support <= square]
@@ -152,11 +151,8 @@ def _budgets(node: Node, budget: Any, constraints: list[Any]) -> Iterator[tuple[
 
 def _set_multipliers(signals: Ellitope) -> tuple[Any, Any]:
     """sum_k mu_k T_k in the coordinates of the set's axes, and phi(mu)."""
-    mu, rows, n = (
-        cp.Variable(signals.constraints, nonneg=True),
-        signals.rows @ signals.axes,
-        signals.dimension,
-    )
+    mu = cp.Variable(signals.constraints, nonneg=True)
+    rows, n = signals.rows @ signals.axes, signals.dimension
     if signals.constraints == 1:
         return mu[0] * np.eye(n), mu[0]
     forms = np.add.reduceat(rows[:, :, None] * rows[:, None, :], signals.constraint_starts)

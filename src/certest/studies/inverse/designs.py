@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from certest.inverse.estimators.linear import design_linear
+from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import relax
 from certest.inverse.estimators.repeated import design_repeated
 from certest.inverse.models.problem import InverseProblem

@@ -1,0 +1,50 @@
+"""The kinds of option, and the options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Kind = StrEnum("Kind", "best linear polyhedral")
+Bound = StrEnum("Bound", "best paper")
+Criterion = StrEnum("Criterion", "radius rms")
+Balance = StrEnum("Balance", "unit isotropic")
+ModelBalance = StrEnum("ModelBalance", "auto none unit isotropic")
+
+
+def option(*flags: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(*flags, help=text, metavar=metavar)
+
+
+def names(*flags: str, text: str) -> Any:
+    return option(*flags, text=text, metavar="NAMES")
+
+
+def file(*flags: str, text: str) -> Any:
+    return option(*flags, text=text, metavar="FILE")
+
+
+Names = list[str] | None
+Json = Annotated[bool, option("--json", text="Print one JSON object in place of the summary.")]
+Plot = Annotated[Path | None, file("--plot", text="Draw the result: .png, .pdf or .svg.")]
+Sheet = Annotated[str | None, option(text="The sheet of an .xlsx file.", metavar="NAME")]
+Drop = Annotated[bool, option("--drop-missing", text="Leave out rows with a missing value.")]
+Norm = Annotated[float, option(text="The l_p norm across a row's responses.", metavar="P")]
+DeadZone = Annotated[float, option(text="Residuals up to this size cost nothing.", metavar="SIZE")]
+Balancing = Annotated[Balance | None, option(text="Turn down far-out rows, to certify more.")]
+Intercept = Annotated[bool, option(text="Fit a constant term.")]
+Noise = Annotated[
+    float | None,
+    option(
+        text="Bound each coefficient's error, if sound rows err by at most this.", metavar="SIZE"
+    ),
+]
+Outliers = Annotated[
+    int | None,
+    option(text="The outliers that --noise allows for; by default, all certified.", metavar="N"),
+]
+Coefficients = Annotated[
+    Path | None, file("--csv", "-o", text="Write the coefficients as CSV; - is standard output.")
+]
+Rows = Annotated[Path | None, file(text="Write each row's fit, residual and leverage as CSV.")]
