@@ -9,7 +9,6 @@ import pytest
 
 import certest as ce
 from certest.cli import design
-from certest.cli.recover import reach
 from certest.common.wording import rounded_up
 
 A = np.array([[1, 0.2], [0.3, 1], [0.5, 0.5]])
@@ -194,5 +193,5 @@ def test_the_plotted_bands_contain_every_error_within_the_radius():
     rng = np.random.default_rng(0)
     roots, errors = rng.normal(size=(2, 2, 3)), rng.normal(size=(2000, 3))
     for norm in (ce.ErrorNorm(roots.mT @ roots), ce.ErrorNorm.linf(3), ce.ErrorNorm.euclidean(3)):
-        shares = (np.abs(errors) / norm(errors)[:, None]).max(axis=0) / reach(norm)
+        shares = (np.abs(errors) / norm(errors)[:, None]).max(axis=0) / norm.half_widths
         assert ((shares > 0.6) & (shares <= 1)).all()

@@ -11,7 +11,7 @@ from openpyxl import Workbook
 
 from certest.files import opening, tables
 from certest.files.output import write_csv
-from certest.files.tables import Table, read_table
+from certest.files.tables import Table
 
 CLEAN = "site,température,y\nNord,-1.5,10\nSüd,2.25,1200.5\nNord,3e-4,30\n"
 COLUMNS = {
@@ -44,6 +44,13 @@ SAME = {
     "decomposed accents": CLEAN.replace("é", "e\u0301").replace("ü", "u\u0308"),
     "typographic minus": CLEAN.replace("-1.5", "\N{MINUS SIGN}1.5"),
 }
+
+
+def read_table(path, sheet=None):
+    """A table with a header, indexed by line: columns of floats or of text, NaN where empty."""
+    table = Table(path, sheet, header=True)
+    table.refuse_totals()
+    return pd.DataFrame({name: table.column(name) for name in table.names})
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ from certest.files.names import or_numbered
 from certest.files.observations import Observations, read_observations
 from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.stored import load
-from certest.inverse.models.norms import ErrorNorm
 
 ROWS_SHOWN = 40
 _BATCH = 2000  # observations between two reports of progress
@@ -44,7 +43,7 @@ def run(path: Path, data: Path, group: str | None, outputs: Outputs, **reading: 
             parts.append(estimator.recover_checked(values[start : start + _BATCH]))
     estimates = np.concatenate([part.estimate for part in parts])
     contradicts = np.concatenate([part.contradicts for part in parts])
-    errors = estimator.radius * reach(estimator.problem.norm)
+    errors = estimator.radius * estimator.problem.norm.half_widths
     if limits := estimator.notes.get("range"):  # which the enclosing ellitope does not know
         contradicts |= (np.abs(estimates - np.clip(estimates, *limits)) > errors).any(axis=1)
     result = _Result(estimator, found, estimates, contradicts)
@@ -58,14 +57,6 @@ def run(path: Path, data: Path, group: str | None, outputs: Outputs, **reading: 
         )
     )
     outputs.show(lambda: result.summary(with_table=outputs.csv is None), result.record)
-
-
-def reach(norm: ErrorNorm) -> Array:
-    """(nu,): upper bounds of each coordinate of an error whose norm is 1."""
-    rows = norm.roots.reshape(-1, norm.dimension)
-    pooled = np.sqrt(norm.pieces * np.diag(np.linalg.inv(rows.T @ rows)))
-    steepest = np.abs(rows[np.count_nonzero(rows, axis=1) == 1]).max(axis=0, initial=0)
-    return np.asarray(1 / np.maximum(steepest, 1 / pooled))
 
 
 def _naming(labels: pd.DataFrame) -> "pd.Series[Any]":

@@ -23,13 +23,6 @@ _SAMPLE_CHARACTERS = 2**20
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
-def read_table(path: str | Path, sheet: str | None = None) -> pd.DataFrame:
-    """A table with a header, indexed by line: columns of floats or of text, NaN where empty."""
-    table = Table(path, sheet, header=True)
-    table.refuse_totals()
-    return pd.DataFrame({name: table.column(name) for name in table.names})
-
-
 class Table:
     """A table whose columns are checked when they are used, so that unused ones do no harm.
 

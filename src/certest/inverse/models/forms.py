@@ -50,3 +50,9 @@ def has_full_column_rank(rows: Array) -> bool:
     return any(len(root("form", part.T @ part)) == rows.shape[1] for part in (rows, unit)) and bool(
         rows.any()
     )
+
+
+def narrowed(half_widths: Array, rows: Array) -> Array:
+    """Tighten bounds (n,) of |z_j|, given |rows z| <= 1, by the rows that see one z_j alone."""
+    steepest = np.abs(rows[np.count_nonzero(rows, axis=1) == 1]).max(axis=0, initial=0)
+    return np.asarray(1 / np.maximum(steepest, 1 / half_widths))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
 from certest.common.checks import Array
-from certest.inverse.models.forms import has_full_column_rank, root
+from certest.inverse.models.forms import has_full_column_rank, narrowed, root
 from certest.inverse.models.limits import require_room, side
 
 
@@ -68,6 +68,13 @@ class ErrorNorm:
     def is_separable(self) -> bool:
         """Whether the pieces see independent coordinates, so each can be estimated on its own."""
         return int(self.roots.any(axis=2).sum()) == self.dimension
+
+    @cached_property
+    def half_widths(self) -> Array:
+        """(nu,): upper bounds of each coordinate of an error whose norm is 1."""
+        rows = self.roots.reshape(-1, self.dimension)
+        pooled = np.sqrt(self.pieces * np.diag(np.linalg.inv(rows.T @ rows)))
+        return narrowed(pooled, rows)
 
     def assemble(self, images: Array) -> Array:
         """The U (nu, k) with roots[l] U = images[l], given such images of shape (L, r, k)."""

@@ -12,7 +12,7 @@ from scipy.linalg import block_diag, solve_triangular
 from certest.common.archive import storable
 from certest.common.checks import Array, nonnegative, real_array, real_number
 from certest.common.threads import blas_threads_for
-from certest.inverse.models.forms import EPS, has_full_column_rank, root
+from certest.inverse.models.forms import EPS, has_full_column_rank, narrowed, root
 from certest.inverse.models.limits import limited_array, require_magnitude, side
 
 Indices: TypeAlias = NDArray[np.int64]
@@ -235,9 +235,7 @@ class Ellitope:
     @cached_property
     def half_widths(self) -> Array:
         """(n,): upper bounds of |x_j - centre_j| over the set."""
-        alone = np.count_nonzero(self.rows, axis=1) == 1
-        steepest = np.abs(self.rows[alone]).max(axis=0, initial=0)
-        return np.asarray(1 / np.maximum(steepest, 1 / np.linalg.norm(self.axes, axis=1)))
+        return narrowed(np.linalg.norm(self.axes, axis=1), self.rows)
 
     @cached_property
     def homogenised(self) -> "Ellitope":
