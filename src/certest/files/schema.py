@@ -252,12 +252,8 @@ class ProblemSchema(Section):
     def _one_matrix(self) -> Self:
         if len(self.model_fields_set & {"A", "convolution", "replicates"}) != 1:
             raise ValueError("Give the matrix once: as `A`, `convolution` or `replicates`.")
-        if (
-            self.replicates
-            and self.replicates.averaged > 1
-            and self.repeats
-            and self.repeats.redrawn
-        ):
+        is_averaged = self.replicates and self.replicates.averaged > 1
+        if is_averaged and self.repeats and self.repeats.redrawn:
             raise ValueError(
                 "`averaged` does not go with `redrawn: true`. Count the specimens of all the "
                 "repeats in `averaged`, and set `redrawn: false`."

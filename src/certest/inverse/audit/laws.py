@@ -70,15 +70,13 @@ class _Drawer:
         self._spike_rate = spike_rate
         self._problem, self._x, self._law, self._rng = problem, x, law, rng
         self.count = sum(family.count for family in problem.families)
-        noise = problem.noise
-        shape = (
-            np.eye(len(problem.A)) if noise.covariance is None else root("noise", noise.covariance)
-        )
+        noise, m = problem.noise, len(problem.A)
+        shape = np.eye(m) if noise.covariance is None else root("noise", noise.covariance)
         self._noise_root = noise.sigma * shape
         self._rotation, self._eta_axes = None, None
         if law not in ("dependent", "spike"):
             return
-        rows = np.eye(len(problem.A)) if probe is None else probe
+        rows = np.eye(m) if probe is None else probe
         heard = rows @ self._noise_root.T
         if law == "spike":  # signs along singular vectors make every spike equally large
             self._noise_root = np.linalg.svd(heard)[2] @ self._noise_root
@@ -99,9 +97,8 @@ class _Drawer:
             return np.asarray(((rng.random(shape) < _RARE) - _RARE) / scale)
         normal = rng.standard_normal(shape)
         if self._law == "student":
-            return np.asarray(
-                normal * np.sqrt((_DEGREES - 2) / rng.chisquare(_DEGREES, (draws, 1)))
-            )
+            variances = (_DEGREES - 2) / rng.chisquare(_DEGREES, (draws, 1))
+            return np.asarray(normal * np.sqrt(variances))
         return normal
 
     def _spikes(self, trials: int, repeats: int) -> Array:

@@ -50,11 +50,10 @@ class InverseProblem:
         norm: ErrorNorm | None = None,
     ) -> None:
         matrix = limited_array("A", A, 2)
-        targets = (
-            np.eye(matrix.shape[1])
-            if B is None
-            else limited_array("B", B, 2, hint="One target is a single row: B[None].")
-        )
+        if B is None:
+            targets: Array = np.eye(matrix.shape[1])
+        else:
+            targets = limited_array("B", B, 2, hint="One target is a single row: B[None].")
         if uncertainty is None or getattr(uncertainty, "shape", None) == (0, *matrix.shape):
             uncertainty = Uncertainty()
         elif not isinstance(uncertainty, Uncertainty):

@@ -127,11 +127,8 @@ class Ellitope:
     @staticmethod
     def product(sets: "Sequence[Ellitope]") -> "Ellitope":
         """The set of concatenated vectors, one from each of `sets`."""
-        if (
-            not np.iterable(sets)
-            or len(sets) == 0
-            or not all(isinstance(part, Ellitope) for part in sets)
-        ):
+        is_listed = np.iterable(sets) and len(sets) > 0
+        if not is_listed or not all(isinstance(part, Ellitope) for part in sets):
             raise ValueError("sets must be a list of one or more Ellitope objects.")
         centre = np.concatenate([part.centre for part in sets])
         return _joined(sets, block_diag(*(part.rows for part in sets)), centre)

@@ -81,10 +81,8 @@ class LeastResidual:
             squares, gradients, hessian = self._set_derivatives(point[:, :d], dual[:, 2 * M :])
             infeasible = np.hstack([point @ slabs.T - bounds, squares - 1]) + slack
             result[rows] = point[:, :d]
-            error = (dual * slack).sum(axis=1)
-            error += (np.abs(infeasible[:, 2 * M :]) * (squares > 1)).max(axis=1) * np.abs(
-                bounds
-            ).max(axis=1)
+            outside = (np.abs(infeasible[:, 2 * M :]) * (squares > 1)).max(axis=1)
+            error = (dual * slack).sum(axis=1) + outside * np.abs(bounds).max(axis=1)
             going = error > _ACCURACY * np.maximum(point[:, d], 1)
             if not going.any():
                 break

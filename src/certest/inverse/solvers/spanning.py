@@ -164,11 +164,8 @@ class SpanningProgram(Program):
         right_levels, right = np.linalg.eigh(white @ np.linalg.solve(self._N, white.mT))
         left_levels, left = np.linalg.eigh(4 * pull * (self._F @ moments @ self._F.mT))
         right = whitener.mT @ right
-        damping = (
-            0.5
-            * (not self.frozen)
-            / (1 + np.abs(left_levels[:, :, None] * right_levels[:, None, :]))
-        )
+        products = np.abs(left_levels[:, :, None] * right_levels[:, None, :])
+        damping = 0.5 * (not self.frozen) / (1 + products)
         amounts = np.abs(self._push * self._support)[:, None] * self._shares
         amounts = amounts + self._pull[:, None] * self._usage * self._mu
         in_mu = amounts * (1 + 4 * firmness[:, 0]) + self._barrier / amounts.shape[1] + 1e-12
