@@ -8,7 +8,7 @@ dependencies:
   - formulaic >=1.1
   - lazy-loader >=0.4
   - matplotlib-base >=3.10
-  - numpy >=2.0
+  - numpy >=2.2
   - openpyxl >=3.1
   - pandas >=2.2
   - pydantic >=2.9
