@@ -1,6 +1,7 @@
 """A problem file states the same problem as the library's constructors do."""
 
 import re
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ BASE = {
     "signals": "{kind: ball, radius: 1}",
 }
 WIDE, INTERVAL = "{kind: ball, radius: 9}", "{kind: ball, size: 1, radius: %d}"
+ELLIPSE = "{kind: ellipsoid, T: thin.npy}"
 PAGE = (Path(__file__).parents[2] / "docs" / "problem-files.md").read_text()
 
 
@@ -153,6 +155,19 @@ def test_replicates_give_the_mean_and_the_covariance_of_a_fresh_matrix(stated, a
 def test_each_signal_set(stated, text, gauge):
     point = [3, 2] if "box" in text else [3, -2]
     assert read_problem(stated(signals=text)).signals.gauge(point) == pytest.approx(gauge)
+
+
+@pytest.mark.parametrize(
+    "text", [ELLIPSE, f"{{kind: intersection, sets: [{ELLIPSE}, {{kind: ball, radius: 1e9}}]}}"]
+)
+def test_rounding_cuts_nothing_off_a_thin_ellipsoid(stated, tmp_path, text):
+    for angle in np.linspace(0.3, 1.2, 20):
+        short, long = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+        thin = np.outer(short, short) + 1e-14 * np.outer(long, long)
+        np.save(tmp_path / "thin.npy", thin)
+        exact = np.vectorize(Fraction)
+        tip = long / np.sqrt(float(exact(long) @ exact(thin) @ exact(long)))
+        assert 0.8 < read_problem(stated(signals=text)).signals.gauge(tip) <= 1
 
 
 def test_proportions_hold_every_corner_of_the_simplex_and_little_else(stated):

@@ -8,7 +8,7 @@ from certest.common.checks import Array
 from certest.files import schema
 from certest.files.arrays import Names, load
 from certest.inverse.models.forms import root
-from certest.inverse.models.signals import Ellitope
+from certest.inverse.models.signals import Ellitope, widened
 
 _SUM_SLACK = 1e-3  # an ellitope has an interior, so proportions may miss 1 by this much
 
@@ -17,7 +17,12 @@ def read_signals(stated: schema.SignalSet, folder: Path, n: int, names: Names) -
     """The bounded set of `n` unknowns. The files that it names are relative to `folder`."""
     signals = _signals(stated, folder, n, names)
     signals.require_bounded()
-    return signals
+    return widened(signals) if _has_a_form(stated) else signals
+
+
+def _has_a_form(stated: schema.SignalSet) -> bool:
+    """Whether some part is given by a matrix T, which has to be factored."""
+    return bool(stated.T) or any(map(_has_a_form, stated.sets))
 
 
 def _signals(

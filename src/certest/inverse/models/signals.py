@@ -42,7 +42,7 @@ class Ellitope:
                 "T must be positive definite, but it is singular, so the signal set is unbounded. "
                 "Add a small multiple of the identity, or intersect it with another set."
             )
-        return _widened(Ellitope.lp_ellipsoid(rows, 2, centre))
+        return widened(Ellitope.lp_ellipsoid(rows, 2, centre))
 
     @staticmethod
     def ball(n: int, radius: float = 1.0, centre: ArrayLike | None = None) -> "Ellitope":
@@ -122,7 +122,7 @@ class Ellitope:
         leeway = 4 * EPS * (np.abs(shared) + result.half_widths)
         if any((np.abs(part.centre - shared) > leeway).any() for part in parts):
             raise ValueError("Intersected sets must share one centre; give each the same one.")
-        return result if all(isinstance(item, Ellitope) for item in sets) else _widened(result)
+        return result if all(isinstance(item, Ellitope) for item in sets) else widened(result)
 
     @staticmethod
     def product(sets: "Sequence[Ellitope]") -> "Ellitope":
@@ -253,7 +253,7 @@ def _centre(centre: ArrayLike | None, n: int) -> Array:
     return np.full(n, point)
 
 
-def _widened(signals: Ellitope) -> Ellitope:
+def widened(signals: Ellitope) -> Ellitope:
     """Enlarge a set by what rounding may have cut off when its matrices T were factored."""
     reach = np.linalg.norm(signals.rows * signals.half_widths) ** 2
     unit = np.abs(signals.rows) / np.linalg.norm(signals.rows, axis=0)
