@@ -7,6 +7,7 @@ from scipy.stats import norm
 import certest as ce
 from certest.inverse.audit import allowed_laws
 from certest.inverse.audit.laws import LAWS
+from certest.inverse.audit.report import AuditReport
 from tests.inverse import oracle
 from tests.inverse.problems import GEOMETRIC, HANNING, example, small
 
@@ -97,3 +98,7 @@ def test_dependent_noise_keeps_its_own_covariance():
     problem = small(noise=ce.SubGaussian(0.5), size=1e-9)
     omega = ce.simulate(problem, np.ones(5), "dependent", 40000, np.random.default_rng(2))
     np.testing.assert_allclose(np.cov(omega.T), 0.25 * np.eye(6), atol=0.01)
+
+
+def test_the_printed_radius_is_never_below_the_certified_one():
+    assert str(AuditReport(0.123412, 0.05, ())) == "The radius 0.1235 stands."

@@ -9,6 +9,7 @@ from scipy.special import bdtr
 from certest.common.archive import storable
 from certest.common.checks import Array, count, fraction, require_type
 from certest.common.threads import blas_threads_for
+from certest.common.wording import rounded_up
 from certest.inverse.audit.laws import allowed_laws, simulate
 from certest.inverse.audit.search import linearisation, suspects, worst_signal
 from certest.inverse.estimators.base import Estimator
@@ -58,7 +59,7 @@ class AuditReport:
             for row in self.rows
         ]
         verdict = "stands" if self.passed else "is exceeded"
-        return "\n".join([f"The radius {self.radius:.4g} {verdict}.", *lines])
+        return "\n".join([f"The radius {rounded_up(self.radius)} {verdict}.", *lines])
 
 
 def audit(
