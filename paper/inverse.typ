@@ -40,7 +40,7 @@ $sum_i i^2 (D x)_i^2 <= 1$ for a cosine transform $D$.
 
 The paper does not give its kernel, the type of its transform, its values of $gamma$, its test
 signals or its number of trials, so its figures can be reproduced in kind and not digit for digit.
-We take a Hanning window of unit sum and the orthonormal DCT-II, and draw
+We take a Hann window of unit sum and the orthonormal DCT-II, and draw
 #example.evaluation.trials observations of each of #example.evaluation.signals random signals on the
 boundary of $cal(X)$.
 
