@@ -10,7 +10,6 @@ dependencies:
   - matplotlib-base >=3.10
   - numpy >=2.2
   - openpyxl >=3.1
-  - pandas >=2.2
   - pydantic >=2.9
   - pyyaml >=6.0
   - scikit-learn >=1.6
@@ -20,4 +19,5 @@ dependencies:
   - threadpoolctl >=3.5
   - pip
   - pip:
+      - pandas >=3.1  # the first whose reader converts every number exactly
       - typst >=0.13
