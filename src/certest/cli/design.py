@@ -1,6 +1,5 @@
 """`certest design`: from a problem file to a saved, certified estimator."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from certest.cli.terminal import Outputs, wrapped
 from certest.common.wording import rounded_up
 from certest.files.names import listed, or_numbered
 from certest.files.problems import ProblemFile, named_files, read_problem_file
-from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning
+from certest.inverse.estimators.base import Estimator, without_weakness_warnings
 from certest.inverse.estimators.comparison import compare
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
@@ -109,9 +108,7 @@ def _design(
         kind, options["criterion"] = "linear", "rms"
     if repeats:
         options |= {"samples": repeats.samples, "redrawn": repeats.redrawn}
-    with warnings.catch_warnings():  # the summary tells of both
-        warnings.simplefilter("ignore", VacuousRadiusWarning)
-        warnings.simplefilter("ignore", GapWarning)
+    with without_weakness_warnings():  # the summary tells of both
         if kind == "best":
             return compare(problem, seed=request.seed, **options).estimators
         if repeats:

@@ -2,6 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -202,6 +204,15 @@ class Estimator(ABC):
                 GapWarning,
                 stacklevel=3,
             )
+
+
+@contextmanager
+def without_weakness_warnings() -> Iterator[None]:
+    """Silence `warn_if_weak`, for a caller that tells of a weak design itself."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", VacuousRadiusWarning)
+        warnings.simplefilter("ignore", GapWarning)
+        yield
 
 
 def relative_gap(upper: float, lower: float, trivial: float) -> float:

@@ -1,12 +1,11 @@
 """Design every estimator that applies to a problem, and pick the one of least radius."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from certest.common.wording import rounded_up
-from certest.inverse.estimators.base import Estimator, GapWarning, VacuousRadiusWarning
+from certest.inverse.estimators.base import Estimator, without_weakness_warnings
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import KINDS, design_repeated, is_redrawn
@@ -59,9 +58,7 @@ def compare(
             for kind in KINDS
         }
     control, found = Control(tol, solver, time_limit, progress), {}
-    with warnings.catch_warnings():  # only the winner's weakness matters
-        warnings.simplefilter("ignore", VacuousRadiusWarning)
-        warnings.simplefilter("ignore", GapWarning)
+    with without_weakness_warnings():  # only the winner's weakness matters
         for kind, design in designs.items():
             found[kind] = design(
                 problem,

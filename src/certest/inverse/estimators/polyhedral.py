@@ -50,9 +50,8 @@ class PolyhedralEstimator(Estimator):
     def reasoning(self) -> list[str]:
         if not self.contrast.size:
             return ["The estimate uses no data: it is the centre of the signal set."]
-        lines = [
-            f"The radius is the bound (24) for a contrast of {self.contrast.shape[1]} columns."
-        ]
+        columns = self.contrast.shape[1]
+        lines = [f"The radius is the bound (24) for a contrast of {columns} columns."]
         if np.isfinite(self.relaxation):
             lines.append(
                 f"The relaxation (30) has the value {self.relaxation:.4g}, for which the paper's "
@@ -144,10 +143,9 @@ def design_polyhedral(
     require_type("problem", problem, InverseProblem)
     control = Control(tol, solver, time_limit, progress)
     admissible = AdmissibleSet(problem, choice("bound", bound, BOUNDS) == "paper")
+    epsilon, seed = fraction("epsilon", epsilon), count("seed", seed, 0)
     with blas_threads_for(max(problem.A.shape)):
-        estimator = designed(
-            admissible, fraction("epsilon", epsilon), count("seed", seed, 0), control
-        )
+        estimator = designed(admissible, epsilon, seed, control)
     estimator.warn_if_weak(control.tol)
     return estimator
 
@@ -167,10 +165,9 @@ def certify_polyhedral(
     columns, control = columns[:, columns.any(axis=0)], Control(1e-4)
     everything = np.arange(columns.shape[1])
     levels = np.full(len(everything), epsilon) / len(everything)
+    owned = (everything,) * problem.norm.pieces
     with blas_threads_for(max(problem.A.shape)):
-        contrast = certified(
-            admissible, columns, levels, (everything,) * problem.norm.pieces, control
-        )
+        contrast = certified(admissible, columns, levels, owned, control)
         return _estimator(contrast, epsilon, trivial_bound(problem, control)[0], np.nan, np.nan)
 
 

@@ -210,9 +210,8 @@ def _block_problem(
     problem: InverseProblem, samples: int, blocks: int, redrawn: bool
 ) -> InverseProblem:
     """What one block's mean obeys. Medians rely on second moments only."""
-    return (problem if blocks == 1 else problem.second_moments()).averaged(
-        samples // blocks, redrawn
-    )
+    single = problem if blocks == 1 else problem.second_moments()
+    return single.averaged(samples // blocks, redrawn)
 
 
 def is_redrawn(value: object) -> bool:
