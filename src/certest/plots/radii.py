@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from certest.common.wording import rounded_up
-from certest.plots.style import PALETTE, WIDTH, plain, styled
+from certest.plots.style import PALETTE, TIGHT_LEGEND, WIDTH, plain, styled
 
 MOST_PANELS = 6
 MOST_MARKED_POINTS = 12
@@ -179,10 +179,9 @@ def _finish(figure: Figure, estimators: list[Any], keys: dict[str, dict[str, Any
     marks: list[Artist] = [
         Line2D([], [], label=name, **(INK | style)) for name, style in keys.items()
     ]
-    spacing: dict[str, Any] = {"columnspacing": 1.2, "handlelength": 1.6, "handletextpad": 0.5}
     columns = len(estimators) if len(estimators) <= 5 else 3
-    figure.legend(handles=estimators, loc="outside upper center", ncols=columns, **spacing)
-    figure.legend(handles=marks, loc="outside lower center", ncols=len(marks), **spacing)
+    figure.legend(handles=estimators, loc="outside upper center", ncols=columns, **TIGHT_LEGEND)
+    figure.legend(handles=marks, loc="outside lower center", ncols=len(marks), **TIGHT_LEGEND)
 
 
 def _settings(axes: list[str], values: tuple[Any, ...]) -> str:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from certest.plots.style import PALETTE, WIDTH, styled
+from certest.plots.style import PALETTE, TIGHT_LEGEND, WIDTH, styled
 
 METHODS: dict[str, dict[str, Any]] = {
     "LAD": {"color": PALETTE[0], "marker": "o"},
@@ -160,11 +160,4 @@ def _key(label: str, style: dict[str, Any], colour: Any = "0.15") -> Line2D:
 
 
 def _legend(figure: Figure, handles: list[Any]) -> None:
-    figure.legend(
-        handles=handles,
-        loc="outside upper center",
-        ncols=len(handles),
-        columnspacing=1.2,
-        handlelength=1.6,
-        handletextpad=0.5,
-    )
+    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), **TIGHT_LEGEND)

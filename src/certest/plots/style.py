@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import seaborn as sns
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 
 WIDTH = 6.5  # inches: the report's text width, so that 9-point labels print as 9 points
 PALETTE = sns.color_palette("colorblind")
+TIGHT_LEGEND: dict[str, Any] = {"columnspacing": 1.2, "handlelength": 1.6, "handletextpad": 0.5}
 
 _STYLE = {
     **sns.axes_style("ticks"),
