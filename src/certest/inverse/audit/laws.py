@@ -103,7 +103,7 @@ class _Drawer:
 
     def _spikes(self, trials: int, repeats: int) -> Array:
         """Sizes (trials, repeats, 1) of mean square 1, which are nearly always 0."""
-        rate = self._spike_rate / repeats
+        rate = -np.expm1(np.log1p(-self._spike_rate) / repeats)
         return np.asarray((self._rng.random((trials, repeats, 1)) < rate) / np.sqrt(rate))
 
     def draw(self, trials: int, repeats: int, redrawn: bool) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import bdtr
@@ -84,20 +85,24 @@ def audit(
     level = fraction("significance", significance) / len(names)
     below = bdtr(np.arange(trials), trials, 1 - epsilon)  # P(quantile < the k-th sorted error)
     low, high = np.searchsorted(below, [level, 1 - level])
+    # Spikes are made as rare, and so as large, as still reaches the interval's lower end.
+    reach = 1 - (low - 1) / trials
+    spike_rate = min(reach + 3 * float(np.sqrt(reach / trials)), 0.99)
     rows = []
     with blas_threads_for(max(problem.A.shape)):
         linear = linearisation(estimator)
         starts = suspects(problem, linear, rng)
+        sorted_errors = partial(_errors, estimator, linear, spike_rate)
         for law in names:
             common = int(rng.integers(2**63))  # the same draws for every signal of the search
 
             def badness(x: Array, law: str = law, common: int = common) -> float:
                 few = max(100, trials // _SEARCH_SHARE)
-                errors = _errors(estimator, x, law, few, np.random.default_rng(common), linear)
+                errors = sorted_errors(x, law, few, np.random.default_rng(common))
                 return float(errors[int(few * (1 - max(2 * epsilon, 0.1))) :].mean())
 
             signal = worst_signal(problem.signals, starts, badness, rng)
-            errors = _errors(estimator, signal, law, trials, rng, linear)
+            errors = sorted_errors(signal, law, trials, rng)
             lower, upper = np.concatenate([[0], errors, [np.inf]])[[low, high + 1]].tolist()
             quantile = float(np.quantile(errors, 1 - epsilon, method="inverted_cdf"))
             coverage = float(np.mean(errors <= estimator.radius))
@@ -108,7 +113,13 @@ def audit(
 
 
 def _errors(
-    estimator: Estimator, x: Array, law: str, trials: int, rng: np.random.Generator, linear: Array
+    estimator: Estimator,
+    linear: Array,
+    spike_rate: float,
+    x: Array,
+    law: str,
+    trials: int,
+    rng: np.random.Generator,
 ) -> Array:
     """The sorted errors (trials,) of fresh estimates of the signal x."""
     problem = estimator.problem
@@ -116,7 +127,7 @@ def _errors(
     if isinstance(estimator, RepeatedEstimator):
         samples, redrawn = estimator.samples, estimator.redrawn
     step = max(1, _CHUNK_NUMBERS // int(np.prod(estimator.observation_shape)))
-    errors, spike_rate = [], min(1.3 * estimator.epsilon, 0.99)  # just often enough to count
+    errors = []
     for size in np.diff([*range(0, trials, step), trials]):
         omega = simulate(problem, x, law, size, rng, samples, redrawn, linear, spike_rate)
         errors.append(problem.norm(estimator.recover_checked(omega).estimate - problem.B @ x))
