@@ -51,6 +51,6 @@ class PolyhedralProof:
         ]
         # With no column the estimate is the centre, and the error is one signal, not two.
         diameter = 2 if H.shape[1] or admissible.paper else 1
-        extent = np.abs(problem.signals.centre) + problem.signals.half_widths
+        extent = problem.signals.extents
         slack = rounding(len(extent)) * np.linalg.norm(np.abs(problem.targets) @ extent, axis=1)
         return float((diameter * np.sqrt(squares) + slack).max())

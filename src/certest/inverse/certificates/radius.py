@@ -148,7 +148,7 @@ def _lifted_form(gram: Array, lift: Array) -> Array:
 
 def _cancellation(problem: InverseProblem, formula: Formula, G: Array) -> Array:
     """(L,): what rounding can hide in B - G A and G A_a, or add when the estimate is applied."""
-    extent = np.abs(problem.signals.centre) + problem.signals.half_widths
+    extent = problem.signals.extents
     reach = np.sqrt(np.diag(problem.envelope))
     if "bias" in formula.quantities:
         reach = reach + np.abs(problem.mean_matrix) @ extent

@@ -15,6 +15,8 @@ from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.linear import propose_multipliers
 from certest.inverse.solvers.quadratic import propose_quadratic_multipliers
 
+NO_DATA = Formula("no-data", Leaf("bias"))
+
 
 def quadratic_bound(C: ArrayLike, signals: Ellitope, tol: float = 1e-4) -> float:
     """An upper bound of z' C z over z = x - centre, x in `signals`: Opt(C) of Theorem 2.1.
@@ -34,7 +36,6 @@ def quadratic_bound(C: ArrayLike, signals: Ellitope, tol: float = 1e-4) -> float
 
 def trivial_bound(problem: InverseProblem, control: Control) -> tuple[float, Multipliers]:
     """The radius of the estimate B centre, with the multipliers that prove it."""
-    formula = Formula("ignoring the data", Leaf("bias"))
     G = np.zeros((*problem.targets.shape[:2], len(problem.A)))
-    multipliers = propose_multipliers(problem, formula, G, control, min(control.tol, 1e-3) / 2)
-    return float(piece_values(problem, formula, G, multipliers).max()), multipliers
+    multipliers = propose_multipliers(problem, NO_DATA, G, control, min(control.tol, 1e-3) / 2)
+    return float(piece_values(problem, NO_DATA, G, multipliers).max()), multipliers

@@ -12,16 +12,15 @@ from certest.common.checks import Array, choice, fraction, real_array, require_t
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS, MEANINGS, arguments, rms_formula
 from certest.inverse.certificates.consistency import ConsistencyTest
-from certest.inverse.certificates.formulas import Formula, Leaf
+from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, piece_values, split
 from certest.inverse.estimators.base import Estimator, Recovery, dominance
-from certest.inverse.estimators.bounds import trivial_bound
+from certest.inverse.estimators.bounds import NO_DATA, trivial_bound
 from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.linear import propose_multipliers
 
-_IGNORING = Formula("no-data", Leaf("bias"))
 ANALYSIS_TOL = 1e-6
 
 
@@ -73,8 +72,8 @@ class LinearEstimator(Estimator):
 
     @cached_property
     def _formula(self) -> Formula:
-        if self.argument == _IGNORING.name and not self.contrast.any():
-            return _IGNORING
+        if self.argument == NO_DATA.name and not self.contrast.any():
+            return NO_DATA
         formulas = {each.name: each for each in arguments(self.problem, self.epsilon, "best")}
         if self.argument not in formulas:
             raise ValueError(f"The argument {self.argument!r} does not apply to this problem.")
@@ -111,7 +110,7 @@ class LinearEstimator(Estimator):
 
     @property
     def reasoning(self) -> list[str]:
-        if self._formula is _IGNORING or not self.radius:
+        if self._formula is NO_DATA or not self.radius:
             return ["The estimate uses no data: it is the centre of the signal set."]
         return [f"The radius comes from {MEANINGS[self.argument]}.", dominance(self.split)]
 
@@ -150,7 +149,7 @@ def ignoring_the_data(problem: InverseProblem, epsilon: float, control: Control)
     contrast = np.zeros((len(problem.A), len(problem.B)))
     offset = _centring(problem, contrast)
     return LinearEstimator(
-        problem, epsilon, radius, np.nan, radius, contrast, offset, _IGNORING.name, multipliers
+        problem, epsilon, radius, np.nan, radius, contrast, offset, NO_DATA.name, multipliers
     )
 
 

@@ -136,7 +136,7 @@ class InverseProblem:
 
         Without that floor, a design for exact data would grow until rounding ruined it.
         """
-        extent = np.abs(self.signals.centre) + self.signals.half_widths
+        extent = self.signals.extents
         m, n = self.A.shape
         floor = 4 * rounding(m + n) * np.sqrt(m) * (np.abs(self.mean_matrix) @ extent)
         return np.asarray(self.noise.scale_matrix(m) + np.diag(floor**2))
@@ -170,7 +170,7 @@ class InverseProblem:
     @cached_property
     def envelope(self) -> Array:
         """V (m, m) with sum_a A_a x x' A_a' <= V for every signal x."""
-        extent = np.abs(self.signals.centre) + self.signals.half_widths
+        extent = self.signals.extents
         parts = (family.envelope(self.enclosure, extent) for family in self.families)
         return np.asarray(sum(parts, np.zeros_like(self.noise_matrix)))
 

@@ -234,6 +234,11 @@ class Ellitope:
         """(n,): upper bounds of |x_j - centre_j| over the set."""
         return narrowed(np.linalg.norm(self.axes, axis=1), self.rows)
 
+    @property
+    def extents(self) -> Array:
+        """(n,): upper bounds of |x_j| over the set."""
+        return np.abs(self.centre) + self.half_widths
+
     @cached_property
     def homogenised(self) -> "Ellitope":
         """The centred set of (z, t) with |t| <= 1, whose image z + t centre contains this one.

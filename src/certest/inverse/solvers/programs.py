@@ -25,20 +25,18 @@ class _Pieces(Program):
     the largest is smoothed: of the pieces' totals, or of each term when the formula is pooled.
     """
 
-    _importance: Array
-
     def __init__(self, objective: Objective, competing: bool) -> None:
         self.objective, self.xp = objective, objective.operators.xp
         self.stage = objective.formula.name
         self._largest = SmoothMax() if competing else None
         self._pooled = objective.formula.pooled
-        self._scales: Array | None = None
+        self._importance: Any = None
         self._overall: Callable[[Array], Any] = np.max
 
     def _combine(self, V: Any, logs: Array) -> float:
         values = self._values = self.objective.evaluate(V, logs)
         if self._largest is None:
-            if self._scales is None:
+            if self._importance is None:
                 self._rescale()
             return float(np.vdot(self._importance, values))
         smoothed = self._largest(values if self._pooled else values.sum(axis=0, keepdims=True))
@@ -48,10 +46,10 @@ class _Pieces(Program):
 
     def _rescale(self) -> None:
         totals = self.objective.exact().sum(axis=0)
-        self._scales = 1 / np.maximum(totals, 1e-12 * totals.max() + 1e-300)
-        self._importance = np.broadcast_to(self._scales, self._values.shape)
+        scales = 1 / np.maximum(totals, 1e-12 * totals.max() + 1e-300)
+        self._importance = np.broadcast_to(scales, self._values.shape)
 
-    def _curved_importance(self) -> Array:
+    def _curved_importance(self) -> Any:
         if self._largest is None:
             return self._importance
         return self._importance + STIFFNESS * self._largest.firmness[:, None]

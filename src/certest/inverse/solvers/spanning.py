@@ -52,7 +52,6 @@ class SpanningProgram(Program):
     """The variable is F in the operators' basis, then log(mu), then the cost's `logs`."""
 
     objective: Objective
-    _importance: Array
     _slopes: Array
     frozen = False  # whether F is held, so that only its multipliers are sought
 
@@ -133,16 +132,16 @@ class SpanningProgram(Program):
         # log(total) less the mean logarithm of its parts.
         self._pull, barrier = self._scales * total, self._barrier
         self._push = self._scales * top + (barrier + 2 * _ANCHOR * drift) / total
-        self._importance = self._slopes * self._by_piece(self._push - barrier / 2 / cost)
+        importance = self._slopes * self._by_piece(self._push - barrier / 2 / cost)
         DY = self._D @ self._top.weights
         usage = ((self._rows @ DY) * (self._rows @ self._D)).sum(axis=2)
         self._usage = np.add.reduceat(usage, self._signals.constraint_starts, axis=1)
-        in_F = self.objective.gradient(self._importance).reshape(F.shape)
+        in_F = self.objective.gradient(importance).reshape(F.shape)
         in_F = in_F - 2 * self._pull[:, None, None] * (seen @ DY @ (self._A @ self._D).mT)
         in_mu = (self._push[:, None] * support * self._shares - barrier / 2 / mu.shape[1]) / mu
         in_mu -= self._pull[:, None] * self._usage
         self._value = float(self._pull @ top)
-        barriers, in_logs = self.objective.barrier_and_log_gradient(self._importance)
+        barriers, in_logs = self.objective.barrier_and_log_gradient(importance)
         barriers += barrier / 2 * float(np.log(total / cost * (total / mu.T)).mean(axis=0).sum())
         barriers += _ANCHOR * float(drift @ drift)
         return self._value + barriers, np.concatenate([in_F, in_mu * free, in_logs], axis=None)
