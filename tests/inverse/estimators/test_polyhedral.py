@@ -138,3 +138,14 @@ def test_recovery_finds_the_least_residual_within_the_set(kind):
     contradicts = estimator.recover_checked(omega).contradicts
     np.testing.assert_array_equal(contradicts, np.array(expected) > 1)
     assert contradicts[-1]
+
+
+def test_the_a_priori_radius_never_undercuts_the_certified_one():
+    estimator = replace(ce.design_polyhedral(example(n=16)), relaxation=0.0)
+    assert estimator.a_priori_radius == estimator.radius
+
+
+def test_on_an_ellipsoid_any_gap_well_above_tol_is_reported():
+    estimator = replace(ce.design_polyhedral(example(n=16)), gap=4e-3)
+    with pytest.warns(ce.GapWarning):
+        estimator.warn_if_weak(1e-4)

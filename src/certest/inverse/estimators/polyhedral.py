@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from certest.common.archive import storable
 from certest.common.checks import Array, choice, count, fraction, require_type
 from certest.common.threads import blas_threads_for
+from certest.common.wording import rounded_up
 from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.certificates.consistency import ConsistencyTest
@@ -21,7 +22,7 @@ from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.recovery import LeastResidual
-from certest.inverse.solvers.relaxation import ELLITOPE_TOL, propose_relaxation
+from certest.inverse.solvers.relaxation import propose_relaxation, relaxation_tol
 from certest.inverse.solvers.spanning import Spanning
 from certest.inverse.solvers.spectratope import compatibility
 
@@ -41,10 +42,14 @@ class PolyhedralEstimator(Estimator):
 
     @property
     def a_priori_radius(self) -> float:
-        """2 sqrt(kappa) Opt: what the paper promises of its rounding on an ellipsoid."""
+        """2 sqrt(kappa) Opt: what the paper promises of its rounding on an ellipsoid.
+
+        Opt is the solver's figure, so this is never let fall below the certified radius.
+        """
         m, n = self.problem.A.shape
         q = sum(family.count for family in self.problem.families)
-        return float(2 * np.sqrt(compatibility(m, m + n + q + 1)) * self.relaxation)
+        promised = 2 * np.sqrt(compatibility(m, m + n + q + 1)) * self.relaxation
+        return float(np.maximum(promised, self.radius))
 
     @property
     def reasoning(self) -> list[str]:
@@ -55,12 +60,12 @@ class PolyhedralEstimator(Estimator):
         if np.isfinite(self.relaxation):
             lines.append(
                 f"The relaxation (30) has the value {self.relaxation:.4g}, for which the paper's "
-                f"a-priori radius is {self.a_priori_radius:.4g}."
+                f"a-priori radius is {rounded_up(self.a_priori_radius)}."
             )
         return lines
 
     def attainable(self, tol: float) -> float:
-        return max(tol, ELLITOPE_TOL)
+        return relaxation_tol(self.problem, tol)
 
     def certified_radius(self) -> float:
         proof = replace(self.proof, admissible=replace(self.proof.admissible, problem=self.problem))

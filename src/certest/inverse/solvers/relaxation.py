@@ -35,12 +35,17 @@ def relaxation_formula(problem: InverseProblem) -> Formula:
     return simplified(problem, Formula("relaxation", hypot(*quantities)))
 
 
+def relaxation_tol(problem: InverseProblem, tol: float) -> float:
+    """The gap at which the relaxation stops when it is asked for `tol`."""
+    return tol if _is_ball(problem) else max(tol, ELLITOPE_TOL)
+
+
 def propose_relaxation(problem: InverseProblem, chi: float, control: Control) -> Spanning:
     """Solve (30). The lower bound is always the native engine's, as no other solver's is proved."""
     listed = sum(family.count for family in problem.listed_families)
     require_backend(control.solver, max(*problem.A.shape, listed), 3)
     problem = _all_listed(resolvable(problem))
-    tol = control.tol if _is_ball(problem) else max(control.tol, ELLITOPE_TOL)
+    tol = relaxation_tol(problem, control.tol)
     native = _Relaxation(problem, chi).solve(control, tol)
     if control.solver == "native":
         return native
