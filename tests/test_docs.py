@@ -42,8 +42,8 @@ def test_links_lead_somewhere(page):
 def test_the_paper_map_names_real_code_and_tests():
     tests = "".join(map(text_of, (ROOT / "tests").rglob("test_*.py")))
     sections = text_of(ROOT / "docs" / "paper-map.md").split("\n## ")[1:]
-    for package, section in zip(("inverse", "regression"), sections, strict=True):
+    for section in sections:
         for name in re.findall(r"`(\w+\.[\w.]+)`", section):
-            assert resolve_name(f"certest.{package}.{name}")
+            assert resolve_name(f"certest.{name}")
         for name in re.findall(r"`(test_\w+)`", section):
             assert f"def {name}(" in tests

@@ -1,3 +1,5 @@
+from .identification.fit import identify as identify
+from .identification.model import ARXModel as ARXModel
 from .inverse.audit.laws import simulate as simulate
 from .inverse.audit.report import AuditReport as AuditReport
 from .inverse.audit.report import audit as audit
@@ -28,11 +30,9 @@ from .inverse.models.uncertainty import convolution2d_matrix as convolution2d_ma
 from .inverse.models.uncertainty import convolution_matrix as convolution_matrix
 from .inverse.solvers.control import Progress as Progress
 from .inverse.solvers.spectratope import Spectratope as Spectratope
-from .regression.certificates.outliers import OutlierCertificate as OutlierCertificate
-from .regression.certificates.outliers import UncertifiedWarning as UncertifiedWarning
-from .regression.estimators.arx_model import ARXModel as ARXModel
-from .regression.estimators.certify import certify_outliers as certify_outliers
-from .regression.estimators.identification import identify as identify
 from .regression.estimators.regressor import DependentColumnsWarning as DependentColumnsWarning
 from .regression.estimators.regressor import RobustRegressor as RobustRegressor
 from .regression.estimators.summary import RegressionSummary as RegressionSummary
+from .regression.outliers.certificate import OutlierCertificate as OutlierCertificate
+from .regression.outliers.certificate import UncertifiedWarning as UncertifiedWarning
+from .regression.outliers.certify import certify_outliers as certify_outliers

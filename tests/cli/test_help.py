@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = ["command-line", "regression", "identification", "tables"]
+MANUAL = "".join((DOCS / f"{page}.md").read_text() for page in PAGES)
 COMMANDS = ["design", "recover", "regress", "identify"]
 OPTION = r"--[a-z][a-z-]*"
 
@@ -29,4 +31,4 @@ def test_each_command_has_an_example(certest, command):
 def test_the_manual_has_every_option_and_no_other(certest):
     helps = " ".join(certest(f"{command} --help") for command in ["", *COMMANDS])
     aliases = {"--predictor", "--intercept"}
-    assert set(re.findall(OPTION, helps)) - aliases == set(re.findall(OPTION, PAGE))
+    assert set(re.findall(OPTION, helps)) - aliases == set(re.findall(OPTION, MANUAL))

@@ -69,7 +69,10 @@ def run(path: Path, request: Request, outputs: Outputs) -> None:
         advice.append("--kind best also tries a polyhedral estimate, which takes longer.")
     radii = {kind: found[kind].radius for kind in order}
     outputs.write_table(outputs.csv, lambda: _contrast(stated, best))
-    outputs.write_plot(lambda plots: plots.design(radii, best.trivial_radius, split(best)))
+    if outputs.plot:
+        from certest.plots import estimates as plots
+
+        outputs.write_plot(lambda: plots.design(radii, best.trivial_radius, split(best)))
     outputs.show(
         lambda: _summary(stated, best, radii, stopped, advice, outputs.estimator),
         lambda: guarantee(best) | _details(stated, best, radii, stopped) | {"advice": advice},

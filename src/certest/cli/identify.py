@@ -10,7 +10,7 @@ from certest.cli.fits import Fitting, Report
 from certest.cli.progress import working
 from certest.cli.terminal import Outputs
 from certest.files.records import read_record
-from certest.regression.estimators.identification import identify
+from certest.identification.fit import identify
 
 Records = list[pd.DataFrame]
 
@@ -52,9 +52,12 @@ def run(
 
     results.write_table(results.csv, report.coefficient_table)
     results.write_table(results.rows, lambda: report.row_table(simulated=simulated()))
-    results.write_plot(
-        lambda plots: plots.identification(measured, simulated(), report.residuals, report.flagged)
-    )
+    if results.plot:
+        from certest.plots import identification as plots
+
+        results.write_plot(
+            lambda: plots.identification(measured, simulated(), report.residuals, report.flagged)
+        )
     parts = [str(summary), *report.remarks()]
     if held_out is not None:
         scores = held_out.to_string(float_format="{:.4g}".format)

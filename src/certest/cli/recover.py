@@ -48,14 +48,17 @@ def run(path: Path, data: Path, group: str | None, outputs: Outputs, **reading: 
         contradicts |= (np.abs(estimates - np.clip(estimates, *limits)) > errors).any(axis=1)
     result = _Result(estimator, found, estimates, contradicts)
     outputs.write_table(outputs.csv, result.table)
-    outputs.write_plot(
-        lambda plots: plots.estimates(
-            result.frame.set_axis(_naming(found.labels)),
-            errors,
-            contradicts,
-            estimator.epsilon,
+    if outputs.plot:
+        from certest.plots import estimates as plots
+
+        outputs.write_plot(
+            lambda: plots.estimates(
+                result.frame.set_axis(_naming(found.labels)),
+                errors,
+                contradicts,
+                estimator.epsilon,
+            )
         )
-    )
     outputs.show(lambda: result.summary(with_table=outputs.csv is None), result.record)
 
 

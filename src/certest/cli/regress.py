@@ -23,11 +23,14 @@ def run(path: Path, fitting: Fitting, results: Outputs, **reading: Any) -> None:
         report = Report(fit, fit.summary(), data.y, fitting)
     results.write_table(results.csv, report.coefficient_table)
     results.write_table(results.rows, report.row_table)
-    results.write_plot(
-        lambda plots: plots.regression(
-            data.X, data.y, report.residuals, report.flagged, report.leverages
+    if results.plot:
+        from certest.plots import fits as plots
+
+        results.write_plot(
+            lambda: plots.regression(
+                data.X, data.y, report.residuals, report.flagged, report.leverages
+            )
         )
-    )
     results.show(
         lambda: "\n\n".join([str(report.summary), *report.remarks(), *_notes(data)]),
         lambda: report.record() | {"dropped": len(data.dropped_lines), "notes": data.notes},

@@ -104,14 +104,14 @@ class Outputs:
             with working("Writing the table"):
                 write_csv(path, make())
 
-    def write_plot(self, draw: Callable[[Any], "Figure"]) -> None:
-        """Write a figure, if it was asked for. `draw` is given the module of plots."""
+    def write_plot(self, draw: Callable[[], "Figure"]) -> None:
+        """Write a figure, if it was asked for."""
         if self.plot is not None:
             from certest.common.atomic import atomic_path
-            from certest.plots import commands, style
+            from certest.plots import style
 
             with working("Drawing"), atomic_path(self.plot) as temporary:
-                style.save(temporary, draw(commands))
+                style.save(temporary, draw())
 
     def show(self, summary: Callable[[], str], record: Callable[[], dict[str, Any]]) -> None:
         """Print the record as JSON, or else the summary, which gives way to a table."""

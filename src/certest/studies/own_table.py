@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from certest.regression.estimators.certify import certify_outliers
 from certest.regression.estimators.regressor import RobustRegressor
+from certest.regression.outliers.certify import certify_outliers
 
 
 def fit(data: dict[str, Any], norm: float | str, **options: Any) -> dict[str, Any]:

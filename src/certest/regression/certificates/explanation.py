@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from certest.common.wording import abridged
 
 if TYPE_CHECKING:
-    from certest.regression.certificates.outliers import OutlierCertificate
+    from certest.regression.outliers.certificate import OutlierCertificate
 
 # A certificate is called weak if it covers less than this part of the rows.
 WEAK = 0.15

@@ -11,12 +11,12 @@ from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from certest.common.checks import Array, nonnegative
 from certest.common.wording import abridged
-from certest.regression.certificates.outliers import OutlierCertificate
-from certest.regression.estimators.certify import certify_design
 from certest.regression.estimators.design import Design
 from certest.regression.models.balancing import in_robust_units
 from certest.regression.models.basis import build_basis
 from certest.regression.models.loss import lengths
+from certest.regression.outliers.certificate import OutlierCertificate
+from certest.regression.outliers.certify import certify_design
 from certest.regression.solvers.fit import Solution
 from certest.regression.solvers.uniqueness import is_unique
 

@@ -10,11 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from certest.common.checks import Array
-from certest.regression.certificates.outliers import OutlierCertificate
 from certest.regression.estimators.fitted import CUTOFF, Fitted
 from certest.regression.estimators.fitting import fit_table
 from certest.regression.estimators.summary import RegressionSummary, summarise
 from certest.regression.estimators.tables import as_table
+from certest.regression.outliers.certificate import OutlierCertificate
 
 OPTIONS = ("norm", "dead_zone", "fit_intercept", "missing")
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from certest.common.checks import Array
-from certest.regression.certificates.outliers import OutlierCertificate
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.models.loss import lengths
+from certest.regression.outliers.certificate import OutlierCertificate
 
 ROWS_SHOWN = 10
 LEVERAGES_KEPT = 5

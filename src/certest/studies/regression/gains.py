@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.estimators.certify import certify_outliers
+from certest.regression.outliers.certify import certify_outliers
 
 PAPER_XI = {"static": 0.0083, "switched": 0.0127, "linear": 0.0188, "nonlinear": 0.0107}
 # Noisy rows beyond the fewest needed: with a bare majority the fit may stop short of the rival.

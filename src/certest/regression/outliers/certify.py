@@ -9,7 +9,6 @@ from certest.common.checks import Array, count, flag, nonnegative
 from certest.common.threads import blas_threads_for
 from certest.regression.certificates.frame import build_frame
 from certest.regression.certificates.gains import Gains
-from certest.regression.certificates.outliers import OutlierCertificate
 from certest.regression.certificates.shares import (
     safe_count,
     shares_for_norm,
@@ -20,6 +19,7 @@ from certest.regression.estimators.design import Design, read_design
 from certest.regression.estimators.evidence import gather_evidence
 from certest.regression.models.balancing import row_weights
 from certest.regression.models.loss import Loss
+from certest.regression.outliers.certificate import OutlierCertificate
 
 # Up to this many entries, explaining a weak certificate also certifies the balanced design.
 MOST_RECERTIFIED = 200_000

@@ -8,22 +8,22 @@ import numpy as np
 import pandas as pd
 
 from certest.common.checks import Array, nonnegative
-from certest.regression.certificates.outliers import OutlierCertificate
-from certest.regression.estimators.arx_summary import ModelSummary
-from certest.regression.estimators.records import (
+from certest.identification.arx import (
+    Dynamics,
+    Orders,
+    state_space,
+    transition_matrix,
+)
+from certest.identification.records import (
     Record,
     check_channels,
     is_several,
     read_records,
     read_signal,
 )
+from certest.identification.summary import ModelSummary
 from certest.regression.estimators.regressor import RobustRegressor
-from certest.regression.models.arx import (
-    Dynamics,
-    Orders,
-    state_space,
-    transition_matrix,
-)
+from certest.regression.outliers.certificate import OutlierCertificate
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from certest.common.checks import choice, count
-from certest.regression.estimators.arx_model import ARXModel
-from certest.regression.estimators.auto_balance import choose_fit
-from certest.regression.estimators.fitting import fit_table
-from certest.regression.estimators.records import (
+from certest.identification.arx import Orders
+from certest.identification.auto_balance import choose_fit
+from certest.identification.model import ARXModel
+from certest.identification.records import (
     equation_labels,
     read_records,
 )
+from certest.regression.estimators.fitting import fit_table
 from certest.regression.estimators.regressor import RobustRegressor
-from certest.regression.models.arx import Orders
 from certest.regression.models.balancing import BALANCES
 
 MOST_LAGGED_VALUES = 10**9

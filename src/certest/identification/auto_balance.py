@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from certest.common.checks import Array
+from certest.identification.arx import Dynamics, Orders
+from certest.identification.records import Record
+from certest.identification.suspects import FAR_OUT, GROSS, Mask, Readings
 from certest.regression.estimators.fitted import Fitted
-from certest.regression.estimators.records import Record
-from certest.regression.estimators.suspects import FAR_OUT, GROSS, Mask, Readings
-from certest.regression.models.arx import Dynamics, Orders
 from certest.regression.models.basis import build_basis
 from certest.regression.models.loss import lengths
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
+from certest.identification.arx import Orders
+from certest.identification.records import Record
 from certest.regression.estimators.fitted import Fitted
-from certest.regression.estimators.records import Record
-from certest.regression.models.arx import Orders
 from certest.regression.models.balancing import in_robust_units
 
 Mask = NDArray[np.bool_]

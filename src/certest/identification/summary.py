@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from certest.identification.arx import Orders
 from certest.regression.estimators.summary import WIDTH, RegressionSummary
-from certest.regression.models.arx import Orders
 
 
 @dataclass(frozen=True, eq=False, repr=False)

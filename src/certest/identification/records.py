@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from certest.common.checks import Array
+from certest.identification.arx import Orders
 from certest.regression.estimators.tables import Table, as_table
-from certest.regression.models.arx import Orders
 
 
 @dataclass(frozen=True, eq=False)

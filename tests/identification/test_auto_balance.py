@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
+from tests.identification.test_identification import A, B
 
 import certest as ce
-from tests.regression.estimators.test_identification import A, B
 
 pytestmark = pytest.mark.filterwarnings("error")
 SYSTEMS = {

@@ -1,0 +1,1 @@
+"""Each command's options. A command imports its work only when it runs."""

@@ -1,0 +1,78 @@
+"""The options of `certest regress`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from certest.cli.options import (
+    Balancing,
+    Coefficients,
+    DeadZone,
+    Drop,
+    Intercept,
+    Json,
+    Names,
+    Noise,
+    Norm,
+    Outliers,
+    Plot,
+    Rows,
+    Sheet,
+    names,
+    option,
+)
+from certest.cli.terminal import Outputs, reported
+
+
+def regress(
+    table: Annotated[Path, typer.Argument(help="A CSV or .xlsx table with a header.")],
+    response: Annotated[Names, names("--response", "-y", text="The columns to explain.")] = None,
+    predictors: Annotated[
+        Names, names("--predictors", "--predictor", "-x", text="By default, all other columns.")
+    ] = None,
+    formula: Annotated[str | None, option(text='As in "y ~ log(x) * g".', metavar="TEXT")] = None,
+    ignore: Annotated[Names, names(text="Columns to leave out.")] = None,
+    category: Annotated[Names, names(text="Columns whose numbers are categories.")] = None,
+    weights: Annotated[str | None, option(text="The column of weights.", metavar="NAME")] = None,
+    label: Annotated[str | None, option(text="The column that names rows.", metavar="NAME")] = None,
+    balance: Balancing = None,
+    norm: Norm = 2,
+    dead_zone: DeadZone = 0,
+    intercept: Intercept = True,
+    noise: Noise = None,
+    outliers: Outliers = None,
+    sheet: Sheet = None,
+    drop_missing: Drop = False,
+    json: Json = False,
+    csv: Coefficients = None,
+    rows: Rows = None,
+    plot: Plot = None,
+) -> None:
+    """Fit a regression, and certify how many outliers it survives.
+
+    NAMES are parted by commas, in any letter case; * stands for any text.
+
+    \b
+    Examples:
+      certest regress data.csv --response yield
+      certest regress data.csv --formula "yield ~ log(dose) + site" --plot fit.png
+    """
+    with reported():
+        from certest.cli.fits import Fitting
+        from certest.cli.regress import run
+
+        run(
+            table,
+            Fitting(norm, dead_zone, intercept, balance and balance.value, noise, outliers),
+            Outputs(json, csv, plot, rows=rows),
+            responses=response or (),
+            predictors=predictors or (),
+            formula=formula,
+            ignore=ignore or (),
+            categories=category or (),
+            weights=weights,
+            label=label,
+            drop_missing=drop_missing,
+            sheet=sheet,
+        )

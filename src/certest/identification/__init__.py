@@ -1,0 +1,1 @@
+"""Dynamic models from records of inputs and outputs."""

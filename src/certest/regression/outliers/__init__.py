@@ -1,0 +1,1 @@
+"""The certified count of outliers, and its search."""

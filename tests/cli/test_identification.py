@@ -1,0 +1,72 @@
+"""`certest identify` reports what the library computes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+import certest as ce
+
+
+@pytest.fixture
+def record(certest):
+    u = np.random.default_rng(0).choice([-1.0, 1.0], 120)
+    data = pd.DataFrame({"u": u, "y": lfilter([0, 0, 0.8], [1, -0.5], u)})
+    data.loc[30, "y"] += 1
+    data.to_csv("record.csv", index=False)
+    return data
+
+
+def test_identify_recovers_the_system(certest, record):
+    orders = "--na 1 --nb 1 --nk 2"
+    found = certest.json(f"identify record.csv {orders} --holdout 0.25 --rows r.csv --plot m.png")
+    expected = {"intercept": 0, "y[t-1]": 0.5, "u[t-2]": 0.8}
+    assert found["coefficients"] == pytest.approx(expected, abs=1e-9)
+    assert (
+        found["max_bad_readings"]
+        == ce.identify(record.u[:90], record.y[:90], 1, 1, 2).max_bad_readings
+    )
+    assert found["holdout_fit"]["y"]["free_run"] == pytest.approx(100)
+    rows = pd.read_csv("r.csv", index_col="line")
+    assert rows.index[rows["outlier"]].tolist() == [32, 33]
+    assert (rows["y"] - rows["y_simulated"])[32] == pytest.approx(1)
+    assert "Bad readings certified" in certest(f"identify record.csv {orders}")
+
+
+def test_identify_joins_records_and_keeps_time_across_missing_samples(certest, record):
+    second = record.rename(columns=str.upper).iloc[:, ::-1]
+    second.iloc[60] = np.nan
+    second.to_csv("second.csv", index=False, na_rep="NA")
+    line = "identify record.csv second.csv --na 1 --nb 1 --nk 2"
+    assert "second.csv, line 62" in certest.error(line)
+    found = certest.json(f"{line} --drop-missing --rows rows.csv --plot m.png")
+    assert (found["rows"], found["dropped"]) == (2 * 118 - 3, 3)
+    assert found["objective"] == pytest.approx(3)
+
+
+def test_by_default_a_gross_reading_does_not_drag_the_model(certest, record):
+    record.loc[50, "y"] = 1000
+    record.to_csv("record.csv", index=False)
+    line = "identify record.csv --na 1 --nb 1 --nk 2"
+    found = certest.json(line)
+    assert found["coefficients"]["y[t-1]"] == pytest.approx(0.5)
+    assert "balanced" in found["balance_reason"]
+    assert abs(certest.json(f"{line} --balance none")["coefficients"]["y[t-1]"]) < 0.1
+
+
+def test_identify_without_an_input(certest, record):
+    found = certest.json("identify record.csv --output y --na 1 --plot m.png")
+    assert list(found["coefficients"]) == ["intercept", "y[t-1]"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("identify record.csv --na 500", "the record has only 120"),
+        ("identify record.csv --holdout 30", "share below 1"),
+        ("identify record.csv -u y -y y", "its own name"),
+        ("identify other.csv record.csv -o record.csv", "is an input"),
+    ],
+)
+def test_a_mistake_gets_one_message(certest, record, line, message):
+    assert message in certest.error(line)
