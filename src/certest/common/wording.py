@@ -1,21 +1,89 @@
-"""Bounds and lists, as messages and tables show them."""
+"""Numbers, bounds and lists, as messages and tables show them.
 
-from collections.abc import Collection
-from decimal import ROUND_CEILING, Context
+A statement that holds for the computed numbers also holds for the printed ones.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from itertools import islice
+
+_DIGITS = 4  # the fewest significant digits of any number
+_DIGITS_OF_BOUND = 3  # a value is shown down to this digit of its bound
 
 
 def ceiling(bound: float, digits: int) -> float:
     """The least number of so many significant digits that is not below `bound`."""
-    return float(Context(prec=digits, rounding=ROUND_CEILING).create_decimal(repr(float(bound))))
+    return float(Context(prec=digits, rounding=ROUND_CEILING).create_decimal(_decimal(bound)))
 
 
 def rounded_up(bound: float) -> str:
     """Four significant digits, never below `bound`."""
-    return f"{ceiling(bound, 4):g}"
+    return f"{ceiling(bound, _DIGITS):g}"
+
+
+def with_bound(value: float, bound: float) -> tuple[str, str]:
+    """`value` with the digits that `bound` needs, and a bound that also covers that rounding."""
+    (shown,), covering = with_joint_bound([value], bound)
+    return shown, covering
+
+
+def with_joint_bound(
+    values: Iterable[float],
+    bound: float,
+    norm: Callable[[Sequence[float]], float] = lambda errors: math.hypot(*errors),
+) -> tuple[list[str], str]:
+    """The same for a vector whose error is at most `bound` in `norm`, by default Euclidean.
+
+    Rounding adds at most 0.5% to the bound.
+    """
+    exact = [float(value) for value in values]
+    step = float(bound)
+    while True:
+        shown = [_to_resolve(value, step, ROUND_HALF_EVEN) for value in exact]
+        errors = [
+            float(text) - value if math.isfinite(value) else 0.0
+            for text, value in zip(shown, exact, strict=True)
+        ]
+        if not any(errors):
+            return shown, rounded_up(bound)
+        added = float(norm(errors))
+        if not added > 0.005 * bound:
+            return shown, rounded_up(math.nextafter(bound + added, math.inf))
+        step /= 10
+
+
+def rounded_outward(lower: float, upper: float) -> tuple[str, str]:
+    """The ends of an interval that holds [lower, upper], and is at most 2% wider."""
+    width = float(upper) - float(lower)
+    return _to_resolve(lower, width, ROUND_FLOOR), _to_resolve(upper, width, ROUND_CEILING)
+
+
+def confidence(epsilon: float) -> str:
+    """1 - epsilon as a percentage, such as "95%", that is never rounded up."""
+    risk = _decimal(ceiling(epsilon, _DIGITS))
+    exact = Context(prec=_DIGITS - risk.adjusted())
+    return f"{exact.subtract(1, risk).scaleb(2, exact).normalize(exact):f}%"
 
 
 def abridged(names: Collection[object], most: int = 5) -> str:
     """Join the first `most` of `names`, and count the rest."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(str, islice(names, most))) + more
+
+
+def _decimal(number: float) -> Decimal:
+    return Decimal(repr(float(number)))
+
+
+def _to_resolve(value: float, scale: float, rounding: str) -> str:
+    """`value` down to the third digit of `scale`, or in full where that is 0."""
+    if not math.isfinite(value) or value == 0:
+        return f"{value + 0.0:g}"
+    number = _decimal(value)
+    digits = 17 if scale == 0 else _DIGITS
+    if 0 < scale < math.inf:
+        needed = number.adjusted() - _decimal(scale).adjusted() + _DIGITS_OF_BOUND
+        digits = min(max(digits, needed), 17)
+    rounded = Context(prec=digits, rounding=rounding).normalize(number)
+    return f"{rounded:f}" if -4 <= rounded.adjusted() < max(digits, 6) else f"{rounded:e}"
