@@ -20,6 +20,8 @@ MOST_CELLS = 2**27
 MOST_COLUMNS = 2**14
 _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = 2**20
+# From 3.1 on, pandas converts every number exactly, and deprecates this option.
+_EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0") else {}
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -177,7 +179,7 @@ class Table:
 
     def _parse(self, **options: Any) -> pd.DataFrame:
         layout = self._layout
-        options = {"skiprows": layout.skipped, "na_values": [*MISSING, "```"], **options}
+        options = {"skiprows": layout.skipped, "na_values": [*MISSING, "```"], **_EXACT, **options}
         with (
             io.TextIOWrapper(self._open(), "utf-8-sig") as file,
             warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
