@@ -12,14 +12,25 @@ Array: TypeAlias = NDArray[np.floating[Any]]
 
 def real_array(name: str, value: ArrayLike, *ranks: int) -> Array:
     """Return a read-only float64 copy of `value`, which must be finite and have one of `ranks`."""
+    return number_array(name, value, *ranks)
+
+
+def number_array(
+    name: str,
+    value: ArrayLike,
+    *ranks: int,
+    allow_complex: bool = False,
+    allow_infinite: bool = False,
+) -> NDArray[Any]:
+    """As `real_array`, but complex values may stay so, as complex128, and infinite ones too."""
     if hasattr(value, "toarray"):
         value = value.toarray()
     try:
         given = np.asarray(value)
-        array = np.array(given.real, dtype=float, order="C")
+        array = np.array(given, dtype=complex if np.iscomplexobj(given) else float, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
-    if np.iscomplexobj(given):
+    if np.iscomplexobj(given) and not allow_complex:
         raise ValueError(f"{name} is complex; stack its real and imaginary parts instead.")
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill or remove them.")
@@ -28,8 +39,8 @@ def real_array(name: str, value: ArrayLike, *ranks: int) -> Array:
         raise ValueError(f"{name} must have {wanted} dimensions, but its shape is {array.shape}.")
     if array.size == 0:
         raise ValueError(f"{name} is empty: its shape is {array.shape}.")
-    if not np.isfinite(array).all():
-        where = [int(index) for index in np.argwhere(~np.isfinite(array))[0]]
+    if not (usable := ~np.isnan(array) if allow_infinite else np.isfinite(array)).all():
+        where = [int(index) for index in np.argwhere(~usable)[0]]
         entry = f"{name}{where}" if where else name
         raise ValueError(f"{entry} is {array[tuple(where)]}; replace it with a finite number.")
     array.flags.writeable = False
