@@ -1,5 +1,6 @@
 """What all commands share: where results go, and how mistakes are told."""
 
+import io
 import json
 import math
 import os
@@ -99,7 +100,9 @@ class Outputs:
             from certest.files.output import write_csv
 
             if path == _STANDARD_OUTPUT:
-                write_csv(sys.stdout, make())
+                table = make()
+                with _standard_output() as output:
+                    write_csv(output, table)
                 return
             with working("Writing the table"):
                 write_csv(path, make())
@@ -116,9 +119,29 @@ class Outputs:
     def show(self, summary: Callable[[], str], record: Callable[[], dict[str, Any]]) -> None:
         """Print the record as JSON, or else the summary, which gives way to a table."""
         if self.json:
-            print(json.dumps(_plain(record()), allow_nan=False), flush=True)
+            text = json.dumps(_plain(record()), allow_nan=False)
+            with _standard_output() as output:
+                print(text, file=output)
+        elif _STANDARD_OUTPUT in (self.csv, self.rows):
+            say(summary(), sys.stderr)
         else:
-            say(summary(), sys.stderr if _STANDARD_OUTPUT in (self.csv, self.rows) else None)
+            text = summary()
+            with _standard_output(encoding=None) as output:
+                say(text, output)
+
+
+@contextmanager
+def _standard_output(encoding: str | None = "utf-8") -> Iterator[TextIO]:
+    """Data is UTF-8 in any locale. A failure to write it is named, and not repeated at exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=encoding)
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        error.filename = "standard output"
+        raise
 
 
 def _plain(value: Any) -> Any:
