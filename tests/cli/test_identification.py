@@ -50,7 +50,6 @@ def test_by_default_a_gross_reading_does_not_drag_the_model(certest, record):
     line = "identify record.csv --na 1 --nb 1 --nk 2"
     found = certest.json(line)
     assert found["coefficients"]["y[t-1]"] == pytest.approx(0.5)
-    assert "balanced" in found["balance_reason"]
     assert abs(certest.json(f"{line} --balance none")["coefficients"]["y[t-1]"]) < 0.1
 
 

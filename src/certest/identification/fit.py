@@ -1,22 +1,18 @@
 """`identify`: FIR and ARX models, with several inputs and outputs, from records with faults."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from certest.common.checks import choice, count
+from certest.common.checks import count
 from certest.identification.arx import Orders
-from certest.identification.auto_balance import choose_fit
 from certest.identification.model import ARXModel
 from certest.identification.records import (
     equation_labels,
     read_records,
 )
-from certest.regression.estimators.fitting import fit_table
 from certest.regression.estimators.regressor import RobustRegressor
-from certest.regression.models.balancing import BALANCES
 
 MOST_LAGGED_VALUES = 10**9
 
@@ -68,18 +64,12 @@ def identify(
     )
     X = pd.DataFrame(lagged, labels, names, copy=False)
     Y = pd.DataFrame(explained, labels, outputs.names)
-    fit = partial(
-        fit_table,
-        X,
-        Y.iloc[:, 0] if outputs.flat else Y,
+    balance = "isotropic" if balance == "auto" else balance
+    regressor = RobustRegressor(
         norm=norm,
         dead_zone=dead_zone,
         fit_intercept=fit_intercept,
+        balance=balance,
         missing=missing,
     )
-    if balance is not None and choice("balance", balance, ("auto", *BALANCES)) == "auto":
-        fitted, reason = choose_fit(fit, records, orders)
-    else:
-        fitted, reason = fit(balance, None), ""
-    regressor = RobustRegressor(norm, dead_zone, fit_intercept, fitted.balance, missing)
-    return ARXModel(regressor._adopt(fitted, X), orders, records, reason)
+    return ARXModel(regressor.fit(X, Y.iloc[:, 0] if outputs.flat else Y), orders, records)
