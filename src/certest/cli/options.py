@@ -29,6 +29,15 @@ Names = list[str] | None
 Json = Annotated[bool, option("--json", text="Print one JSON object in place of the summary.")]
 Plot = Annotated[Path | None, file("--plot", text="Draw the result: .png, .pdf or .svg.")]
 Sheet = Annotated[str | None, option(text="The sheet of an .xlsx file.", metavar="NAME")]
+Header = Annotated[
+    bool | None,
+    option(
+        "--header/--no-header", text="Whether the first row holds names. By default, found out."
+    ),
+]
+SkipLines = Annotated[
+    str | None, option(text="Lines that are no part of the table, as in 1,3-4.", metavar="LINES")
+]
 Drop = Annotated[bool, option("--drop-missing", text="Leave out rows with a missing value.")]
 Norm = Annotated[float, option(text="The l_p norm across a row's responses.", metavar="P")]
 DeadZone = Annotated[float, option(text="Residuals up to this size cost nothing.", metavar="SIZE")]

@@ -17,7 +17,7 @@ from certest.regression.models.basis import build_basis
 from certest.regression.models.loss import lengths
 from certest.regression.outliers.certificate import OutlierCertificate
 from certest.regression.outliers.certify import certify_design
-from certest.regression.solvers.fit import Solution
+from certest.regression.solvers.fit import Minimiser
 from certest.regression.solvers.uniqueness import is_unique
 
 CUTOFF = 3.0
@@ -30,7 +30,7 @@ FINEST_NOISE = 1e4  # in rounding errors of a residual
 class Fitted:
     """A solution with all the rows that it was asked for, those without weight included."""
 
-    solution: Solution
+    solution: Minimiser
     design: Array  # (N, n), with the intercept's ones last
     residuals: Array  # (N, m), not weighted
     objective: float

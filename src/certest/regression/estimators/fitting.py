@@ -11,7 +11,7 @@ from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.tables import as_table, check_rows
 from certest.regression.models.balancing import row_weights
 from certest.regression.models.loss import Loss
-from certest.regression.solvers.fit import solve
+from certest.regression.solvers.fit import minimise
 
 
 def fit_table(
@@ -52,7 +52,7 @@ def fit_table(
         weights.flags.writeable = False
         kept = kept if weights.all() else np.flatnonzero(weights)
     used = None if weights is None else weights[kept]
-    solution = solve(design[kept], values[kept], used, loss, intercept)
+    solution = minimise(design[kept], values[kept], used, loss, intercept)
 
     residuals = solution.residuals
     if used is not None:

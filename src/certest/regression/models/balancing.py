@@ -54,15 +54,21 @@ def _isotropic(design: Array, mass: Array) -> Array:
     whitened = build_basis(rows, np.sqrt(mass), intercept=False).whitener.T @ rows.T
     del rows
 
-    factor, settled = _tyler(whitened, mass, COLLAPSED, stop_at_floor=True)
-    if not settled:
-        # A rare category has a high leverage at any weight; starving it would only add error.
-        factor, _ = _tyler(whitened, mass, FLOOR_WITHOUT_FIXED_POINT, stop_at_floor=False)
+    factor = tyler_factors(whitened, mass, SETTLED)
     weights: Array = start * factor / (mass @ (start * factor))
     return weights
 
 
-def _tyler(columns: Array, mass: Array, floor: float, stop_at_floor: bool) -> tuple[Array, bool]:
+def tyler_factors(columns: Array, mass: Array, tolerance: float) -> Array:
+    """Return the multipliers (N,) that level the leverages of unit rows, given as (n, N)."""
+    factor, settled = _tyler(columns, mass, tolerance, COLLAPSED)
+    if not settled:
+        # A rare category has a high leverage at any weight; starving it would only add error.
+        factor, _ = _tyler(columns, mass, tolerance, FLOOR_WITHOUT_FIXED_POINT)
+    return factor
+
+
+def _tyler(columns: Array, mass: Array, tolerance: float, floor: float) -> tuple[Array, bool]:
     """Iterate w_k = 1 / |x_k|, in the metric that whitens the weighted rows, with w >= floor."""
     factor, change = np.ones(len(mass)), np.inf
     columns, parts = columns.copy(), row_blocks(len(mass), len(columns))
@@ -78,26 +84,33 @@ def _tyler(columns: Array, mass: Array, floor: float, stop_at_floor: bool) -> tu
             update[part] = 1 / row_lengths(block.T)
         update = np.maximum(update / (mass @ update), floor)
         change, factor = np.abs(update / factor - 1).max(), update
-        if stop_at_floor and factor.min() <= floor:
+        if factor.min() <= COLLAPSED:
             break
-        if change < SETTLED:
+        if change < tolerance:
             return factor, True
     return factor, bool(change < 1e-4 and factor.min() > floor)
 
 
 def in_robust_units(design: Array, centre: bool, mass: Array | None = None) -> Array:
     """Divide each column by its median nonzero size, after subtracting its median if `centre`."""
-    columns = np.array(design.T, order="C")
+    middles, units = robust_units(design, centre, mass)
+    rows: Array = np.subtract(design, middles, order="F")
+    with np.errstate(over="ignore"):
+        rows /= units
+    return rows.clip(-FARTHEST, FARTHEST, out=rows)
+
+
+def robust_units(design: Array, centre: bool, mass: Array | None = None) -> tuple[Array, Array]:
+    """Return each column's median, or 0 unless `centre`, and its median nonzero distance from it."""
+    middles, units = np.zeros(design.shape[1]), np.ones(design.shape[1])
     mass = None if mass is None or (mass == mass[0]).all() else mass
-    for column in columns:
+    for at, column in enumerate(design.T):
         if centre:
-            column -= _median(column, mass)
-        nonzero = column != 0
-        if nonzero.any():
-            size = _median(np.abs(column[nonzero]), None if mass is None else mass[nonzero])
-            with np.errstate(over="ignore"):
-                np.clip(column / size, -FARTHEST, FARTHEST, out=column)
-    return columns.T
+            middles[at] = _median(column, mass)
+        sizes = np.abs(column - middles[at])
+        if (nonzero := sizes != 0).any():
+            units[at] = _median(sizes[nonzero], None if mass is None else mass[nonzero])
+    return middles, units
 
 
 def _median(values: Array, mass: Array | None) -> float:

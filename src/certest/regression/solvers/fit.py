@@ -17,7 +17,7 @@ MOST_COUPLED_COEFFICIENTS = 5000
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Minimiser:
     """A fit B, with the proof that loss(B) - loss(C) <= gap + tilt * sum_k w_k |(B - C)'x_k|."""
 
     problem: Problem
@@ -42,9 +42,9 @@ class Solution:
         return self.gap + self.tilt * float(np.min(2 * others / (1 - 2 * shares)))
 
 
-def solve(
+def minimise(
     design: Array, responses: Array, weights: Array | None, loss: Loss, intercept: bool
-) -> Solution:
+) -> Minimiser:
     """Minimise sum_k w_k loss(y_k - B'x_k), for `design` (M, n), `responses` (M, m), w > 0.
 
     With an `intercept`, the design's last column is ones. Dependent columns get the fit whose
@@ -77,7 +77,7 @@ def solve(
     gap = sum(each.gaps.sum() for each in passes) + basis.rounding * np.sqrt(total) * moved
     # |<Q'G, D>| <= |Q'G|_F |Q D|_F, and the 2 covers the error in the orthonormality of Q.
     imbalance = np.linalg.norm(np.concatenate([each.imbalances for each in passes]))
-    return Solution(
+    return Minimiser(
         problem,
         coefficients,
         centred,

@@ -10,14 +10,14 @@ import numpy as np
 from certest.common.checks import Array
 from certest.regression.models.loss import lengths
 from certest.regression.models.matrices import row_blocks
-from certest.regression.solvers.fit import Solution
+from certest.regression.solvers.fit import Minimiser
 
 AT_KINK = 1e-7  # in median residuals
 AT_VERTEX = 1e-10  # the same, where the fit was polished
 FLAT = 1e-11
 
 
-def is_unique(solution: Solution) -> bool:
+def is_unique(solution: Minimiser) -> bool:
     """Whether no other coefficients reach the same loss, to within the solver's accuracy."""
     problem, residuals = solution.problem, solution.residuals
     basis, loss = problem.basis, problem.loss
@@ -37,7 +37,7 @@ def is_unique(solution: Solution) -> bool:
     return _spans(basis.whitened(active), _bends(solution, active, at_kink, tolerance[active]))
 
 
-def _bends(solution: Solution, active: np.ndarray, at_kink: np.ndarray, tolerance: Array) -> Array:
+def _bends(solution: Minimiser, active: np.ndarray, at_kink: np.ndarray, tolerance: Array) -> Array:
     """Return, for each `active` row, an (m, m) matrix whose range is where its loss bends."""
     norm, residuals = solution.problem.loss.norm, solution.residuals[active]
     identity = np.eye(residuals.shape[1])

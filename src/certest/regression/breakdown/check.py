@@ -1,0 +1,151 @@
+"""Check the plain fit against a high-breakdown one, and refit if bad rows have dragged it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtri, stdtrit
+
+from certest.common.checks import Array
+from certest.common.threads import blas_threads_for
+from certest.regression.breakdown.search import FITTED, ScaledFit, s_estimate
+from certest.regression.breakdown.standard import StandardDesign, StandardOutput, standardise
+from certest.regression.models.loss import Loss
+from certest.regression.models.matrices import row_lengths
+from certest.regression.solvers.fit import Minimiser, minimise
+from certest.regression.solvers.grams import weighted_grams
+
+Mask = NDArray[np.bool_]
+
+SEARCH_STEPS = 6
+FALSE_REJECTION = 0.01  # of any row, in clean Gaussian data of up to MOST_TESTED rows
+MOST_TESTED = 100
+MOST_LEVERAGE = 25  # a row further out than this gets no more benefit of the doubt
+MOST_READMISSIONS = 4
+FALSE_DRAG = 0.05
+LEAST_DRAG = 0.25  # in scales; trimming a skewed error moves a median by less
+INEFFICIENCY = np.sqrt(np.pi / 2)  # the standard error of a median, in those of a mean
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedFit:
+    """The plain fit, and the one that replaces it if the check disagrees.
+
+    Attributes
+    ----------
+    plain : the fit of all rows.
+    chosen : `plain` itself, or the fit of the rows that are not `turned_down`.
+    suspect : (N, m), the cells that the high-breakdown fit rejects.
+    turned_down : (N,), the rows that `chosen` leaves out; none if the plain fit stands.
+    drag : how far the suspect rows move the plain fit of the others, as a root mean square in
+        residual scales, for the worst output.
+    """
+
+    plain: Minimiser
+    chosen: Minimiser
+    suspect: Mask
+    turned_down: Mask
+    drag: float
+
+
+def fit_checked(
+    design: Array,
+    responses: Array,
+    weights: Array | None,
+    loss: Loss,
+    intercept: bool,
+    groups: NDArray[np.intp] | None = None,
+) -> CheckedFit:
+    """Minimise the loss, leaving out the rows that drag it. The arguments are those of `minimise`.
+
+    `groups`, (N,), numbers from 0 the sets of rows that fail together. One that is mostly suspect
+    is suspect whole.
+    """
+    plain = minimise(design, responses, weights, loss, intercept)
+    total, outputs = responses.shape
+    suspect, nothing = np.zeros((total, outputs), dtype=bool), np.zeros(total, dtype=bool)
+    standard = standardise(design, weights, intercept, plain.problem.basis)
+    rank = standard.rows.shape[1]
+    if not 0 < rank < total - 1:
+        return CheckedFit(plain, plain, suspect, nothing, 0.0)
+
+    scales = np.empty(outputs)
+    with blas_threads_for(rank):
+        for at, column in enumerate(responses.T):
+            output = standard.output(column, loss.dead_zone / 2)
+            suspect[:, at], scales[at] = reject(output, s_estimate(output, SEARCH_STEPS), outputs)
+    dropped = _within_half(standard, _whole_groups(suspect.any(axis=1), groups), suspect)
+    if not dropped.any():
+        return CheckedFit(plain, plain, suspect, nothing, 0.0)
+
+    kept = np.flatnonzero(~dropped)
+    rows = np.take(design.T, kept, axis=1).T
+    guarded = minimise(
+        rows, responses[kept], None if weights is None else weights[kept], loss, intercept
+    )
+    moved = plain.residuals[kept] - guarded.residuals
+    mass = standard.mass[kept] / standard.mass[kept].sum()
+    with np.errstate(over="ignore"):
+        moved /= scales if weights is None else scales * weights[kept, None]
+        drag = float(np.sqrt(mass @ moved**2).max())
+    by_chance = INEFFICIENCY * np.sqrt(chdtri(rank, FALSE_DRAG / outputs) * (mass @ mass))
+    # A row can be so large that the plain fit loses the others in rounding.
+    ranks = plain.problem.basis.rank, guarded.problem.basis.rank
+    if ranks[0] > ranks[1] or (ranks[0] == ranks[1] and drag <= max(LEAST_DRAG, by_chance)):
+        return CheckedFit(plain, plain, suspect, nothing, drag)
+    return CheckedFit(plain, guarded, suspect, dropped, drag)
+
+
+def reject(output: StandardOutput, found: ScaledFit, outputs: int = 1) -> tuple[Mask, float]:
+    """Return the rows that least squares on the others cannot explain, and the others' scale.
+
+    The S-estimate rejects too much in small samples, and extrapolates poorly. So a row that it
+    rejects is taken back if its studentised residual is not significant.
+    """
+    design = output.design
+    total, rank = design.rows.shape
+    residuals = output.residuals(found.fit)
+    sound = np.abs(residuals) <= FITTED * found.scale
+    for _ in range(MOST_READMISSIONS):
+        mass = design.mass * sound
+        spread, axes = np.linalg.eigh(weighted_grams(design.rows, mass[:, None])[0])
+        seen = spread > 1e-13 * spread[-1]
+        whitener = axes[:, seen] / np.sqrt(spread[seen])
+        residuals = residuals - design.rows @ (
+            whitener @ (((mass * residuals) @ design.rows) @ whitener)
+        )
+        count = np.count_nonzero(sound)
+        freedom = max(count - rank, 1)
+        inside = residuals * sound / found.scale
+        variance = (mass @ inside**2) / mass.sum() * count / freedom
+        scale = max(found.scale * float(np.sqrt(variance)), output.floor)
+
+        outside = np.flatnonzero(~sound)
+        rows = np.take(design.rows.T, outside, axis=1).T
+        leverages = row_lengths(rows @ whitener) ** 2 * (mass @ mass) / mass.sum()
+        cutoff = -stdtrit(freedom, FALSE_REJECTION / (2 * outputs * min(total, MOST_TESTED)))
+        allowed = cutoff * scale * np.sqrt(1 + np.minimum(leverages, MOST_LEVERAGE))
+        back = outside[np.abs(residuals[outside]) <= allowed]
+        sound[back] = True
+        if len(back) <= count // 200:
+            break
+    # The others say nothing of a category that has no sound row.
+    sound[outside] |= row_lengths(rows @ axes[:, ~seen]) > 1e-5 * row_lengths(rows)
+    return ~sound, scale
+
+
+def _whole_groups(suspect: Mask, groups: NDArray[np.intp] | None) -> Mask:
+    if groups is None:
+        return suspect
+    whole: Mask = suspect | (2 * np.bincount(groups, suspect) > np.bincount(groups))[groups]
+    return whole
+
+
+def _within_half(design: StandardDesign, dropped: Mask, suspect: Mask) -> Mask:
+    """With faults in many outputs most rows can be suspect; keep those least far out in X."""
+    most = max(len(dropped) // 2, int(suspect.sum(axis=0).max()))
+    if np.count_nonzero(dropped) <= most:
+        return dropped
+    farthest = np.zeros_like(dropped)
+    farthest[np.argsort(-row_lengths(design.rows) * dropped, kind="stable")[:most]] = True
+    return farthest

@@ -1,0 +1,194 @@
+"""The S-estimate: the fit whose residuals have the least bisquare M-scale.
+
+The search is that of Salibian-Barrera and Yohai (2006), with all candidates in one array: exact
+fits through few rows, one reweighting step on each, and more steps on the best. The plain and the
+isotropic least-absolute-deviation fits are candidates too.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.regression.breakdown.bisquare import S_TUNING, closeness, m_scale
+from certest.regression.breakdown.standard import StandardOutput
+from certest.regression.models.balancing import tyler_factors
+from certest.regression.models.loss import Loss
+from certest.regression.models.matrices import low_median, row_lengths
+from certest.regression.solvers.fit import minimise
+from certest.regression.solvers.grams import add_ridge, solve_columns, weighted_grams
+from certest.regression.solvers.interior import FAR, solve_lad
+
+MOST_SUBSETS = 500
+SUBSETS_FOR_HALF = 5  # times 2^n: with half of the rows bad, one is clean with probability 99%
+SUBSET_OPERATIONS = 6e7
+MANY_COLUMNS = 8  # beyond it, a clean subset is not found for sure
+FINALISTS = 4
+MEDIAN_SIZE = 0.6745  # of a standard normal variable
+GROSS, FITTED = 8, 3  # residuals, in scales
+UNREPRESENTATIVE = 0.15  # a difference between the sample and all rows, in the share that is fitted
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledFit:
+    """A fit in the standard coordinates, with the scale of its residuals."""
+
+    fit: Array  # (rank,)
+    scale: float
+
+
+def s_estimate(output: StandardOutput, steps: int) -> ScaledFit:
+    """Search the sample, giving the finalists at most `steps` steps, and settle on all rows."""
+    design = output.design
+    best, isotropic = _search(output, steps)
+    sizes = np.abs(output.residuals(best.fit))
+    if len(design.sample) < len(sizes):
+        fitted = sizes < best.scale
+        if (
+            abs(design.mass @ fitted - design.sample_mass @ fitted[design.sample])
+            > UNREPRESENTATIVE
+        ):
+            whole = replace(design, sample=np.arange(len(sizes)), sample_mass=design.mass)
+            return s_estimate(replace(output, design=whole), steps)
+
+    # A minority that agrees exactly can have the lesser scale, as in one category. It must not
+    # overrule the isotropic fit, whose count of outliers is proved.
+    if np.abs(best.fit - isotropic.fit).max(initial=0) > 0.1 * best.scale:
+        refused = np.abs(output.residuals(isotropic.fit)) > GROSS * isotropic.scale
+        adopts = (sizes[refused] < FITTED * isotropic.scale).any()
+        if adopts and design.mass @ (sizes > GROSS * isotropic.scale) >= design.mass @ refused:
+            best = isotropic
+    return _majority_of_each_category(output, best)
+
+
+def _search(output: StandardOutput, steps: int) -> tuple[ScaledFit, ScaledFit]:
+    """Return the best fit of the sample, and the one that was reached from the isotropic fit."""
+    design = output.design
+    rows, targets = np.asfortranarray(design.rows[design.sample]), output.targets[design.sample]
+    sample = Descent(rows, targets, design.sample_mass, design.level, output.floor)
+    mass, (total, rank) = design.sample_mass, rows.shape
+
+    lengths = row_lengths(rows)
+    unit = np.where(lengths > 1e-100, 1 / lengths, 0)
+    moving = np.flatnonzero(unit)
+    balanced = mass * unit
+    balanced[moving] *= tyler_factors((rows * unit[:, None])[moving].T, mass[moving], 0.02)
+    starts = [sample.least_deviations(balanced)]
+    if mass @ (targets == low_median(targets)) > 0.5:
+        # A constant fits most of these responses exactly, whatever they depend on.
+        only = ScaledFit(starts[0], float(sample.scales(starts[0][:, None])[0]))
+        return only, only
+    starts.append(sample.least_deviations(mass))
+    if rank > MANY_COLUMNS:
+        inner = lengths <= np.quantile(lengths, 0.6)
+        starts.append(sample.least_deviations(balanced * np.where(inner, 1, 1e-3)))
+
+    affordable = SUBSET_OPERATIONS / (total * rank**2)
+    count = int(min(MOST_SUBSETS, SUBSETS_FOR_HALF * 2.0 ** min(rank, 20), affordable + FINALISTS))
+    fits = _exact_fits(rows * unit[:, None], targets * unit, count)
+    fits, scales = sample.descend(fits, sample.rough_scales(fits), 1)
+    fits = np.column_stack([*starts, fits[:, np.argsort(scales)[:FINALISTS]]])
+    fits, scales = sample.descend(fits, sample.rough_scales(fits), steps)
+    scales = sample.scales(fits, scales)
+    best, isotropic = (ScaledFit(fits[:, at], float(scales[at])) for at in (scales.argmin(), 0))
+    return best, isotropic
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """Lowers the M-scale of some rows. Fits are the columns of a (rank, K) array."""
+
+    rows: Array
+    targets: Array
+    mass: Array
+    level: float
+    floor: float
+
+    def residuals(self, fits: Array) -> Array:
+        residuals: Array = self.targets[:, None] - (fits.T @ self.rows.T).T
+        return residuals
+
+    def rough_scales(self, fits: Array) -> Array:
+        sizes = np.abs(self.residuals(fits))
+        middle = min(int(len(sizes) * (1 - self.level)), len(sizes) - 1)
+        sizes.partition(middle, axis=0)
+        return np.clip(sizes[middle] / MEDIAN_SIZE, self.floor, 1e300)
+
+    def scales(self, fits: Array, start: Array | None = None) -> Array:
+        start = self.rough_scales(fits) if start is None else start
+        return m_scale(self.residuals(fits), self.mass, self.level, self.floor, start)
+
+    def descend(self, fits: Array, scales: Array, steps: int) -> tuple[Array, Array]:
+        """Take reweighted least-squares steps; return the fits, and their scales roughly."""
+        residuals = self.residuals(fits)
+        for _ in range(steps):
+            weights = closeness(residuals, S_TUNING * scales)
+            weights *= weights
+            weights *= self.mass[:, None]
+            grams = add_ridge(weighted_grams(self.rows, weights), 1e-14)
+            moves = solve_columns(grams, self.rows.T @ (weights * residuals))
+            fits = fits + moves
+            residuals = self.residuals(fits)
+            scales = m_scale(residuals, self.mass, self.level, self.floor, scales, steps=1)
+            if (np.abs(moves) < 1e-5 * scales).all():
+                break
+        return fits, scales
+
+    def least_deviations(self, weights: Array) -> Array:
+        """Return the weighted least-absolute-deviation fit, to a few digits."""
+        weights = weights / weights.mean()
+        rows, fit = self.rows * weights[:, None], np.zeros(self.rows.shape[1])
+        for _ in range(4):
+            targets = (self.targets - self.rows @ fit) * weights
+            typical = max(float(low_median(np.abs(targets))), self.floor)
+            move = solve_lad(rows, targets[:, None], np.array([typical]), 1e-2)[0][:, 0]
+            fit += move
+            # The solver's digits are those of `typical`, which a good fit leaves far behind.
+            if max(low_median(np.abs(targets - rows @ move)), self.floor) > 10 * typical / FAR:
+                break
+        return fit
+
+
+def _exact_fits(units: Array, targets: Array, count: int) -> Array:
+    """Return `count` fits, (rank, count), each through `rank` independent rows drawn at random."""
+    total, rank = units.shape
+    random = np.random.default_rng(0)
+    fits, axes = np.zeros((count, rank)), np.zeros((count, rank, rank))
+
+    def remainders(vectors: Array, subsets: slice | np.ndarray, known: int) -> Array:
+        span = axes[subsets, :known]
+        return vectors - ((span @ vectors[..., None]).mT @ span)[:, 0]
+
+    for known, drawn in enumerate(random.integers(total, size=(rank, count))):
+        fresh = remainders(units[drawn], slice(None), known)
+        # With categories most draws add nothing; those are drawn again among the rows that do.
+        if len(again := np.flatnonzero(row_lengths(fresh) < 1e-6)):
+            free = remainders(random.normal(size=(len(again), rank)), again, known)
+            useful = np.abs(free @ units.T) > 1e-7
+            drawn[again] = (useful * random.random(useful.shape, np.float32)).argmax(axis=1)
+            fresh[again] = remainders(units[drawn[again]], again, known)
+        sizes = np.maximum(row_lengths(fresh), 1e-9)
+        axes[:, known] = fresh / sizes[:, None]
+        misses = targets[drawn] - np.einsum("kj,kj->k", units[drawn], fits)
+        fits += axes[:, known] * (np.clip(misses, -1e200, 1e200) / sizes)[:, None]
+    return fits.T
+
+
+def _majority_of_each_category(output: StandardOutput, found: ScaledFit) -> ScaledFit:
+    """Refit the indicator columns to all rows, if that leaves fewer gross residuals.
+
+    Least absolute deviations are safe there, since an indicator is never far out. This is the
+    step of Maronna and Yohai (2000).
+    """
+    design, residuals = output.design, output.residuals(found.fit)
+    gross = np.abs(residuals) > GROSS * found.scale
+    if len(design.indicators) <= design.intercept or not gross.any():
+        return found
+    columns = design.design[:, design.indicators] * design.shrinkage[:, None]
+    weights = None if (design.mass == design.mass[0]).all() else design.mass
+    shift = minimise(columns, residuals[:, None], weights, Loss(1, 0, 1), False).coefficients[:, 0]
+    change = columns @ shift
+    if design.mass @ (np.abs(residuals - change) > GROSS * found.scale) >= design.mass @ gross:
+        return found
+    move = np.linalg.lstsq(design.rows[design.sample], change[design.sample])[0]
+    return ScaledFit(found.fit + move, found.scale)

@@ -1,0 +1,111 @@
+"""One output of a regression, in coordinates that outliers in X do not distort."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.regression.models.balancing import robust_units
+from certest.regression.models.basis import Basis, build_basis
+from certest.regression.models.matrices import low_median, row_blocks, row_lengths
+from certest.regression.models.readings import least_scale
+
+FEWEST_SAMPLED = 600
+SAMPLED_PER_COLUMN = 50
+DRAWS_PER_LEVERAGE = 8  # so that about 8 rows of each rare category are in the sample
+FARTHEST = 1e4  # in typical rows; a longer row would round the others away in a Gram matrix
+
+
+@dataclass(frozen=True, eq=False)
+class StandardDesign:
+    """Z = Diag(shrinkage) (X - centre) T, whose typical row has length 1 in every direction."""
+
+    design: Array  # X, (N, n), with the intercept's ones last
+    intercept: bool
+    mass: Array  # (N,), the sample weights, with sum 1
+    centre: Array  # (n,)
+    transform: Array  # T, (n, rank)
+    rows: Array  # Z, (N, rank), stored by columns
+    shrinkage: Array  # (N,), 1 except in rows beyond FARTHEST
+    sample: np.ndarray  # (M,), the rows that are searched
+    sample_mass: Array  # (M,), what each stands for, with sum 1
+
+    @property
+    def level(self) -> float:
+        """The mean of rho that defines the S-scale; the fit takes `rank` rows from the half."""
+        return 0.5 * (1 - self.rows.shape[1] / len(self.rows))
+
+    @cached_property
+    def indicators(self) -> np.ndarray:
+        """The columns of X that take at most two values in the sample."""
+        values = self.design[self.sample]
+        extreme = (values == values.min(axis=0)) | (values == values.max(axis=0))
+        return np.flatnonzero(extreme.all(axis=0))
+
+    def output(self, responses: Array, least: float = 0.0) -> "StandardOutput":
+        """Pair the design with `responses`, (N,), whose scale is at `least` so large."""
+        offset = float(low_median(responses[self.sample])) if self.intercept else 0.0
+        targets = (responses - offset) * self.shrinkage
+        return StandardOutput(self, targets, offset, max(least_scale(responses), least))
+
+
+@dataclass(frozen=True, eq=False)
+class StandardOutput:
+    """Responses minus `offset`, shrunk like their rows."""
+
+    design: StandardDesign
+    targets: Array  # (N,)
+    offset: float
+    floor: float  # of any scale
+
+    def residuals(self, fit: Array) -> Array:
+        return self.targets - self.design.rows @ fit
+
+    def coefficients(self, fit: Array) -> Array:
+        """Return `fit`, (rank,), for the columns of X."""
+        coefficients: Array = self.design.transform @ fit
+        coefficients[-1] += self.offset - self.design.centre @ coefficients
+        return coefficients
+
+
+def standardise(
+    design: Array, weights: Array | None, intercept: bool, basis: Basis | None
+) -> StandardDesign:
+    """Choose the sample and the coordinates. A `basis` of the design saves finding it again.
+
+    With no more than a sample's worth of rows, all are searched. Otherwise the sample has a fixed
+    seed, and favours rows of high leverage so that it holds every category.
+    """
+    total, side = design.shape
+    mass = np.full(total, 1 / total) if weights is None else weights / weights.sum()
+    size = max(FEWEST_SAMPLED, SAMPLED_PER_COLUMN * side)
+    sample, sample_mass = np.arange(total), mass
+    if total > 1.5 * size:
+        basis = basis or build_basis(design, weights, intercept)
+        chances = np.minimum(size * mass + DRAWS_PER_LEVERAGE * basis.reach**2, 1)
+        sample = np.flatnonzero(np.random.default_rng(0).random(total, np.float32) < chances)
+        sample_mass = mass[sample] / chances[sample]
+        sample_mass /= sample_mass.sum()
+
+    picked = design[sample]
+    centre, units = robust_units(picked, intercept)
+    if intercept:
+        centre[-1], units[-1] = 0, 1
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = np.clip((picked - centre) / units, -1e150, 1e150)
+        lengths = row_lengths(scaled)
+        typical = max(float(low_median(lengths)), 1.0)
+        whitener = build_basis(scaled, 1 / np.maximum(lengths, typical), False).whitener
+        transform = whitener / units[:, None] * (np.sqrt(len(sample) / side) / typical)
+        rows, shrinkage = np.empty((total, transform.shape[1]), order="F"), np.ones(total)
+        for part in row_blocks(total, side):
+            block = design[part] - centre
+            np.matmul(transform.T, block.T, out=rows[part].T)
+            if not np.abs(rows[part]).max(initial=0) < FARTHEST:
+                sizes = np.abs(block / units).max(axis=1).clip(max=1e305) / (FARTHEST * typical)
+                shrinkage[part] = 1 / np.maximum(sizes, 1)
+                rows[part] = (block * shrinkage[part, None]) @ transform
+    return StandardDesign(
+        design, intercept, mass, centre, transform, rows, shrinkage, sample, sample_mass
+    )
