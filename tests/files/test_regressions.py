@@ -94,3 +94,35 @@ def test_a_record_keeps_missing_samples_in_place_and_refuses_gaps_in_time(read):
     assert y["y"].isna().tolist() == [False, True, False, False]
     with pytest.raises(ValueError, match="line 5, column 't' is 10 after the row before"):
         read((), (), "t", True, text=text.replace("15", "20"), using=read_record)
+
+
+@pytest.mark.parametrize("term", ['Q("my dose")', "Q('MY DOSE')", "`my dose`"])
+def test_a_formula_quotes_names_as_patsy_and_r_do(read, term):
+    assert read(formula=f"y ~ log2({term})").X.to_dict("list") == {"log2(my dose)": [1, 2, 3, 4]}
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [("id", "7 7 2"), ("PlotID", "8 1 5"), ("No.", "2 3 1"), ("RECORD", "4 5 9")],
+)
+def test_an_identifier_is_a_predictor_only_on_request(read, name, numbers):
+    text = "{},x,y\n{},1,3\n{},4,9\n{},2,5\n".format(name, *numbers.split())
+    for data in (read(["y"], text=text), read(formula="y ~ .", text=text)):
+        assert list(data.X) == ["x"]
+        assert repr(name) in data.notes[0]
+    assert list(read(["y"], [name, "x"], text=text).X) == [name, "x"]
+
+
+def test_measurements_stay_predictors_whatever_their_names(read):
+    data = read(["y"], text="day,ID,NO,y\n1,2.5,31,3\n2,3.5,12,9\n3,1.5,40,5\n")
+    assert list(data.X) == ["day", "ID", "NO"]
+    assert "'day' counts the rows" in data.notes[0]
+
+
+def test_groups_keep_their_labels_and_are_no_predictor_unasked(read):
+    text = TABLE.replace("east", "")
+    data = read(["y"], groups="site", text=text, drop_missing=True)
+    assert data.groups.to_dict() == {2: "north", 3: "south", 4: "north"}
+    assert list(data.X) == ["Air.Flow", "my dose", "batch"]
+    with pytest.raises(ValueError, match="line 5, column 'site' is missing"):
+        read(["y"], groups="site", text=text)

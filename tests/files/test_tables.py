@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from certest.files import opening, tables
+from certest.files import delimited, opening
 from certest.files.output import write_csv
 from certest.files.tables import Table
 
@@ -42,6 +42,12 @@ SAME = {
     "separator line": "sep=;\n" + SEMICOLONS,
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "decomposed accents": CLEAN.replace("é", "e\u0301").replace("ü", "u\u0308"),
+    "units": CLEAN.replace("y\n", "y\n,°C,kg/m²\n"),
+    "units in brackets": CLEAN.replace("y\n", "y\n[-],[Kelvin],[heads]\n"),
+    "station, names and units": "Station,Hut,CR300\n" + CLEAN.replace("y\n", "y\n-,degC,mV\n"),
+    "a wide station line": "Station,Hut,CR300,v2,north\n" + CLEAN,
+    "station lines with numbers": "Latitude,47.3\nHeight,1200\n" + CLEAN,
+    "TOA5": '"TOA5","hut","7"\n' + CLEAN.replace("y\n", 'y\n"TS","RN","W"\n"","Smp","Avg"\n'),
     "typographic minus": CLEAN.replace("-1.5", "\N{MINUS SIGN}1.5"),
 }
 
@@ -81,7 +87,10 @@ def test_each_form_gives_the_clean_table(saved, form):
         ("x\ty\n1\t1,200\n2\t3,400\n", "no thousands separators"),
         ("x;y\n1;987\n2;1.200\n", "could mark decimals or thousands"),
         (CLEAN.replace("2.25", "2,25"), "line 3 has a number in column 4, which has no name"),
-        (CLEAN.replace("y\n", "y\n,K,kg\n"), "units or a second header"),
+        (CLEAN.replace("y\n", "y\n,air,soil\n"), "second header, skip it with --skip-lines 2"),
+        (CLEAN.replace("30", "3+1i"), r"'3\+1i', not a real number"),
+        ("x,y\n1,2,5\n2,4,5\n", "one cell more than the header"),
+        ("name,x\nA,2,good\nB,4,poor\n", "one cell more than the header"),
         (CLEAN + "Total,0.75,1240.5\n", "line 5 is a row of totals"),
         ("x,x\n1,2\n", "2 columns named 'x'"),
         ("x,y\n", "no rows of data"),
@@ -179,7 +188,7 @@ def test_a_broken_workbook_is_refused(saved, tmp_path):
 def test_tables_past_the_limits_are_refused_before_they_are_parsed(saved, monkeypatch):
     monkeypatch.setattr(pd, "read_csv", lambda *_, **__: pytest.fail("The table was parsed."))
     with pytest.raises(ValueError, match="past the limit of 16,384"):
-        Table(saved("1," * (tables.MOST_COLUMNS + 1)))
+        Table(saved("1," * (delimited.MOST_COLUMNS + 1)))
     with pytest.raises(ValueError, match="past the limit of 100 rows"):
         Table(saved("1,2\n" * 200), most_lines=100)
     monkeypatch.setattr(opening, "LARGEST_FILE", 10)

@@ -1,22 +1,22 @@
 """Read the arrays that a problem file names, with the names of their rows and columns."""
 
-import zipfile
 from dataclasses import dataclass, replace
-from math import prod
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
-from certest.common.checks import Array, real_array
+from certest.common.checks import Array, number_array
+from certest.files.binary import BINARY, read_binary
+from certest.files.delimited import MOST_CELLS
 from certest.files.names import key, overlap, positions, select
-from certest.files.opening import pick, reading
+from certest.files.numbering import is_axis, is_identifier
 from certest.files.schema import Source
-from certest.files.tables import MOST_CELLS, Table
-from certest.inverse.models.limits import LARGEST_ARRAY, LARGEST_SIDE
+from certest.files.tables import Table
+from certest.inverse.models.limits import LARGEST_SIDE
+
+__all__ = ["BINARY", "Labelled", "Names", "label_column", "load", "normalised", "read_binary"]
 
 Names = tuple[str, ...] | None
-BINARY = (".npy", ".npz", ".mat")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,21 +70,30 @@ class Labelled:
         return values
 
 
-def load(source: Source, folder: Path, any_length: bool = False, totals: bool = False) -> Labelled:
-    """The array that `source` describes.
+def load(
+    source: Source,
+    folder: Path,
+    any_length: bool = False,
+    totals: bool = False,
+    *,
+    allow_complex: bool = False,
+    allow_infinite: bool = False,
+) -> Labelled:
+    """The array that `source` describes. It is complex only if that is allowed and it has to be.
 
     With `any_length` its rows may pass the limit of a side, and with `totals` one may be a total.
     """
+    allowed = {"allow_complex": allow_complex, "allow_infinite": allow_infinite}
     if source.file is None:
-        array = Labelled(real_array("It", source.values, 0, 1, 2, 3), "It")
+        array = Labelled(number_array("It", source.values, 0, 1, 2, 3, **allowed), "It")
     elif (path := source.path(folder)).suffix.lower() in BINARY:
-        array = Labelled(read_binary(path, source.variable, any_length), str(path))
+        array = Labelled(read_binary(path, source.variable, any_length, **allowed), str(path))
     else:
         most_lines = MOST_CELLS if any_length else 2 * LARGEST_SIDE  # blank lines count too
         table = Table(path, source.sheet, source.header, most_lines)
         if not totals and not source.rows:
             table.refuse_totals()
-        array = _from_table(table, source)
+        array = _from_table(table, source, allowed)
     if source.scale is not None:
         width = array.values.shape[-1] if array.values.ndim else None
         factors = load(source.scale, folder).vector(width, array.columns)
@@ -111,7 +120,7 @@ def label_column(table: Table) -> str | None:
     return next((name for name in table.names if not table.is_numeric(name)), None)
 
 
-def _from_table(table: Table, source: Source) -> Labelled:
+def _from_table(table: Table, source: Source, allowed: dict[str, bool]) -> Labelled:
     origin = str(table.path)
     labels = label_column(table) if source.labels is None else table.find(source.labels)
     names = [name for name in table.names if name not in (labels, "")]
@@ -124,7 +133,9 @@ def _from_table(table: Table, source: Source) -> Labelled:
     ignored = select(source.ignore, table.names, origin, "column")
     if not (names := [name for name in names if name not in ignored]):
         raise ValueError(f"{origin} has no column of numbers.")
-    values, rows = table.matrix(names), None
+    values, rows = table.matrix(names, "", **allowed), None
+    if not source.columns and not source.prefix:
+        _refuse_numbering(table, source, names, values)
     if labels is not None:
         table.require_filled([labels], "Each row needs a name.")
         rows = tuple(table.text(labels))
@@ -137,63 +148,31 @@ def _from_table(table: Table, source: Source) -> Labelled:
     return Labelled(values, origin, _informative(rows), _informative(names, table.has_header))
 
 
+def _refuse_numbering(table: Table, source: Source, names: list[str], values: Array) -> None:
+    """Energies or IDs that only say which row is which must not pass for data."""
+    if len(names) < 2 or np.iscomplexobj(values) or not np.isfinite(values).all():
+        return
+    found = [name for at, name in enumerate(names) if is_identifier(name, values[:, at])]
+    is_first = names[0] == next(name for name in table.names if name and table.is_numeric(name))
+    is_labelled = table.names[0] == "" or source.labels is not None
+    if is_first and is_axis(values, names[0], by_name_only=is_labelled):
+        found.insert(0, names[0])
+    if found:
+        raise ValueError(
+            f"{table.path}: column {found[0]!r} could label the rows, or hold data. Say which: "
+            f'`{"ignore" if source.labels else "labels"}: "{found[0]}"`, or `columns: "*"` to '
+            "keep every column."
+        )
+    if source.header is None and not table.has_header and len(values) > 2 and is_axis(values.T):
+        raise ValueError(
+            f"{table.path}: line {table.lines[0]} could label the columns, or hold data. Say "
+            "which: `header: true` or `false`."
+        )
+
+
 def _informative(names: list[str] | Names, present: bool = True) -> Names:
     """Names that merely count from 0 or 1 say no more than the order does."""
     if not names or not present:
         return None
     counts = ([str(at) for at in range(start, start + len(names))] for start in (0, 1))
     return None if list(names) in counts else tuple(names)
-
-
-def read_binary(path: Path, variable: str | None, any_length: bool = False) -> Array:
-    """An array from a .npy, .npz or .mat file. Its size is checked before it is loaded."""
-    with reading(path):
-        if path.suffix.lower() == ".mat":
-            values = _read_matlab(path, variable, any_length)
-        elif path.suffix.lower() == ".npy":
-            with path.open("rb") as file:
-                values = _read_numpy(file, any_length)
-        else:
-            with zipfile.ZipFile(path) as archive:
-                members = {name.removesuffix(".npy"): name for name in archive.namelist()}
-                with archive.open(members[pick(variable, list(members), "variable")]) as file:
-                    values = _read_numpy(file, any_length)
-    return real_array(str(path), values, 0, 1, 2, 3)
-
-
-def _require_room(shape: tuple[int, ...], any_length: bool) -> None:
-    if max(shape[-1 if any_length else -2 :], default=0) > LARGEST_SIDE:
-        raise ValueError(f"its shape {shape} is past the limit of {LARGEST_SIDE:,} a side.")
-    if prod(shape) > LARGEST_ARRAY:
-        raise ValueError(f"its shape {shape} is past the limit of {LARGEST_ARRAY:,} numbers.")
-
-
-def _read_numpy(file: IO[bytes], any_length: bool) -> Array:
-    npy = np.lib.format
-    is_first_version = npy.read_magic(file) == (1, 0)
-    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
-    if dtype.kind not in "biufc":
-        raise ValueError(f"it holds values of type {dtype}, not numbers.")
-    _require_room(shape, any_length)
-    file.seek(0)
-    return npy.read_array(file, allow_pickle=False)
-
-
-def _read_matlab(path: Path, variable: str | None, any_length: bool) -> Array:
-    """MATLAB stacks matrices along the last axis, so (m, n, q) comes back as (q, m, n)."""
-    from scipy.io import matlab  # slow to import
-
-    try:
-        contents = {name: (shape, kind) for name, shape, kind in matlab.whosmat(path)}
-        name = pick(variable, list(contents), "variable")
-        shape, kind = contents[name]
-        if kind in ("cell", "struct", "char", "object", "function", "opaque"):
-            raise ValueError(f"{name!r} is a {kind} array, not one of numbers.")
-        _require_room(shape[2:] + shape[:2], any_length)
-        values: Array = matlab.loadmat(path, variable_names=[name])[name]
-    except NotImplementedError:
-        raise ValueError("it is in MATLAB's format 7.3. Save it with save(..., '-v7').") from None
-    except (matlab.MatReadError, OSError, IndexError, TypeError) as error:
-        raise ValueError(f"it is not an intact MATLAB file ({error}).") from None
-    return np.moveaxis(values, -1, 0) if values.ndim == 3 else values

@@ -1,11 +1,10 @@
 """Open users' files within the size limits, and choose among their sheets and variables."""
 
 import csv
-import io
-import warnings
+import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -13,7 +12,6 @@ from tokenize import TokenError
 from certest.files.names import listed, positions
 
 LARGEST_FILE = 2**31  # bytes
-LARGEST_WORKBOOK = 2**29  # bytes, unpacked
 _UNREADABLE = (
     ValueError,
     EOFError,
@@ -54,40 +52,14 @@ def pick(wanted: str | None, names: Sequence[str], kind: str) -> str:
     return names[0]
 
 
-def _has_numbers(rows: Iterable[Sequence[object]]) -> bool:
-    """Whether a sheet holds more than notes."""
-    return any(isinstance(cell, int | float) for row in rows for cell in row)
-
-
-def sheet_as_text(path: Path, sheet: str | None) -> bytes | None:
-    """A workbook's sheet as tab-separated text, so that it goes the way of any other table."""
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise ValueError("save it as .xlsx or CSV.")
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        if sheet is not None:
-            raise ValueError("only an .xlsx file has sheets.")
-        return None
-    if not zipfile.is_zipfile(path):
-        raise ValueError("it is empty, cut short or no workbook.")
-    with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > LARGEST_WORKBOOK:
-            raise ValueError(f"it unpacks past the limit of {LARGEST_WORKBOOK >> 20} MiB; use CSV.")
-    from openpyxl import load_workbook  # slow to import
-
-    text = io.StringIO()
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            book = load_workbook(file, read_only=True, data_only=True)
-            for each in book.worksheets:
-                each.reset_dimensions()  # some programs state them wrongly
-            used = [each.title for each in book.worksheets if any(map(any, each.values))]
-            used = [name for name in used if _has_numbers(book[name].values)] or used
-            chosen = pick(sheet, used if sheet is None else book.sheetnames, "sheet")
-            writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-            for row in book[chosen].values:
-                writer.writerow([*row, None])
-                if text.tell() > LARGEST_WORKBOOK:
-                    raise ValueError("it has too many cells; use CSV.")
-    except (KeyError, OSError, SyntaxError) as error:
-        raise ValueError(f"it is not an intact workbook ({error}).") from None
-    return text.getvalue().encode()
+def without_lines(text: bytes, numbers: str) -> bytes:
+    """`text` with the lines `numbers`, as in "1,3-4", left blank, so that others keep theirs."""
+    lines = text.splitlines()
+    for part in numbers.split(","):
+        if not (ends := re.fullmatch(r"\s*([1-9]\d*)(?:\s*-\s*([1-9]\d*))?\s*", part)):
+            raise ValueError(f"the lines to skip are written as in 1,3-4, not as {numbers!r}.")
+        first, last = sorted((int(ends[1]), int(ends[2] or ends[1])))
+        if last > len(lines):
+            raise ValueError(f"it has no line {last} to skip.")
+        lines[first - 1 : last] = [b""] * (last - first + 1)
+    return b"\n".join([*lines, b""])

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from certest.files.delimited import MOST_CELLS
 from certest.files.names import key, listed, select
-from certest.files.tables import MOST_CELLS, Table
+from certest.files.numbering import counts_rows, is_identifier
+from certest.files.tables import Table
 
 MOST_LEVELS = 1000
 _FORMULA_SHAPE = 'A formula has one ~, with columns to its left, and no |: "y ~ x + log(z)".'
+_PATSY_QUOTES = re.compile(r"""(?<![\w.])Q\(\s*(["'])(.*?)\1\s*\)""")
 DROP_ADVICE = "To leave out such rows, pass --drop-missing."
 
 
@@ -27,6 +30,7 @@ class Regression:
     intercept: bool
     dropped_lines: list[int]
     notes: list[str]
+    groups: "pd.Series[str] | None" = None
 
 
 def read_regression(
@@ -39,9 +43,12 @@ def read_regression(
     categories: Sequence[str] = (),
     weights: str | None = None,
     label: str | None = None,
+    groups: str | None = None,
     intercept: bool = True,
     drop_missing: bool = False,
     sheet: str | None = None,
+    header: bool | None = None,
+    skip_lines: str | None = None,
 ) -> Regression:
     """Read `responses` and `predictors`, by default all other columns; or else a `formula`.
 
@@ -49,34 +56,36 @@ def read_regression(
     """
     if bool(formula) == bool(responses) or (formula and predictors):
         raise ValueError("Give --response, with or without --predictors, or else a --formula.")
-    table = Table(path, sheet, header=True)
+    formula = formula and _PATSY_QUOTES.sub(r"`\2`", formula)
+    wanted = [*responses, *predictors, *re.findall("`([^`]*)`", formula or "")]
+    table = Table(path, sheet, header, skip_lines=skip_lines, wanted=wanted)
     table.refuse_totals()
 
     def find(patterns: Sequence[str | None]) -> list[str]:
         return select(filter(None, patterns), table.names, str(path), "column")
 
     ys, levels, weight, labels = find(responses), find(categories), find([weights]), find([label])
-    xs, wants_the_rest, notes = find(predictors), not predictors, []
+    group = find([groups])
+    xs, wants_the_rest, notes = find(predictors), not predictors, list(table.notes)
     if formula:
         formula, ys, xs, wants_the_rest = _spelt_as_in(table, formula)
     elif both := [name for name in xs if name in ys]:
         raise ValueError(f"{listed(both)} cannot be both a response and a predictor.")
-    taken = {"", *find(ignore), *ys, *weight, *labels}
+    taken = {"", *find(ignore), *ys, *weight, *labels, *(name for name in group if name not in xs)}
     if wants_the_rest:
-        rest = [name for name in table.names if name not in taken]
-        unusable = [name for name in rest if name not in levels and _says_nothing(table, name)]
-        xs += [name for name in rest if name not in unusable + xs]
-        notes += [f"Left out, as empty or as text that never repeats: {listed(unusable)}."] * bool(
-            unusable
-        )
+        rest = [name for name in table.names if name not in taken and name not in xs]
+        usable, remarks = _usable(table, rest, levels)
+        xs, notes = xs + usable, notes + remarks
     elif not formula:
         xs = [name for name in xs if name not in taken]
 
     columns: dict[str, pd.Series[Any]] = {name: table.numbers(name) for name in ys + weight}
     columns |= {name: _predictor(table, name, name in levels) for name in xs}
     if not drop_missing:
-        table.require_filled(list(columns), DROP_ADVICE)
+        table.require_filled([*columns, *group], DROP_ADVICE)
     data = pd.DataFrame(columns).dropna()
+    if group:
+        data = data[table.text(group[0]).notna().loc[data.index]]
     if data.empty:
         raise ValueError(f"Every row of {path} has a missing value. Leave out the emptiest column.")
     if weight and (negative := data[weight[0]] < 0).any():
@@ -100,7 +109,31 @@ def read_regression(
         intercept,
         table.lines.difference(data.index).tolist(),
         notes,
+        table.text(group[0]).loc[data.index].set_axis(index).rename(group[0]) if group else None,
     )
+
+
+def _usable(table: Table, names: list[str], levels: list[str]) -> tuple[list[str], list[str]]:
+    """Those of `names` that serve as predictors unasked, and notes on the others."""
+    idle = [name for name in names if name not in levels and _says_nothing(table, name)]
+    numbers = {
+        name: table.numbers(name).to_numpy()
+        for name in names
+        if name not in levels + idle and table.is_numeric(name)
+    }
+    identifiers = [name for name, values in numbers.items() if is_identifier(name, values)]
+    usable, notes = [name for name in names if name not in idle + identifiers], []
+    if idle:
+        notes.append(f"Left out, as empty or as text that never repeats: {listed(idle)}.")
+    if identifiers:
+        notes.append(
+            f"Left out, as an identifier: {listed(identifiers)}. To use it, pass it to "
+            "--predictors or --category."
+        )
+    first = table.names[0]
+    if len(usable) > 1 and first in usable and first in numbers and counts_rows(numbers[first]):
+        notes.append(f"The predictor {first!r} counts the rows. To leave it out, use --ignore.")
+    return usable, notes
 
 
 def _says_nothing(table: Table, name: str) -> bool:

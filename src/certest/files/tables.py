@@ -1,35 +1,38 @@
 """The one reader of tables: delimited text and .xlsx, with cells named by line and column."""
 
-import io
 import unicodedata
-import warnings
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from certest.common.checks import Array
-from certest.files.layout import MISSING, NUMBER_LIKE, SPACES, find_layout, plain
+from certest.files.cells import (
+    MISSING,
+    NUMBER_LIKE,
+    UNCALCULATED,
+    as_numbers,
+    as_times,
+    is_complex,
+    is_time,
+    plain,
+)
+from certest.files.delimited import MOST_CELLS, Delimited
 from certest.files.names import key, positions
-from certest.files.opening import reading, sheet_as_text
+from certest.files.opening import reading
 
-MOST_CELLS = 2**27
-MOST_COLUMNS = 2**14
-_SAMPLE_LINES = 60
-_SAMPLE_CHARACTERS = 2**20
-# From 3.1 on, pandas converts every number exactly, and deprecates this option.
-_EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0") else {}
+_SKIP = "skip it with --skip-lines {0}, or `skip_lines: {0}` in a problem file"
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 class Table:
     """A table whose columns are checked when they are used, so that unused ones do no harm.
 
-    `header` says whether the columns have names; None finds out. Without names they are called
-    "1", "2" and so on. A file with more than `most_lines` is refused before it is parsed.
+    `header` says whether the columns have names; None finds out, helped by the patterns that are
+    `wanted`. Without names they are called "1", "2" and so on. `skip_lines` is as in "1,3-4". A
+    file with more than `most_lines` is refused before it is parsed. `notes` are for the user.
     """
 
     def __init__(
@@ -38,17 +41,23 @@ class Table:
         sheet: str | None = None,
         header: bool | None = None,
         most_lines: int = MOST_CELLS,
+        *,
+        skip_lines: str | None = None,
+        wanted: Sequence[str] | None = None,
     ) -> None:
         self.path = Path(path)
         with reading(self.path):
-            self._workbook = sheet_as_text(self.path, sheet)
-            self._layout = find_layout(self._first_lines(), header)
-            self._require_room(most_lines)
-            cells = self._parse()
+            self._text = Delimited(self.path, sheet, skip_lines, header, wanted)
+            cells = self._text.cells(most_lines)
         for position in cells.columns[[kind.kind == "O" for kind in cells.dtypes]]:
             cells[position] = _stripped(cells[position])
-        self.has_header = self._layout.header is not None
-        self._cells = cells.drop(self._blank_lines(cells))
+        self._layout, found = self._text.layout, self._text.layout.header
+        self.has_header = found.names is not None
+        self.notes = [
+            f"Line {found.skipped - above} was taken to describe the columns, as units do."
+            for above in reversed(range(found.unit_lines))
+        ]
+        self._cells = cells.drop(self._text.blank_lines(cells))
         if self._cells.empty:
             raise ValueError(f"{self.path} has no rows of data.")
         self._name_columns()
@@ -67,24 +76,24 @@ class Table:
         if self._parsed[self._place(name)]:
             return True
         counts = self._raw(name).dropna().astype(str).value_counts()
-        numbers = counts.index.map(plain).str.fullmatch(NUMBER_LIKE)
+        numbers = counts.index.map(plain).str.fullmatch(NUMBER_LIKE.pattern)
         return bool(2 * counts[numbers].sum() >= counts.sum() or 2 * numbers.sum() > len(counts))
 
     def column(self, name: str) -> "pd.Series[Any]":
         """Floats or text, whichever the column is meant to hold."""
         return self.numbers(name) if self.is_numeric(name) else self.text(name)
 
-    def numbers(self, name: str) -> "pd.Series[float]":
-        """The column as floats, NaN where empty. Any other cell is an error."""
+    def numbers(
+        self, name: str, *, allow_complex: bool = False, allow_infinite: bool = False
+    ) -> "pd.Series[Any]":
+        """The column as floats, NaN where empty. Any other cell is an error, unless allowed."""
         cells = self._raw(name)
         if cells.dtype.kind in "iuf":
             values = cells.astype(float)
         else:
-            text = self.text(name).map(plain, na_action="ignore").astype("str")
-            if self._layout.decimal == ",":
-                text = text.str.translate(str.maketrans(",.", ".?"))
-            values = text.where(pd.to_numeric(text, errors="coerce").notna()).astype(float)
-        if (wrong := cells.notna() & ~np.isfinite(values)).any():
+            values = as_numbers(self.text(name), self._layout.decimal, allow_complex)
+        usable = values.notna() if allow_infinite else np.isfinite(values)
+        if (wrong := cells.notna() & ~usable).any():
             line = wrong.idxmax()
             raise ValueError(f"{self.cell(line, name)} {self._fault(name, line, wrong.sum())}")
         return values
@@ -93,17 +102,62 @@ class Table:
         """The column as it was typed, so that 007 stays 007; NaN where empty."""
         cells = self._raw(name)
         if not isinstance(cells.dtype, pd.StringDtype):
-            typed = self._parse(usecols=[cells.name], dtype=str).iloc[:, 0]
+            typed = self._text.parse(usecols=[cells.name], dtype=str).iloc[:, 0]
             cells = _stripped(typed.loc[self.lines])
+        if self._text.is_workbook and (pending := cells == UNCALCULATED).any():
+            raise ValueError(
+                f"{self.cell(pending.idxmax(), name)} is a formula that was never calculated. "
+                "Open the workbook in a spreadsheet program, recalculate it and save it."
+            )
         return cells
 
-    def matrix(self, names: Sequence[str], advice: str | None = "") -> Array:
+    def is_time(self, name: str) -> bool:
+        """Whether the column is meant to hold dates or times of day: most of its first cells do."""
+        first = self._raw(name).dropna().iloc[:100]
+        return 2 * sum(is_time(str(cell)) for cell in first) > len(first)
+
+    def times(self, name: str) -> "pd.Series[pd.Timestamp]":
+        """The column's stamps, NaT where empty, and in UTC if they have offsets."""
+        if (cells := self.text(name)).isna().all():
+            raise ValueError(f"{self.path}, column {name!r} is empty.")
+        readings = as_times(cells)
+        if (wrong := cells.notna() & readings[0].isna()).any():
+            line: Any = wrong.idxmax()
+            raise ValueError(
+                f"{self.cell(line, name)} is {cells[line][:60]!r}, which cannot be read as a "
+                "time. Write them all alike, as in 2024-03-31 14:05:00."
+            )
+        if len(readings) == 1:
+            return readings[0]
+        # Samples that are less than a day apart do not leap by a month at midnight.
+        times = min(readings, key=lambda times: times.max() - times.min())
+        line = (cells.notna() & (readings[0] != readings[1])).idxmax()
+        if times.dt.normalize().nunique() == times.count():
+            raise ValueError(
+                f"{self.cell(line, name)} is {cells[line]!r}, which could give the day or the "
+                "month first. Write the dates as in 2024-03-31."
+            )
+        self.notes.append(f"The time {cells[line]!r} was read as {times[line]}.")
+        return times
+
+    def matrix(
+        self,
+        names: Sequence[str],
+        advice: str | None = "",
+        *,
+        allow_complex: bool = False,
+        allow_infinite: bool = False,
+    ) -> NDArray[Any]:
         """(rows, names). An empty cell is an error that ends with `advice`, or NaN if None."""
         places = np.array([self._place(name) for name in names], dtype=int)
         values, parsed = np.full((len(self.lines), len(names)), np.inf), self._parsed[places]
         values[:, parsed] = self._cells.iloc[:, places[parsed]]
         for at in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
-            values[:, at] = self.numbers(names[at])
+            column = self.numbers(
+                names[at], allow_complex=allow_complex, allow_infinite=allow_infinite
+            ).to_numpy()
+            values = values.astype(np.result_type(values, column), copy=False)
+            values[:, at] = column
         if advice is not None and np.isnan(values).any():
             self.require_filled(names, advice)
         return values
@@ -125,7 +179,7 @@ class Table:
             if (labels == last.iloc[0]).sum() == 1:
                 raise ValueError(
                     f"{self.path}, line {self.lines[-1]} is a row of totals ({last.iloc[0]!r}), "
-                    "not data. Remove it."
+                    f"not data. Remove it, or {_SKIP.format(self.lines[-1])}."
                 )
 
     def cell(self, line: object, name: str) -> str:
@@ -142,72 +196,21 @@ class Table:
 
     def _fault(self, name: str, line: Any, count: int) -> str:
         cell = self.text(name)[line]
-        fault = f"is {cell[:60]!r}, not a finite number"
+        fault = f"is {cell[:60]!r}, not a {'real' if is_complex(cell) else 'finite'} number"
         fault += f", nor are {count - 1} more cells." if count > 1 else "."
         if {",", "."} & set(cell) and cell.lstrip("+-").replace(",", "").replace(".", "").isdigit():
             mark = "comma" if self._layout.decimal == "," else "point"
             return f"{fault} Use a decimal {mark} throughout, and no thousands separators."
         is_first = self.has_header and line == self.lines[0]
         if is_first and pd.to_numeric(self._cells.loc[line], errors="coerce").isna().all():
-            return f"{fault} If that line holds units or a second header, remove it."
+            return (
+                f"{fault} If that line holds units or a second header, {_SKIP.format(line)}. If it "
+                "holds the names, skip the lines above it."
+            )
         return fault
 
-    def _open(self) -> IO[bytes]:
-        return self.path.open("rb") if self._workbook is None else io.BytesIO(self._workbook)
-
-    def _first_lines(self) -> list[str]:
-        with io.TextIOWrapper(self._open(), encoding="utf-8-sig") as file:
-            lines: list[str] = []
-            while len(lines) < _SAMPLE_LINES and sum(map(len, lines[5:])) < _SAMPLE_CHARACTERS:
-                lines.append(file.readline(_SAMPLE_CHARACTERS))
-                if len(lines[-1]) == _SAMPLE_CHARACTERS:
-                    raise ValueError(f"line {len(lines)} is past the limit of 1 MiB.")
-        return lines
-
-    def _require_room(self, most_lines: int) -> None:
-        width = self._layout.width
-        if width > MOST_COLUMNS:
-            raise ValueError(f"it has {width:,} columns, past the limit of {MOST_COLUMNS:,}.")
-        most_lines, lines = min(most_lines, MOST_CELLS // width), -self._layout.skipped
-        with self._open() as file:
-            for block in iter(partial(file.read, 2**20), b""):
-                lines += block.count(b"\n") or block.count(b"\r")
-                if lines > most_lines:
-                    raise ValueError(f"it is past the limit of {most_lines:,} rows at its width.")
-                if b"\0" in block:
-                    raise ValueError("it holds NUL bytes. Save it as CSV in UTF-8, or as .xlsx.")
-
-    def _parse(self, **options: Any) -> pd.DataFrame:
-        layout = self._layout
-        options = {"skiprows": layout.skipped, "na_values": [*MISSING, "```"], **_EXACT, **options}
-        with (
-            io.TextIOWrapper(self._open(), "utf-8-sig") as file,
-            warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
-        ):
-            cells: pd.DataFrame = pd.read_csv(
-                file,
-                sep=r"\s+" if layout.separator == SPACES else layout.separator,
-                decimal=layout.decimal,
-                names=range(layout.width),
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                keep_default_na=False,
-                **options,
-            )
-        first = layout.skipped + 1
-        return cells.set_axis(pd.RangeIndex(first, first + len(cells), name="line"))
-
-    def _blank_lines(self, cells: pd.DataFrame) -> pd.Index:
-        """A row of NA is a row of missing values, which must not vanish as a blank one does."""
-        empty = cells.index[cells.isna().all(axis=1)]
-        if empty.empty:
-            return empty
-        wanted = set(empty - 1)
-        typed = self._parse(skiprows=lambda at: at not in wanted, dtype=str, na_values=["", "```"])
-        return empty[~typed.fillna("").map(str.strip).astype(bool).any(axis=1).to_numpy()]
-
     def _name_columns(self) -> None:
-        header = self._layout.header or []
+        header = self._layout.header.names or []
         names = [unicodedata.normalize("NFC", name) for name in header]
         names += [""] * (self._layout.width - len(names))
         filled = self._cells.notna().any().tolist()
