@@ -1,0 +1,1 @@
+"""Certified ranges of linear functions over convex sets, for both papers' intervals."""

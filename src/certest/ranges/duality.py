@@ -1,0 +1,81 @@
+"""Weak duality: a lower bound of c'u from any multipliers, whatever solver proposed them.
+
+If G u <= h and y >= 0, then c'u >= (c + G'y)'u - y'h. What is left of the slope is charged to a
+box that is already proved, and so is all that rounding may have changed.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from certest.common.checks import Array
+
+EPS = float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class Minorant:
+    """Functions slope'u + constant that lie below the objectives on the feasible set.
+
+    `slope` is (..., K, n) and `constant` (..., K). The doubts bound their rounding errors.
+    """
+
+    slope: Array
+    constant: Array
+    slope_doubt: Array
+    constant_doubt: Array
+
+    @staticmethod
+    def of(objectives: Array) -> "Minorant":
+        """The objectives (..., K, n) themselves."""
+        zeros = np.zeros(objectives.shape[:-1])
+        return Minorant(objectives, zeros, np.zeros(objectives.shape), zeros)
+
+    def given(self, rows: Array, limits: Array, multipliers: Array) -> "Minorant":
+        """Use rows u <= limits: (..., r, n) and (..., r), with any multipliers (..., K, r)."""
+        return self.given_equal(rows, limits, np.maximum(multipliers, 0))
+
+    def given_equal(self, rows: Array, values: Array, multipliers: Array) -> "Minorant":
+        """Use rows u = values, whose multipliers have either sign."""
+        y = np.where(np.isfinite(multipliers), multipliers, 0)
+        error, column = (rows.shape[-2] + 8) * EPS, values[..., None]
+        slope, terms = self.slope + y @ rows, np.abs(y) @ np.abs(rows)
+        constant = self.constant - (y @ column)[..., 0]
+        return Minorant(
+            slope,
+            constant,
+            self.slope_doubt + error * terms + EPS * np.abs(slope) * (terms > 0),
+            self.constant_doubt
+            + error * (np.abs(y) @ np.abs(column))[..., 0]
+            + EPS * np.abs(constant),
+        )
+
+    def lowered(self, amount: Array) -> "Minorant":
+        """Less `amount` (..., K), as when an equality holds only to within a norm."""
+        doubt = (self.slope.shape[-1] + 8) * EPS * (np.abs(amount) + np.abs(self.constant))
+        return Minorant(
+            self.slope, self.constant - amount, self.slope_doubt, self.constant_doubt + doubt
+        )
+
+    def slopes(self) -> tuple[Array, Array]:
+        """The least and the greatest that each entry of the exact slope can be."""
+        return self.slope - self.slope_doubt, self.slope + self.slope_doubt
+
+    def least(self, lower: Array, upper: Array) -> Array:
+        """Lower bounds (..., K) of the objectives, given a box (..., n) whose ends may be inf."""
+        corners = [
+            product(slope, end[..., None, :]) for slope in self.slopes() for end in (lower, upper)
+        ]
+        terms = np.minimum(np.minimum(*corners[:2]), np.minimum(*corners[2:]))
+        sizes = np.abs(terms).sum(axis=-1) + np.abs(self.constant)
+        error = (terms.shape[-1] + 8) * EPS * sizes + self.constant_doubt
+        with np.errstate(invalid="ignore"):
+            bound = terms.sum(axis=-1) + self.constant - error
+        return np.where(np.isnan(bound), -np.inf, bound)
+
+
+def product(factors: Array, ends: Array) -> Array:
+    """factors * ends, in which 0 times an infinite end is 0."""
+    if np.isfinite(ends).all():
+        return factors * ends
+    return np.asarray(factors * np.where(factors == 0, 0, ends))
