@@ -4,20 +4,24 @@ channels:
 dependencies:
   - python =3.12
   - array-api-compat >=1.11
+  - clarabel >=0.10
   - cvxpy >=1.6
   - formulaic >=1.1
+  - highspy >=1.10
+  - imageio >=2.36
   - lazy-loader >=0.4
   - matplotlib-base >=3.10
+  - narwhals >=2.0
   - numpy >=2.2
   - openpyxl >=3.1
+  - pandas >=3.0
   - pydantic >=2.9
   - pyyaml >=6.0
-  - scikit-learn >=1.6
+  - scikit-learn >=1.7
   - scipy >=1.14
   - seaborn-base >=0.13
   - statsmodels >=0.14
   - threadpoolctl >=3.5
   - pip
   - pip:
-      - pandas >=3.1  # the first whose reader converts every number exactly
       - typst >=0.13
