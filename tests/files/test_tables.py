@@ -85,6 +85,8 @@ def test_each_form_gives_the_clean_table(saved, form):
         (CLEAN.replace("1200.5", '"1,200.5"'), "no thousands separators"),
         (SEMICOLONS.replace("1200,5", "1.200"), "Use a decimal comma throughout"),
         ("x\ty\n1\t1,200\n2\t3,400\n", "no thousands separators"),
+        ("x;y\n1 200,5;1 300\n", "no thousands separators"),
+        ("x,y\n1,#REF!\n2,#REF!\n", "line 2, column 'y' is '#REF!'"),
         ("x;y\n1;987\n2;1.200\n", "could mark decimals or thousands"),
         (CLEAN.replace("2.25", "2,25"), "line 3 has a number in column 4, which has no name"),
         (CLEAN.replace("y\n", "y\n,air,soil\n"), "second header, skip it with --skip-lines 2"),

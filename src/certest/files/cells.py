@@ -14,10 +14,11 @@ UNCALCULATED = "#UNCALCULATED!"  # stands for a workbook's formula that has no r
 _MAGNITUDE = r"(?:\d{1,400}(?:[.,]\d{0,400})?|[.,]\d{1,400})(?:[eE][-+]?\d+)?"
 NUMBER = re.compile(rf"[-+]?{_MAGNITUDE}")
 _COMPLEX = rf"\(?(?:[-+]?{_MAGNITUDE} ?[-+] ?(?:-?{_MAGNITUDE})?|[-+]?{_MAGNITUDE})[ij]\)?"
-# Also what only looks like a number, such as (1.5), 1 234 or 12 kg: it is never a category.
+# Also what only looks like a number, such as (1.5), 12 kg or #REF!: it is never a category.
 NUMBER_LIKE = re.compile(
     r"[^\w\s#]{0,2} ?\d[\d.,' ]{0,400}(?:[eEdD][-+]?\d+)?[^\w\s]{0,2}(?: [A-Za-z%]{1,3})?"
     rf"|[-+]?(?:inf|Inf|infinity|Infinity)|{_COMPLEX}|{UNCALCULATED}"
+    r"|#(?:DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)"
 )
 _TIME_LIKE = re.compile(r"\d{1,4}([-/.])(?:\d\d?|[A-Za-z]{3})\1\d{1,4}(?:[ T].*)?|\d\d?:\d\d.*")
 _CLOCKS = ("%H:%M:%S", "%H:%M:%S.%f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")

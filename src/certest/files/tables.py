@@ -1,5 +1,6 @@
 """The one reader of tables: delimited text and .xlsx, with cells named by line and column."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -198,7 +199,7 @@ class Table:
         cell = self.text(name)[line]
         fault = f"is {cell[:60]!r}, not a {'real' if is_complex(cell) else 'finite'} number"
         fault += f", nor are {count - 1} more cells." if count > 1 else "."
-        if {",", "."} & set(cell) and cell.lstrip("+-").replace(",", "").replace(".", "").isdigit():
+        if re.fullmatch(r"[-+]?\d*(?:[.,' ]\d+)+", plain(cell)):
             mark = "comma" if self._layout.decimal == "," else "point"
             return f"{fault} Use a decimal {mark} throughout, and no thousands separators."
         is_first = self.has_header and line == self.lines[0]
