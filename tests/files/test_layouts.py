@@ -175,3 +175,12 @@ def test_a_workbook_holds_times(tmp_path):
 def test_stamps_that_are_unclear_are_named(saved, stamps, message):
     with pytest.raises(ValueError, match=message):
         Table(saved("t,y\n" + "".join(f"{stamp},1.5\n" for stamp in stamps))).times("t")
+
+
+def test_a_last_column_may_have_a_name_and_no_cells(saved):
+    assert Table(saved("id,y,note\n007,2\n010,4\n")).text("id").tolist() == ["007", "010"]
+
+
+def test_a_table_of_missing_values_has_no_data(saved):
+    with pytest.raises(ValueError, match="no rows of data"):
+        Table(saved("NA,NA\n"))

@@ -37,7 +37,7 @@ def find_header(
     used = [at for at, row in enumerate(rows) if any(row) and not _is_comment(row)]
     if not used:
         raise ValueError("it is empty.")
-    if rows[0][:1] == ["TOA5"] and len(rows) > 1:  # Campbell Scientific's loggers
+    if rows[0][:1] == ["TOA5"] and used[:2] == [0, 1]:  # Campbell Scientific's loggers
         return Header(rows[1], 4, unit_lines=2)
     found = _above_the_data(rows, used, header, wanted, quoted)
     data = [rows[at] for at in used if at >= found.skipped]

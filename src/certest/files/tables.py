@@ -59,7 +59,7 @@ class Table:
             for above in reversed(range(found.unit_lines))
         ]
         self._cells = cells.drop(self._text.blank_lines(cells))
-        if self._cells.empty:
+        if self._cells.empty or not (self.has_header or cells.notna().any(axis=None)):
             raise ValueError(f"{self.path} has no rows of data.")
         self._name_columns()
 
@@ -103,8 +103,7 @@ class Table:
         """The column as it was typed, so that 007 stays 007; NaN where empty."""
         cells = self._raw(name)
         if not isinstance(cells.dtype, pd.StringDtype):
-            typed = self._text.parse(usecols=[cells.name], dtype=str).iloc[:, 0]
-            cells = _stripped(typed.loc[self.lines])
+            cells = _stripped(self._text.as_typed(cells.name).loc[self.lines])
         if self._text.is_workbook and (pending := cells == UNCALCULATED).any():
             raise ValueError(
                 f"{self.cell(pending.idxmax(), name)} is a formula that was never calculated. "
