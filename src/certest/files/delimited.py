@@ -71,12 +71,13 @@ class Delimited:
             )
         return cells.set_axis(pd.RangeIndex(skipped + 1, skipped + 1 + len(cells), name="line"))
 
-    def as_typed(self, column: Any) -> "pd.Series[str]":
+    def as_typed(self, column: int) -> "pd.Series[str]":
         """One column, with no cell taken for a number."""
         try:
-            return self.parse(usecols=[column], dtype=str)[column]
+            cells = self.parse(usecols=[column], dtype=str)
         except pd.errors.ParserError:  # pandas cannot pick columns if every row is short
-            return self.parse(dtype={column: str})[column]
+            cells = self.parse(dtype={column: str})
+        return cells[column]
 
     def blank_lines(self, cells: pd.DataFrame) -> pd.Index:
         """A row of NA is a row of missing values, which must not vanish as a blank one does."""

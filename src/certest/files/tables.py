@@ -103,7 +103,9 @@ class Table:
         """The column as it was typed, so that 007 stays 007; NaN where empty."""
         cells = self._raw(name)
         if not isinstance(cells.dtype, pd.StringDtype):
-            cells = _stripped(self._text.as_typed(cells.name).loc[self.lines])
+            cells = _stripped(
+                self._text.as_typed(self._cells.columns[self._place(name)]).loc[self.lines]
+            )
         if self._text.is_workbook and (pending := cells == UNCALCULATED).any():
             raise ValueError(
                 f"{self.cell(pending.idxmax(), name)} is a formula that was never calculated. "
