@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from certest.common.checks import Array, number_array
+from certest.common.names import key, overlap, positions, select
 from certest.files.binary import BINARY, read_binary
 from certest.files.delimited import MOST_CELLS
-from certest.files.names import key, overlap, positions, select
 from certest.files.numbering import is_axis, is_identifier
 from certest.files.schema import Source
 from certest.files.tables import Table

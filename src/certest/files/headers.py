@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
+from certest.common.names import select
 from certest.files.cells import MISSING, NUMBER, is_number
-from certest.files.names import select
 
 Row = list[str]
 

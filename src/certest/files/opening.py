@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 
-from certest.files.names import listed, positions
+from certest.common.names import listed, positions
 
 LARGEST_FILE = 2**31  # bytes
 _UNREADABLE = (

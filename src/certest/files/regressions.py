@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from certest.common.names import key, listed, select
 from certest.files.delimited import MOST_CELLS
-from certest.files.names import key, listed, select
 from certest.files.numbering import counts_rows, is_identifier
 from certest.files.tables import Table
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from certest.common.names import key, positions
 from certest.files.cells import (
     MISSING,
     NUMBER_LIKE,
@@ -21,7 +22,6 @@ from certest.files.cells import (
     plain,
 )
 from certest.files.delimited import MOST_CELLS, Delimited
-from certest.files.names import key, positions
 from certest.files.opening import reading
 
 _SKIP = "skip it with --skip-lines {0}, or `skip_lines: {0}` in a problem file"
@@ -104,7 +104,7 @@ class Table:
         cells = self._raw(name)
         if not isinstance(cells.dtype, pd.StringDtype):
             cells = _stripped(
-                self._text.as_typed(self._cells.columns[self._place(name)]).loc[self.lines]
+                self._text.as_typed(int(self._cells.columns[self._place(name)])).loc[self.lines]
             )
         if self._text.is_workbook and (pending := cells == UNCALCULATED).any():
             raise ValueError(
