@@ -12,29 +12,33 @@ UV := .tools/uv-$(UV_VERSION)/bin/uv
 SYNC := UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --locked --inexact
 BIN := .venv/bin
 READY := .venv/.synced
-SNAKEMAKE := $(BIN)/snakemake --profile workflow/profiles/local
+LAUNCH := $(BIN)/python workflow/scripts/launch.py
+SNAKEMAKE := $(LAUNCH) --profile workflow/profiles/local
 SELECTION := $(if $(CONFIG),--configfile $(CONFIG)) \
-	$(if $(STUDY)$(POINT),--config "run=$(STUDY)" "point=$(POINT)")
+	$(if $(STUDY),--config "run=$(STUDY)") $(if $(POINT),--config "point=$(POINT)")
 FRESH := results/regenerated
 
-.PHONY: all quick heavy cluster report regenerate benchmark test install-test lint setup setup-cluster clean
+.PHONY: all quick heavy cluster report rulegraph regenerate benchmark test install-test lint setup setup-cluster clean
 .NOTPARALLEL:
 
 all: $(READY)
 	$(SNAKEMAKE) $(SELECTION) $(ARGS)
 
 quick heavy: $(READY)
-	$(SNAKEMAKE) --configfile workflow/configs/$@.yaml $(ARGS)
+	$(SNAKEMAKE) --configfile workflow/configs/$@.yaml $(SELECTION) $(ARGS)
 
 cluster: setup-cluster
-	$(BIN)/snakemake --profile workflow/profiles/slurm $(SELECTION) $(ARGS)
+	$(LAUNCH) --profile workflow/profiles/slurm $(SELECTION) $(ARGS)
 
 report: all
-	$(SNAKEMAKE) $(SELECTION) --report results/report.html
+	$(SNAKEMAKE) $(SELECTION) $(ARGS) --report results/report.html
+
+rulegraph: $(READY)
+	$(SNAKEMAKE) --configfile workflow/configs/quick.yaml --rulegraph | dot -Tsvg > docs/rulegraph.svg
 
 regenerate: $(READY)
 	rm -rf $(FRESH)
-	$(SNAKEMAKE) --config store=$(FRESH)/store output=$(FRESH) paper=$(FRESH)/certest.pdf $(ARGS)
+	$(SNAKEMAKE) $(ARGS) --config store=$(FRESH)/store output=$(FRESH) paper=$(FRESH)/certest.pdf
 	$(BIN)/python workflow/scripts/compare.py results/tables $(FRESH)/tables workflow/tolerances.yaml
 
 benchmark: $(READY)

@@ -1,33 +1,40 @@
-# Run the studies of config.yaml. `make` calls this; docs/sweeps.md has the options.
+# Run the studies of config.yaml. docs/sweeps.md has the options, and docs/pipeline.md the design.
+
+from pathlib import Path
 
 from snakemake.utils import min_version
 
 min_version("9.10")
 
+# This file's folder, wherever the run's working directory or an including workflow is.
+ROOT = Path(workflow.snakefile).resolve().parent
 
-configfile: "config.yaml"
+
+configfile: ROOT / "config.yaml"
 
 
 report: "workflow/report/workflow.rst"
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/stages.smk"
-include: "workflow/rules/rendering.smk"
+include: "workflow/rules/problem.smk"
+include: "workflow/rules/inverse.smk"
+include: "workflow/rules/regression.smk"
+include: "workflow/rules/report.smk"
 
 
-# Copy the final results to readable names. With no outputs this rule always runs, so a readable
-# name can never keep a stale result.
 rule publish:
+    """Copy the final results to readable names. With no outputs it always runs, so none is stale."""
     default_target: True
     input:
-        [ancient(str(path)) for path in PLAN.published.values()],
+        lambda wildcards: list(published().values()),
     log:
-        str(PLAN.store.folder / "publish.log"),
+        STORE / "publish.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        pairs=[str(path) for pair in PLAN.published.items() for path in pair],
+        script=command("publish.py"),
+        names=lambda wildcards: json.dumps(list(published())),
     shell:
-        "python workflow/scripts/publish.py {params.pairs:q} > {log:q} 2>&1"
+        "{params.script} {params.names:q} {input:q} &> {log:q}"

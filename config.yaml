@@ -55,6 +55,7 @@ studies:
       their best parameters, with the error quantile at the worst signal found.
     tol: 1e-3
     figure: bars
+    batch: 1                # a job for each point, since most of its 26 steps take milliseconds
     evaluation: {trials: 0}
     audit: {trials: 4000}
     sweep:
@@ -114,6 +115,7 @@ studies:
       Each column of the matrix is lost with probability gamma: estimates from one observation
       and from repeats.
     tol: 1e-3
+    batch: 1
     uncertainty: dropout
     repeats: {samples: 64, redrawn: true}
     audit: {trials: 500}
@@ -131,6 +133,7 @@ studies:
       Student-t noise and matrix errors, declared to have finite variance: estimates from one
       observation and from repeats.
     tol: 1e-3
+    batch: 1
     noise: finite_variance
     repeats: {samples: 64, redrawn: true}
     evaluation: {law: student, signals: 20, trials: 50}
@@ -153,6 +156,7 @@ studies:
     signals: box
     norm: linf
     tol: 1e-2
+    batch: 1
     sweep:
       gamma: [1e-3, 3e-3, 1e-2]
     estimators:

@@ -1,3 +1,4 @@
+import itertools
 import re
 from pathlib import Path
 
@@ -6,32 +7,60 @@ import yaml
 from snakemake.utils import update_config
 
 from certest.pipeline.config import ConfigError, read_config
-from certest.pipeline.plan import Plan
-from tests.pipeline.planning import BLUR, hashes, plan, sources
+from certest.pipeline.config_files import check_file
+from certest.pipeline.manifest import manifest_hash
+from tests.pipeline.planning import BLUR, catalogue, hashes, sweep_of
 
 ROOT = Path(__file__).parents[2]
 
 
 def swept(sweep, **top):
-    config = {"store": "s", "output": "o", "studies": {"study": BLUR | {"sweep": sweep}}} | top
-    return [point.values for point in read_config(config).chosen()["study"].points()]
+    study = sweep_of(BLUR | {"sweep": sweep}, **top).study
+    return [outcome.values for outcome in study.outcomes(itertools.count())]
 
 
-def test_spellings_of_one_value_share_their_results(tmp_path):
+def test_spellings_of_one_value_share_their_results():
     texts = yaml.safe_load("{sigma: 1e-4, gamma: 1, evaluation: {trials: 1e2}, seed: '0'}")
     assert texts["sigma"] == "1e-4"
     numbers = {"sigma": 0.0001, "gamma": 1.0, "evaluation": {"trials": 100}}
-    first, second = plan(tmp_path, BLUR | texts), plan(tmp_path, BLUR | numbers)
-    assert first.published == second.published
-    assert first.published != plan(tmp_path, BLUR | numbers | {"sigma": 2e-4}).published
+    first = manifest_hash(sweep_of(BLUR | texts))
+    assert first == manifest_hash(sweep_of(BLUR | numbers))
+    assert first != manifest_hash(sweep_of(BLUR | numbers | {"sigma": 2e-4}))
 
 
-def test_the_text_false_is_false(tmp_path):
+def test_the_text_false_is_false():
     def designs(nominal):
-        study = BLUR | {"estimators": {"linear": {"nominal": nominal}}}
-        return hashes(plan(tmp_path, study), "design")
+        return hashes(BLUR | {"estimators": {"linear": {"nominal": nominal}}}, "design")
 
     assert designs("false") == designs(False) != designs(True)
+
+
+def test_null_from_the_command_line_is_null():
+    table = {"kind": "table_file", "responses": ["null"], "sweep": {"balance": ["null", "unit"]}}
+    config = read_config({"paper": "null", "run": "null", "studies": {"a": "null", "b": table}})
+    assert (config.paper, config.run) == (None, None)
+    assert config.studies == {"b": table | {"sweep": {"balance": [None, "unit"]}}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("studies:\n  a: {n: 010}", "line 2 has 010, which YAML reads as 8"),
+        ("studies: {a: {sweep: {n: [8, 1:30]}}}", "which YAML reads as 90"),
+        ("studies:\n  a:\n    n: 8\n    n: 9", "line 4 repeats the key 'n'"),
+        ('{"run": "a",\n\t"run": "b"}', "line 2 repeats the key 'run'"),
+    ],
+)
+def test_what_yaml_would_misread_is_refused(tmp_path, text, message):
+    (tmp_path / "my.yaml").write_text(text)
+    with pytest.raises(ConfigError, match=f"my.yaml: .*{message}"):
+        check_file(tmp_path / "my.yaml")
+
+
+def test_plain_numbers_merges_and_other_workflows_keys_pass(tmp_path):
+    text = "mode: 0755\nstudies: {a: &a {n: 10, seed: 0, tol: 0.01, x: '010'}, b: {<<: *a, n: 8}}"
+    (tmp_path / "my.yaml").write_text(text)
+    assert check_file(tmp_path / "my.yaml") is None
 
 
 @pytest.mark.parametrize(
@@ -59,9 +88,9 @@ def test_the_text_false_is_false(tmp_path):
         ({"estimators": {"a": {"method": "tikhonov", "nominal": True}}}, "only to method: linear"),
     ],
 )
-def test_mistakes_are_refused_by_name(tmp_path, change, message):
+def test_mistakes_are_refused_by_name(change, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
-        plan(tmp_path, BLUR | change)
+        sweep_of(BLUR | change)
 
 
 @pytest.mark.parametrize(
@@ -73,9 +102,9 @@ def test_mistakes_are_refused_by_name(tmp_path, change, message):
         ({"run": "study", "point": "gama=1"}, "cannot sweep gama"),
     ],
 )
-def test_mistakes_in_choosing_are_refused(tmp_path, top, message):
+def test_mistakes_in_choosing_are_refused(top, message):
     with pytest.raises(ConfigError, match=message):
-        plan(tmp_path, BLUR, **top)
+        sweep_of(BLUR, **top)
 
 
 def test_a_sweep_is_the_product_of_its_axes_without_repeats():
@@ -107,6 +136,6 @@ def test_the_shipped_configurations_plan_and_leave_the_published_results_alone(n
     monkeypatch.chdir(ROOT)
     config = yaml.safe_load(Path("config.yaml").read_text())
     update_config(config, yaml.safe_load(Path("workflow/configs", name).read_text()))
-    published = Plan(read_config(config), sources()).published
-    assert published
-    assert all(path.is_relative_to(f"results/{Path(name).stem}") for path in published)
+    found = catalogue(config)
+    assert found.validate()
+    assert (found.output, found.paper) == (Path("results", Path(name).stem), None)

@@ -1,55 +1,84 @@
-import json
 from importlib import metadata
 
 import pytest
 
+from certest.pipeline import resources
 from certest.pipeline import sources as sources_module
-from certest.pipeline.resources import is_small, memory_mb, minutes
-from certest.pipeline.runner import run
+from certest.pipeline.catalogue import Catalogue
+from certest.pipeline.config import read_config
+from certest.pipeline.kinds.deconvolution import Deconvolution
 from certest.pipeline.sources import Sources
-from certest.pipeline.store import Store
-from certest.pipeline.tasks import File, Task, file_digest
-from tests.pipeline.planning import BLUR, compute, hashes, plan, sources, table
+from certest.pipeline.study import Study
+from tests.pipeline.planning import (
+    BLUR,
+    WORKFLOW,
+    catalogue,
+    hashes,
+    run_batch,
+    sources,
+    sweep_of,
+    table,
+)
 
-DESIGN = "certest.studies.inverse.designs:design"
 
-
-def test_a_design_depends_on_its_solver_and_libraries_and_on_no_plot():
-    source = sources().of(DESIGN)
-    assert {"certest/inverse/solvers/linear.py", "certest/inverse/__init__.py"} <= {*source.files}
+def test_a_design_depends_on_its_script_solver_and_libraries_and_on_no_plot():
+    source = sources().of("design")
+    expected = {"design.py", "certest/inverse/solvers/linear.py", "certest/inverse/__init__.py"}
+    assert expected <= {*source.files}
     assert not any(name.startswith(("certest/plots", "certest/cli")) for name in source.files)
     assert source.libraries["numpy"] == metadata.version("numpy")
     assert not {"matplotlib", "mosek", "Mosek"} & source.libraries.keys()
 
 
+def test_a_kinds_method_brings_its_imports_into_its_own_step_alone():
+    problem, figure = (sources().of(step, "sunspots").files for step in ("problem", "figure"))
+    assert {"certest/studies/inverse/sunspots.py"} <= problem.keys() - figure.keys()
+    assert {"certest/plots/measured.py"} <= figure.keys() - problem.keys()
+    assert "certest/pipeline/kinds/sunspots.py" in problem.keys() & figure.keys()
+
+
 @pytest.mark.parametrize("kind", ["outlier_gain", "outlier_recovery", "public_regression"])
-def test_no_task_of_a_regression_study_depends_on_inverse_problems(tmp_path, kind):
-    entries = plan(tmp_path, {"kind": kind}).store.entries.values()
-    files = {name for entry in entries for name in entry.source.files}
+def test_no_step_of_a_regression_study_depends_on_inverse_problems(kind):
+    sweep = sweep_of({"kind": kind})
+    steps = (*sweep.study.STEPS, sweep.study.BATCH_RULE, "table", "figure")
+    files = {name for step in steps for name in sweep.source(step).files}
     assert any(name.startswith("certest/regression/solvers") for name in files)
     assert not any(name.startswith("certest/inverse") for name in files)
 
 
-def test_a_new_library_version_moves_only_the_tasks_that_use_it(monkeypatch):
-    figure = "certest.plots.radii:errors"
-    before = sources().of(DESIGN).digest, sources().of(figure).digest
+def test_a_new_library_version_moves_only_the_steps_that_use_it(monkeypatch):
+    before = sources().of("design").digest, sources().of("figure", "deconvolution").digest
     version = metadata.version
     monkeypatch.setattr(
         sources_module, "_version", lambda name: "99" if name == "seaborn" else version(name)
     )
-    upgraded = Sources()
-    assert upgraded.of(DESIGN).digest == before[0]
-    assert upgraded.of(figure).digest != before[1]
+    upgraded = Sources(WORKFLOW / "scripts")
+    assert upgraded.of("design").digest == before[0]
+    assert upgraded.of("figure", "deconvolution").digest != before[1]
 
 
 def test_results_from_a_conda_environment_are_kept_apart(tmp_path):
     environment = tmp_path / "environment.yaml"
     environment.write_text("dependencies: [numpy]")
-    assert Sources(environment).of(DESIGN).digest != sources().of(DESIGN).digest
+    in_conda = Sources(WORKFLOW / "scripts", environment)
+    assert in_conda.of("design").digest != sources().of("design").digest
 
 
-def test_hashes_do_not_depend_on_where_the_store_is(tmp_path):
-    assert hashes(plan(tmp_path / "a", BLUR), "table") == hashes(plan(tmp_path, BLUR), "table")
+def test_hashes_depend_neither_on_where_the_store_is_nor_on_batches():
+    assert sweep_of(BLUR, store="a").tables == sweep_of(BLUR | {"batch": 3}, store="b").tables
+
+
+def test_a_design_depends_neither_on_its_label_nor_on_the_other_estimators():
+    more = {"estimators": {"first": {"nominal": True}, "renamed": {}}}
+    assert hashes(BLUR | more, "design")[1:] == hashes(BLUR, "design")
+    assert sweep_of(BLUR | {"estimators": {"renamed": {}}}).tables != sweep_of(BLUR).tables
+
+
+def test_a_step_cannot_read_a_parameter_that_its_hash_leaves_out():
+    study = Study.for_step(Deconvolution(**BLUR).settings_of("problem"))
+    assert study.kernel == (0.5, 0.3, 0.2)
+    with pytest.raises(AttributeError, match="epsilon"):
+        _ = study.epsilon
 
 
 def test_results_follow_the_seed_and_not_the_order_of_the_points(tmp_path):
@@ -62,33 +91,45 @@ def test_results_follow_the_seed_and_not_the_order_of_the_points(tmp_path):
     assert medians("a", [0.01], 1)[0.01] != first[0.01]
 
 
-def test_a_file_edited_after_planning_is_not_stored_under_its_old_hash(tmp_path):
-    data = tmp_path / "data.txt"
-    data.write_text("old")
-    store = Store(tmp_path / "store", sources())
-    entry = store.add(Task("problem", "certest.pipeline.tasks:file_digest", {"path": File(data)}))
-    store.write_recipes()
-    data.write_text("new")
-    with pytest.raises(RuntimeError, match="changed after this run was planned"):
-        run(entry.recipe)
-    assert not entry.outputs[0].exists()
+def test_a_batch_solves_only_the_estimator_that_was_added(tmp_path):
+    def designs(**estimators):
+        study = BLUR | {"estimators": estimators, "batch": 9, "audit": {"trials": 0}}
+        run_batch(tmp_path, sweep_of(study))
+        return {(path, path.stat().st_ino) for path in tmp_path.rglob("design.npz")}
+
+    first, both = designs(robust={}), designs(robust={}, nominal={"nominal": True})
+    assert first < both
+    assert len(both) == 2
 
 
-def test_the_manifest_records_parameters_hashes_and_versions(tmp_path):
-    study = BLUR | {"sigma": "1e-3", "audit": {"trials": 0}}
-    text = compute(tmp_path, study, "manifests/study.json").read_text()
-    manifest, stored = json.loads(text), compute(tmp_path, study)
-    record = manifest["artifacts"]["tables/study.csv"]
-    assert manifest["settings"]["sigma"] == 0.001
-    assert (record["hash"], record["sha256"]) == (stored.stem, file_digest(stored))
-    assert record["libraries"]["scipy"] == metadata.version("scipy")
-    assert DESIGN in record["source"]
-    assert str(tmp_path) not in text
+def test_cluster_resources_grow_with_the_problem():
+    assert resources.memory_mb(1024) > 3 * resources.memory_mb(32)
+    assert resources.minutes(1024) > 10 * resources.minutes(32)
+    assert resources.batch_size(10_000, 1024, 5) == 1
 
 
-def test_cluster_resources_grow_with_the_problem_and_only_small_jobs_are_grouped(tmp_path):
-    planned = plan(tmp_path, BLUR | {"sweep": {"n": [32, 1024]}})
-    small, large = (planned.store.entries[key].task for key in hashes(planned, "design"))
-    assert memory_mb(large) > 3 * memory_mb(small)
-    assert minutes(large) > 10 * minutes(small)
-    assert (is_small(small), is_small(large)) == (True, False)
+def test_only_small_steps_of_one_point_are_grouped():
+    axes = {"n": [32, 1024], "epsilon": [0.05, 0.01]}
+    found = catalogue({"studies": {"study": BLUR | {"sweep": axes}}})
+    small, _, large, _ = (each.wildcards for each in found.sweeps["study"].chains)
+    assert found.is_grouped({step: small[step] for step in ("problem", "design")})
+    assert not found.is_grouped({"problem": small["problem"]})
+    assert not found.is_grouped({step: large[step] for step in ("problem", "design")})
+
+
+def test_a_large_sweep_runs_in_batches_that_cover_it_once():
+    sweep = sweep_of(BLUR | {"sweep": {"seed": list(range(200))}})
+    assert sweep.is_batched
+    spans = [range(batch["start"], batch["stop"]) for batch in sweep.batches()]
+    assert len(spans) == 16
+    assert [index for span in spans for index in span] == list(range(200))
+
+
+def test_a_cluster_job_expands_only_its_own_points():
+    # Expanding the last point would fail.
+    huge = BLUR | {"sweep": {"gamma": [*range(10_000), -1]}}
+    found = Catalogue(read_config({"studies": {"huge": huge, "small": BLUR}}), sources())
+    assert found.sweeps["huge"].points(50, 100)[0].place == "huge, gamma=50.0"
+    assert len(str(found.sweeps["huge"].batch_settings(50, 100, ""))) < 5000
+    (chain,) = found.sweeps["small"].chains
+    assert found.chains_through(chain.wildcards) == [chain]

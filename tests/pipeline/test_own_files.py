@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -6,9 +7,17 @@ import pytest
 import yaml
 
 import certest as ce
-from certest.pipeline.config import ConfigError, read_config
-from certest.pipeline.plan import Plan
-from tests.pipeline.planning import compute, hashes, plan, sources, table
+from certest.pipeline.config import ConfigError
+from tests.pipeline.planning import (
+    batch_settings,
+    catalogue,
+    compute,
+    hashes,
+    run_batch,
+    run_script,
+    sweep_of,
+    table,
+)
 
 A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
 PROBLEM = """
@@ -47,18 +56,18 @@ def test_the_files_own_epsilon_and_repeats_are_the_defaults(tmp_path, study):
 
 
 def test_the_hash_follows_the_contents_of_a_named_matrix(tmp_path, study):
-    before = hashes(plan(tmp_path, study), "design")
+    before = hashes(study, "design")
     np.savetxt(tmp_path / "A.csv", 2 * A, delimiter=",")
-    assert hashes(plan(tmp_path, study), "design") != before
+    assert hashes(study, "design") != before
     np.savetxt(tmp_path / "A.csv", A, delimiter=",")
-    assert hashes(plan(tmp_path, study), "design") == before
+    assert hashes(study, "design") == before
 
 
 @pytest.mark.parametrize("name", ["A.csv", "problem.yaml"])
 def test_a_missing_file_is_named_before_any_job_starts(tmp_path, study, name):
     (tmp_path / name).unlink()
     with pytest.raises(ConfigError, match=name):
-        plan(tmp_path, study)
+        sweep_of(study)
 
 
 def test_a_table_is_swept_and_its_text_stays_text(tmp_path):
@@ -81,5 +90,15 @@ def test_the_manuals_example_plans(tmp_path, study, monkeypatch):
     (tmp_path / "survey.csv").write_text("x,y\n0,1\n1,3\n2,5\n")
     (tmp_path / "data").symlink_to(tmp_path)
     monkeypatch.chdir(tmp_path)
-    planned = Plan(read_config(config | {"store": "store"}), sources())
-    assert len(hashes(planned, "design")) == 6 + 2
+    assert [len(sweep.chains) for sweep in catalogue(config).sweeps.values()] == [2 * 6, 2]
+
+
+def test_a_file_edited_after_planning_is_not_stored_under_its_old_hash(tmp_path, study):
+    sweep = sweep_of(study)
+    alone, batch = json.dumps(sweep.chains[0].settings["problem"]), batch_settings(sweep)
+    np.savetxt(tmp_path / "A.csv", 2 * A, delimiter=",")
+    with pytest.raises(SystemExit, match=r"A\.csv changed after this run was planned"):
+        run_script("problem", tmp_path / "problem.npz", alone)
+    with pytest.raises(SystemExit, match="changed after this run was planned"):
+        run_batch(tmp_path, sweep, batch)
+    assert not list(tmp_path.rglob("*.npz"))

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from certest.pipeline import tables
+from certest.pipeline.digests import file_digest
 from certest.pipeline.paper import typeset
-from certest.pipeline.tasks import file_digest
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "results"

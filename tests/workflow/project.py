@@ -50,6 +50,9 @@ class Project:
         with (self.folder / name).open("a") as file:
             file.write(text)
 
+    def environment(self):
+        return os.environ | {"PYTHONPATH": str(self.folder / "src")}
+
     def start(self, *options, environment=(), **blur):
         """Start Snakemake as `make` does, with the settings `blur` laid over that study's."""
         (self.folder / "more.yaml").write_text(yaml.safe_dump({"studies": {"blur": blur}}))
@@ -57,14 +60,14 @@ class Project:
         return subprocess.Popen(
             [*command, "--configfile", "more.yaml", *options],
             cwd=self.folder,
-            env=os.environ | {"PYTHONPATH": str(self.folder / "src")} | dict(environment),
+            env=self.environment() | dict(environment),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         )
 
     def run(self, *options, **blur):
-        """Return how often each "stage for study, point" ran, or would have in a dry run."""
+        """Count how often each "step for study, point, estimator" ran, or would have run."""
         process = self.start(*options, **blur)
         log = process.communicate()[0]
         assert process.returncode == 0, log

@@ -10,12 +10,14 @@ import pytest
 
 from tests.workflow.project import Project
 
-AFTER_DESIGN = ("contrast", "evaluation", "bound", "audit")
+AFTER_DESIGN = ("contrast", "evaluate", "bound", "audit")
 RENDERING = Counter(["table for blur", "figure for blur", "manifest for blur"])
 
 
-def point(gamma, *stages):
-    return Counter(f"{stage} for blur, gamma={gamma}" for stage in stages)
+def point(gamma, *steps, labels=("linear", "polyhedral")):
+    place = f"blur, gamma={gamma}"
+    jobs = [f"{step} for {place}, {label}" for step in steps for label in labels]
+    return Counter({f"problem for {place}" if job.startswith("problem") else job for job in jobs})
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +54,7 @@ def test_a_new_gamma_runs_only_its_own_jobs_and_restoring_it_runs_none(project):
 
 def test_touching_files_and_losing_snakemakes_records_recomputes_nothing(project):
     # Upstream results come last, so that they are the newest.
-    paths = sorted(project.folder.rglob("*"), key=lambda path: "problem" in path.parts)
+    paths = sorted(project.folder.rglob("*"), key=lambda path: path.name == "problem.npz")
     for order, path in enumerate(path for path in paths if path.suffix != ".pyc"):
         os.utime(path, (time.time() - 60 + order / 1000,) * 2)
     assert not project.run()
@@ -71,16 +73,30 @@ def test_editing_the_inverse_solver_reruns_its_designs_and_no_regression(project
     assert project.run("--dry-run") == point(0.01, "design", *AFTER_DESIGN) + RENDERING
 
 
+def test_a_new_estimator_solves_only_its_own_design(project):
+    jobs = project.run("--dry-run", estimators={"nominal": {"nominal": True}})
+    assert jobs == point(0.01, "design", *AFTER_DESIGN, labels=["nominal"]) + RENDERING
+
+
+def test_a_batch_finds_what_the_rules_stored(project):
+    def stored():
+        return {(path, path.stat().st_ino) for path in project.folder.rglob("design.npz")}
+
+    before = stored()
+    assert project.run(batch=1, sweep={"gamma": [0.01, "1e-2"]})["batch for blur"] == 2
+    assert stored() == before
+
+
 def test_more_trials_rerun_no_design(project):
     jobs = project.run("--dry-run", evaluation={"trials": 30})
-    assert jobs == point(0.01, "evaluation") + RENDERING
+    assert jobs == point(0.01, "evaluate") + RENDERING
 
 
 def test_editing_a_users_table_reruns_only_its_study(project):
     assert b"y,x,2.0," in project.published()["line.csv"]
     project.append("line.csv", "6,13\n")
-    stages = ("problem", "design", "bound", "table", "manifest")
-    assert project.run("--dry-run") == Counter(f"{stage} for line" for stage in stages)
+    steps = ("problem", "fit", "certify", "table", "manifest")
+    assert project.run("--dry-run") == Counter(f"{step} for line" for step in steps)
 
 
 STALLING_WRITER = """
@@ -94,8 +110,8 @@ if "STALL" in os.environ:
 
 
 def test_a_run_killed_while_writing_leaves_no_output_and_resumes(project):
-    before, tables = project.published(), project.folder / "results/store/table"
-    finished = set(tables.glob("*.csv"))
+    before, tables = project.published(), project.folder / "results/store/studies"
+    finished = set(tables.rglob("table.csv"))
     project.append("src/certest/pipeline/tables.py", STALLING_WRITER)
     signal = project.folder / "stalled"
     process = project.start("--config", "run=blur", environment={"STALL": str(signal)})
@@ -106,7 +122,7 @@ def test_a_run_killed_while_writing_leaves_no_output_and_resumes(project):
     process.communicate()
 
     assert signal.exists()
-    assert set(tables.glob("*.csv")) == finished
+    assert set(tables.rglob("table.csv")) == finished
     assert project.published() == before
     assert project.run("--config", "run=blur") == RENDERING
     assert project.published()["blur.csv"] == before["blur.csv"]
@@ -135,11 +151,25 @@ assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
 
 
 def test_a_job_keeps_to_one_thread_whatever_the_shell_says(project):
-    project.append("src/certest/pipeline/manifest.py", COUNTING_THREADS)
+    project.append("workflow/scripts/manifest.py", COUNTING_THREADS)
     process = project.start("--cores", "2", environment={"OPENBLAS_NUM_THREADS": "2"})
     log = process.communicate()[0]
     assert process.returncode == 0, log
     assert "manifest for blur" in log
+
+
+EDITING_ITSELF = """
+import pathlib
+with pathlib.Path(__file__).open("a") as file:
+    file.write("# edited while a job ran")
+"""
+
+
+def test_code_edited_during_a_run_stores_nothing_under_its_old_hash(project):
+    before = set(project.folder.rglob("bound.npz"))
+    project.append("src/certest/studies/inverse/bounds.py", EDITING_ITSELF)
+    assert "bounds.py changed after this run was planned" in project.fail("--cores", "1")
+    assert set(project.folder.rglob("bound.npz")) == before
 
 
 SHRINKING = """
@@ -153,7 +183,7 @@ def _estimator(design, seed):
 def test_an_exceeded_radius_fails_the_run_and_publishes_nothing(project):
     before = project.published()
     project.append("src/certest/studies/inverse/contrasts.py", SHRINKING)
-    log = project.fail("--cores", "1")
+    log = project.fail("--cores", "1", estimators={"polyhedral": None})
     assert "The audit refutes the radius of 'linear'" in log
     assert project.published() == before
 

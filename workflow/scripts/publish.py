@@ -1,9 +1,14 @@
-"""Usage: publish.py [NAME STORED]... Copy each stored file to its readable name."""
+"""Usage: publish.py NAMES STORED... Copy each stored file to its readable name, if it differs."""
 
+import json
 import sys
 from pathlib import Path
 
-from certest.pipeline.runner import write_if_changed
+from certest.common.atomic import atomic_path
 
-for name, stored in zip(sys.argv[1::2], sys.argv[2::2], strict=True):
-    write_if_changed(Path(name), Path(stored).read_bytes())
+for name, stored in zip(map(Path, json.loads(sys.argv[1])), sys.argv[2:], strict=True):
+    content = Path(stored).read_bytes()
+    if not (name.exists() and name.read_bytes() == content):
+        name.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_path(name) as draft:
+            draft.write_bytes(content)

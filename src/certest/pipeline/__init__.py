@@ -1,1 +1,1 @@
-"""Turn a configuration into tasks whose results are stored under a hash of what they depend on."""
+"""What the workflow's rules ask of a configuration: validated settings, sweeps and hashes."""

@@ -1,7 +1,5 @@
 """Validate the configuration, and choose the studies and points to run."""
 
-import importlib
-import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from certest.pipeline import kinds
-from certest.pipeline.settings import Name, Removable, Settings, Study
+from certest.pipeline.settings import Name, Removable, Settings
+from certest.pipeline.study import Study, kind_named
 
 
 class ConfigError(ValueError):
@@ -23,15 +21,15 @@ def _words(value: Any) -> Any:
 
 def _assignments(value: Any) -> Any:
     if isinstance(value, str):
-        return dict(word.partition("=")[::2] for word in _words(value))
+        return _with_nulls(dict(word.partition("=")[::2] for word in _words(value)))
     return value or {}
 
 
 class Config(Settings):
     """The whole configuration; config.yaml explains each key."""
 
-    store: Path
-    output: Path
+    store: Path = Path("results/store")
+    output: Path = Path("results")
     paper: Path | None = None
     run: Annotated[list[str] | None, BeforeValidator(_words)] = None
     point: Annotated[dict[str, Any], BeforeValidator(_assignments)] = Field(default_factory=dict)
@@ -56,7 +54,16 @@ class Config(Settings):
 def read_config(raw: dict[str, Any]) -> Config:
     """Validate Snakemake's `config`."""
     with blaming():
-        return Config.model_validate(raw)
+        return Config.model_validate(_with_nulls(raw))
+
+
+def _with_nulls(value: Any, in_sweep: bool = False) -> Any:
+    """`--config` hands over `null` as text. In a list of column names it stays text."""
+    if isinstance(value, dict):
+        return {key: _with_nulls(item, in_sweep or key == "sweep") for key, item in value.items()}
+    if isinstance(value, list) and in_sweep:
+        return [_with_nulls(item) for item in value]
+    return None if value in ("null", "~") else value
 
 
 @contextmanager
@@ -79,10 +86,5 @@ def _explain(place: tuple[str, ...], fault: Any) -> str:
 
 
 def _study(name: str, settings: dict[str, Any]) -> Study:
-    known = [module.name for module in pkgutil.iter_modules(kinds.__path__)]
     with blaming("studies", name):
-        if settings.get("kind") not in known:
-            raise ValueError(f"kind must be one of {known}, not {settings.get('kind')!r}.")
-        module = importlib.import_module(f"{kinds.__name__}.{settings['kind']}")
-        study: Study = module.STUDY.model_validate(settings)
-    return study
+        return kind_named(settings.get("kind")).model_validate(settings)

@@ -1,14 +1,27 @@
 """What the studies of inverse problems share: estimators compared on one problem a point."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from certest.pipeline.settings import Count, Fraction, Name, Real, Removable, Settings, Study, Whole
-from certest.pipeline.tasks import Artifact, Point, Task, seed_from
+from certest.pipeline.digests import seed_from
+from certest.pipeline.settings import Count, Fraction, Name, Real, Removable, Settings, Whole
+from certest.pipeline.study import Chain, Outcome, Study
 
-STUDIES = "certest.studies.inverse"
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+    from certest.studies.inverse.audits import AuditSettings
+    from certest.studies.inverse.cases import Case
+    from certest.studies.inverse.contrasts import ContrastSettings
+    from certest.studies.inverse.designs import DesignSettings
+    from certest.studies.inverse.monte_carlo import EvaluationSettings
+
 WORST_QUANTILE = "worst quantile"
 MOST_DRAWN_POINTS = 40
 
@@ -65,10 +78,14 @@ class Audit(Settings):
 
 
 class InverseStudy(Study):
-    """Estimators designed, certified, simulated and audited. Zero trials skip a stage.
+    """Estimators designed, certified, simulated and audited. Zero trials skip a step.
 
     Each of `ratios` divides one estimator's radius by another's, or by its own "worst quantile".
     """
+
+    STEPS: ClassVar = ("problem", "design", "contrast", "evaluate", "bound", "audit")
+    TABULATED: ClassVar = ("evaluate", "bound", "audit")
+    BATCH_RULE: ClassVar = "inverse_batch"
 
     caption: str = "Certified radii and simulated errors."
     epsilon: Fraction = 0.05
@@ -82,12 +99,8 @@ class InverseStudy(Study):
     figure: Literal["errors", "bars", "radii"] = "radii"
 
     @abstractmethod
-    def problem(self) -> Task:
-        """Return the task whose result is this point's problem."""
-
-    def own_parameters(self) -> dict[str, Any]:
-        """Return the parameters that the kind adds, which are those of its problem."""
-        return self.model_dump(mode="json", exclude=set(InverseStudy.model_fields))
+    def problem(self) -> Case:
+        """Return this point's problem."""
 
     def stream(self, purpose: str) -> int:
         """Return a seed. Points share it, so that a sweep's curves show no sampling noise."""
@@ -106,69 +119,72 @@ class InverseStudy(Study):
                 raise ValueError(f"ratios.{name} must name two of {divisors}")
         return self
 
-    def tasks(self) -> dict[str, Task]:
-        problem = self.problem()
-
-        def task(stage: str, function: str, **arguments: Any) -> Task:
-            return Task(stage, f"{STUDIES}.{function}", arguments, problem.side)
-
-        designs = task(
-            "design",
-            "designs:design",
-            problem=problem,
-            estimators={label: spec.model_dump() for label, spec in self.estimators.items()},
-            repeats=self.repeats and self.repeats.model_dump() | {"seed": self.stream("rounding")},
-            epsilon=self.epsilon,
-            solver=self.solver,
-            tol=self.tol,
-        )
-        estimators = task(
-            "contrast", "contrasts:extract_all", designs=designs, seed=self.stream("rounding")
-        )
-        tasks = {
-            "estimators": estimators,
-            "bounds": task("bound", "bounds:certify_all", estimators=estimators),
-        }
-        if self.evaluation.trials:
-            tasks["errors"] = task(
-                "evaluation",
-                "monte_carlo:evaluate",
-                estimators=estimators,
-                seed=self.stream("errors"),
-                **self.evaluation.model_dump(),
-            )
+    def chains(self) -> dict[str, Chain]:
+        contrast: ContrastSettings = {"seed": self.stream("rounding")}
+        audit: AuditSettings = {"trials": self.audit.trials, "seed": self.stream("audit")}
+        common: Chain = {"problem": self.settings_of("problem"), "contrast": contrast, "bound": {}}
+        if evaluation := self.evaluation_settings():
+            common["evaluate"] = evaluation
         if self.audit.trials:
-            tasks["audits"] = task(
-                "audit",
-                "audits:audit_all",
-                estimators=estimators,
-                trials=self.audit.trials,
-                seed=self.stream("audit"),
-            )
-        return tasks
+            common["audit"] = audit
+        return {
+            label: common | {"design": self.design_settings(estimator)}
+            for label, estimator in self.estimators.items()
+        }
 
-    def artifacts(self, points: list[Point]) -> list[Artifact]:
-        if self.figure != "radii" and len(points) > MOST_DRAWN_POINTS:
+    def design_settings(self, estimator: Estimator) -> DesignSettings:
+        """Return what one design depends on. Its label and the other estimators are not in it."""
+        settings: DesignSettings = {
+            "method": estimator.method,
+            "bound": estimator.bound,
+            "criterion": estimator.criterion,
+            "nominal": estimator.nominal,
+            "noise": estimator.noise,
+            "epsilon": self.epsilon,
+            "solver": self.solver,
+            "tol": self.tol,
+        }
+        if self.repeats and estimator.method.startswith("repeated"):
+            settings["repeats"] = {
+                "samples": self.repeats.samples,
+                "redrawn": self.repeats.redrawn,
+                "seed": self.stream("rounding"),
+            }
+        return settings
+
+    def evaluation_settings(self) -> EvaluationSettings | None:
+        """Return what the simulation depends on, or None to skip it."""
+        return self.monte_carlo() if self.evaluation.trials else None
+
+    def monte_carlo(self) -> EvaluationSettings:
+        return {
+            "law": self.evaluation.law,
+            "signals": self.evaluation.signals,
+            "trials": self.evaluation.trials,
+            "seed": self.stream("errors"),
+        }
+
+    def table_captions(self) -> dict[str, str]:
+        ratios = {"ratios": "Ratios, and their geometric means."} if self.ratios else {}
+        return {"": self.caption} | ratios
+
+    def tabulate(self, label: str, outcomes: Iterable[Outcome]) -> DataFrame:
+        from certest.pipeline.tables import rounded
+        from certest.studies.inverse.tables import ratios, summary
+
+        table = summary((outcome.values, outcome.results) for outcome in outcomes)
+        return ratios(rounded(table), self.axes(), self.ratios) if label == "ratios" else table
+
+    def figure_captions(self) -> dict[str, str]:
+        if self.figure != "radii" and self.point_count() > MOST_DRAWN_POINTS:
             raise ValueError(
                 f"figure: {self.figure} draws at most {MOST_DRAWN_POINTS} points, not "
-                f"{len(points)}; use figure: radii."
+                f"{self.point_count()}; use figure: radii."
             )
-        axes = list(points[0].values)
-        table = self.table(points)
-        figure = Task(
-            "figure", f"certest.plots.radii:{self.figure}", {"table": table, "axes": axes}
-        )
-        artifacts = [Artifact(figure, self.caption), Artifact(table, self.caption)]
-        if self.ratios:
-            arguments = {"table": table, "axes": axes, "definitions": self.ratios}
-            ratios = Task("table", f"{STUDIES}.tables:ratios", arguments)
-            artifacts.append(Artifact(ratios, "Ratios, and their geometric means.", "ratios"))
-        return artifacts
+        return {"": self.caption}
 
-    def table(self, points: list[Point]) -> Task:
-        """Return the task that tabulates each estimator at each point."""
-        results = [
-            point.results(*(name for name in ("bounds", "errors", "audits") if name in point.tasks))
-            for point in points
-        ]
-        return Task("table", f"{STUDIES}.tables:summary", {"points": results})
+    def plot(self, label: str, table: DataFrame, outcomes: Iterable[Outcome]) -> Figure:
+        from certest.plots.radii import bars, errors, radii
+
+        draw = {"errors": errors, "bars": bars, "radii": radii}[self.figure]
+        return draw(table, self.axes())

@@ -1,13 +1,8 @@
-"""Typed settings: the base of every kind of study, and sweeps over its parameters."""
+"""The types of a configuration's values, and of the axes of a sweep."""
 
-import itertools
-import math
-from abc import abstractmethod
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-
-from certest.pipeline.tasks import Artifact, Point, Task
 
 MOST_POINTS = 100_000
 
@@ -64,10 +59,10 @@ class Range(Settings):
     def values(self) -> list[float]:
         """Return the values to 12 digits, so that 0.01 here is the 0.01 that a list would give."""
         start, stop = self.start, self.stop
-        shares = (step / (self.points - 1) for step in range(self.points))
+        fractions = (step / (self.points - 1) for step in range(self.points))
         exact = (
-            start * (stop / start) ** share if self.log else start + (stop - start) * share
-            for share in shares
+            start * (stop / start) ** part if self.log else start + (stop - start) * part
+            for part in fractions
         )
         return [float(f"{value:.12g}") for value in exact]
 
@@ -79,59 +74,3 @@ def _axis(value: Any) -> Any:
 
 
 Axis = Annotated[list[Any], Field(min_length=1), BeforeValidator(_axis)]
-
-
-class Study(Settings):
-    """What all kinds of study share. A kind adds its parameters and the two abstract methods.
-
-    `sweep` maps a parameter, such as "problem.gamma", to its values; the points are all their
-    combinations. With `batch`, one job computes every stage of that many points.
-    """
-
-    kind: str
-    seed: Whole = 0
-    sweep: Annotated[dict[str, Axis], Removable] = {}
-    batch: Count | None = None
-
-    @abstractmethod
-    def tasks(self) -> dict[str, Task]:
-        """Return, by name, the tasks of the one point that these settings describe."""
-
-    @abstractmethod
-    def artifacts(self, points: list[Point]) -> list[Artifact]:
-        """Return the tables and figures that gather `points`."""
-
-    def points(self) -> list[Point]:
-        """Return the sweep's points, each validated as if it had been written out."""
-        if (count := math.prod(map(len, self.sweep.values()))) > MOST_POINTS:
-            raise ValueError(f"the sweep has {count:,} points, and the limit is {MOST_POINTS:,}.")
-        points: dict[str, Point] = {}
-        for combination in itertools.product(*self.sweep.values()):
-            settings = self.at(dict(zip(self.sweep, combination, strict=True)))
-            typed = settings.model_dump(mode="json")
-            values = {self.column(axis): _lookup(typed, axis) for axis in self.sweep}
-            points[repr(values)] = Point(values, settings.tasks())
-        return list(points.values())
-
-    def at(self, values: dict[str, Any]) -> Self:
-        """Return these settings with no sweep, and with each dotted parameter set to its value."""
-        settings = self.model_dump(mode="json", exclude={"sweep"})
-        for axis, value in values.items():
-            _lookup(settings, axis)
-            group, _, key = axis.rpartition(".")
-            (_lookup(settings, group) if group else settings)[key] = value
-        return self.model_validate(settings)
-
-    def column(self, axis: str) -> str:
-        """Return an axis's name in tables: its last word, unless another axis ends in the same."""
-        last = [name.rpartition(".")[2] for name in (axis, *self.sweep)]
-        return last[0] if last.count(last[0]) == 2 else axis
-
-
-def _lookup(settings: Any, axis: str) -> Any:
-    for key in axis.split("."):
-        if not isinstance(settings, dict) or key not in settings:
-            known = f" Beside it are: {', '.join(settings)}." if isinstance(settings, dict) else ""
-            raise ValueError(f"cannot sweep {axis}: there is no parameter {key!r}.{known}")
-        settings = settings[key]
-    return settings

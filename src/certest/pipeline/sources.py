@@ -1,6 +1,8 @@
-"""Find the source files and libraries that a function depends on, without importing it."""
+"""Find the source files and libraries that a step depends on, without importing them."""
 
+import ast
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import metadata
@@ -8,8 +10,10 @@ from pathlib import Path
 
 import grimp
 
-from certest.pipeline.runner import SOURCE_ROOT
-from certest.pipeline.tasks import digest, file_digest
+from certest.pipeline import kinds
+from certest.pipeline.digests import digest, file_digest
+from certest.pipeline.edits import SOURCE_ROOT
+from certest.pipeline.study import METHOD_OF
 
 PACKAGE = "certest"
 
@@ -35,43 +39,63 @@ class Source:
 
 
 class Sources:
-    """The package's import graph, read once from disk.
+    """The imports of the package and of the workflow's `scripts`, read once from disk.
 
     If jobs run in a conda `environment`, that file's digest stands for the libraries' versions.
     """
 
-    def __init__(self, environment: Path | None = None) -> None:
-        self._environment = environment
+    def __init__(self, scripts: Path, environment: Path | None = None) -> None:
+        self._scripts, self._environment = scripts, environment
         self._graph = grimp.build_graph(
             PACKAGE,
             include_external_packages=True,
             exclude_type_checking_imports=True,
             cache_dir=None,
         )
+        self._modules = self._graph.modules
         self._distributions = metadata.packages_distributions()
-        self.of = cache(self._source)
+        self._digest, self._parsed = cache(file_digest), cache(_parsed)
+        self._imports, self._cached = cache(self._imported_by), cache(self._source)
 
-    def _source(self, *functions: str) -> Source:
-        modules = self._closure({function.partition(":")[0] for function in functions})
+    def of(self, step: str, kind: str = "") -> Source:
+        """Return the source of the script called `step`, and of the kind's method that it calls."""
+        return self._cached(step, kind if step in METHOD_OF else "")
+
+    def _source(self, step: str, kind: str) -> Source:
+        script = self._scripts / f"{step}.py"
+        roots = self._imports(script, step) | ({f"{kinds.__name__}.{kind}"} if kind else set())
+        modules = self._closure(roots, step)
         paths = sorted(_path(module) for module in modules if _is_ours(module))
-        files = {path.as_posix(): file_digest(SOURCE_ROOT / path) for path in paths}
-        return Source(files, self._libraries(modules))
+        files = {path.as_posix(): self._digest(SOURCE_ROOT / path) for path in paths}
+        return Source(files | {script.name: self._digest(script)}, self._libraries(modules))
 
-    def _closure(self, roots: set[str]) -> set[str]:
+    def _closure(self, roots: set[str], step: str) -> set[str]:
         """Return `roots` with all that they import, inside functions too, and parent packages."""
         found: set[str] = set()
-        pending = set(filter(_is_ours, roots))
+        pending = set(roots)
         while pending:
             module = pending.pop()
             found.add(module)
             if not _is_ours(module):
                 continue
-            imported = self._graph.find_modules_directly_imported_by(module)
+            if module.startswith(__package__):
+                imported = self._imports(SOURCE_ROOT / _path(module), step)
+            else:
+                imported = self._graph.find_modules_directly_imported_by(module)
             if PACKAGE in imported:
                 # Its names load lazily, so the import graph cannot say which ones are used.
-                imported = self._graph.modules
+                imported = self._modules
             pending |= (imported | {module.rpartition(".")[0] or PACKAGE}) - found
         return found
+
+    def _imported_by(self, path: Path, step: str) -> set[str]:
+        names = _imported_names(self._parsed(path), step)
+        return {self._module_of(name) for name in names}
+
+    def _module_of(self, name: str) -> str:
+        if not _is_ours(name):
+            return name.partition(".")[0]
+        return name if name in self._modules else name.rpartition(".")[0]
 
     def _libraries(self, modules: set[str]) -> dict[str, str]:
         if self._environment:
@@ -84,6 +108,28 @@ class Sources:
 
 
 _version = cache(metadata.version)
+
+
+def _parsed(path: Path) -> ast.AST:
+    return ast.parse(path.read_bytes(), path)
+
+
+def _imported_names(node: ast.AST, step: str) -> Iterator[str]:
+    """Yield what `node` imports when it runs, leaving out the methods of other steps."""
+    match node:
+        case ast.Import(names=names):
+            yield from (alias.name for alias in names)
+        case ast.ImportFrom(module=module, names=names):
+            yield from (f"{module}.{alias.name}" for alias in names)
+        case ast.If(test=ast.Name(id="TYPE_CHECKING")) | ast.expr():
+            pass
+        case ast.FunctionDef(name=name) if name in METHOD_OF.values() and name != METHOD_OF.get(
+            step
+        ):
+            pass
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from _imported_names(child, step)
 
 
 def _is_ours(module: str) -> bool:

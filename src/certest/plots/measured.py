@@ -10,16 +10,20 @@ from certest.plots.style import PALETTE, WIDTH, plain, styled
 
 
 @styled()
-def recoveries(points: list[dict[str, Any]]) -> Figure:
-    """Draw, for each point, the observation and each estimate over the true signal."""
-    rows = sum(1 + len(point["recovery"]["answers"]) for point in points)
+def recoveries(points: list[tuple[dict[str, Any], dict[str, dict[str, Any]]]]) -> Figure:
+    """Draw, for each point, the observation and each estimate over the true signal.
+
+    A point is its value on each axis, and its results by estimator and step.
+    """
+    rows = sum(1 + len(estimators) for _, estimators in points)
     figure = Figure(figsize=(WIDTH, 0.3 + 1.25 * rows))
     panels = iter(np.ravel(figure.subplots(rows, sharex=True, sharey=True)))
-    for point in points:
-        recovery = point["recovery"]
-        where = "".join(f", {axis} = {value}" for axis, value in point["values"].items())
+    for values, estimators in points:
+        answers = {label: results["evaluate"]["example"] for label, results in estimators.items()}
+        recovery = next(iter(answers.values()))
+        where = "".join(f", {axis} = {value}" for axis, value in values.items())
         curves = [(f"observation{where}", recovery["observation"], "0.1")]
-        for place, (label, answer) in enumerate(recovery["answers"].items()):
+        for place, (label, answer) in enumerate(answers.items()):
             radius = rounded_up(answer["radius"])
             title = f"{label} estimate: error {answer['error']:.1f}, certified radius {radius}"
             curves.append((title, answer["estimate"], PALETTE[place % len(PALETTE)]))

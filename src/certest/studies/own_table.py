@@ -6,13 +6,11 @@ import numpy as np
 import pandas as pd
 
 from certest.regression.estimators.regressor import RobustRegressor
-from certest.regression.outliers.certify import certify_outliers
 
 
-def fit(data: dict[str, Any], norm: float | str, **options: Any) -> dict[str, Any]:
+def fit(data: dict[str, Any], norm: float, dead_zone: float, balance: str | None) -> dict[str, Any]:
     """Return the "objective", and the "coefficients" by response and term."""
-    model = RobustRegressor(float(norm), fit_intercept=data["intercept"], **options)
-    model.fit(data["X"], data["y"], data["weights"])
+    model = _fitted(data, norm, dead_zone, balance)
     terms = [*data["predictors"], *["intercept"] * data["intercept"]]
     rows = np.column_stack([model.coef_, model.intercept_])[:, : len(terms)]
     coefficients = {
@@ -22,21 +20,25 @@ def fit(data: dict[str, Any], norm: float | str, **options: Any) -> dict[str, An
     return {"objective": model.objective_, "coefficients": coefficients}
 
 
-def certify(data: dict[str, Any], norm: float | str, **options: Any) -> dict[str, Any]:
-    """Return the outlier counts, which depend on the predictors alone."""
-    certificate = certify_outliers(
-        data["X"],
-        float(norm),
-        data["intercept"],
-        len(data["responses"]),
-        sample_weight=data["weights"],
-        **options,
-    )
+def certify(
+    data: dict[str, Any], norm: float, dead_zone: float, balance: str | None
+) -> dict[str, Any]:
+    """Return the outlier counts. They are the fit's own, since "auto" chooses from the data."""
+    certificate = _fitted(data, norm, dead_zone, balance).certificate()
     return {
         "rows": len(data["X"]),
         "max_outliers": certificate.max_outliers,
         "breaks_at": certificate.breaks_at,
     }
+
+
+def _fitted(
+    data: dict[str, Any], norm: float, dead_zone: float, balance: str | None
+) -> RobustRegressor:
+    model = RobustRegressor(
+        norm, fit_intercept=data["intercept"], dead_zone=dead_zone, balance=balance
+    )
+    return model.fit(data["X"], data["y"], data["weights"])
 
 
 def tabulate(points: list[dict[str, Any]]) -> pd.DataFrame:

@@ -1,34 +1,14 @@
 """The regression studies, from their settings to their tables and figures."""
 
-from pkgutil import resolve_name
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from certest.pipeline.kinds.outlier_gain import OutlierGain
 from certest.pipeline.kinds.outlier_recovery import OutlierRecovery
-from certest.pipeline.kinds.public_regression import PublicRegression
-from certest.pipeline.tasks import Task
 from certest.studies.regression import generators
+from tests.pipeline.planning import figure_and_tables
 
 SYSTEMS = ["static", "switched", "linear", "nonlinear"]
-
-
-def artifacts_of(study):
-    """Carry out a study's tasks in memory."""
-    done = {}
-
-    def result(value):
-        if isinstance(value, Task):
-            if value not in done:
-                done[value] = resolve_name(value.function)(**result(value.arguments))
-            return done[value]
-        if isinstance(value, dict):
-            return {key: result(item) for key, item in value.items()}
-        return [result(item) for item in value] if isinstance(value, list | tuple) else value
-
-    return [result(artifact.task) for artifact in study.artifacts(study.points())]
 
 
 def test_the_linear_systems_rows_are_its_lagged_output_and_input():
@@ -39,9 +19,9 @@ def test_the_linear_systems_rows_are_its_lagged_output_and_input():
     assert_allclose(found, rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
-def test_figure_1():
-    study = OutlierGain(kind="outlier_gain", draws=60, sweep={"system": SYSTEMS})
-    figure, gains, spread = artifacts_of(study)
+def test_figure_1(tmp_path):
+    study = {"kind": "outlier_gain", "draws": 60, "sweep": {"system": SYSTEMS}}
+    figure, gains, spread = figure_and_tables(tmp_path, study)
     assert len(figure.axes) == 4
     assert (spread["xi_p05"] < spread["paper_xi"]).all()
     assert (spread["paper_xi"] < spread["xi_p95"]).all()
@@ -51,9 +31,9 @@ def test_figure_1():
     assert (5 * printed["certified"] < printed["paper_threshold"]).all()
 
 
-def test_recovery_holds_up_to_the_certified_count_and_not_for_ever():
-    study = OutlierRecovery(kind="outlier_recovery", rows=80, columns=2, steps=8, trials=4)
-    figure, table = artifacts_of(study)
+def test_recovery_holds_up_to_the_certified_count_and_not_for_ever(tmp_path):
+    study = {"kind": "outlier_recovery", "rows": 80, "columns": 2, "steps": 8, "trials": 4}
+    figure, table = figure_and_tables(tmp_path, study)
     assert len(figure.legends[0].texts) == 6
     safe = table[table["share"] <= table["certified_share"]]
     assert set(safe["method"]) == {"LAD", "LAD, isotropic"}
@@ -71,9 +51,9 @@ def test_recovery_needs_more_rows_than_columns():
         OutlierRecovery(kind="outlier_recovery", rows=3)
 
 
-def test_public_data():
-    study = PublicRegression(kind="public_regression", sweep={"data": ["stackloss", "engel"]})
-    figure, counts, coefficients = artifacts_of(study)
+def test_public_data(tmp_path):
+    study = {"kind": "public_regression", "sweep": {"data": ["stackloss", "engel"]}}
+    figure, counts, coefficients = figure_and_tables(tmp_path, study)
     assert len(figure.axes) == 4
     assert counts["max_outliers"].tolist() == [3, 3, 4, 36, 47, 74]
     # R's quantreg gives these slopes and sums.

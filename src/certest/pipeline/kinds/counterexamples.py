@@ -1,11 +1,18 @@
 """The counterexamples of the report."""
 
-from typing import Self
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
-from certest.pipeline.settings import Count, Fraction, Positive, Study
-from certest.pipeline.tasks import Artifact, Point, Task, seed_from
+from certest.pipeline.digests import seed_from
+from certest.pipeline.settings import Count, Fraction, Positive
+from certest.pipeline.study import Outcome, Study
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 CAPTIONS = {
     "regression": "Bounds printed by Bako, the errors that exceed them, and certest's bounds.",
@@ -30,19 +37,20 @@ class Counterexamples(Study):
             raise ValueError("counterexamples take no sweep")
         return self
 
-    def tasks(self) -> dict[str, Task]:
-        module = "certest.studies.counterexamples"
-        double_sum = self.model_dump(include={"n", "size", "epsilon"})
-        assumptions = self.model_dump(include={"m", "samples", "epsilon", "trials"})
-        assumptions["seed"] = seed_from(self.seed, "assumptions")
-        return {
-            "regression": Task("table", f"{module}.regression:printed_bounds", {}),
-            "double_sum": Task("table", f"{module}.inverse:double_sum", double_sum),
-            "assumptions": Task("table", f"{module}.inverse:assumptions", assumptions),
-        }
+    def table_captions(self) -> dict[str, str]:
+        return CAPTIONS
 
-    def artifacts(self, points: list[Point]) -> list[Artifact]:
-        return [Artifact(task, CAPTIONS[name], name) for name, task in points[0].tasks.items()]
+    def tabulate(self, label: str, outcomes: Iterable[Outcome]) -> DataFrame:
+        if label == "regression":
+            from certest.studies.counterexamples.regression import printed_bounds
+
+            return printed_bounds()
+        from certest.studies.counterexamples.inverse import assumptions, double_sum
+
+        if label == "double_sum":
+            return double_sum(self.n, self.size, self.epsilon)
+        seed = seed_from(self.seed, "assumptions")
+        return assumptions(self.m, self.samples, self.epsilon, self.trials, seed)
 
 
 STUDY = Counterexamples

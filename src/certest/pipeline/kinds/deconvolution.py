@@ -1,12 +1,17 @@
 """The example of Bekri, Juditsky and Nemirovski's section 2.4, and variations on it."""
 
-from typing import Literal, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import model_validator
 
-from certest.pipeline.inverse_study import STUDIES, InverseStudy, Kernel, NoiseClass
+from certest.pipeline.inverse_study import InverseStudy, Kernel, NoiseClass
 from certest.pipeline.settings import Count, NonNegative
-from certest.pipeline.tasks import Task
+from certest.pipeline.study import uses
+
+if TYPE_CHECKING:
+    from certest.studies.inverse.cases import Case
 
 
 class Deconvolution(InverseStudy):
@@ -31,9 +36,26 @@ class Deconvolution(InverseStudy):
             raise ValueError(f"estimated is {self.estimated}, but the signal has n = {self.n}")
         return self
 
-    def problem(self) -> Task:
-        arguments = self.own_parameters() | {"estimated": self.estimated or -(-self.n // 2)}
-        return Task("problem", f"{STUDIES}.generators:deconvolution", arguments, self.n)
+    def side(self) -> int:
+        return self.n
+
+    @uses("n", "estimated", "kernel", "uncertainty", "gamma", "sigma", "noise", "signals", "norm")
+    def problem(self) -> Case:
+        from certest.studies.inverse.cases import Case
+        from certest.studies.inverse.generators import deconvolution
+
+        problem = deconvolution(
+            self.n,
+            self.estimated or -(-self.n // 2),
+            self.kernel,
+            self.uncertainty,
+            self.gamma,
+            self.sigma,
+            self.noise,
+            self.signals,
+            self.norm,
+        )
+        return Case(problem)
 
 
 STUDY = Deconvolution

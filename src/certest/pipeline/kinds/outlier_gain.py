@@ -1,13 +1,20 @@
 """Bako's Figure 1, and the spread of xi over draws of its four systems."""
 
-from dataclasses import replace
-from typing import Annotated, Literal
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from certest.pipeline.regression_study import figure, task
-from certest.pipeline.settings import Count, Study
-from certest.pipeline.tasks import Artifact, Point, Task, seed_from
+from certest.pipeline.digests import seed_from
+from certest.pipeline.regression_study import Named, RegressionStudy, merged
+from certest.pipeline.settings import Count
+from certest.pipeline.study import Outcome, uses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 GAINS = (
     "The error of least absolute deviations for each unit of dense noise, against the share of "
@@ -17,48 +24,54 @@ GAINS = (
 AMPLITUDES = "Percentiles of xi and of the certified count over draws, beside the paper's xi."
 
 
-class OutlierGain(Study):
+class OutlierGain(RegressionStudy):
     """Certify `draws` designs of a `system`, and bound and attack the gain on one of them."""
 
     system: Literal["static", "switched", "linear", "nonlinear"] = "static"
     rows: Annotated[Count, Field(ge=10, le=2000)] = 200
     draws: Count = 200
 
-    def tasks(self) -> dict[str, Task]:
-        designs = task(
-            "problem",
-            "generators:system_regressors",
-            **self.model_dump(include={"system", "rows", "draws"}),
-            seed=seed_from(self.seed, self.system),
-        )
-        draws = task("bound", "certificates:certify_draws", designs=designs)
-        X = task(
-            "problem",
-            "gains:closest_to_paper",
-            system=self.system,
-            designs=designs,
-            certified=draws,
-        )
-        bounds = task("bound", "gains:bound_gains", X=X)
-        attacks = task("problem", "gains:attack", X=X, bounds=bounds)
-        fits = task("design", "fits:fit_all", X=X, data=attacks, methods=["LAD"], intercept=False)
-        estimates = task("contrast", "errors:coefficients", fits=fits)
-        attained = task("evaluation", "gains:attained_gains", estimates=estimates, attacks=attacks)
-        return {"draws": draws, "bounds": bounds, "attained": attained}
+    @uses("system", "rows", "draws", "seed")
+    def problem(self) -> Named:
+        from certest.studies.regression.certificates import certify_draws
+        from certest.studies.regression.gains import attack, bound_gains, closest_to_paper
+        from certest.studies.regression.generators import system_regressors
 
-    def artifacts(self, points: list[Point]) -> list[Artifact]:
-        points = [replace(each, values={"system": self.system} | each.values) for each in points]
-        gains = task(
-            "table", "tables:gains", points=[each.results("bounds", "attained") for each in points]
-        )
-        spread = task(
-            "table", "tables:amplitudes", points=[each.results("draws") for each in points]
-        )
-        return [
-            Artifact(figure("gains", table=gains, axes=list(points[0].values)), GAINS),
-            Artifact(gains, GAINS),
-            Artifact(spread, AMPLITUDES, "xi"),
-        ]
+        seed = seed_from(self.seed, self.system)
+        designs = system_regressors(self.system, self.rows, self.draws, seed)
+        draws = certify_draws(designs)
+        X = closest_to_paper(self.system, designs, draws)
+        return {"X": X, "draws": draws} | attack(X, bound_gains(X))
+
+    @uses()
+    def fit(self, data: Named) -> Named:
+        from certest.studies.regression.fits import fit_all
+        from certest.studies.regression.gains import attained_gains
+
+        estimates = fit_all(data["X"], data["y"], ["LAD"], intercept=False)
+        return {"attained": attained_gains(estimates["LAD"], data["noise"])}
+
+    @uses()
+    def certify(self, data: Named) -> Named:
+        from certest.studies.regression.gains import bound_gains
+
+        return {"bounds": bound_gains(data["X"]), "draws": data["draws"]}
+
+    def table_captions(self) -> dict[str, str]:
+        return {"": GAINS, "xi": AMPLITUDES}
+
+    def tabulate(self, label: str, outcomes: Iterable[Outcome]) -> DataFrame:
+        from certest.studies.regression.tables import amplitudes, gains
+
+        return (amplitudes if label == "xi" else gains)(merged(outcomes, "system"))
+
+    def figure_captions(self) -> dict[str, str]:
+        return {"": GAINS}
+
+    def plot(self, label: str, table: DataFrame, outcomes: Iterable[Outcome]) -> Figure:
+        from certest.plots.regression import gains
+
+        return gains(table, list(dict.fromkeys(["system", *self.axes()])))
 
 
 STUDY = OutlierGain

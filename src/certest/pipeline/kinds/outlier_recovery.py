@@ -1,20 +1,29 @@
 """How often a regression recovers the truth as the share of outliers grows."""
 
-from typing import Literal, Self
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import model_validator
 
-from certest.pipeline.regression_study import Methods, figure, task
-from certest.pipeline.settings import Count, Fraction, NonNegative, Positive, Study
-from certest.pipeline.tasks import Artifact, Point, Task, seed_from
+from certest.pipeline.digests import seed_from
+from certest.pipeline.regression_study import Methods, Named, RegressionStudy, merged
+from certest.pipeline.settings import Count, Fraction, NonNegative, Positive
+from certest.pipeline.study import Outcome, uses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 CAPTION = (
     "The share of trials that recover the coefficients, against the share of outliers, which "
     "follow a rival model. Vertical lines mark the certified and the breaking counts."
 )
+COUNTS = ("rows", "largest_share", "steps")  # the parameters of `counts`
 
 
-class OutlierRecovery(Study):
+class OutlierRecovery(RegressionStudy):
     """One design, with `trials` responses at each of `steps` counts up to `largest_share`.
 
     A trial recovers the truth if the coefficients' Euclidean error is at most `tolerance`.
@@ -42,43 +51,48 @@ class OutlierRecovery(Study):
         step = self.largest_share * self.rows / self.steps
         return sorted({round(index * step) for index in range(self.steps + 1)})
 
-    def tasks(self) -> dict[str, Task]:
-        X = task(
-            "problem",
-            "generators:random_design",
-            law=self.design,
-            rows=self.rows,
-            columns=self.columns,
-            seed=seed_from(self.seed, "design"),
-        )
-        common = {"X": X, "counts": self.counts(), "noise": self.noise}
-        data = task(
-            "problem",
-            "generators:corrupted_responses",
-            **common,
-            placement=self.placement,
-            size=self.outlier_size,
-            trials=self.trials,
-            seed=seed_from(self.seed, "responses"),
-        )
-        fits = task("design", "fits:fit_all", X=X, data=data, methods=self.methods)
-        estimates = task("contrast", "errors:coefficients", fits=fits)
-        return {
-            "errors": task("evaluation", "errors:distances", estimates=estimates, data=data),
-            "bounds": task("bound", "certificates:certify_design", **common, methods=self.methods),
-        }
+    @uses(*COUNTS, "design", "placement", "columns", "noise", "outlier_size", "trials", "seed")
+    def problem(self) -> Named:
+        from certest.studies.regression.generators import corrupted_responses, random_design
 
-    def artifacts(self, points: list[Point]) -> list[Artifact]:
-        results = []
-        for point in points:
-            settings = self.at(point.values)
-            shown = settings.model_dump(include={"rows", "tolerance"})
-            results.append(
-                point.results("errors", "bounds") | shown | {"counts": settings.counts()}
-            )
-        table = task("table", "tables:recovery", points=results)
-        plot = figure("recovery", table=table, axes=list(points[0].values))
-        return [Artifact(plot, CAPTION), Artifact(table, CAPTION)]
+        X = random_design(self.design, self.rows, self.columns, seed_from(self.seed, "design"))
+        seed = seed_from(self.seed, "responses")
+        return {"X": X} | corrupted_responses(
+            X, self.counts(), self.placement, self.noise, self.outlier_size, self.trials, seed
+        )
+
+    @uses("methods")
+    def fit(self, data: Named) -> Named:
+        from certest.studies.regression.fits import distances, fit_all
+
+        return {"errors": distances(fit_all(data["X"], data["y"], self.methods), data["truth"])}
+
+    @uses(*COUNTS, "methods", "noise")
+    def certify(self, data: Named) -> Named:
+        from certest.studies.regression.certificates import certify_design
+
+        return {"bounds": certify_design(data["X"], self.methods, self.noise, self.counts())}
+
+    def table_captions(self) -> dict[str, str]:
+        return {"": CAPTION}
+
+    def tabulate(self, label: str, outcomes: Iterable[Outcome]) -> DataFrame:
+        from certest.studies.regression.tables import recovery
+
+        outcomes = list(outcomes)
+        shown = (
+            {"rows": point.rows, "tolerance": point.tolerance, "counts": point.counts()}
+            for point in (outcome.settings for outcome in outcomes)
+        )
+        return recovery([a | b for a, b in zip(merged(outcomes), shown, strict=True)])
+
+    def figure_captions(self) -> dict[str, str]:
+        return {"": CAPTION}
+
+    def plot(self, label: str, table: DataFrame, outcomes: Iterable[Outcome]) -> Figure:
+        from certest.plots.regression import recovery
+
+        return recovery(table, self.axes())
 
 
 STUDY = OutlierRecovery

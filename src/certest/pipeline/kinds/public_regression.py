@@ -1,11 +1,16 @@
 """Fits and outlier counts for the stack loss and Engel data."""
 
-from dataclasses import replace
-from typing import Literal
+from __future__ import annotations
 
-from certest.pipeline.regression_study import Methods, figure, task
-from certest.pipeline.settings import Study
-from certest.pipeline.tasks import Artifact, Point, Task
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from certest.pipeline.regression_study import Methods, Named, RegressionStudy, merged
+from certest.pipeline.study import Outcome, uses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 CREDIT = " Data: Brownlee (stack loss), Koenker and Bassett (Engel), through statsmodels."
 FIGURE = (
@@ -15,32 +20,49 @@ FIGURE = (
 COUNTS = "Outlier counts by Theorem 2, by the sum of leverages, and exactly."
 
 
-class PublicRegression(Study):
+class PublicRegression(RegressionStudy):
     """Each of `methods` fitted to `data`, and certified where it can be."""
+
+    PLOTS_OUTCOMES: ClassVar = True
 
     data: Literal["stackloss", "engel"] = "stackloss"
     methods: Methods = ("LAD", "LAD, unit rows", "LAD, isotropic", "least squares")
 
-    def tasks(self) -> dict[str, Task]:
-        data = task("problem", "datasets:load", name=self.data)
-        fits = task("design", "fits:fit_table", data=data, methods=self.methods)
-        estimates = task("contrast", "errors:coefficients", fits=fits)
-        return {
-            "data": data,
-            "estimates": estimates,
-            "residuals": task("evaluation", "errors:residuals", estimates=estimates, data=data),
-            "bounds": task("bound", "certificates:certify_table", data=data, methods=self.methods),
-        }
+    @uses("data")
+    def problem(self) -> Named:
+        from certest.studies.regression.datasets import load
 
-    def artifacts(self, points: list[Point]) -> list[Artifact]:
-        points = [replace(each, values={"data": self.data} | each.values) for each in points]
-        results = [point.results(*point.tasks) for point in points]
-        coefficients = task("table", "tables:coefficients", points=results)
-        return [
-            Artifact(figure("public_data", points=results), FIGURE + CREDIT),
-            Artifact(task("table", "tables:counts", points=results), COUNTS + CREDIT),
-            Artifact(coefficients, "The fitted coefficients." + CREDIT, "coefficients"),
-        ]
+        return load(self.data)
+
+    @uses("methods")
+    def fit(self, data: Named) -> Named:
+        from certest.studies.regression.fits import fit_all, residuals
+
+        estimates = fit_all(data["X"], data["y"], self.methods)
+        left = residuals(estimates, data["X"], data["y"])
+        return {"data": data, "estimates": estimates, "residuals": left}
+
+    @uses("methods")
+    def certify(self, data: Named) -> Named:
+        from certest.studies.regression.certificates import certify_table
+
+        return {"bounds": certify_table(data["X"], self.methods)}
+
+    def table_captions(self) -> dict[str, str]:
+        return {"": COUNTS + CREDIT, "coefficients": "The fitted coefficients." + CREDIT}
+
+    def tabulate(self, label: str, outcomes: Iterable[Outcome]) -> DataFrame:
+        from certest.studies.regression.tables import coefficients, counts
+
+        return (coefficients if label == "coefficients" else counts)(merged(outcomes, "data"))
+
+    def figure_captions(self) -> dict[str, str]:
+        return {"": FIGURE + CREDIT}
+
+    def plot(self, label: str, table: DataFrame, outcomes: Iterable[Outcome]) -> Figure:
+        from certest.plots.regression import public_data
+
+        return public_data(merged(outcomes, "data"))
 
 
 STUDY = PublicRegression

@@ -1,10 +1,20 @@
 """A measured signal, blurred by an uncertain kernel and recovered."""
 
-from dataclasses import replace
+from __future__ import annotations
 
-from certest.pipeline.inverse_study import STUDIES, InverseStudy, Kernel
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar
+
+from certest.pipeline.inverse_study import InverseStudy, Kernel
 from certest.pipeline.settings import Count, NonNegative, Positive, Real
-from certest.pipeline.tasks import Artifact, Point, Task
+from certest.pipeline.study import Outcome, uses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+    from certest.studies.inverse.cases import Case
+    from certest.studies.inverse.monte_carlo import EvaluationSettings
 
 
 class Sunspots(InverseStudy):
@@ -15,6 +25,8 @@ class Sunspots(InverseStudy):
     are simulated at the record itself.
     """
 
+    PLOTS_OUTCOMES: ClassVar = True
+
     n: Count
     estimated: Count
     kernel: Kernel = "hanning"
@@ -24,30 +36,35 @@ class Sunspots(InverseStudy):
     spread: Positive
     period: Positive
 
-    def record(self) -> Task:
-        """Return the task whose result is the years and their sunspot numbers."""
-        return Task("problem", f"{STUDIES}.sunspots:record", {"n": self.n})
+    def side(self) -> int:
+        return self.n
 
-    def problem(self) -> Task:
-        arguments = self.own_parameters() | {"record": self.record()}
-        return Task("problem", f"{STUDIES}.measured:blurred", arguments, self.n)
+    @uses("n", "estimated", "kernel", "gamma", "sigma", "level", "spread", "period")
+    def problem(self) -> Case:
+        from certest.studies.inverse.measured import blurred
+        from certest.studies.inverse.sunspots import record
 
-    def tasks(self) -> dict[str, Task]:
-        tasks = super().tasks()
-        if errors := tasks.get("errors"):
-            at_record = errors.arguments | {"record": self.record()}
-            tasks["errors"] = replace(errors, arguments=at_record)
-        arguments = {
-            "estimators": tasks["estimators"],
-            "record": self.record(),
-            "seed": self.stream("observation"),
-        }
-        return tasks | {"recovery": Task("evaluation", f"{STUDIES}.measured:recover", arguments)}
+        return blurred(
+            record(self.n),
+            self.estimated,
+            self.kernel,
+            self.gamma,
+            self.sigma,
+            self.level,
+            self.spread,
+            self.period,
+        )
 
-    def artifacts(self, points: list[Point]) -> list[Artifact]:
-        results = [point.results("recovery") for point in points]
-        figure = Task("figure", "certest.plots.measured:recoveries", {"points": results})
-        return [Artifact(figure, self.caption), Artifact(self.table(points), self.caption)]
+    def evaluation_settings(self) -> EvaluationSettings:
+        return {**self.monte_carlo(), "example_seed": self.stream("observation")}
+
+    def figure_captions(self) -> dict[str, str]:
+        return {"": self.caption}
+
+    def plot(self, label: str, table: DataFrame, outcomes: Iterable[Outcome]) -> Figure:
+        from certest.plots.measured import recoveries
+
+        return recoveries([(outcome.values, outcome.results) for outcome in outcomes])
 
 
 STUDY = Sunspots

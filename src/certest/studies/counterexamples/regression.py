@@ -24,11 +24,16 @@ def printed_bounds() -> pd.DataFrame:
 
 
 def _case(
-    x: ArrayLike, dense: ArrayLike, gross: ArrayLike, by_remark_5: bool = False, **options: Any
+    x: ArrayLike,
+    dense: ArrayLike,
+    gross: ArrayLike,
+    by_remark_5: bool = False,
+    balance: str | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
     X = np.asarray(x, dtype=float)[:, None]
     E, F = (np.reshape(errors, (len(X), -1)) for errors in (dense, gross))
-    fit = RobustRegressor(fit_intercept=False, **options).fit(X, E + F)
+    fit = RobustRegressor(fit_intercept=False, balance=balance, **options).fit(X, E + F)
     certificate, outliers = fit.certificate(), int(np.count_nonzero(F))
     sizes = np.linalg.norm(E, fit.norm, axis=1)
     limit = certificate.max_outliers if by_remark_5 else certificate.threshold

@@ -1,1 +1,1 @@
-"""Studies of inverse problems: one module for each stage."""
+"""Studies of inverse problems: one module for each step."""

@@ -1,29 +1,30 @@
-"""The audit stage: attack each radius, and fail if one is significantly exceeded."""
+"""The audit step: attack a radius, and fail if it is significantly exceeded."""
 
-from typing import Any
+from typing import TypedDict
 
 from certest.inverse.audit import audit
 from certest.studies.inverse.candidates import Candidate
 
 
-class RadiusExceededError(RuntimeError):
+class AuditSettings(TypedDict):
+    trials: int
+    seed: int
+
+
+class RadiusExceededError(ValueError):
     """Simulation refuted a certificate."""
 
 
-def audit_all(estimators: dict[str, Candidate], trials: int, seed: int) -> dict[str, Any]:
-    """Return, by label, the largest error quantile found over all signals and allowed laws."""
-    worst = {}
-    for label, candidate in estimators.items():
-        report = audit(candidate.estimator, trials=trials, seed=seed)
-        print(f"{label}: {report}")
-        if not report.passed:
-            raise RadiusExceededError(f"The audit refutes the radius of {label!r}.")
-        row = report.worst
-        worst[label] = {
-            "worst_law": row.law,
-            "worst_quantile": row.quantile,
-            "worst_lower": row.lower,
-            "worst_upper": row.upper,
-            "worst_coverage": min(each.coverage for each in report.rows),
-        }
-    return worst
+def attack(candidate: Candidate, settings: AuditSettings, label: str) -> dict[str, str | float]:
+    """Return the largest error quantile found over all signals and allowed laws."""
+    report = audit(candidate.estimator, trials=settings["trials"], seed=settings["seed"])
+    print(f"{label}: {report}")
+    if not report.passed:
+        raise RadiusExceededError(f"The audit refutes the radius of {label!r}.")
+    return {
+        "worst_law": report.worst.law,
+        "worst_quantile": report.worst.quantile,
+        "worst_lower": report.worst.lower,
+        "worst_upper": report.worst.upper,
+        "worst_coverage": min(row.coverage for row in report.rows),
+    }

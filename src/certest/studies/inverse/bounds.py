@@ -1,4 +1,4 @@
-"""The bound stage: recompute each stored estimator's radius, with no solver."""
+"""The bound step: recompute a stored estimator's radius, with no solver."""
 
 from certest.common.wording import ceiling
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator
@@ -7,12 +7,8 @@ from certest.studies.inverse.candidates import Candidate
 _TABLE_DIGITS = 6
 
 
-def certify_all(estimators: dict[str, Candidate]) -> dict[str, dict[str, float]]:
-    """Return each estimator's bounds, by label."""
-    return {label: _bounds(candidate) for label, candidate in estimators.items()}
-
-
-def _bounds(candidate: Candidate) -> dict[str, float]:
+def bound(candidate: Candidate) -> dict[str, float]:
+    """Return the estimator's bounds, under their names in the table."""
     estimator = candidate.estimator
     bounds = {
         "radius": ceiling(estimator.certified_radius(), _TABLE_DIGITS),

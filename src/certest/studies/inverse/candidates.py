@@ -1,11 +1,26 @@
-"""What the contrast stage hands to the later ones."""
+"""What the design step hands to the contrast step, and what that hands to the later ones."""
 
 from dataclasses import dataclass
 
 from certest.common.archive import storable
+from certest.common.checks import Array
 from certest.inverse.estimators.linear import LinearEstimator
-from certest.inverse.estimators.polyhedral import PolyhedralEstimator
+from certest.inverse.estimators.polyhedral import PolyhedralEstimator, Relaxation
 from certest.inverse.estimators.repeated import RepeatedEstimator
+from certest.inverse.models.problem import InverseProblem
+
+
+@storable
+@dataclass(frozen=True)
+class SolvedDesign:
+    """A program's solution, with the problem, confidence and bound to certify it for."""
+
+    solution: LinearEstimator | Relaxation | RepeatedEstimator | Array
+    problem: InverseProblem
+    epsilon: float
+    bound: str
+    nominal: bool
+    by_rms: bool
 
 
 @storable

@@ -1,36 +1,40 @@
-"""The contrast stage: turn each design's solution into an estimator for the actual problem."""
+"""The contrast step: turn a design's solution into an estimator for the actual problem."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.estimators.linear import LinearEstimator
-from certest.inverse.estimators.polyhedral import Relaxation, extract
-from certest.studies.inverse.candidates import Candidate
+from certest.inverse.estimators.polyhedral import PolyhedralEstimator, Relaxation, extract
+from certest.inverse.estimators.repeated import RepeatedEstimator
+from certest.studies.inverse.candidates import Candidate, SolvedDesign
 
 
-def extract_all(designs: dict[str, dict[str, Any]], seed: int) -> dict[str, Candidate]:
-    """Return the estimators by label. `seed` drives the randomised rounding."""
-    return {
-        label: Candidate(_estimator(design, seed), design["criterion"] == "rms")
-        for label, design in designs.items()
-    }
+class ContrastSettings(TypedDict):
+    seed: int  # of the randomised rounding
 
 
-def _estimator(design: dict[str, Any], seed: int) -> Any:
-    solution = design["solution"]
+def contrast(design: SolvedDesign, settings: ContrastSettings) -> Candidate:
+    """Round a relaxation, or certify a nominal design's or a baseline's contrast."""
+    return Candidate(_estimator(design, settings["seed"]), design.by_rms)
+
+
+def _estimator(
+    design: SolvedDesign, seed: int
+) -> LinearEstimator | PolyhedralEstimator | RepeatedEstimator:
+    solution = design.solution
     if isinstance(solution, Relaxation):
         return extract(solution, seed=seed)
     if isinstance(solution, np.ndarray):
         return _certified(design, solution)
-    if design["nominal"]:
+    if design.nominal and isinstance(solution, LinearEstimator):
         return replace(_certified(design, solution.contrast), gap=solution.gap)
     return solution
 
 
-def _certified(design: dict[str, Any], contrast: Array) -> LinearEstimator:
+def _certified(design: SolvedDesign, matrix: Array) -> LinearEstimator:
     return LinearEstimator.from_contrast(
-        design["problem"], contrast, epsilon=design["epsilon"], bound=design["bound"]
+        design.problem, matrix, epsilon=design.epsilon, bound=design.bound
     )

@@ -1,46 +1,65 @@
-"""The design stage: solve each estimator's convex program."""
+"""The design step: solve one estimator's convex program."""
 
 from dataclasses import replace
-from typing import Any
+from typing import NotRequired, TypedDict
 
+from certest.common.checks import Array
+from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.linear_design import design_linear
-from certest.inverse.estimators.polyhedral import relax
-from certest.inverse.estimators.repeated import design_repeated
+from certest.inverse.estimators.polyhedral import Relaxation, relax
+from certest.inverse.estimators.repeated import RepeatedEstimator, design_repeated
+from certest.inverse.models.noise import FiniteVariance, Gaussian, SubGaussian
 from certest.inverse.models.problem import InverseProblem
 from certest.studies.inverse.baselines import tikhonov, truncated_svd
+from certest.studies.inverse.candidates import SolvedDesign
+from certest.studies.inverse.cases import Case
 from certest.studies.inverse.generators import declared_noise
 
 BASELINES = {"tikhonov": tikhonov, "truncated_svd": truncated_svd}
 
 
-def design(
-    problem: InverseProblem,
-    estimators: dict[str, dict[str, Any]],
-    repeats: dict[str, Any] | None,
-    epsilon: float,
-    solver: str,
-    tol: float,
-) -> dict[str, dict[str, Any]]:
-    """Return, by label, each estimator's settings with its "problem" and its "solution"."""
-    designs = {}
-    for label, settings in estimators.items():
-        declared = problem
-        if settings["noise"]:
-            noise = declared_noise(settings["noise"], problem.noise.sigma, problem.noise.covariance)
-            declared = replace(problem, noise=noise)
-        options = {"epsilon": epsilon, "bound": settings["bound"], "solver": solver, "tol": tol}
-        solution = _solve(declared, settings, repeats or {}, options)
-        designs[label] = settings | {"problem": declared, "epsilon": epsilon, "solution": solution}
-    return designs
+class RepeatSettings(TypedDict):
+    samples: int
+    redrawn: bool
+    seed: int
+
+
+class DesignSettings(TypedDict):
+    """The keys of an estimator and of its study, which docs/sweeps.md explains."""
+
+    method: str
+    bound: str
+    criterion: str
+    nominal: bool
+    noise: str | None
+    epsilon: float
+    solver: str
+    tol: float
+    repeats: NotRequired[RepeatSettings]
+
+
+def design(case: Case, settings: DesignSettings) -> SolvedDesign:
+    """Solve the program that `settings` name, for the noise class that they declare."""
+    problem = case.problem
+    if name := settings["noise"]:
+        if not isinstance(stated := problem.noise, Gaussian | SubGaussian | FiniteVariance):
+            raise ValueError(f"{type(stated).__name__} noise cannot be declared as {name}.")
+        problem = replace(problem, noise=declared_noise(name, stated.sigma, stated.covariance))
+    return SolvedDesign(
+        _solve(problem, settings),
+        problem,
+        settings["epsilon"],
+        settings["bound"],
+        settings["nominal"],
+        by_rms=settings["criterion"] == "rms",
+    )
 
 
 def _solve(
-    problem: InverseProblem,
-    settings: dict[str, Any],
-    repeats: dict[str, Any],
-    options: dict[str, Any],
-) -> object:
-    method = settings["method"]
+    problem: InverseProblem, settings: DesignSettings
+) -> LinearEstimator | Relaxation | RepeatedEstimator | Array:
+    method, epsilon, bound = settings["method"], settings["epsilon"], settings["bound"]
+    solver, tol = settings["solver"], settings["tol"]
     if method == "linear":
         if settings["nominal"]:
             problem = InverseProblem(
@@ -50,9 +69,18 @@ def _solve(
                 signals=problem.signals,
                 norm=problem.norm,
             )
-        return design_linear(problem, criterion=settings["criterion"], **options)
+        return design_linear(problem, epsilon, bound, solver, tol, criterion=settings["criterion"])
     if method == "polyhedral":
-        return relax(problem, **options)
+        return relax(problem, epsilon, bound, solver, tol)
     if method in BASELINES:
-        return BASELINES[method](problem, options["epsilon"], options["bound"])
-    return design_repeated(problem, kind=method.removeprefix("repeated_"), **repeats, **options)
+        return BASELINES[method](problem, epsilon, bound)
+    kind = method.removeprefix("repeated_")
+    return design_repeated(
+        problem,
+        **settings["repeats"],
+        epsilon=epsilon,
+        bound=bound,
+        kind=kind,
+        solver=solver,
+        tol=tol,
+    )

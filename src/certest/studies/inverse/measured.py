@@ -1,23 +1,20 @@
-"""Blur a measured signal with an uncertain kernel, and recover it."""
+"""Blur a measured signal with an uncertain kernel."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.audit.laws import simulate
 from certest.inverse.models.noise import Gaussian
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.models.uncertainty import Uncertainty, convolution_matrix
-from certest.studies.inverse.candidates import Candidate
+from certest.studies.inverse.cases import Case
 from certest.studies.inverse.generators import cosine_transform, taps
 
 
 def blurred(
     record: dict[str, Array],
-    n: int,
     estimated: int,
     kernel: str | Sequence[float],
     gamma: float,
@@ -25,39 +22,22 @@ def blurred(
     level: float,
     spread: float,
     period: float,
-) -> InverseProblem:
+) -> Case:
     """The problem whose signals have sum_i (1 + (period / p_i)^4) c_i^2 <= n spread^2.
 
     c is the DCT of x - level, and p_i is the period of its i-th cosine. The record must be in it.
     """
+    n = len(record["signal"])
     weights = np.hypot(1, (period * np.arange(n) / (2 * n)) ** 2) / (spread * np.sqrt(n))
     signals = Ellitope.lp_ellipsoid(weights[:, None] * cosine_transform(n), 2, level)
     if (gauge := float(signals.gauge(record["signal"]))) > 1:
         raise ValueError(f"The record is outside the signal set: spread < {gauge * spread:.4g}.")
     blur = taps(kernel)
-    return InverseProblem(
+    problem = InverseProblem(
         convolution_matrix((n, n), blur),
         B=np.eye(estimated, n),
         uncertainty=Uncertainty.convolution((n, n), np.full(len(blur), gamma)),
         noise=Gaussian(sigma),
         signals=signals,
     )
-
-
-def recover(
-    estimators: dict[str, Candidate], record: dict[str, Array], seed: int
-) -> dict[str, Any]:
-    """Return the record with one "observation" of it, and each estimator's answer to that."""
-    problem = next(iter(estimators.values())).estimator.problem
-    signal, wanted = record["signal"], len(problem.B)
-    observation = simulate(problem, signal, "gaussian", 1, np.random.default_rng(seed))[0]
-    answers = {}
-    for label, candidate in estimators.items():
-        estimate = candidate.estimator.recover_checked(observation).estimate
-        error = float(problem.norm(estimate - signal[:wanted]))
-        answers[label] = {
-            "estimate": estimate,
-            "error": error,
-            "radius": candidate.estimator.radius,
-        }
-    return record | {"observation": observation, "answers": answers}
+    return Case(problem, record)

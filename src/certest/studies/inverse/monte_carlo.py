@@ -1,6 +1,6 @@
-"""The evaluation stage: simulate observations, and measure each estimator's errors."""
+"""The evaluate step: simulate observations, and measure an estimator's errors."""
 
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -8,30 +8,51 @@ from certest.common.checks import Array
 from certest.inverse.audit.laws import simulate
 from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
+from certest.inverse.models.problem import InverseProblem
 from certest.studies.inverse.candidates import Candidate
+from certest.studies.inverse.cases import Case
 
 
-def evaluate(
-    estimators: dict[str, Candidate],
-    law: str,
-    signals: int,
-    trials: int,
-    seed: int,
-    record: dict[str, Array] | None = None,
-) -> dict[str, Array]:
-    """Return, by label, the errors (signals, trials) at random boundary signals, or at `record`.
+class EvaluationSettings(TypedDict):
+    law: str
+    signals: int
+    trials: int
+    seed: int
+    example_seed: NotRequired[int]  # of one observation of the record, to be drawn
 
-    Estimators that take data of the same shape see the same draws.
+
+def evaluate(case: Case, candidate: Candidate, settings: EvaluationSettings) -> dict[str, Any]:
+    """Return the "errors", (signals, trials), at random boundary signals or at the case's record.
+
+    Estimators that take data of the same shape see the same draws. With an `example_seed`, the
+    result also has an "example" of a recovery.
     """
-    errors = {}
-    for label, candidate in estimators.items():
-        estimator, rng = candidate.estimator, np.random.default_rng(seed)
-        if record:
-            truths = np.tile(record["signal"], (signals, 1))
+    estimator, rng = candidate.estimator, np.random.default_rng(settings["seed"])
+    result: dict[str, Any] = {}
+    if settings["trials"]:
+        if case.record:
+            truths = np.tile(case.record["signal"], (settings["signals"], 1))
         else:
-            truths = estimator.problem.signals.boundary_points(rng, signals)
-        errors[label] = _errors(estimator, truths, law, trials, rng)
-    return errors
+            truths = estimator.problem.signals.boundary_points(rng, settings["signals"])
+        result["errors"] = _errors(estimator, truths, settings["law"], settings["trials"], rng)
+    if case.record and "example_seed" in settings:
+        result["example"] = _example(case.problem, case.record, estimator, settings["example_seed"])
+    return result
+
+
+def _example(
+    problem: InverseProblem, record: dict[str, Array], estimator: Estimator, seed: int
+) -> dict[str, Any]:
+    """Return the record with one "observation" of it, and the estimator's answer to that."""
+    signal = record["signal"]
+    observation = simulate(problem, signal, "gaussian", 1, np.random.default_rng(seed))[0]
+    estimate = estimator.recover_checked(observation).estimate
+    return record | {
+        "observation": observation,
+        "estimate": estimate,
+        "error": float(problem.norm(estimate - problem.B @ signal)),
+        "radius": estimator.radius,
+    }
 
 
 def _errors(

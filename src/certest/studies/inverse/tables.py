@@ -1,5 +1,6 @@
 """Tables of radii, simulated errors and audits."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,24 +12,27 @@ PERCENTILES = (5, 25, 50, 75, 95)
 OF_SOME_ESTIMATORS = ("rms_bound", "relaxation", "a_priori")
 
 
-def summary(points: list[dict[str, Any]]) -> pd.DataFrame:
-    """Return a row for each estimator at each point; docs/sweeps.md explains the columns."""
+def summary(points: Iterable[tuple[dict[str, Any], dict[str, dict[str, Any]]]]) -> pd.DataFrame:
+    """Return a row for each estimator at each point; docs/sweeps.md explains the columns.
+
+    A point is its value on each axis, and its results by estimator and step.
+    """
     rows = []
-    for point in points:
-        values = {axis: _cell(value) for axis, value in point["values"].items()}
-        for label, bounds in point["bounds"].items():
-            row = values | {"estimator": label} | bounds
-            if "errors" in point:
-                row |= _distribution(point["errors"][label], bounds["radius"])
-            if "audits" in point:
-                row |= point["audits"][label]
-            rows.append(row)
+    for values, estimators in points:
+        cells = {axis: _cell(value) for axis, value in values.items()}
+        for label, results in estimators.items():
+            row = cells | {"estimator": label} | results["bound"]
+            if "errors" in results.get("evaluate", ()):
+                row |= _distribution(results["evaluate"]["errors"], results["bound"]["radius"])
+            rows.append(row | results.get("audit", {}))
     table = pd.DataFrame(rows)
     last = [column for column in OF_SOME_ESTIMATORS if column in table]
     return table[[*table.columns.drop(last), *last]]
 
 
-def ratios(table: pd.DataFrame, axes: list[str], definitions: dict[str, list[str]]) -> pd.DataFrame:
+def ratios(
+    table: pd.DataFrame, axes: list[str], definitions: Mapping[str, tuple[str, str]]
+) -> pd.DataFrame:
     """Return a row of ratios for each point of a `summary`, and their geometric means."""
     rows = {label: rows.reset_index() for label, rows in table.groupby("estimator")}
     quotients = pd.DataFrame(

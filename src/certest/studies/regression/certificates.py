@@ -1,5 +1,6 @@
 """The certified counts and bounds that the studies report."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ BALANCE_OF = {"LAD": None, "LAD, unit rows": "unit", "LAD, isotropic": "isotropi
 
 
 def certify_design(
-    X: Array, methods: list[str], noise: float, counts: list[int]
+    X: Array, methods: Iterable[str], noise: float, counts: list[int]
 ) -> dict[str, dict[str, Any]]:
     """Return each certifiable method's counts, and its error bound at each of `counts`."""
     results = {}
@@ -23,24 +24,24 @@ def certify_design(
     return results
 
 
-def certify_table(data: dict[str, Any], methods: list[str]) -> dict[str, dict[str, Any]]:
+def certify_table(X: Array, methods: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Return each certifiable method's counts, and its bounds of r(d)."""
     return {
         method: {"counts": _counts(cert), "shares": cert.shares}
-        for method, cert in _certificates(data["X"], methods).items()
+        for method, cert in _certificates(X, methods).items()
     }
 
 
 def certify_draws(designs: Array) -> dict[str, Array]:
     """Return "xi" and "max_outliers" for each of `designs`, (draws, N, n), with no intercept."""
-    certs = [certify_outliers(X, fit_intercept=False) for X in designs]
+    certs = [certify_outliers(X, fit_intercept=False, balance=None) for X in designs]
     return {
         "xi": np.array([cert.xi for cert in certs]),
         "max_outliers": np.array([cert.max_outliers for cert in certs]),
     }
 
 
-def _certificates(X: Array, methods: list[str]) -> dict[str, OutlierCertificate]:
+def _certificates(X: Array, methods: Iterable[str]) -> dict[str, OutlierCertificate]:
     certifiable = (method for method in methods if method in BALANCE_OF)
     return {method: certify_outliers(X, balance=BALANCE_OF[method]) for method in certifiable}
 

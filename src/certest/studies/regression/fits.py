@@ -1,6 +1,7 @@
-"""Fit each method to each response."""
+"""Fit each method to each response, and compare the fits with the truth or the data."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,26 +14,28 @@ from certest.studies.regression.certificates import BALANCE_OF
 
 
 def fit_all(
-    X: Array, data: dict[str, Any], methods: list[str], intercept: bool = True
-) -> dict[str, dict[str, Array]]:
-    """Return each method's "slopes", (..., n), and "intercepts", (...), for y of shape (..., N)."""
-    responses = data["y"]
-    results = {}
+    X: Array, responses: Array, methods: Iterable[str], intercept: bool = True
+) -> dict[str, Array]:
+    """Return each method's coefficients (..., n + 1), intercept last, for responses (..., N)."""
+    estimates = {}
     with warnings.catch_warnings():
         # Huber's iteration can stall once it has broken down, which counts as a failure anyway.
         warnings.simplefilter("ignore", ConvergenceWarning)
         for method in methods:
-            fits = [_estimator(method, intercept).fit(X, y) for y in responses.reshape(-1, len(X))]
-            results[method] = {
-                "slopes": np.reshape([fit.coef_ for fit in fits], (*responses.shape[:-1], -1)),
-                "intercepts": np.reshape([fit.intercept_ for fit in fits], responses.shape[:-1]),
-            }
-    return results
+            fits = (_estimator(method, intercept).fit(X, y) for y in responses.reshape(-1, len(X)))
+            rows = [np.append(fit.coef_, fit.intercept_) for fit in fits]
+            estimates[method] = np.reshape(rows, (*responses.shape[:-1], -1))
+    return estimates
 
 
-def fit_table(data: dict[str, Any], methods: list[str]) -> dict[str, dict[str, Array]]:
-    """Fit a data set that holds its own "X"."""
-    return fit_all(data["X"], data, methods)
+def distances(estimates: dict[str, Array], truth: Array) -> dict[str, Array]:
+    """Return each method's Euclidean errors, (counts, trials)."""
+    return {method: np.linalg.norm(each - truth, axis=-1) for method, each in estimates.items()}
+
+
+def residuals(estimates: dict[str, Array], X: Array, y: Array) -> dict[str, Array]:
+    """Return each method's residuals, (N,)."""
+    return {method: y - X @ each[:-1] - each[-1] for method, each in estimates.items()}
 
 
 def _estimator(method: str, intercept: bool) -> Any:

@@ -24,7 +24,7 @@ def bound_gains(X: Array) -> dict[str, Any]:
     The paper's two are (24) with Remark 4: with T(xi), and with Remark 5's pi^c, which is not valid
     in general.
     """
-    cert = certify_outliers(X, fit_intercept=False)
+    cert = certify_outliers(X, fit_intercept=False, balance=None)
     counts = np.arange(cert.max_outliers + 1)
     least_singular_value = np.linalg.norm(X, -2)
 
@@ -64,7 +64,7 @@ def attack(X: Array, bounds: dict[str, Any]) -> dict[str, Array]:
     return {"y": responses, "noise": noise}
 
 
-def attained_gains(estimates: dict[str, Array], attacks: dict[str, Array]) -> Array:
+def attained_gains(estimates: Array, noise: Array) -> Array:
     """Return, for each count, the largest |error|_2 / sum |dense noise| among its attacks."""
-    gains: Array = (np.linalg.norm(estimates["LAD"], axis=-1) / attacks["noise"]).max(axis=1)
+    gains: Array = (np.linalg.norm(estimates, axis=-1) / noise).max(axis=1)
     return gains

@@ -1,0 +1,11 @@
+"""Usage: bound.py CONTRAST OUTPUT. Recompute a stored estimator's radius, with no solver."""
+
+import sys
+
+from certest.pipeline.jobs import job, load, save
+from certest.studies.inverse.bounds import bound
+from certest.studies.inverse.candidates import Candidate
+
+contrast, output = sys.argv[1:]
+with job():
+    save(output, bound(load(contrast, Candidate)))
