@@ -6,6 +6,7 @@ from .inverse.audit.report import audit as audit
 from .inverse.estimators.base import Estimator as Estimator
 from .inverse.estimators.base import GapWarning as GapWarning
 from .inverse.estimators.base import ModelContradictionWarning as ModelContradictionWarning
+from .inverse.estimators.base import OutdatedEstimatorWarning as OutdatedEstimatorWarning
 from .inverse.estimators.base import Recovery as Recovery
 from .inverse.estimators.base import VacuousRadiusWarning as VacuousRadiusWarning
 from .inverse.estimators.bounds import quadratic_bound as quadratic_bound
@@ -19,11 +20,15 @@ from .inverse.estimators.polyhedral import design_polyhedral as design_polyhedra
 from .inverse.estimators.repeated import RepeatedEstimator as RepeatedEstimator
 from .inverse.estimators.repeated import design_repeated as design_repeated
 from .inverse.estimators.stored import load as load
+from .inverse.models.noise import Bounded as Bounded
 from .inverse.models.noise import FiniteVariance as FiniteVariance
 from .inverse.models.noise import Gaussian as Gaussian
+from .inverse.models.noise import Poisson as Poisson
 from .inverse.models.noise import SubGaussian as SubGaussian
 from .inverse.models.norms import ErrorNorm as ErrorNorm
+from .inverse.models.polyhedra import Polyhedron as Polyhedron
 from .inverse.models.problem import InverseProblem as InverseProblem
+from .inverse.models.sets import SignalSet as SignalSet
 from .inverse.models.signals import Ellitope as Ellitope
 from .inverse.models.uncertainty import Uncertainty as Uncertainty
 from .inverse.models.uncertainty import convolution2d_matrix as convolution2d_matrix

@@ -70,10 +70,10 @@ def test_recover_matches_names_and_marks_contradictions(certest, kind):
     assert record["contradicts"] == [False, False, True]
     assert np.linalg.norm(record["estimates"] - SIGNALS, axis=1)[:2].max() < radius < 0.5
 
-    table = pd.read_csv("out.csv")
+    table = pd.read_csv("out.csv", dtype=object)
     assert list(table) == ["line", "plot", "'=oak", "$\\elm$", "radius", "contradicts"]
-    assert table.iloc[:, 2:4].to_numpy().tolist() == record["estimates"]
-    assert table.loc[1, ["plot", "radius"]].tolist() == ["'@y", radius]
+    assert table.iloc[:, 2:4].to_numpy(float).tolist() == record["estimates"]
+    assert table.loc[1, ["plot", "radius"]].tolist() == ["'@y", repr(radius)]
 
 
 def test_users_text_stays_text_on_the_terminal_and_in_plots(certest):
@@ -89,7 +89,7 @@ def test_proportions_far_outside_their_range_contradict_the_model(certest):
     np.savetxt("A.csv", np.eye(3), delimiter=",")
     np.savetxt("y.csv", [[20, 30, 50], [-25, 62.5, 62.5]], delimiter=",")
     certest("design problem.yaml --kind linear -o e.npz")
-    assert not ce.load("e.npz").recover_checked([-0.25, 0.625, 0.625]).contradicts
+    assert ce.load("e.npz").problem.ellitope.gauge([-0.25, 0.625, 0.625]) < 1
     record = certest.json("recover e.npz y.csv")
     np.testing.assert_allclose(record["estimates"][0], [0.2, 0.3, 0.5], atol=0.02)
     assert record["contradicts"] == [False, True]

@@ -121,20 +121,25 @@ def test_convolutions(stated):
 
 @pytest.mark.parametrize("averaged", [1, 10])
 def test_replicates_give_the_mean_and_the_covariance_of_a_fresh_matrix(stated, averaged):
-    rest = f"entrywise: false, averaged: {averaged}"
-    text = f"{{columns: {{file: specimens.csv, labels: tree}}, {rest}}}"
-    found = read_problem_file(stated(A=None, replicates=text))
-    oak, elm = np.array([[1, 3], [3, 5]]), np.array([[2, 6], [4, 4], [3, 2]])
+    def covariance(problem):
+        return problem.uncertainty.measured.spread().covariance(np.outer([1, 2], [1, 2])[None], np)
+
+    oak, elm = np.array([[1, 3], [3, 5], [2, 4]]), np.array([[2, 6], [4, 4], [3, 2], [3, 4]])
+    rows = [f"{name},{a},{b}" for name, tree in (("oak", oak), ("elm", elm)) for a, b in tree]
+    text = f"{{columns: {{file: trees.csv, labels: tree}}, averaged: {averaged}}}"
+    path = stated(A=None, replicates=text)
+    path.with_name("trees.csv").write_text("\n".join(["tree,red,green", *rows]))
+    found = read_problem_file(path)
     assert (found.observations, found.unknowns) == (("red", "green"), ("oak", "elm"))
     np.testing.assert_allclose(found.problem.A, [[2, 3], [4, 4]])
-    expected = np.cov(oak.T) * (1 / averaged + 1 / 2) + 4 * np.cov(elm.T) * (1 / averaged + 1 / 3)
-    np.testing.assert_allclose(disturbance(found.problem), expected)
+    expected = np.cov(oak.T) * (1 / averaged + 1 / 3) + 4 * np.cov(elm.T) * (1 / averaged + 1 / 4)
+    np.testing.assert_allclose(covariance(found.problem)[0], expected)
 
-    text = f"{{matrices: {{file: all.npz, variable: stack}}, {rest}}}"
+    text = f"{{matrices: {{file: all.npz, variable: stack}}, averaged: {averaged}}}"
     problem = read_problem(stated(A=None, replicates=text))
     np.testing.assert_allclose(problem.A, STACK.mean(axis=0))
     expected = np.cov((STACK @ [1, 2]).T) * (1 / averaged + 1 / 4)
-    np.testing.assert_allclose(disturbance(problem), expected)
+    np.testing.assert_allclose(covariance(problem)[0], expected)
 
 
 @pytest.mark.parametrize(
@@ -170,10 +175,12 @@ def test_rounding_cuts_nothing_off_a_thin_ellipsoid(stated, tmp_path, text):
         assert 0.8 < read_problem(stated(signals=text)).signals.gauge(tip) <= 1
 
 
-def test_proportions_hold_every_corner_of_the_simplex_and_little_else(stated):
-    signals = read_problem(stated(A=np.eye(5).tolist(), signals="proportions")).signals
-    assert (signals.gauge(np.eye(5)) <= 1).all()
-    assert (signals.gauge([np.full(5, 0.201), [1.01, -0.01, 0, 0, 0]]) > 1).all()
+def test_proportions_are_the_simplex_and_radii_see_little_else(stated):
+    problem = read_problem(stated(A=np.eye(5).tolist(), signals="proportions"))
+    assert problem.signals.contains(np.eye(5)).all()
+    assert not problem.signals.contains([[0.3, 0.3, 0.3, 0.2, -0.1], [0.2001] * 5]).any()
+    assert (problem.ellitope.gauge(np.eye(5)) <= 1).all()
+    assert (problem.ellitope.gauge([np.full(5, 0.201), [1.01, -0.01, 0, 0, 0]]) > 1).all()
 
 
 @pytest.mark.parametrize(
@@ -227,7 +234,7 @@ def test_targets_repeats_and_named_files(stated, tmp_path):
         ({"noise": "{kind: gaussian, sgima: 1}"}, "`noise`: Unknown key 'sgima'"),
         ({"noise": "{kind: gaussian, sigma: 0,5}"}, "gives '5' no value"),
         ({"noise": "{kind: gaussian, sigma: 5%}"}, "'5%' is neither a number"),
-        ({"noise": "{kind: normal, sigma: 1}"}, "'finite-variance', not 'normal'"),
+        ({"noise": "{kind: normal, sigma: 1}"}, "Unknown kind 'normal'. There are gaussian"),
         ({"noise": "{kind: gaussian, sigma: 1, independent: false}"}, "means independent"),
         ({"noise": "{kind: gaussian, sigma: [1, 2]}"}, "must have 3 entries, not 2"),
         ({"noise": None}, "`noise` is missing"),
@@ -237,7 +244,7 @@ def test_targets_repeats_and_named_files(stated, tmp_path):
         ({"repeats": "{samples: 8}"}, "`repeats.redrawn` is missing"),
         ({"signals": "{kind: ball}"}, "needs `radius`"),
         ({"signals": "{kind: box, lower: 0, upper: 1, radius: 2}"}, "takes no `radius`"),
-        ({"signals": "{kind: differences, radius: 1}"}, "unbounded"),
+        ({"noise": "{kind: poisson, sigma: 1}"}, "takes no `sigma`"),
         ({"A": "absent.csv"}, "absent.csv does not exist"),
         ({"A": "all.npz"}, "'A', 'stack'; say which variable"),
         ({"A": "{file: all.mat, variable: note}"}, "not one of numbers"),
@@ -249,10 +256,10 @@ def test_targets_repeats_and_named_files(stated, tmp_path):
         (
             {
                 "A": None,
-                "replicates": "{matrices: A.npy, averaged: 5}",
-                "repeats": "{samples: 8, redrawn: true}",
+                "replicates": "{matrices: {file: all.npz, variable: stack}}",
+                "noise": "{kind: sub-gaussian, sigma: 1}",
             },
-            "does not go with",
+            "only for normal errors",
         ),
         ({"A": None}, "Give the matrix once"),
         ({"B": "[[1, 2, 3]]"}, "B must have 2 columns"),

@@ -69,7 +69,11 @@ def linear_terms(problem, H, constraints):
 def linear_optimum(problem, epsilon=0.05, H=None, **solver):
     """(9), or (10) at a given H. A CVXPY variable given as H receives the minimiser."""
     constraints = []
-    H = cp.Variable((len(problem.A), len(problem.B))) if H is None else cp.Expression.cast(H)
+    H = (
+        cp.Variable((len(problem.A), len(problem.B)))
+        if H is None
+        else (H if isinstance(H, cp.Expression) else cp.Constant(H))
+    )
     terms = linear_terms(problem, H, constraints)
     bias, noise, matrix = (cp.max(cp.hstack(column)) for column in zip(*terms, strict=True))
     chi = 1 + np.sqrt(2 * np.log(2 * len(terms) / epsilon))

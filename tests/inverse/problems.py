@@ -4,6 +4,7 @@ import numpy as np
 from scipy.fft import dct
 
 import certest as ce
+from certest.inverse.models.perturbations import RankOneColumns
 
 HANNING = np.hanning(11)[1:-1]
 GEOMETRIC = 0.6 ** np.arange(9)
@@ -51,16 +52,16 @@ NORMS = {
 }
 
 
-def replicated(rng, A, size):
-    stack = size * rng.standard_normal((4, *A.shape))
-    return ce.Uncertainty.replicates(A + stack - stack.mean(axis=0))
-
-
-def column_replicated(rng, A, size):
-    draws = [size * rng.standard_normal((2 + j % 3, len(A))) for j in range(A.shape[1])]
-    return ce.Uncertainty.column_replicates(
-        [column + draw - draw.mean(axis=0) for column, draw in zip(A.T, draws, strict=True)]
+def rank_one_columns(rng, A, size):
+    owners = np.repeat(np.eye(A.shape[1]), [2 + j % 3 for j in range(A.shape[1])], axis=0)
+    return ce.Uncertainty(
+        (RankOneColumns(size * rng.standard_normal((len(owners), len(A))), owners),)
     )
+
+
+def mixed(rng, A, size):
+    listed = ce.Uncertainty.dense(size * rng.standard_normal((4, *A.shape)))
+    return listed + ce.Uncertainty.entrywise(size * rng.random(A.shape))
 
 
 UNCERTAINTIES = {
@@ -71,8 +72,8 @@ UNCERTAINTIES = {
     ),
     "entrywise": lambda rng, A, size: ce.Uncertainty.entrywise(3 * size * rng.random(A.shape)),
     "dropout": lambda rng, A, size: ce.Uncertainty.dropout(size),
-    "replicates": replicated,
-    "column replicates": column_replicated,
+    "mixed": mixed,
+    "rank-one columns": rank_one_columns,
 }
 
 

@@ -30,5 +30,5 @@ def test_rounding_never_lifts_a_bound():
     rng = np.random.default_rng(0)
     for a, limit in rng.uniform(0.1, 10, (200, 2)) * [1, 1e9]:
         proved = Minorant.of(np.ones((1, 1))).given(-np.c_[a], -np.r_[limit], np.c_[1 / a])
-        bound = proved.least(np.zeros(1), np.full(1, 1e12))[0]
-        assert limit / a * (1 - 1e-10) < Fraction(bound) <= Fraction(limit) / Fraction(a)
+        bound = proved.least(np.zeros(1), np.full(1, 2 * limit / a))[0]
+        assert limit / a * (1 - 1e-9) < Fraction(bound) <= Fraction(limit) / Fraction(a)

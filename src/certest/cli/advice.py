@@ -4,7 +4,7 @@ import warnings
 from dataclasses import replace
 
 from certest.common.wording import rounded_up
-from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.base import Estimator, innermost
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.repeated import RepeatedEstimator
@@ -23,7 +23,7 @@ _REMEDIES = {
 
 def linear_core(estimator: Estimator) -> LinearEstimator | None:
     """The linear estimator that does the work, if it is one."""
-    core = estimator.core if isinstance(estimator, RepeatedEstimator) else estimator
+    core = innermost(estimator)
     return core if isinstance(core, LinearEstimator) else None
 
 
@@ -42,8 +42,8 @@ def what_would_help(estimator: Estimator) -> list[str]:
     problem = estimator.problem
     if isinstance(estimator, RepeatedEstimator):
         problem = problem.averaged(estimator.samples, estimator.redrawn)
-    easier = {"without noise": replace(problem, noise=replace(problem.noise, sigma=0.0))}
-    if problem.families:
+    easier = {"without noise": replace(problem, noise=problem.noise.scaled(0) or problem.noise)}
+    if problem.families or problem.uncertainty.measured:
         easier["with an exact matrix"] = replace(problem, uncertainty=Uncertainty())
         easier["with neither error"] = replace(easier["without noise"], uncertainty=Uncertainty())
     trials = {case: _tried(each, estimator.epsilon) for case, each in easier.items()}

@@ -12,8 +12,8 @@ import pandas as pd
 from certest.cli.advice import linear_core, split, what_would_help
 from certest.cli.progress import interruptible, working
 from certest.cli.terminal import Outputs, wrapped
+from certest.common.names import listed, or_numbered
 from certest.common.wording import rounded_up
-from certest.files.names import listed, or_numbered
 from certest.files.problems import ProblemFile, named_files, read_problem_file
 from certest.inverse.estimators.base import Estimator, without_weakness_warnings
 from certest.inverse.estimators.comparison import compare
@@ -123,14 +123,7 @@ def _design(
 
 def _notes(stated: ProblemFile) -> dict[str, Any]:
     """What `certest recover` needs besides the estimator."""
-    treatment, B = stated.settings.observations, stated.problem.B
-    is_simplex = stated.settings.signals.kind == "proportions"
-    return {
-        "observations": stated.observations,
-        "targets": stated.targets,
-        "normalise": bool(treatment and treatment.normalise),
-        "range": (B.min(axis=1), B.max(axis=1)) if is_simplex else None,
-    }
+    return {"observations": stated.observations, "targets": stated.targets}
 
 
 def _contrast(stated: ProblemFile, estimator: Any) -> pd.DataFrame:

@@ -12,9 +12,8 @@ from certest.cli.design import guarantee
 from certest.cli.progress import working
 from certest.cli.terminal import WIDTH, Outputs, wrapped
 from certest.common.checks import Array
+from certest.common.names import or_numbered
 from certest.common.wording import rounded_up
-from certest.files.arrays import normalised
-from certest.files.names import or_numbered
 from certest.files.observations import Observations, read_observations
 from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.stored import load
@@ -35,8 +34,6 @@ def run(path: Path, data: Path, group: str | None, outputs: Outputs, **reading: 
         found = read_observations(data, m, estimator.notes.get("observations"), **reading)
         found = (found.grouped(repeats[0], group) if repeats else found).complete()
         values = found.values
-        if estimator.notes.get("normalise"):
-            values = normalised(values, str(data))
         parts = []
         for start in range(0, len(values), _BATCH):
             tell(f"Recovering: {start:,} of {len(values):,} done")
@@ -44,8 +41,6 @@ def run(path: Path, data: Path, group: str | None, outputs: Outputs, **reading: 
     estimates = np.concatenate([part.estimate for part in parts])
     contradicts = np.concatenate([part.contradicts for part in parts])
     errors = estimator.radius * estimator.problem.norm.half_widths
-    if limits := estimator.notes.get("range"):  # which the enclosing ellitope does not know
-        contradicts |= (np.abs(estimates - np.clip(estimates, *limits)) > errors).any(axis=1)
     result = _Result(estimator, found, estimates, contradicts)
     outputs.write_table(outputs.csv, result.table)
     if outputs.plot:

@@ -6,7 +6,7 @@ member's name, and a SHA-256 digest of the tree and the arrays.
 
 import hashlib
 import json
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from certest.common.atomic import atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_ARCHIVE_BYTES = 8 * 2**30
 
 _Class = TypeVar("_Class", bound=type)
@@ -26,7 +26,10 @@ class _RefusedError(ValueError):
 
 
 def storable(cls: _Class) -> _Class:
-    """Allow a dataclass in archives. Its name and its fields' names become part of the format."""
+    """Allow a dataclass in archives. Its name and its fields' names become part of the format.
+
+    A field that is added later needs a default, which older files then take.
+    """
     _STORABLE[cls.__name__] = cls
     return cls
 
@@ -108,5 +111,6 @@ def _decode(tree: Any, arrays: dict[str, Any]) -> Any:
         return {key: _decode(item, arrays) for key, item in tree["dict"].items()}
     value: Any = object.__new__(_STORABLE[tree["class"]])
     for field in fields(value):
-        object.__setattr__(value, field.name, _decode(tree["fields"][field.name], arrays))
+        if field.name in tree["fields"] or field.default is MISSING:  # else newer than the file
+            object.__setattr__(value, field.name, _decode(tree["fields"][field.name], arrays))
     return value

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from certest.common.checks import Array
+from certest.common.names import key, listed, overlap, select
 from certest.files.arrays import BINARY, Labelled, Names, label_column, read_binary
-from certest.files.names import key, listed, overlap, select
 from certest.files.regressions import DROP_ADVICE
 from certest.files.tables import Table
 

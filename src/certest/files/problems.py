@@ -8,13 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from certest.common.checks import Array
+from certest.common.names import listed, or_numbered, select
 from certest.files import schema
 from certest.files.arrays import Labelled, Names, load
 from certest.files.documents import read_document
-from certest.files.names import listed, or_numbered, select
-from certest.files.replicates import read_replicates, read_stack
+from certest.files.replicates import entries_like, read_replicates, read_stack
 from certest.files.signal_sets import read_signals
-from certest.inverse.models.noise import FiniteVariance, Gaussian, Noise, SubGaussian
+from certest.inverse.models.noise import (
+    Bounded,
+    FiniteVariance,
+    Gaussian,
+    Noise,
+    Poisson,
+    SubGaussian,
+)
 from certest.inverse.models.norms import ErrorNorm
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import (
@@ -33,6 +40,7 @@ class ProblemFile:
     unknowns: Names
     targets: Names
     settings: schema.ProblemSchema
+    typical: Array | None
 
 
 def read_problem(path: str | Path) -> InverseProblem:
@@ -82,13 +90,23 @@ class _Builder:
             signals = read_signals(document.signals, self.folder, n, self.A.columns)
         with self.section("norm"):
             norm = self.norm(signals.dimension if B is None else len(B), targets)
+        with self.section("typical"):
+            given = document.typical
+            typical = self.load(given).vector(n, self.A.columns) if given else None
+        normalised = bool(document.observations and document.observations.normalise)
         try:
             problem = InverseProblem(
-                self.A.values, B, uncertainty, noise=noise, signals=signals, norm=norm
+                self.A.values,
+                B,
+                uncertainty,
+                noise=noise,
+                signals=signals,
+                norm=norm,
+                normalised=normalised,
             )
         except ValueError as error:
             raise ValueError(f"{self.path}: {error}") from None
-        return ProblemFile(problem, self.A.rows, self.A.columns, targets, document)
+        return ProblemFile(problem, self.A.rows, self.A.columns, targets, document, typical)
 
     def matrix(self) -> tuple[Labelled, Uncertainty]:
         """A, and the uncertainty that its replicates show."""
@@ -102,7 +120,7 @@ class _Builder:
                 A = Labelled(convolution2d_matrix(blur.image or (0, 0), kernel.matrix()), "A")
         else:
             assert self.document.A is not None
-            A, measured = self.load(self.document.A), Uncertainty()
+            A, measured = load(self.document.A, self.folder, allow_complex=True), Uncertainty()
         if A.values.ndim != 2:
             raise ValueError(f"{A.origin} must be a matrix, but its shape is {A.values.shape}.")
         for names in (A.rows, A.columns):
@@ -114,16 +132,21 @@ class _Builder:
                 )
         return A, measured
 
+    def like_A(self, source: schema.Source) -> Array:
+        return entries_like(self.A, self.load(source))
+
     def errors(self) -> Iterator[Uncertainty]:
         stated, A = self.document.uncertainty or schema.UncertaintySection(), self.A
         if stated.matrices:
             yield Uncertainty.dense(read_stack(stated.matrices, self.folder, A.rows, A.columns))
         if stated.entrywise:
-            sd = self.load(stated.entrywise)
-            everywhere = np.full(A.values.shape, sd.values.flat[0])
-            yield Uncertainty.entrywise(
-                sd.matrix(A.rows, A.columns) if sd.values.ndim else everywhere
-            )
+            yield Uncertainty.entrywise(self.like_A(stated.entrywise))
+        if stated.tolerance:
+            yield Uncertainty.tolerance(self.like_A(stated.tolerance))
+        if stated.relative_tolerance:
+            yield Uncertainty.tolerance(stated.relative_tolerance * np.abs(A.values))
+        if stated.shift:
+            yield Uncertainty.shift(self.like_A(stated.shift.mean), self.like_A(stated.shift.sd))
         if stated.relative:
             yield Uncertainty.entrywise(stated.relative * np.abs(A.values))
         if stated.taps and (blur := self.document.convolution):
@@ -146,6 +169,8 @@ class _Builder:
         if self.document.B is None:
             return None, self.A.columns
         B = load(self.document.B, self.folder, totals=True)
+        if B.values.shape == (self.A.values.shape[1], 1) != (1, 1):  # one quantity, written down
+            B = B.transposed
         values = B.matrix(columns=self.A.columns)
         if values.shape[-1] < B.values.shape[-1]:
             raise ValueError(f"{B.origin} has columns that are no unknowns of A.")
@@ -153,6 +178,12 @@ class _Builder:
 
     def noise(self, stated: schema.NoiseSection) -> Noise:
         m, names = len(self.A.values), self.A.rows
+        if stated.limit:
+            return Bounded(self.load(stated.limit).vector(m, names))
+        if stated.sigma is None:
+            return Poisson(
+                self.load(stated.background).vector(m, names) if stated.background else 0
+            )
         levels, covariance = self.load(stated.sigma), None
         sigma = float(levels.values.flat[0])
         if levels.values.size > 1:

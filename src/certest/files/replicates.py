@@ -2,42 +2,79 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from certest.common.checks import Array
+from certest.common.names import key, listed
 from certest.files import schema
 from certest.files.arrays import Labelled, Names, load
-from certest.files.names import key, listed
 from certest.inverse.models.limits import require_room
+from certest.inverse.models.replicates import FEWEST
+from certest.inverse.models.rounding import recorded_steps
 from certest.inverse.models.uncertainty import Uncertainty
 
 
 def read_replicates(replicates: schema.Replicates, folder: Path) -> tuple[Labelled, Uncertainty]:
     """A, which is the replicates' mean, and the uncertainty that their spread shows."""
+    options: dict[str, Any] = {"averaged": replicates.averaged}
+
+    def with_resolution(A: Labelled) -> dict[str, Any]:
+        given = replicates.resolution
+        return options | ({"resolution": entries_like(A, load(given, folder))} if given else {})
+
+    if replicates.mean and replicates.sd and replicates.count:
+        A = load(replicates.mean, folder)
+        sd = entries_like(A, load(replicates.sd, folder))
+        count = load(replicates.count, folder).vector(A.values.shape[-1], A.columns)
+        return A, Uncertainty.summaries(A.values, sd, count, **with_resolution(A))
+    options["entrywise"] = replicates.entrywise
     if replicates.columns is None:
         sources = replicates.matrices or []
         first = load(sources[0], folder)
         stack = read_stack(sources, folder, first.rows, first.columns)
-        stack = _averaged(stack, replicates.averaged)
-        measured = Uncertainty.replicates(stack, replicates.entrywise)
-        return replace(first, values=np.asarray(measured.replicate_mean)), measured
+        A = replace(first, values=stack.mean(axis=0))
+        return A, Uncertainty.replicates(stack, **with_resolution(A))
     table = load(replicates.columns, folder, any_length=True)
+    groups = _groups(table)
+    samples = [table.values[rows] for rows in groups.values()]
+    mean = np.column_stack([each.mean(axis=0) for each in samples])
+    A = Labelled(mean, table.origin, table.columns, tuple(groups))
+    if replicates.columns.normalise and not replicates.resolution:
+        options["resolution"] = _steps_before_normalising(replicates.columns, folder, groups)
+    return A, Uncertainty.column_replicates(samples, **with_resolution(A))
+
+
+def entries_like(A: Labelled, given: Labelled) -> Array:
+    """A value for each entry of A, in the order of its names; one number stands for them all."""
+    if not given.values.ndim:
+        return np.full(A.values.shape, given.values)
+    return given.matrix(A.rows, A.columns)
+
+
+def _groups(table: Labelled) -> dict[str, list[int]]:
+    """The rows that measure each column of A."""
     if table.rows is None:
         raise ValueError("`columns` needs a table whose `labels` say what each row measures.")
     groups: dict[str, list[int]] = {}
     for at, label in enumerate(table.rows):
         groups.setdefault(key(label), []).append(at)
-    names = tuple(table.rows[rows[0]] for rows in groups.values())
-    if alone := [table.rows[rows[0]] for rows in groups.values() if len(rows) < 2]:
+    if few := [table.rows[rows[0]] for rows in groups.values() if len(rows) < FEWEST]:
         raise ValueError(
-            f"Each column needs at least 2 replicates, but {table.origin} has one of "
-            f"{listed(alone)}. Check that `labels` names the column that groups the rows."
+            f"Each column needs at least {FEWEST} replicates, but {table.origin} has fewer of "
+            f"{listed(few)}. Check that `labels` names the column that groups the rows."
         )
-    samples = [_averaged(table.values[rows], replicates.averaged) for rows in groups.values()]
-    measured = Uncertainty.column_replicates(samples, replicates.entrywise)
-    mean = np.asarray(measured.replicate_mean)
-    return Labelled(mean, table.origin, table.columns, names), measured
+    return {table.rows[rows[0]]: rows for rows in groups.values()}
+
+
+def _steps_before_normalising(
+    source: schema.Source, folder: Path, groups: dict[str, list[int]]
+) -> Array:
+    """The recorded steps, in the new units. Dividing each row by its own sum would hide them."""
+    raw = load(source.model_copy(update={"normalise": False}), folder, any_length=True).values
+    samples = [raw[rows] for rows in groups.values()]
+    return np.asarray(recorded_steps(samples) / [each.sum(axis=1).min() for each in samples])
 
 
 def read_stack(sources: list[schema.Source], folder: Path, rows: Names, columns: Names) -> Array:
@@ -50,12 +87,3 @@ def read_stack(sources: list[schema.Source], folder: Path, rows: Names, columns:
     if len(shapes := {part.shape[1:] for part in parts}) > 1:
         raise ValueError(f"The matrices must have one shape, not {sorted(shapes)}.")
     return np.concatenate(parts)
-
-
-def _averaged(samples: Array, specimens: float) -> Array:
-    """Shrink r replicates about their mean, so that they describe the mean of k fresh specimens.
-
-    That differs from the replicates' mean with a covariance of S (1/k + 1/r), not S (1 + 1/r).
-    """
-    mean, share = samples.mean(axis=0), 1 / len(samples)
-    return np.asarray(mean + (samples - mean) * np.sqrt((1 / specimens + share) / (1 + share)))

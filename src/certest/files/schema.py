@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from certest.files.names import suggestion
+from certest.common.names import suggestion
 
-_TABLE_KEYS = {"sheet", "header", "labels", "columns", "prefix", "ignore", "rows"}
+_TABLE_KEYS = {"sheet", "header", "labels", "columns", "prefix", "ignore", "rows", "skip_lines"}
 # The keys that each kind of signal set needs, and those that it also allows.
 _SET_KEYS = {
     "ball": ({"radius"}, {"centre"}),
@@ -17,10 +17,25 @@ _SET_KEYS = {
     "lp-ball": ({"p", "radius"}, {"centre"}),
     "lp-ellipsoid": ({"P", "p"}, {"centre"}),
     "differences": ({"radius"}, {"order", "p", "centre"}),
+    "nonnegative": (set(), set()),
     "proportions": (set(), set()),
+    "increasing": (set(), set()),
+    "decreasing": (set(), set()),
+    "convex": (set(), set()),
+    "l1-ball": ({"radius"}, set()),
+    "total-variation": ({"radius"}, set()),
+    "polyhedron": (set(), {"G", "h", "E", "e"}),
     "intersection": ({"sets"}, {"centre"}),
     "product": ({"sets"}, set()),
 }
+_NOISE_KEYS = {
+    "gaussian": ({"sigma"}, {"covariance", "independent"}),
+    "sub-gaussian": ({"sigma"}, {"covariance", "independent"}),
+    "finite-variance": ({"sigma"}, {"covariance", "independent"}),
+    "poisson": (set(), {"background"}),
+    "bounded": ({"limit"}, set()),
+}
+_SYNONYMS = {"simplex": "proportions", "non-negative": "nonnegative"}
 
 
 def _is_number(value: object) -> bool:
@@ -43,7 +58,20 @@ def _as_sources(value: Any) -> Any:
 
 
 def _keyword(value: Any) -> Any:
-    return value.lower().replace("_", "-").replace(" ", "-") if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    word = value.lower().replace("_", "-").replace(" ", "-")
+    return _SYNONYMS.get(word, word)
+
+
+def _check_keys(kind: str, given: set[str], kinds: dict[str, tuple[set[str], set[str]]]) -> None:
+    if kind not in kinds:
+        raise ValueError(f"Unknown kind {kind!r}. There are {', '.join(kinds)}.")
+    needed, allowed = kinds[kind]
+    for name in sorted(needed - given):
+        raise ValueError(f"The kind {kind!r} needs `{name}`.")
+    for name in sorted(given - needed - allowed - {"kind"}):
+        raise ValueError(f"The kind {kind!r} takes no `{name}`.")
 
 
 Patterns = Annotated[list[str], BeforeValidator(_as_list)]
@@ -88,6 +116,7 @@ class Source(Section):
     variable: str | None = None
     sheet: str | None = None
     header: bool | None = None
+    skip_lines: Annotated[str | None, BeforeValidator(lambda v: ",".join(_as_list(v)))] = None
     labels: str | None = None
     columns: Patterns = []
     prefix: str | None = None
@@ -113,7 +142,7 @@ class Source(Section):
         if (self.file is None) == (self.values is None):
             raise ValueError("Give either `file` or `values`.")
         suffix = Path(self.file or "").suffix.lower()
-        is_table = self.file is not None and suffix not in (".npy", ".npz", ".mat")
+        is_table = self.file is not None and suffix not in (".npy", ".npz", ".mat", ".mtx")
         for name in self.model_fields_set & _TABLE_KEYS if not is_table else ():
             raise ValueError(f"`{name}` applies to tables only.")
         if self.variable is not None and suffix not in (".npz", ".mat"):
@@ -147,6 +176,13 @@ class Convolution(Section):
         return self
 
 
+class Shift(Section):
+    """A known change of each entry between the sources and the mixture."""
+
+    mean: Source
+    sd: Source
+
+
 class UncertaintySection(Section):
     """Each key adds an independent error."""
 
@@ -155,28 +191,47 @@ class UncertaintySection(Section):
     relative: Annotated[float, Field(ge=0)] | None = None
     taps: Source | None = None
     dropout: float | None = None
+    tolerance: Source | None = None
+    relative_tolerance: Annotated[float, Field(ge=0)] | None = None
+    shift: Shift | None = None
 
 
 class Replicates(Section):
-    """Measurements of the whole matrix, or of its columns as the labelled rows of a table."""
+    """Measurements of the whole matrix, of its columns as a table's rows, or their summaries."""
 
     matrices: Sources | None = None
     columns: Source | None = None
+    mean: Source | None = None
+    sd: Source | None = None
+    count: Source | None = None
     averaged: Annotated[float, Field(ge=1)] = 1
+    resolution: Source | None = None
     entrywise: bool = True
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if (self.matrices is None) == (self.columns is None):
-            raise ValueError("Give either `matrices` or `columns`.")
+        given = self.model_fields_set - {"averaged", "resolution", "entrywise"}
+        if given not in ({"matrices"}, {"columns"}, {"mean", "sd", "count"}):
+            raise ValueError("Give either `matrices`, or `columns`, or `mean`, `sd` and `count`.")
         return self
 
 
 class NoiseSection(Section):
-    kind: Annotated[Literal["gaussian", "sub-gaussian", "finite-variance"], Keyword]
-    sigma: Source
+    kind: Annotated[str, Keyword]
+    sigma: Source | None = None
     covariance: Source | None = None
     independent: bool | None = None
+    background: Source | None = None
+    limit: Source | None = None
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"kind": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        _check_keys(self.kind, self.model_fields_set, _NOISE_KEYS)
+        return self
 
 
 class SignalSet(Section):
@@ -190,21 +245,23 @@ class SignalSet(Section):
     upper: Source | None = None
     T: Source | None = None
     P: Source | None = None
+    G: Source | None = None
+    h: Source | None = None
+    E: Source | None = None
+    e: Source | None = None
     sets: "list[SignalSet]" = []
 
     @classmethod
     def expand(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return {"kind": "intersection", "sets": value}
         return {"kind": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
-        if self.kind not in _SET_KEYS:
-            raise ValueError(f"Unknown kind {self.kind!r}. There are {', '.join(_SET_KEYS)}.")
-        needed, allowed = _SET_KEYS[self.kind]
-        for name in sorted(needed - self.model_fields_set):
-            raise ValueError(f"The kind {self.kind!r} needs `{name}`.")
-        for name in sorted(self.model_fields_set - needed - allowed - {"kind", "size"}):
-            raise ValueError(f"The kind {self.kind!r} takes no `{name}`.")
+        _check_keys(self.kind, self.model_fields_set - {"size"}, _SET_KEYS)
+        if self.kind == "intersection" and not self.sets:
+            raise ValueError("An intersection needs at least one set.")
         if self.kind == "product" and not all(part.size for part in self.sets):
             raise ValueError("Each set of a product needs `size`, its number of unknowns.")
         return self
@@ -247,17 +304,19 @@ class ProblemSchema(Section):
     repeats: Repeats | None = None
     observations: Observations | None = None
     epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    typical: Source | None = None
+    outliers: Annotated[int, Field(ge=0)] = 0
+    simultaneous: bool = True
+
+    @property
+    def needs_intervals(self) -> bool:
+        """Whether it has settings that only an interval estimator reads."""
+        return bool(self.typical or self.outliers or not self.simultaneous)
 
     @model_validator(mode="after")
     def _one_matrix(self) -> Self:
         if len(self.model_fields_set & {"A", "convolution", "replicates"}) != 1:
             raise ValueError("Give the matrix once: as `A`, `convolution` or `replicates`.")
-        is_averaged = self.replicates and self.replicates.averaged > 1
-        if is_averaged and self.repeats and self.repeats.redrawn:
-            raise ValueError(
-                "`averaged` does not go with `redrawn: true`. Count the specimens of all the "
-                "repeats in `averaged`, and set `redrawn: false`."
-            )
         if self.B and self.sums:
             raise ValueError("Give the quantities to estimate once: as `B` or as `sums`.")
         if self.uncertainty and self.uncertainty.taps and not self.convolution:

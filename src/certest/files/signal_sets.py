@@ -1,5 +1,8 @@
 """Build the signal set that a problem file states."""
 
+from contextlib import suppress
+from functools import reduce
+from operator import and_
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +11,29 @@ from certest.common.checks import Array
 from certest.files import schema
 from certest.files.arrays import Names, load
 from certest.inverse.models.forms import root
+from certest.inverse.models.polyhedra import Polyhedron, of_constraints
+from certest.inverse.models.sets import SignalSet
 from certest.inverse.models.signals import Ellitope, widened
 
-_SUM_SLACK = 1e-3  # an ellitope has an interior, so proportions may miss 1 by this much
+_PLAIN_SETS = {
+    "nonnegative": Polyhedron.nonnegative,
+    "proportions": Polyhedron.simplex,
+    "increasing": Polyhedron.increasing,
+    "decreasing": Polyhedron.decreasing,
+    "convex": Polyhedron.convex,
+}
+_L1_SETS = {"l1-ball": Polyhedron.l1_ball, "total-variation": Polyhedron.total_variation}
 
 
-def read_signals(stated: schema.SignalSet, folder: Path, n: int, names: Names) -> Ellitope:
-    """The bounded set of `n` unknowns. The files that it names are relative to `folder`."""
-    signals = _signals(stated, folder, n, names)
-    signals.require_bounded()
-    return widened(signals) if _has_a_form(stated) else signals
+def read_signals(stated: schema.SignalSet, folder: Path, n: int, names: Names) -> SignalSet:
+    """The set of `n` unknowns. The files that it names are relative to `folder`."""
+    return _allowing_for_rounding(stated, _signals(stated, folder, n, names))
+
+
+def _allowing_for_rounding(stated: schema.SignalSet, signals: SignalSet) -> SignalSet:
+    if isinstance(signals, Ellitope) and _has_a_form(stated) and signals.enclosure():
+        return widened(signals)
+    return signals
 
 
 def _has_a_form(stated: schema.SignalSet) -> bool:
@@ -27,45 +43,61 @@ def _has_a_form(stated: schema.SignalSet) -> bool:
 
 def _signals(
     stated: schema.SignalSet, folder: Path, n: int, names: Names, centre: Array | None = None
-) -> Ellitope:
+) -> SignalSet:
     if stated.size not in (None, n):
         raise ValueError(f"`size` is {stated.size}, but there are {n} unknowns.")
     if stated.centre:
         centre = load(stated.centre, folder).vector(n, names)
     p = 2.0 if stated.p is None else stated.p
+    if stated.kind in _PLAIN_SETS:
+        return _PLAIN_SETS[stated.kind](n)
+    if stated.radius and stated.kind in _L1_SETS:
+        return _L1_SETS[stated.kind](n, stated.radius)
+    if stated.kind == "polyhedron":
+        G, E = (load(M, folder).matrix(columns=names) if M else None for M in (stated.G, stated.E))
+        h, e = (load(v, folder).values.squeeze() if v else None for v in (stated.h, stated.e))
+        return Polyhedron(G, h, E, e)
     if stated.radius and stated.kind == "differences":
         differences = np.diff(np.eye(n), stated.order, axis=0)
         return Ellitope.lp_ellipsoid(differences / stated.radius, p, centre)
     if stated.radius:
         return Ellitope.lp_ball(n, p, stated.radius, centre)
     if stated.lower and stated.upper:
-        lower, upper = (load(end, folder).vector(n, names) for end in (stated.lower, stated.upper))
-        return Ellitope.box(lower, upper)
+        ends = stated.lower, stated.upper
+        lower, upper = (load(end, folder, allow_infinite=True).vector(n, names) for end in ends)
+        has_interior = np.isfinite([lower, upper]).all() and (lower != upper).all()
+        return (Ellitope.box if has_interior else Polyhedron.box)(lower, upper)
     if stated.T:  # may be a cylinder within an intersection
         given = load(stated.T, folder)
         T = np.diag(given.vector(n, names)) if given.is_vector else given.square(names)
         return Ellitope.lp_ellipsoid(root("T", T), 2, centre)
     if stated.P:
         return Ellitope.lp_ellipsoid(load(stated.P, folder).matrix(columns=names), p, centre)
-    if stated.kind == "proportions":
-        return _proportions(n)
     if stated.kind == "intersection":
         parts = [_signals(part, folder, n, names, centre) for part in stated.sets]
-        return Ellitope.intersection(parts, centre)
+        with suppress(ValueError):  # one ellitope where that is possible, so that radii apply
+            return Ellitope.intersection(_ellitopes(parts), centre)
+        return reduce(and_, map(_allowing_for_rounding, stated.sets, parts))
+    return _product(stated, folder, n, names)
+
+
+def _product(stated: schema.SignalSet, folder: Path, n: int, names: Names) -> SignalSet:
     ends = np.cumsum([0, *(part.size or 0 for part in stated.sets)]).tolist()
     if ends[-1] != n:
         raise ValueError(f"The sizes add up to {ends[-1]}, but there are {n} unknowns.")
-    spans = zip(stated.sets, ends, ends[1:], strict=False)
-    return Ellitope.product(
-        [_signals(part, folder, end - at, names and names[at:end]) for part, at, end in spans]
+    spans = list(zip(stated.sets, ends, ends[1:], strict=False))
+    parts = [_signals(part, folder, end - at, names and names[at:end]) for part, at, end in spans]
+    if all(isinstance(part, Ellitope) for part in parts):
+        return Ellitope.product(_ellitopes(parts))
+    wide = (
+        _allowing_for_rounding(each, part).description.embedded(at, n - end)
+        for part, (each, at, end) in zip(parts, spans, strict=True)
     )
+    return of_constraints(reduce(and_, wide))
 
 
-def _proportions(n: int) -> Ellitope:
-    """The disc through the corners of the simplex, thickened to a thin ellipsoid."""
-    if n < 2:
-        raise ValueError("`proportions` needs at least two unknowns.")
-    mean = np.full((n, n), 1 / n)
-    radius = np.sqrt(1 - 1 / n) * (1 + 1e-9)
-    rows = (np.eye(n) - mean) / radius + mean * np.sqrt(n) / _SUM_SLACK
-    return Ellitope.lp_ellipsoid(rows, 2, mean[0])
+def _ellitopes(parts: list[SignalSet]) -> list[Ellitope]:
+    found = [part for part in parts if isinstance(part, Ellitope)]
+    if len(found) < len(parts):
+        raise ValueError("Some of the sets are no ellitopes.")
+    return found

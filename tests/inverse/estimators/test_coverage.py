@@ -25,7 +25,7 @@ DESIGNS = {
     ),
 }
 NOISES = [ce.Gaussian(0.003), ce.SubGaussian(0.003), ce.FiniteVariance(0.001)]
-KINDS = [kinds for kinds in every_kind() if "replicates" not in kinds[2]]
+KINDS = list(every_kind())
 
 
 @pytest.mark.parametrize("turn", range(3))
@@ -48,68 +48,6 @@ def test_the_matrix_error_acts_on_the_centre_too(design):
     omega = x + 0.002 * rng.standard_normal((2000, 1)) * x + 1e-3 * rng.standard_normal((2000, 2))
     assert_covers(estimator, x, omega)
     assert least_miss_rate(misses(estimator, x, omega, design(centred).radius)) > 0.1
-
-
-def replicated_design(matrices, entrywise=True):
-    uncertainty = ce.Uncertainty.replicates(matrices, entrywise)
-    problem = ce.InverseProblem(
-        matrices.mean(axis=0),
-        uncertainty=uncertainty,
-        noise=ce.Gaussian(1e-4),
-        signals=ce.Ellitope.ball(3),
-    )
-    return ce.design_linear(problem, tol=1e-2)
-
-
-@pytest.mark.parametrize("left_out", [False, True])
-def test_few_replicates_cover_fresh_and_left_out_matrices(left_out):
-    rng, missed = np.random.default_rng(1), {True: [], False: []}
-    for _ in range(2 if left_out else 6):
-        A = rng.standard_normal((40, 3))
-        matrices = A + 0.02 * rng.standard_normal((6, 40, 3))
-        for held in range(6 if left_out else 1):
-            unseen = matrices[held] if left_out else A + 0.02 * rng.standard_normal((60, 40, 3))
-            x = ce.Ellitope.ball(3).boundary_points(rng, 60)
-            omega = (unseen @ x[:, :, None])[:, :, 0] + 1e-4 * rng.standard_normal((60, 40))
-            for entrywise in missed:
-                estimator = replicated_design(np.delete(matrices, held, axis=0), entrywise)
-                errors = np.linalg.norm(estimator.recover_checked(omega).estimate - x, axis=1)
-                missed[entrywise] += list(errors > estimator.radius)
-    assert np.mean(missed[True]) <= 0.05
-    assert np.mean(missed[False]) > 0.9
-
-
-@pytest.mark.parametrize(("m", "r"), [(1, 2), (1, 5), (40, 2), (40, 3), (40, 5), (10, 10)])
-def test_rows_that_are_quiet_by_chance_do_not_fool_the_design(m, r):
-    rng, missed = np.random.default_rng(6), []
-    for _ in range(40):
-        matrices = 1 + 1e-4 * rng.standard_normal((r, m, 1))
-        problem = ce.InverseProblem(
-            matrices.mean(axis=0),
-            uncertainty=ce.Uncertainty.replicates(matrices),
-            noise=ce.Gaussian(0),
-            signals=ce.Ellitope.ball(1),
-        )
-        omega = 1 + 1e-4 * rng.standard_normal((1, m))
-        missed += list(misses(ce.design_linear(problem, tol=1e-2), np.ones(1), omega))
-    assert least_miss_rate(missed) <= 0.05
-
-
-def test_the_error_of_the_replicates_mean_does_not_average_out():
-    rng, missed, naive = np.random.default_rng(2), [], []
-    for _ in range(25):
-        matrices = 1 + 0.01 * rng.standard_normal((10, 8, 1))
-        problem = ce.InverseProblem(
-            matrices.mean(axis=0),
-            uncertainty=ce.Uncertainty.replicates(matrices),
-            noise=ce.Gaussian(0),
-            signals=ce.Ellitope.ball(1),
-        )
-        estimator, x = ce.design_repeated(problem, 2000, redrawn=True), np.ones(1)
-        omega = 1 + 0.01 * rng.standard_normal((1, 2000, 8))
-        missed += list(misses(estimator, x, omega))
-        naive += list(misses(estimator, x, omega, ce.design_linear(problem).radius / np.sqrt(2000)))
-    assert least_miss_rate(missed) <= 0.05 < least_miss_rate(naive)
 
 
 @pytest.mark.parametrize("kind", ["linear", "polyhedral"])

@@ -52,7 +52,9 @@ def test_the_median_of_contrasts_is_the_papers():
     assert max(sizes) == pytest.approx(1 / 8, rel=1e-6)
     omega = repeats(problem, 12)[0]
     spoilt = np.vstack([omega[:7], np.full((5, 6), 1e9)])
-    assert problem.norm(estimator.recover(spoilt) - estimator.recover(omega)) < estimator.radius
+    found = estimator.recover_checked(spoilt)
+    assert found.contradicts
+    assert problem.norm(found.estimate - estimator.recover(omega)) < estimator.radius
 
 
 @pytest.mark.parametrize(("kind", "needed"), [("linear", 29), ("polyhedral", 12)])

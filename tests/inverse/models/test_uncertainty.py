@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from scipy.signal import convolve2d
-from scipy.stats import chi2
 
 import certest as ce
 from certest.inverse.models.uncertainty import dropout_scale
@@ -46,25 +45,6 @@ def test_entrywise_errors_are_independent():
     np.testing.assert_allclose(covariance_of(stack), np.diag(sd.ravel() ** 2))
 
 
-def test_replicates_give_the_covariance_of_a_fresh_draw_less_the_mean():
-    matrices = RNG.random((4, 3, 2))
-    sample = np.cov(matrices.reshape(4, -1).T) * (1 + 1 / 4)
-    for entrywise in (False, True):
-        stack = stack_of(ce.Uncertainty.replicates(matrices, entrywise), matrices.mean(axis=0))
-        expected = sample + entrywise * np.diag(np.diag(sample)) * 3 / chi2.ppf(1 / 12, 3)
-        np.testing.assert_allclose(covariance_of(stack), expected, atol=1e-14)
-
-
-def test_column_replicates_leave_the_columns_independent():
-    columns = [RNG.random((3, 4)), RNG.random((6, 4))]
-    uncertainty = ce.Uncertainty.column_replicates(columns, entrywise=False)
-    stack = stack_of(uncertainty, uncertainty.replicate_mean)
-    for j, column in enumerate(columns):
-        expected = np.cov(column.T) * (1 + 1 / len(column))
-        np.testing.assert_allclose(stack[:, :, j].T @ stack[:, :, j], expected)
-    assert not (stack[:, :, 0].T @ stack[:, :, 1]).any()
-
-
 @pytest.mark.parametrize("rate", [0.01, 0.3, 0.5, 0.9])
 def test_dropouts_sub_gaussian_scale_is_the_least_that_holds(rate):
     t = np.linspace(-40, 40, 8000)
@@ -99,7 +79,7 @@ def test_structured_products_equal_the_expanded_ones(kind):
 
 
 @pytest.mark.parametrize("signals", SETS)
-@pytest.mark.parametrize("kind", ["dense", "entrywise", "column replicates"])
+@pytest.mark.parametrize("kind", ["dense", "entrywise", "rank-one columns"])
 def test_the_envelope_lies_above_every_signals_covariance(signals, kind):
     problem = small(signals=signals, uncertainty=kind)
     x = problem.signals.boundary_points(np.random.default_rng(2), 300)
@@ -112,7 +92,7 @@ def test_the_envelope_lies_above_every_signals_covariance(signals, kind):
     [
         (lambda: ce.Uncertainty.entrywise([[-1.0]]), "sd holds standard deviations"),
         (lambda: ce.Uncertainty.dropout(1), "rate must lie strictly between"),
-        (lambda: ce.Uncertainty.replicates(np.ones((1, 2, 2))), "at least 2 replicates"),
+        (lambda: ce.Uncertainty.replicates(np.ones((2, 2, 2))), "at least 3 replicates"),
         (lambda: ce.Uncertainty.convolution((4, 4), [1, 1], origin=2), "origin must be"),
         (lambda: ce.Uncertainty.dropout(0.1).scaled(2), "change its rate"),
     ],

@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike
 
 from certest.common.checks import Array, choice, count, flag, fraction, real_array, require_type
 from certest.inverse.models.forms import root
-from certest.inverse.models.noise import Gaussian
+from certest.inverse.models.noise import AdditiveNoise, Poisson
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.tails import NORMAL
 from certest.inverse.models.uncertainty import dropout_scale
 
 LAWS = ("gaussian", "rademacher", "two-point", "dependent", "student", "spike")
@@ -17,7 +18,7 @@ _CHUNK_NUMBERS = 2**22
 
 def allowed_laws(problem: InverseProblem) -> tuple[str, ...]:
     """The laws that the declared class contains."""
-    if isinstance(problem.noise, Gaussian):
+    if problem.noise.tails is NORMAL:
         return LAWS[:1]
     light = problem.is_sub_gaussian
     excluded = {"dependent": problem.is_independent, "student": light, "spike": light}
@@ -41,6 +42,8 @@ def simulate(
     draw. A "spike" spends all the variance on a share `spike_rate` of the trials.
     Under "dependent", xi is a rotation of eta, chosen so that the two errors line up as
     seen through the rows of `probe` (k, m). Dropout is always drawn as real dropout.
+    Errors that may have any pattern are at their limits: with random signs, or with those of the
+    first row of `probe`. Replicates' errors have their sample covariance.
     """
     require_type("problem", problem, InverseProblem)
     require_type("rng", rng, np.random.Generator)
@@ -54,6 +57,9 @@ def simulate(
     step = max(1, _CHUNK_NUMBERS // (repeats * (drawer.count + len(problem.A))))
     sizes = np.diff([*range(0, count("trials", trials), step), trials])
     omega = np.concatenate([drawer.draw(size, repeats, redrawn) for size in sizes])
+    if problem.is_complex:
+        real, imaginary = np.split(omega, 2, axis=-1)
+        omega = real + 1j * imaginary
     return omega[:, 0] if samples is None else omega
 
 
@@ -69,10 +75,14 @@ class _Drawer:
     ) -> None:
         self._spike_rate = spike_rate
         self._problem, self._x, self._law, self._rng = problem, x, law, rng
-        self.count = sum(family.count for family in problem.families)
-        noise, m = problem.noise, len(problem.A)
-        shape = np.eye(m) if noise.covariance is None else root("noise", noise.covariance)
-        self._noise_root = noise.sigma * shape
+        measured, noise, m = problem.uncertainty.measured, problem.noise, len(problem.A)
+        self._families = ((measured.spread(),) if measured else ()) + problem.families
+        self.count = sum(family.count for family in self._families)
+        self._noise_root = np.zeros((1, m))
+        if isinstance(noise, AdditiveNoise):
+            shape = np.eye(m) if noise.covariance is None else root("noise", noise.covariance)
+            self._noise_root = noise.sigma * shape
+        self._pattern = None if probe is None else np.sign(probe[0])
         self._rotation, self._eta_axes = None, None
         if law not in ("dependent", "spike"):
             return
@@ -121,7 +131,7 @@ class _Drawer:
             dropped = self._rng.random((draws, len(x))) < rate
             eta[:, -len(x) :] = (rate - dropped) / dropout_scale(rate, problem.is_sub_gaussian)
         signal, first = np.tile(problem.mean_matrix @ x, (draws, 1)), 0
-        for family in problem.families:
+        for family in self._families:
             signal += family.perturb(eta[:, first : first + family.count], x)
             first += family.count
         xi = self._standard(trials * repeats, len(self._noise_root)).reshape(trials, repeats, -1)
@@ -130,6 +140,18 @@ class _Drawer:
             left, right = self._rotation
             tied = xi if redrawn else xi[:, :1]
             tied += ((eta @ left).reshape(trials, -1, len(right)) - tied @ right.T) @ right
-        return np.asarray(
-            signal.reshape(trials, -1, signal.shape[1]) + xi_sizes * xi @ self._noise_root
-        )
+        omega = signal.reshape(trials, -1, signal.shape[1]) + xi_sizes * xi @ self._noise_root
+        return self._with_other_errors(omega)
+
+    def _with_other_errors(self, omega: Array) -> Array:
+        """Add what is bounded, and turn means into counts."""
+        problem, (trials, _, m) = self._problem, omega.shape
+        limits = problem.noise.limits(m)
+        if problem.uncertainty.limits is not None:
+            limits = limits + problem.uncertainty.limits @ np.abs(self._x)
+        if limits.any():
+            signs = self._rng.choice([-1, 1], (trials, 1, m))
+            omega = omega + limits * (signs if self._pattern is None else self._pattern)
+        if isinstance(problem.noise, Poisson):
+            return self._rng.poisson(np.maximum(omega + problem.noise.background, 0)).astype(float)
+        return omega

@@ -101,7 +101,7 @@ def audit(
                 errors = sorted_errors(x, law, few, np.random.default_rng(common))
                 return float(errors[int(few * (1 - max(2 * epsilon, 0.1))) :].mean())
 
-            signal = worst_signal(problem.signals, starts, badness, rng)
+            signal = worst_signal(problem.ellitope, starts, badness, rng)
             errors = sorted_errors(signal, law, trials, rng)
             lower, upper = np.concatenate([[0], errors, [np.inf]])[[low, high + 1]].tolist()
             quantile = float(np.quantile(errors, 1 - epsilon, method="inverted_cdf"))

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.base import Estimator, innermost
 from certest.inverse.estimators.linear import LinearEstimator
-from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
 
@@ -20,22 +19,21 @@ _MOST_PIECES = 4
 
 def linearisation(estimator: Estimator) -> Array:
     """A matrix (nu, m) that maps an observation, or the repeats' mean, near to the estimate."""
-    core = estimator.core if isinstance(estimator, RepeatedEstimator) else estimator
-    if isinstance(core, LinearEstimator):
+    if isinstance(core := innermost(estimator), LinearEstimator):
         return core.contrast.T
     problem = estimator.problem
     # Regress the estimates on noiseless observations along the axes of the signal set.
-    steps = problem.signals.to_boundary(problem.signals.axes.T) - problem.signals.centre
-    omega = (problem.signals.centre + steps) @ problem.mean_matrix.T
+    steps = problem.ellitope.to_boundary(problem.ellitope.axes.T) - problem.ellitope.centre
+    omega = (problem.ellitope.centre + steps) @ problem.mean_matrix.T
     repeats = estimator.observation_shape[:-1]
     data = np.repeat(omega[:, None], repeats[0], axis=1) if repeats else omega
-    moved = estimator.recover_checked(data).estimate - problem.B @ problem.signals.centre
+    moved = estimator.recover_checked(data).estimate - problem.B @ problem.ellitope.centre
     return np.linalg.lstsq(steps @ problem.mean_matrix.T, moved, rcond=1e-6)[0].T
 
 
 def suspects(problem: InverseProblem, linear: Array, rng: np.random.Generator) -> Array:
     """Boundary signals (k, n) at which a linear map's bias or variance, or a blend, peaks."""
-    signals, G = problem.signals, problem.norm.roots @ linear
+    signals, G = problem.ellitope, problem.norm.roots @ linear
     E = problem.targets - G @ problem.mean_matrix
     bias = E.mT @ E
     variance = sum((family.gram(G, np) for family in problem.families), np.zeros_like(bias))

@@ -35,11 +35,11 @@ class ConsistencyTest:
             tau = np.sqrt(trace) + np.sqrt(2 * peak * np.log(1 / epsilon))
         else:
             tau = np.sqrt(trace / epsilon)
-        vectors, singular, _ = np.linalg.svd(whitener @ problem.mean_matrix @ problem.signals.axes)
+        vectors, singular, _ = np.linalg.svd(whitener @ problem.mean_matrix @ problem.ellitope.axes)
         lengths = np.pad(singular, (0, len(vectors) - len(singular)))
         self._coordinates = whitener.T @ vectors
         self._inverse_shapes = 1 / (lengths**2 / _BLENDS + tau**2 / (1 - _BLENDS))
-        self._centre = problem.mean_matrix @ problem.signals.centre
+        self._centre = problem.mean_matrix @ problem.ellitope.centre
 
     def rejects(self, observations: Array) -> NDArray[np.bool_]:
         """For observations (..., m), whether no signal in the set explains each."""

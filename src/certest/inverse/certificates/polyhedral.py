@@ -15,7 +15,7 @@ from certest.inverse.models.signals import Ellitope, Indices
 
 def unresolved_set(problem: InverseProblem, H: Array) -> Ellitope:
     """{z in signals - centre: |H' A z|_inf <= 1}, which holds half of any error in the signal."""
-    signals, slabs = problem.signals, H.T @ problem.mean_matrix
+    signals, slabs = problem.ellitope, H.T @ problem.mean_matrix
     return replace(
         signals,
         rows=np.vstack([signals.rows, slabs]),
@@ -51,6 +51,6 @@ class PolyhedralProof:
         ]
         # With no column the estimate is the centre, and the error is one signal, not two.
         diameter = 2 if H.shape[1] or admissible.paper else 1
-        extent = problem.signals.extents
+        extent = problem.ellitope.extents
         slack = rounding(len(extent)) * np.linalg.norm(np.abs(problem.targets) @ extent, axis=1)
         return float((diameter * np.sqrt(squares) + slack).max())

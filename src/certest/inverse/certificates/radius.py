@@ -35,7 +35,7 @@ class Multipliers:
 
 def domain(problem: InverseProblem, term: tuple[str, ...]) -> Ellitope:
     """The centred set over which a term is maximised. The matrix errors also act on the centre."""
-    return problem.signals.homogenised if "stack" in term else problem.signals
+    return problem.ellitope.homogenised if "stack" in term else problem.ellitope
 
 
 def peak_matrix(problem: InverseProblem, quantity: str) -> Array:
@@ -117,7 +117,7 @@ def _signal_square(
     problem: InverseProblem, G: Array, weights: dict[str, Array], signals: Ellitope, mu: Array
 ) -> Array:
     """The bias and the stack as rows where those are few, and else as a quadratic form."""
-    n = problem.signals.dimension
+    n = problem.ellitope.dimension
     lift = problem.lift if "stack" in weights else None
     rows, forms = [np.zeros((len(G), 1, signals.dimension))], []
     if "bias" in weights:
@@ -148,7 +148,7 @@ def _lifted_form(gram: Array, lift: Array) -> Array:
 
 def _cancellation(problem: InverseProblem, formula: Formula, G: Array) -> Array:
     """(L,): what rounding can hide in B - G A and G A_a, or add when the estimate is applied."""
-    extent = problem.signals.extents
+    extent = problem.ellitope.extents
     reach = np.sqrt(np.diag(problem.envelope))
     if "bias" in formula.quantities:
         reach = reach + np.abs(problem.mean_matrix) @ extent

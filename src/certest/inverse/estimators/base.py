@@ -4,20 +4,32 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from certest.common import archive
-from certest.common.checks import Array, real_array
-from certest.common.wording import rounded_up
+from certest.common.checks import Array
+from certest.common.wording import confidence, rounded_up
+from certest.inverse.certificates.disturbance import fixes_the_sum
+from certest.inverse.estimators.readings import model_readings
+from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
 
 _VACUOUS_SHARE = 0.999  # a smaller gain than this is within the solvers' default tolerance
 _EXACT_SHARE = 1e-5  # of the trivial radius: below this, rounding decides the gap
+_FROM_CORE = (
+    "contrast",
+    "offset",
+    "argument",
+    "split",
+    "rms_bound",
+    "relaxation",
+    "a_priori_radius",
+)
 
 
 class VacuousRadiusWarning(UserWarning):
@@ -25,7 +37,11 @@ class VacuousRadiusWarning(UserWarning):
 
 
 class ModelContradictionWarning(UserWarning):
-    """No signal in the set explains an observation, so its radius cannot be trusted."""
+    """No signal in the set explains an observation, so its bounds cannot be trusted."""
+
+
+class OutdatedEstimatorWarning(UserWarning):
+    """A saved estimator's radius was computed by a rule that is now known to fail."""
 
 
 class GapWarning(UserWarning):
@@ -39,26 +55,98 @@ class Recovery:
     estimate: Array
     contradicts: NDArray[np.bool_]
 
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(*(getattr(self, part.name)[rows] for part in fields(self)))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimator(ABC):
-    """For every signal in the set, the error exceeds `radius` with probability at most `epsilon`.
-
-    `gap` is the proved relative distance of the design's program from its optimum, and
-    `trivial_radius` is the radius of answering B centre without looking at any data.
-    """
+class BaseEstimator(ABC):
+    """Estimates whose bounds fail with probability at most `epsilon`, whatever the signal."""
 
     problem: InverseProblem
     epsilon: float
-    radius: float
-    gap: float
-    trivial_radius: float
     notes: dict[str, Any] = field(default_factory=dict, kw_only=True)  # such as names; saved too
 
     @property
     @abstractmethod
     def method(self) -> str:
         """The kind of estimate, in words."""
+
+    @abstractmethod
+    def recover_checked(self, omega: ArrayLike) -> Recovery:
+        """As `recover`, but marks contradicting observations and does not warn."""
+
+    @abstractmethod
+    def summary(self) -> str:
+        """The promise in plain words, with its reasons and assumptions."""
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        """The shape of the data behind one estimate."""
+        return (len(self.problem.A) // (1 + self.problem.is_complex),)
+
+    def _readings(self, omega: ArrayLike) -> tuple[Array, bool]:
+        names = self.notes.get("observations")
+        return model_readings(self.problem, omega, self.observation_shape, names)
+
+    def recover(self, omega: ArrayLike) -> Array:
+        """Estimate B x from data of `observation_shape`, or from a batch of such.
+
+        A data frame's columns are matched to the estimator's names, if it has any. Warns, with
+        the rows, when observations contradict the model.
+        """
+        recovery = self.recover_checked(omega)
+        if len(rows := np.flatnonzero(recovery.contradicts)):
+            listed = ", ".join(map(str, rows[:10])) + (", ..." if len(rows) > 10 else "")
+            warnings.warn(
+                f"{len(rows)} of {recovery.contradicts.size} observations contradict the model "
+                f"(rows {listed}): no signal in the set explains them, so no bound covers them. "
+                "Under the model that is rare. Check the signal set and the noise.",
+                ModelContradictionWarning,
+                stacklevel=2,
+            )
+        return recovery.estimate
+
+    def save(self, path: str | Path) -> None:
+        """Write the estimator, with its problem and certificate, for `certest.load`."""
+        archive.write(path, self)
+
+    def assumptions(self) -> list[str]:
+        """What the bounds take for granted, in words."""
+        problem, stated = self.problem, self.problem.uncertainty
+        lines = ["the signal lies in the declared set", problem.noise.describe()]
+        if problem.families:
+            link = "independent of" if problem.noise.independent else "possibly dependent on"
+            lines.append(
+                f"the matrix errors have the declared scales, are {problem.tails.name}, and are "
+                f"{link} the noise"
+            )
+        if stated.limits is not None:
+            lines.append("the matrix is within the declared tolerances, in any pattern")
+        if measured := stated.measured:
+            step = f"steps of up to {measured.steps.max():.3g}" if measured.steps.any() else "full"
+            lines.append(
+                "the replicates and each observation's matrix are independent draws from one "
+                f"normal law, and the replicates were recorded in {step}"
+            )
+        if len(lines) == 2:
+            lines.append("the matrix is exact")
+        if problem.normalised and not fixes_the_sum(problem):
+            lines.append("the exact readings add up to 1")
+        return lines
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimator(BaseEstimator):
+    """For every signal in the set, the error exceeds `radius` with probability at most `epsilon`.
+
+    `gap` is the proved relative distance of the design's program from its optimum, and
+    `trivial_radius` is the radius of answering B centre without looking at any data.
+    """
+
+    radius: float
+    gap: float
+    trivial_radius: float
 
     @property
     @abstractmethod
@@ -74,96 +162,38 @@ class Estimator(ABC):
         """Recover a batch, which is the first axis."""
 
     @property
-    def observation_shape(self) -> tuple[int, ...]:
-        """The shape of the data behind one estimate."""
-        return (len(self.problem.A),)
-
-    @property
     def vacuous(self) -> bool:
         """Whether ignoring the data does as well."""
         return self.trivial_radius > 0 and self.radius >= _VACUOUS_SHARE * self.trivial_radius
 
-    def recover(self, omega: ArrayLike) -> Array:
-        """Estimate B x from data of `observation_shape`, or from a batch of such.
-
-        Warns, with the rows, when observations contradict the model.
-        """
-        recovery = self.recover_checked(omega)
-        if len(rows := np.flatnonzero(recovery.contradicts)):
-            listed = ", ".join(map(str, rows[:10])) + (", ..." if len(rows) > 10 else "")
-            warnings.warn(
-                f"{len(rows)} of {recovery.contradicts.size} observations contradict the model "
-                f"(rows {listed}): no signal in the set explains them, so the radius does not "
-                "cover them. Under the model that is rare. Check the signal set and the noise.",
-                ModelContradictionWarning,
-                stacklevel=2,
-            )
-        return recovery.estimate
-
     def recover_checked(self, omega: ArrayLike) -> Recovery:
-        """As `recover`, but marks contradicting observations and does not warn."""
-        shape = self.observation_shape
-        data = real_array("omega", omega, len(shape), len(shape) + 1)
-        if data.shape[-len(shape) :] != shape:
-            raise ValueError(
-                f"omega must have shape {shape}, or {('batch', *shape)} with one observation "
-                f"a row, not {data.shape}."
-            )
-        recovery = self._recover(data.reshape(-1, *shape))
-        estimate = recovery.estimate
-        contradicts = recovery.contradicts | self._is_out_of_reach(estimate)
-        if data.ndim == len(shape):
-            return Recovery(estimate[0], contradicts[0])
-        return Recovery(estimate, contradicts)
+        batch, alone = self._readings(omega)
+        found = self._recover(batch)
+        found = Recovery(found.estimate, found.contradicts | self._is_out_of_reach(found.estimate))
+        return found[0] if alone else found
 
     def _is_out_of_reach(self, estimates: Array) -> NDArray[np.bool_]:
         """Whether estimates (batch, nu) are farther than the radius from every possible B x."""
         problem = self.problem
-        moves = np.clip(estimates - problem.B @ problem.signals.centre, -1e150, 1e150)
+        moves = np.clip(estimates - problem.B @ problem.ellitope.centre, -1e150, 1e150)
         images = np.abs(np.tensordot(moves, problem.norm.roots, (1, 2)))
         slack = self.radius + 1e-9 * self.trivial_radius
         too_long = np.linalg.norm(images, axis=2).max(axis=1) > self.trivial_radius + slack
-        return np.asarray(too_long | (images > problem.target_extents + slack).any(axis=(1, 2)))
-
-    def save(self, path: str | Path) -> None:
-        """Write the estimator, with its problem and certificate, for `certest.load`."""
-        archive.write(path, self)
-
-    def assumptions(self) -> list[str]:
-        """What the radius takes for granted, in words."""
-        problem, noise = self.problem, self.problem.noise
-        if problem.is_gaussian:
-            law = "Gaussian"
-        else:
-            law = "sub-Gaussian" if problem.is_sub_gaussian else "of finite variance"
-        level = f"scale {noise.sigma:g}" if noise.covariance is None else "the declared covariance"
-        lines = [
-            "the signal lies in the declared set",
-            f"the noise has mean zero and is {law}, with {level}",
-        ]
-        if problem.families:
-            link = "independent of" if noise.independent else "possibly dependent on"
-            lines.append(
-                f"the matrix errors have the declared scales, are {law}, and are {link} the noise"
-            )
-        else:
-            lines.append("the matrix is exact")
-        if problem.uncertainty.replicate_mean is not None:
-            lines.append(
-                "the covariance estimated from the replicates is right: the radius is "
-                "conditional on it"
-            )
-        return lines
+        beyond = too_long | (images > problem.target_extents + slack).any(axis=(1, 2))
+        if isinstance(problem.signals, Polyhedron):  # the simplex, whose corners are B's columns
+            inside = np.clip(estimates, problem.B.min(axis=1), problem.B.max(axis=1))
+            beyond |= (np.abs(estimates - inside) > slack * problem.norm.half_widths).any(axis=1)
+        return np.asarray(beyond)
 
     def summary(self) -> str:
-        """The radius in plain words, with its reasons and assumptions."""
         lines = [
             f"{self.method[0].upper()}{self.method[1:]} of {len(self.problem.B)} quantities from "
-            f"{len(self.problem.A)} observations.",
-            f"With probability at least {100 * (1 - self.epsilon):.10g}%, the error is at most "
+            f"{self.observation_shape[-1]} observations.",
+            f"With probability at least {confidence(self.epsilon)}, the error is at most "
             f"{rounded_up(self.radius)} ({self.problem.norm.describe()}).",
             self._against_ignoring_the_data(),
             *self.reasoning,
+            *filter(None, [self.notes.get("outdated")]),
         ]
         if np.isfinite(self.gap):
             lines.append(f"The design is proved within {max(self.gap, 1e-4):.2%} of its optimum.")
@@ -204,6 +234,31 @@ class Estimator(ABC):
                 GapWarning,
                 stacklevel=3,
             )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Wrapper(Estimator):
+    """An estimator whose work is done by `core`, on a problem that is derived from its own."""
+
+    core: Any
+
+    def __getattr__(self, name: str) -> Any:
+        """The core's `contrast`, `argument`, `split` and so on."""
+        if name not in _FROM_CORE:
+            raise AttributeError(f"A {type(self).__name__} has no attribute {name!r}.")
+        return getattr(self.core, name)
+
+    @property
+    def method(self) -> str:
+        return str(self.core.method)
+
+    def attainable(self, tol: float) -> float:
+        return float(self.core.attainable(tol))
+
+
+def innermost(estimator: Estimator) -> Estimator:
+    """The estimator inside all wrappers."""
+    return innermost(estimator.core) if isinstance(estimator, Wrapper) else estimator
 
 
 @contextmanager

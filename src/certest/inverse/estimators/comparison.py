@@ -50,7 +50,9 @@ def compare(
     """
     designs: dict[str, Callable[..., Estimator]]
     if samples == 1:
-        designs = {"linear": design_linear, "polyhedral": partial(design_polyhedral, seed=seed)}
+        designs = {"linear": design_linear}
+        if not problem.normalised:
+            designs["polyhedral"] = partial(design_polyhedral, seed=seed)
     else:
         redrawn = is_redrawn(redrawn)
         designs = {

@@ -28,7 +28,7 @@ def paper_rounding(
     """Section 3.6: m mixed columns for each piece, sharing one scale."""
     rng, problem = np.random.default_rng(seed), admissible.problem
     m, pieces = len(problem.A), problem.norm.pieces
-    uniform = np.ones((m, problem.signals.homogenised.constraints))
+    uniform = np.ones((m, problem.ellitope.homogenised.constraints))
     blocks = [
         rounded(square_root(F), lambda G: admissible.scales(G, uniform), rng) for F in start.factors
     ]
@@ -47,7 +47,7 @@ def polished(
     current = replace(start, factors=singular[:, :, None] * rows)
     pieces, height, m = current.factors.shape
     levels = np.full((pieces, height), epsilon / (pieces * height))
-    uniform = np.ones((pieces * height, admissible.problem.signals.homogenised.constraints))
+    uniform = np.ones((pieces * height, admissible.problem.ellitope.homogenised.constraints))
     for _ in range(2):
         current = polish(admissible, current, admissible.factor(levels), control)
         columns = current.factors.reshape(-1, m).T
@@ -97,7 +97,7 @@ def certified(
 def _column_multipliers(admissible: AdmissibleSet, columns: Array, control: Control) -> Array:
     """The multipliers (M, K) of (23)."""
     problem, formula = admissible.problem, admissible.formula
-    multipliers = np.ones((columns.shape[1], problem.signals.homogenised.constraints))
+    multipliers = np.ones((columns.shape[1], problem.ellitope.homogenised.constraints))
     if multipliers.shape[1] > 1 and ("stack",) in formula.terms:
         for chunk in admissible.chunks(len(multipliers)):
             found = propose_multipliers(

@@ -44,6 +44,7 @@ class LinearEstimator(Estimator):
     ) -> "LinearEstimator":
         """The estimator H' omega + offset for anyone's H (m, nu). Its `gap` is NaN."""
         require_type("problem", problem, InverseProblem)
+        problem.require_radius_model()
         epsilon = fraction("epsilon", epsilon)
         formulas = arguments(problem, epsilon, choice("bound", bound, BOUNDS))
         contrast = limited_array("H", H, 2, power=2)
@@ -59,7 +60,7 @@ class LinearEstimator(Estimator):
         if shift.shape not in ((), shape[1:]):
             raise ValueError(f"offset must have {shape[1]} entries, not {len(shift)}.")
         with blas_threads_for(max(problem.A.shape)):
-            tol = ANALYSIS_TOL if problem.signals.constraints == 1 else 1e-4
+            tol = ANALYSIS_TOL if problem.ellitope.constraints == 1 else 1e-4
             control = Control(tol)
             ignoring = ignoring_the_data(problem, epsilon, control)
             estimator = analysed(ignoring, contrast, formulas, control)
@@ -90,6 +91,19 @@ class LinearEstimator(Estimator):
     def certified_radius(self) -> float:
         values = piece_values(self.problem, self._formula, self._pieces, self.multipliers)
         return float(values.max()) + self._offset_error
+
+    @property
+    def rests_on_gaussian_bound(self) -> bool:
+        """Whether the radius is the bias plus a multiple of the deviation, or uses no data."""
+        return self.argument in ("gaussian", NO_DATA.name)
+
+    def with_gaussian_bound(self, problem: InverseProblem) -> "LinearEstimator":
+        """This contrast on another, Gaussian problem, or none if that is no better."""
+        control = Control(1e-4)
+        ignoring = ignoring_the_data(problem, self.epsilon, control)
+        formulas = [f for f in arguments(problem, self.epsilon, "best") if f.name == "gaussian"]
+        found = analysed(ignoring, self.contrast, formulas, control)
+        return min(found, ignoring, key=lambda each: each.radius)
 
     @cached_property
     def rms_bound(self) -> float:
@@ -139,7 +153,7 @@ def certify_linear(
 
 
 def _centring(problem: InverseProblem, contrast: Array) -> Array:
-    centre = problem.signals.centre
+    centre = problem.ellitope.centre
     return problem.B @ centre - (problem.mean_matrix @ centre) @ contrast
 
 

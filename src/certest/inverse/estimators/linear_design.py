@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from certest.inverse.estimators.linear import (
     certified,
     ignoring_the_data,
 )
+from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.linear import Proposal, propose_contrast
@@ -55,7 +57,8 @@ def design_linear(
     by_rms = choice("criterion", criterion, ("radius", "rms")) == "rms"
     with blas_threads_for(max(problem.A.shape)):
         epsilon, bound = fraction("epsilon", epsilon), choice("bound", bound, BOUNDS)
-        estimator = (_least_rms if by_rms else least_radius)(problem, epsilon, bound, control)
+        design = partial(_least_rms if by_rms else least_radius, bound=bound, control=control)
+        estimator: LinearEstimator = reduced(problem, epsilon, design, linear=True)
     estimator.warn_if_weak(control.tol)
     return estimator
 
@@ -75,7 +78,7 @@ def least_radius(
         if proposal.lower < best.radius:
             found = certified(best, contrast, formula, proposal.multipliers)
             best = min(best, found, key=lambda each: each.radius)
-    if problem.signals.constraints == 1 and best.contrast.any() and not control.stopped:
+    if problem.ellitope.constraints == 1 and best.contrast.any() and not control.stopped:
         # Here the analysis is cheap, and it makes the radius that of `certify_linear`.
         rivals = [formula for formula, lower in lower_bounds.items() if lower <= best.radius]
         again = analysed(best, best.contrast, rivals, replace(control, tol=ANALYSIS_TOL))

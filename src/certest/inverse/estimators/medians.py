@@ -108,7 +108,7 @@ class MedianEstimator(Estimator):
 
     def _recover(self, observations: Array) -> Recovery:
         problem = self.problem
-        centre = problem.signals.centre
+        centre = problem.ellitope.centre
         centred = observations - problem.mean_matrix @ centre
         medians, trusted = [], np.ones(len(observations), dtype=bool)
         for G in self.pieces:

@@ -18,6 +18,7 @@ from certest.inverse.certificates.polyhedral import PolyhedralProof
 from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
 from certest.inverse.estimators.bounds import trivial_bound
 from certest.inverse.estimators.contrasts import Contrast, certified, paper_rounding, polished
+from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
@@ -71,14 +72,26 @@ class PolyhedralEstimator(Estimator):
         proof = replace(self.proof, admissible=replace(self.proof.admissible, problem=self.problem))
         return proof.radius(self.contrast, self.epsilon)
 
+    @property
+    def rests_on_gaussian_bound(self) -> bool:
+        """Whether every column is tested alone, at one level, by the normal quantile."""
+        return self.proof.admissible.blocks == 1 and np.allclose(
+            self.proof.levels * self.contrast.shape[1], self.epsilon, rtol=1e-6, atol=0
+        )
+
+    def with_gaussian_bound(self, problem: InverseProblem) -> "PolyhedralEstimator":
+        """These columns on another, Gaussian problem."""
+        H = self.contrast if self.contrast.size else np.zeros((len(problem.A), 1))
+        return certify_polyhedral(problem, H, self.epsilon)
+
     @cached_property
     def _least_residual(self) -> LeastResidual:
-        return LeastResidual(self.problem.signals, self.contrast.T @ self.problem.mean_matrix)
+        return LeastResidual(self.problem.ellitope, self.contrast.T @ self.problem.mean_matrix)
 
     def recover_signals(self, observations: Array) -> tuple[Array, Array]:
         """The u (batch, n) and their residuals (batch,), for observations (batch, blocks, m)."""
         problem, H = self.problem, self.contrast
-        centre = problem.signals.centre
+        centre = problem.ellitope.centre
         if not H.size:
             return np.tile(centre, (len(observations), 1)), np.zeros(len(observations))
         statistics = np.median((observations - problem.mean_matrix @ centre) @ H, axis=1)
@@ -147,10 +160,14 @@ def design_polyhedral(
     """
     require_type("problem", problem, InverseProblem)
     control = Control(tol, solver, time_limit, progress)
-    admissible = AdmissibleSet(problem, choice("bound", bound, BOUNDS) == "paper")
+    paper = choice("bound", bound, BOUNDS) == "paper"
     epsilon, seed = fraction("epsilon", epsilon), count("seed", seed, 0)
+
+    def design(known: InverseProblem, level: float) -> PolyhedralEstimator:
+        return designed(AdmissibleSet(known, paper), level, seed, control)
+
     with blas_threads_for(max(problem.A.shape)):
-        estimator = designed(admissible, epsilon, seed, control)
+        estimator: PolyhedralEstimator = reduced(problem, epsilon, design, linear=False)
     estimator.warn_if_weak(control.tol)
     return estimator
 
@@ -190,7 +207,7 @@ def _relax(admissible: AdmissibleSet, epsilon: float, control: Control) -> Relax
         chi = 2 * replace(admissible, paper=True).factor(np.array(epsilon / (pieces * m)))
         found = propose_relaxation(problem, float(chi), control)
     else:
-        mu = np.ones((pieces, problem.signals.constraints))
+        mu = np.ones((pieces, problem.ellitope.constraints))
         found = Spanning(np.zeros((pieces, height, m)), mu, 0.0, 0.0)
     return Relaxation(
         admissible, epsilon, control.tol, found.factors, found.mu, found.upper, found.lower

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,55 +10,36 @@ from certest.common.checks import Array, choice, count, flag, fraction, require_
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
+from certest.inverse.certificates.disturbance import repeats_disagree
 from certest.inverse.certificates.tails import MedianPlan, best_blocks
-from certest.inverse.estimators.base import Estimator, Recovery
-from certest.inverse.estimators.linear import LinearEstimator
+from certest.inverse.estimators.base import Estimator, Recovery, Wrapper
 from certest.inverse.estimators.linear_design import least_radius
 from certest.inverse.estimators.medians import MedianEstimator, median_estimator, paper_repeats
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator, designed
+from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
 
 KINDS = ("linear", "polyhedral")
-_FROM_CORE = (
-    "contrast",
-    "offset",
-    "argument",
-    "split",
-    "rms_bound",
-    "relaxation",
-    "a_priori_radius",
-)
-Core = LinearEstimator | MedianEstimator | PolyhedralEstimator
+REPEATS_SHARE = 0.1  # of epsilon: the chance of finding that sound repeats disagree
 
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
-class RepeatedEstimator(Estimator):
+class RepeatedEstimator(Wrapper):
     """Averages the repeats within blocks, and hands the blocks' means to `core`."""
 
     samples: int
     redrawn: bool
-    core: Core
 
     @property
     def blocks(self) -> int:
         """How many means are taken; 1 is the plain mean."""
         return _blocks(self.core)
 
-    def __getattr__(self, name: str) -> Any:
-        """The core's `contrast`, `argument`, `split` and so on, which refer to one block's mean."""
-        if name not in _FROM_CORE:
-            raise AttributeError(f"A RepeatedEstimator has no attribute {name!r}.")
-        return getattr(self.core, name)
-
     @property
     def observation_shape(self) -> tuple[int, ...]:
-        return self.samples, len(self.problem.A)
-
-    @property
-    def method(self) -> str:
-        return self.core.method
+        return self.samples, *super().observation_shape
 
     @property
     def reasoning(self) -> list[str]:
@@ -73,19 +53,19 @@ class RepeatedEstimator(Estimator):
             f"the repeats have independent noise, and the matrix {matrix}",
         ]
 
-    def attainable(self, tol: float) -> float:
-        return self.core.attainable(tol)
-
     def certified_radius(self) -> float:
         blocks = self.blocks
         if blocks > self.samples or (blocks > 1 and not _independent(self.problem, self.redrawn)):
             return np.inf
         problem = _block_problem(self.problem, self.samples, blocks, self.redrawn)
-        return replace(self.core, problem=problem, epsilon=self.epsilon).certified_radius()
+        return float(replace(self.core, problem=problem, epsilon=self.epsilon).certified_radius())
 
     def _recover(self, observations: Array) -> Recovery:
         means = [block.mean(axis=1) for block in np.array_split(observations, self.blocks, axis=1)]
-        return self.core._recover(means[0] if self.blocks == 1 else np.stack(means, axis=1))
+        found = self.core._recover(means[0] if self.blocks == 1 else np.stack(means, axis=1))
+        level, box = REPEATS_SHARE * self.epsilon, self.problem.signals.bounds
+        disagree = repeats_disagree(self.problem, self.redrawn, observations, level, box)
+        return Recovery(found.estimate, found.contradicts | disagree)
 
 
 def design_repeated(
@@ -113,6 +93,7 @@ def design_repeated(
     kind : "linear" or "polyhedral". The rest is as in `design_linear` and `design_polyhedral`.
     """
     require_type("problem", problem, InverseProblem)
+    problem.require_radius_model()
     design = _Design(
         problem,
         count("samples", samples),
@@ -133,9 +114,9 @@ def design_repeated(
         core.radius,
         core.gap,
         core.trivial_radius,
+        core,
         design.samples,
         design.redrawn,
-        core,
     )
     estimator.warn_if_weak(design.control.tol)
     return estimator
@@ -159,7 +140,7 @@ class _Design:
             return max(2, paper_repeats(pieces, self.epsilon))
         return max(2, int(np.ceil(2.5 * np.log(len(self.problem.A) * pieces / self.epsilon))))
 
-    def paper(self) -> Core:
+    def paper(self) -> Estimator:
         if not _independent(self.problem, self.redrawn):
             raise ValueError(
                 'bound="paper" needs redrawn=True, and no replicates: its medians fail when the '
@@ -174,7 +155,7 @@ class _Design:
             )
         return self._core(self.samples, paper=True)
 
-    def candidates(self) -> Iterator[Core]:
+    def candidates(self) -> Iterator[Estimator]:
         """The mean, and the median with the best constant where it could win."""
         yield self._core(1, paper=False)
         if not _independent(self.problem, self.redrawn):
@@ -195,13 +176,22 @@ class _Design:
         weaker = self.problem.second_moments()
         return float(AdmissibleSet(weaker, False, blocks).factor(np.array(level)))
 
-    def _core(self, blocks: int, paper: bool) -> Core:
+    def _core(self, blocks: int, paper: bool) -> Estimator:
         problem = _block_problem(self.problem, self.samples, blocks, self.redrawn)
-        if not self.linear:
-            admissible = AdmissibleSet(problem, paper, blocks)
-            return designed(admissible, self.epsilon, self.seed, self.control)
-        if blocks == 1:
-            return least_radius(problem, self.epsilon, "best", self.control)
+
+        def design(known: InverseProblem, epsilon: float) -> Estimator:
+            if self.linear:
+                return least_radius(known, epsilon, "best", self.control)
+            return designed(AdmissibleSet(known, paper, blocks), epsilon, self.seed, self.control)
+
+        if problem.normalised:
+            raise ValueError(
+                "Repeats that are each divided by their own sum need intervals: use "
+                "design_intervals, or --kind intervals."
+            )
+        if blocks == 1 or not self.linear:
+            core: Estimator = reduced(problem, self.epsilon, design, self.linear)
+            return core
         plan = MedianPlan.of(blocks, self.epsilon / problem.norm.pieces)
         return median_estimator(problem, plan, self.epsilon, paper, self.control)
 
@@ -226,10 +216,10 @@ def is_redrawn(value: object) -> bool:
 
 def _independent(problem: InverseProblem, redrawn: bool) -> bool:
     """Whether the repeats share no error, which is what medians need."""
-    return not problem.families or (redrawn and not problem.uncertainty.shared_share)
+    return not problem.uncertainty.measured and (redrawn or not problem.families)
 
 
-def _blocks(core: Core) -> int:
+def _blocks(core: Estimator) -> int:
     if isinstance(core, PolyhedralEstimator):
         return core.proof.admissible.blocks
     return core.plan.blocks if isinstance(core, MedianEstimator) else 1

@@ -1,31 +1,73 @@
 """Load a saved estimator, and check its certificate again."""
 
+import warnings
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from certest.common import archive
 from certest.common.threads import blas_threads_for
-from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.base import BaseEstimator, Estimator, OutdatedEstimatorWarning
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator
+from certest.inverse.estimators.reductions import HeldOutEstimator, NormalisedEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
+from certest.inverse.models.polyhedra import Polyhedron
 
-_KINDS = (LinearEstimator, PolyhedralEstimator, RepeatedEstimator)
+_KINDS = (
+    LinearEstimator,
+    PolyhedralEstimator,
+    RepeatedEstimator,
+    HeldOutEstimator,
+    NormalisedEstimator,
+)
 _PROCESSOR_DIFFERENCE = 1e-7
 
 
-def load(path: str | Path) -> Estimator:
-    """Read what `Estimator.save` wrote. A file whose radius is not proved again is refused."""
+def load(path: str | Path) -> Any:
+    """Read what an estimator's `save` wrote. A radius that is not proved again is refused."""
     estimator = archive.read(path)
     if not isinstance(estimator, _KINDS):
         raise ValueError(f"{path} holds no estimator.")
+    estimator = _migrated(estimator)
     try:
         with blas_threads_for(max(estimator.problem.A.shape)):
-            radius = estimator.certified_radius()
+            _check(estimator)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} holds a broken certificate: {error}") from None
-    if not radius <= estimator.radius * (1 + _PROCESSOR_DIFFERENCE):
-        raise ValueError(
-            f"{path} claims a radius of {estimator.radius:.6g}, but its certificate proves only "
-            f"{radius:.6g}. Design the estimator again."
-        )
+    if reason := estimator.notes.get("outdated"):
+        warnings.warn(f"{path}: {reason}", OutdatedEstimatorWarning, stacklevel=2)
     return estimator
+
+
+def _check(estimator: BaseEstimator) -> None:
+    if not isinstance(estimator, Estimator):
+        return  # intervals are proved anew for each observation
+    if "outdated" in estimator.notes:  # as it was designed, knowing nothing of normalising
+        estimator = replace(estimator, problem=replace(estimator.problem, normalised=False))
+    if not (radius := estimator.certified_radius()) <= estimator.radius * (
+        1 + _PROCESSOR_DIFFERENCE
+    ):
+        raise ValueError(
+            f"it claims a radius of {estimator.radius:.6g}, but proves only {radius:.6g}. "
+            "Design the estimator again."
+        )
+
+
+def _migrated(estimator: BaseEstimator) -> BaseEstimator:
+    """Format version 1 kept the simplex and normalising in notes, and no replicates."""
+    problem, notes, faults = estimator.problem, dict(estimator.notes), []
+    if notes.pop("range", None) is not None:
+        problem = replace(problem, signals=Polyhedron.simplex(problem.signals.dimension))
+    if notes.pop("normalise", False):
+        problem = replace(problem, normalised=True)
+        faults.append("leaves out the error of dividing by a noisy sum")
+    if problem.uncertainty.replicate_mean is not None and not problem.uncertainty.measured:
+        faults.append("treats replicates by a rule that can fail")
+    if faults:
+        notes.setdefault(
+            "outdated",
+            f"This estimator's radius {' and '.join(faults)}, so it may be too small. "
+            "The estimator should be designed again.",
+        )
+    return replace(estimator, problem=problem, notes=notes)

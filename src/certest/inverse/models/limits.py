@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from certest.common.checks import Array, count, real_array
+from certest.common.checks import Array, count, number_array
 
 LARGEST_SIDE = 8192
 LARGEST_ARRAY = 2**27  # numbers, 1 GiB
@@ -38,13 +38,15 @@ def require_magnitude(name: str, largest: float, power: int = 1) -> None:
         )
 
 
-def limited_array(name: str, value: Any, *ranks: int, power: int = 1, hint: str = "") -> Array:
+def limited_array(
+    name: str, value: Any, *ranks: int, power: int = 1, hint: str = "", allow_complex: bool = False
+) -> Array:
     """`real_array`, for input within the limits. `hint` says what to do about a wrong rank."""
     shape = getattr(value, "shape", ())
     if max(shape[-2:], default=0) > LARGEST_SIDE:
         raise ValueError(f"{name} has shape {shape}, past the limit of {LARGEST_SIDE:,} a side.")
     require_room(name, np.prod(shape, dtype=float))
-    array = real_array(name, value, *(range(5) if hint else ranks))
+    array = number_array(name, value, *(range(5) if hint else ranks), allow_complex=allow_complex)
     if array.ndim not in ranks:
         raise ValueError(
             f"{name} must have {ranks[0]} dimensions, but its shape is {array.shape}. {hint}"

@@ -1,18 +1,65 @@
 """What is assumed of the noise xi and, with it, of the perturbation's coefficients eta."""
 
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import gammainccinv, gammaincinv
 
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, nonnegative
 from certest.inverse.models.forms import root, symmetric
 from certest.inverse.models.limits import limited_array, require_magnitude
+from certest.inverse.models.tails import FINITE_VARIANCE, NORMAL, SUB_GAUSSIAN, Tails
+
+
+class Noise(ABC):
+    """A class of noise. It has up to three parts, and each is absent unless it is overridden.
+
+    They are an additive error with a `scale_matrix`, an error of any pattern within `limits`,
+    and an error that depends on the readings' own means, which `means` undoes.
+    """
+
+    tails: ClassVar[Tails]  # of the additive error, and of the matrix's random errors
+    independent: bool  # whether the noise is independent of those
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The assumption, as a clause."""
+
+    @abstractmethod
+    def check_size(self, m: int) -> None:
+        """Raise unless this can be the noise of m readings."""
+
+    @abstractmethod
+    def averaged(self, samples: int) -> Self:
+        """The noise of the mean of so many independent repeats."""
+
+    @abstractmethod
+    def in_parts(self) -> Self:
+        """The noise of complex readings, as their real parts above their imaginary ones."""
+
+    def scale_matrix(self, m: int) -> Array:
+        """N, of shape (m, m)."""
+        return np.zeros((m, m))
+
+    def limits(self, m: int) -> Array:
+        """(m,)."""
+        return np.zeros(m)
+
+    def means(self, readings: Array, level: float) -> tuple[Array, Array]:
+        """Ends that hold each reading, less the third part, with probability 1 - level."""
+        return readings, readings
+
+    def scaled(self, factor: float) -> "Self | None":
+        """The noise at `factor` times its level, if it has a level to change."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)
-class Noise:
+class AdditiveNoise(Noise):
     """Zero-mean xi with scale matrix sigma^2 covariance, and zero-mean eta with scale matrix I.
 
     `covariance` is an (m, m) matrix, or m variances; the default is the identity.
@@ -39,26 +86,141 @@ class Noise:
             root("covariance", matrix)
             object.__setattr__(self, "covariance", matrix)
 
+    def describe(self) -> str:
+        level = f"scale {self.sigma:g}" if self.covariance is None else "the declared covariance"
+        return f"the noise has mean zero and is {self.tails.name}, with {level}"
+
+    def check_size(self, m: int) -> None:
+        if self.covariance is not None and len(self.covariance) != m:
+            raise ValueError(
+                f"The noise's covariance must have side {m}, one for each row of A, "
+                f"not {len(self.covariance)}."
+            )
+
+    def averaged(self, samples: int) -> Self:
+        return self.scaled(samples**-0.5)
+
+    def in_parts(self) -> Self:
+        if self.covariance is None:
+            return self
+        return replace(self, covariance=block_diag(self.covariance, self.covariance))
+
     def scale_matrix(self, m: int) -> Array:
-        """sigma^2 covariance, of shape (m, m)."""
         return self.sigma**2 * (np.eye(m) if self.covariance is None else self.covariance)
 
+    def scaled(self, factor: float) -> Self:
+        return replace(self, sigma=self.sigma * factor)
+
 
 @storable
 @dataclass(frozen=True, eq=False)
-class FiniteVariance(Noise):
+class FiniteVariance(AdditiveNoise):
     """Only second moments are bounded, equation (12): E xi xi' <= sigma^2 I, E eta eta' <= I."""
 
+    tails = FINITE_VARIANCE
+
 
 @storable
 @dataclass(frozen=True, eq=False)
-class SubGaussian(Noise):
+class SubGaussian(AdditiveNoise):
     """Equations (4)-(5): E exp(t'xi) <= exp(sigma^2 |t|^2 / 2), E exp(t'eta) <= exp(|t|^2 / 2)."""
 
+    tails = SUB_GAUSSIAN
+
 
 @storable
 @dataclass(frozen=True, eq=False)
-class Gaussian(Noise):
+class Gaussian(AdditiveNoise):
     """xi and eta are normal, and independent of each other."""
 
+    tails = NORMAL
     independent: bool = field(default=True, init=False)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Bounded(Noise):
+    """|xi| <= limit, one number or one for each reading, in any pattern. eta is normal."""
+
+    limit: Any
+    tails = NORMAL
+    independent = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "limit", _levels("limit", self.limit))
+
+    def describe(self) -> str:
+        limit = "its declared limit" if self.limit.ndim else f"{self.limit:g}"
+        return f"the noise in each reading is at most {limit}, in any pattern"
+
+    def check_size(self, m: int) -> None:
+        _check_length("limit", self.limit, m)
+
+    def averaged(self, samples: int) -> Self:
+        return self
+
+    def in_parts(self) -> Self:
+        return replace(self, limit=np.tile(self.limit, 2)) if self.limit.ndim else self
+
+    def limits(self, m: int) -> Array:
+        return np.broadcast_to(self.limit, m)
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, limit=self.limit * factor)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Poisson(Noise):
+    """Independent counts whose means are A x + background. eta is normal.
+
+    A reading is the mean of `exposures` such counts.
+    """
+
+    background: Any = 0
+    exposures: int = field(default=1, kw_only=True, repr=False)
+    tails = NORMAL
+    independent = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "background", _levels("background", self.background))
+
+    def describe(self) -> str:
+        background = ", with the declared background" * bool(self.background.any())
+        return f"the readings are independent Poisson counts{background}"
+
+    def check_size(self, m: int) -> None:
+        _check_length("background", self.background, m)
+
+    def averaged(self, samples: int) -> Self:
+        return replace(self, exposures=self.exposures * samples)
+
+    def in_parts(self) -> Self:
+        raise ValueError("Poisson counts are real, but A is complex.")
+
+    def counts(self, readings: Array) -> Array:
+        """The counts behind `readings`, summed over the exposures."""
+        return np.asarray(np.maximum(np.rint(readings * self.exposures), 0))
+
+    def means(self, readings: Array, level: float) -> tuple[Array, Array]:
+        """Garwood's exact interval of each mean, less the background."""
+        counts, places = np.unique(self.counts(readings), return_inverse=True)
+        low = np.where(counts > 0, gammaincinv(np.maximum(counts, 1), level / 2), 0) * (1 - 1e-12)
+        high = gammainccinv(counts + 1, level / 2) * (1 + 1e-12)
+        first, second = (end[places] / self.exposures - self.background for end in (low, high))
+        return first, second
+
+
+def _levels(name: str, value: Any) -> Array:
+    levels = limited_array(name, value, 0, 1)
+    if levels.min() < 0:
+        raise ValueError(f"{name} must be at least 0, but its least is {levels.min():g}.")
+    return levels
+
+
+def _check_length(name: str, levels: Array, m: int) -> None:
+    if levels.ndim and len(levels) != m:
+        raise ValueError(
+            f"The noise's {name} must be one number, or {m}, one for each row of A, "
+            f"not {len(levels)}."
+        )

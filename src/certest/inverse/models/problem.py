@@ -7,37 +7,51 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
-from certest.common.checks import Array
+from certest.common.checks import Array, flag
 from certest.inverse.models.forms import rounding
 from certest.inverse.models.limits import limited_array, require_room
-from certest.inverse.models.noise import FiniteVariance, Gaussian, Noise, SubGaussian
+from certest.inverse.models.noise import (
+    AdditiveNoise,
+    Bounded,
+    FiniteVariance,
+    Gaussian,
+    Noise,
+    SubGaussian,
+)
 from certest.inverse.models.norms import ErrorNorm
 from certest.inverse.models.perturbations import Family, ListedFamily, RankOneColumns
+from certest.inverse.models.replicates import Summaries
+from certest.inverse.models.sets import SignalSet
 from certest.inverse.models.signals import Ellitope
-from certest.inverse.models.uncertainty import Uncertainty, dropout_scale
+from certest.inverse.models.tails import NORMAL, SUB_GAUSSIAN, Tails
+from certest.inverse.models.uncertainty import Uncertainty, dropout_scale, stacked_parts
 
 
 @storable
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class InverseProblem:
-    """Everything that a radius is certified for.
+    """Everything that a radius or an interval is certified for.
 
     Parameters
     ----------
     A : (m, n) nominal matrix. With dropout, the intact one; with replicates, their mean.
+        A complex one is kept as its real part above its imaginary part, and so are readings.
     B : (nu, n) matrix of the quantities to estimate; the identity by default.
     uncertainty : an `Uncertainty`, an array (q, m, n) of the A_a, or None.
-    noise : `SubGaussian`, `Gaussian` or `FiniteVariance`; it describes both xi and eta.
-    signals : the `Ellitope` known to contain x.
-    norm : the `ErrorNorm` in which errors are measured; Euclidean by default.
+    noise : a class such as `Gaussian` or `Poisson`; it describes both xi and eta.
+    signals : the set known to contain x: an `Ellitope`, a `Polyhedron`, or `first & second`.
+    norm : the `ErrorNorm` in which a radius measures errors; Euclidean by default.
+    normalised : whether each observation has an unknown scale, and is divided by its sum.
     """
 
     A: Array
     B: Array
     uncertainty: Uncertainty
     noise: Noise
-    signals: Ellitope
+    signals: SignalSet
     norm: ErrorNorm
+    normalised: bool = False
+    is_complex: bool = False
 
     def __init__(
         self,
@@ -46,10 +60,12 @@ class InverseProblem:
         uncertainty: Uncertainty | ArrayLike | None = None,
         *,
         noise: Noise,
-        signals: Ellitope,
+        signals: SignalSet,
         norm: ErrorNorm | None = None,
+        normalised: bool = False,
+        is_complex: bool = False,
     ) -> None:
-        matrix = limited_array("A", A, 2)
+        matrix = limited_array("A", A, 2, allow_complex=True)
         if B is None:
             targets: Array = np.eye(matrix.shape[1])
         else:
@@ -62,14 +78,21 @@ class InverseProblem:
         vars(self).update(
             A=matrix, B=targets, uncertainty=uncertainty, noise=noise, signals=signals, norm=norm
         )
+        vars(self).update(normalised=flag("normalised", normalised), is_complex=is_complex)
         self._check_types()
         self._check_shapes()
-        signals.require_bounded()
+        if any(
+            np.iscomplexobj(part) for part in (matrix, *(f.values for f in uncertainty.families))
+        ):
+            vars(self).update(A=stacked_parts(matrix), uncertainty=uncertainty.in_parts())
+            vars(self).update(noise=noise.in_parts(), is_complex=True)
+        if self.normalised and (self.is_complex or not isinstance(noise, AdditiveNoise | Bounded)):
+            raise ValueError("Counts and complex readings cannot be normalised; pass them as read.")
 
     def _check_types(self) -> None:
         for name, kinds, example in (
-            ("noise", (SubGaussian, Gaussian, FiniteVariance), "SubGaussian(sigma)"),
-            ("signals", Ellitope, "Ellitope.ellipsoid(T)"),
+            ("noise", Noise, "SubGaussian(sigma)"),
+            ("signals", SignalSet, "Ellitope.ellipsoid(T)"),
             ("norm", ErrorNorm, "ErrorNorm([R])"),
         ):
             if not isinstance(value := getattr(self, name), kinds):
@@ -89,21 +112,51 @@ class InverseProblem:
                 f"norm must have dimension {len(self.B)}, one for each row of B, "
                 f"not {self.norm.dimension}."
             )
-        if self.noise.covariance is not None and len(self.noise.covariance) != m:
-            raise ValueError(
-                f"The noise's covariance must have side {m}, one for each row of A, "
-                f"not {len(self.noise.covariance)}."
-            )
-        for family in self.uncertainty.families:
-            if family.shape != (m, n):
+        self.noise.check_size(m)
+        for shape in self.uncertainty.shapes():
+            if shape != (m, n):
                 raise ValueError(
-                    f"uncertainty must describe matrices of A's shape {(m, n)}, not {family.shape}."
+                    f"uncertainty must describe matrices of A's shape {(m, n)}, not {shape}."
                 )
         mean = self.uncertainty.replicate_mean
         if mean is not None and not np.allclose(self.A, mean, 1e-6, 1e-9 * np.abs(mean).max()):
             raise ValueError("A must be the replicates' mean; pass uncertainty.replicate_mean.")
-        pieces = self.norm.pieces
-        require_room(f"A norm of {pieces} pieces at this size", pieces * max(m, n) ** 2)
+        if self.uncertainty.measured and self.tails is not NORMAL:
+            raise ValueError(
+                "A spread that is estimated from replicates can be certified only for normal "
+                "errors, without dropout. Declare Gaussian noise if they are; otherwise state "
+                "known scales with Uncertainty.entrywise, or limits with Uncertainty.tolerance."
+            )
+
+    def require_radius_model(self) -> None:
+        """Refuse a problem on which no radius can be designed, and say what can handle it."""
+        if type(self.noise) not in (Gaussian, SubGaussian, FiniteVariance):
+            obstacle = f"{type(self.noise).__name__} noise"
+        elif self.uncertainty.limits is not None:
+            obstacle = "a tolerance on the matrix"
+        elif isinstance(self.uncertainty.measured, Summaries):
+            obstacle = "replicates that are given by their means and standard deviations"
+        elif self._enclosure is None:
+            obstacle = "a signal set that is unbounded, or is no ellitope or simplex"
+        else:
+            pieces = self.norm.pieces
+            require_room(f"A norm of {pieces} pieces at this size", pieces * max(self.A.shape) ** 2)
+            return
+        raise ValueError(
+            f"Linear and polyhedral estimates cannot handle {obstacle}. Intervals can: use "
+            "design_intervals, or --kind intervals."
+        )
+
+    @cached_property
+    def _enclosure(self) -> Ellitope | None:
+        return self.signals.enclosure()
+
+    @cached_property
+    def ellitope(self) -> Ellitope:
+        """The signal set as the paper's radii see it."""
+        self.require_radius_model()
+        assert self._enclosure is not None
+        return self._enclosure
 
     def __repr__(self) -> str:
         return (
@@ -113,16 +166,20 @@ class InverseProblem:
 
     @cached_property
     def mean_matrix(self) -> Array:
-        """E A[eta], of shape (m, n): A, less the share of it that drops out."""
-        return (1 - self.uncertainty.dropout_rate) * self.A
+        """E A[eta], of shape (m, n): A and its shift, less the share that drops out."""
+        return (1 - self.uncertainty.dropout_rate) * self._intact
+
+    @property
+    def _intact(self) -> Array:
+        return self.A if self.uncertainty.offset is None else self.A + self.uncertainty.offset
 
     @cached_property
     def families(self) -> tuple[Family, ...]:
-        """The nonzero A_a, scaled for the noise class. Those of dropout come last."""
+        """The nonzero A_a of known size, scaled for the noise class. Those of dropout come last."""
         families = self.uncertainty.families
         if rate := self.uncertainty.dropout_rate:
             scale = dropout_scale(rate, self.is_sub_gaussian)
-            families += (RankOneColumns(scale * self.A.T, np.eye(self.A.shape[1])),)
+            families += (RankOneColumns(scale * self._intact.T, np.eye(self.A.shape[1])),)
         return tuple(family for family in families if family.values.any())
 
     @cached_property
@@ -136,7 +193,12 @@ class InverseProblem:
 
         Without that floor, a design for exact data would grow until rounding ruined it.
         """
-        extent = self.signals.extents
+        if self.uncertainty.measured or self.normalised:
+            raise ValueError(
+                "With replicates or normalised readings, a contrast must be designed and certified "
+                "together: use design_linear or design_intervals."
+            )
+        extent = self.ellitope.extents
         m, n = self.A.shape
         floor = 4 * rounding(m + n) * np.sqrt(m) * (np.abs(self.mean_matrix) @ extent)
         return np.asarray(self.noise.scale_matrix(m) + np.diag(floor**2))
@@ -149,19 +211,19 @@ class InverseProblem:
     @cached_property
     def target_extents(self) -> Array:
         """(L, r): upper bounds of |targets (x - centre)| over the signal set."""
-        by_axes = np.linalg.norm(self.targets @ self.signals.axes, axis=2)
-        return np.asarray(np.minimum(by_axes, np.abs(self.targets) @ self.signals.half_widths))
+        by_axes = np.linalg.norm(self.targets @ self.ellitope.axes, axis=2)
+        return np.asarray(np.minimum(by_axes, np.abs(self.targets) @ self.ellitope.half_widths))
 
     @cached_property
     def lift(self) -> Array | None:
-        """[I, centre], which maps `signals.homogenised` onto signals; None for a centred set."""
-        centre = self.signals.centre
+        """[I, centre], which maps `ellitope.homogenised` onto signals; None for a centred set."""
+        centre = self.ellitope.centre
         return np.column_stack([np.eye(len(centre)), centre]) if centre.any() else None
 
     @cached_property
     def enclosure(self) -> Array:
         """P (n, n) with x x' <= P for every signal x."""
-        shape, centre = self.signals.axes @ self.signals.axes.T, self.signals.centre
+        shape, centre = self.ellitope.axes @ self.ellitope.axes.T, self.ellitope.centre
         if not centre.any():
             return shape
         ratio = np.sqrt(np.trace(shape)) / np.linalg.norm(centre)
@@ -170,42 +232,58 @@ class InverseProblem:
     @cached_property
     def envelope(self) -> Array:
         """V (m, m) with sum_a A_a x x' A_a' <= V for every signal x."""
-        extent = self.signals.extents
+        extent = self.ellitope.extents
         parts = (family.envelope(self.enclosure, extent) for family in self.families)
         return np.asarray(sum(parts, np.zeros_like(self.noise_matrix)))
 
     @cached_property
     def resolution(self) -> Array:
         """(m,): the least change in each observation that floating point resolves with ease."""
-        reach = 1e-7 * self.signals.half_widths + 1e-13 * np.abs(self.signals.centre)
+        reach = 1e-7 * self.ellitope.half_widths + 1e-13 * np.abs(self.ellitope.centre)
         return np.asarray(np.abs(self.mean_matrix) @ reach)
+
+    @property
+    def tails(self) -> Tails:
+        """Those of the whole disturbance. Dropout is never normal."""
+        is_mixed = self.noise.tails is NORMAL and self.uncertainty.dropout_rate
+        return SUB_GAUSSIAN if is_mixed else self.noise.tails
 
     @property
     def is_sub_gaussian(self) -> bool:
         """Whether (4)-(5) hold."""
-        return not isinstance(self.noise, FiniteVariance)
+        return self.tails in (NORMAL, SUB_GAUSSIAN)
 
     @property
     def is_gaussian(self) -> bool:
-        """Whether the whole disturbance is normal. Dropout never is."""
-        return isinstance(self.noise, Gaussian) and not self.uncertainty.dropout_rate
+        """Whether the whole disturbance is normal."""
+        return self.tails is NORMAL
 
-    @property
+    @cached_property
     def is_independent(self) -> bool:
         """Whether xi and the matrix's error are independent: declared so, or one is absent."""
-        return self.noise.independent or not self.families or not self.noise.sigma
+        if self.noise.independent or not self.families:
+            return True
+        return not self.noise.scale_matrix(len(self.A)).any()
 
     def second_moments(self) -> "InverseProblem":
         """The same problem under the weaker assumption (12)."""
-        noise = self.noise
-        weaker = FiniteVariance(noise.sigma, noise.independent, covariance=noise.covariance)
-        return replace(self, noise=weaker)
+        return replace(self, noise=self._noise_as(FiniteVariance))
+
+    def _noise_as(self, kind: type[AdditiveNoise]) -> AdditiveNoise:
+        if not isinstance(noise := self.noise, AdditiveNoise):
+            raise ValueError(f"{type(noise).__name__} noise does not go with dropout and repeats.")
+        return kind(noise.sigma, noise.independent, covariance=noise.covariance)
 
     def averaged(self, samples: int, redrawn: bool) -> "InverseProblem":
         """The problem that the mean of independent repeats obeys; a shared eta does not shrink."""
-        noise = replace(self.noise, sigma=self.noise.sigma / np.sqrt(samples))
-        if self.uncertainty.dropout_rate and isinstance(noise, Gaussian):
-            noise = SubGaussian(noise.sigma, independent=True, covariance=noise.covariance)
-        shared = self.uncertainty.shared_share if redrawn else 1.0
-        uncertainty = Uncertainty(self.families).scaled(np.sqrt(shared + (1 - shared) / samples))
-        return replace(self, A=self.mean_matrix, uncertainty=uncertainty, noise=noise)
+        stated, draws = self.uncertainty, samples if redrawn else 1
+        noise = self.noise if self.tails is self.noise.tails else self._noise_as(SubGaussian)
+        uncertainty = replace(
+            stated,
+            families=tuple(family.scaled(draws**-0.5) for family in self.families),
+            dropout_rate=0.0,
+            measured=stated.measured
+            and replace(stated.measured, averaged=stated.measured.averaged * draws),
+        )
+        A = self.A + self.mean_matrix - self._intact if stated.dropout_rate else self.A
+        return replace(self, A=A, uncertainty=uncertainty, noise=noise.averaged(samples))

@@ -14,13 +14,14 @@ from certest.common.checks import Array, nonnegative, real_array, real_number
 from certest.common.threads import blas_threads_for
 from certest.inverse.models.forms import EPS, has_full_column_rank, narrowed, root
 from certest.inverse.models.limits import limited_array, require_magnitude, side
+from certest.inverse.models.sets import Constraints, NormBall, SignalSet
 
 Indices: TypeAlias = NDArray[np.int64]
 
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
-class Ellitope:
+class Ellitope(SignalSet):
     """The set of x with |P_g (x - centre)|_{p_g} <= 1 for every group g. Use the constructors.
 
     In the form (7), a group with p = 2 is one T_k = P_g' P_g, and a group with p > 2 has
@@ -77,7 +78,9 @@ class Ellitope:
         """{x: lower <= x <= upper}. One of the two may be a single number."""
         for name, bound in (("lower", lower), ("upper", upper)):
             if np.asarray(bound).dtype.kind == "f" and np.isinf(np.asarray(bound)).any():
-                raise ValueError(f"{name} is infinite, so the box is unbounded; make it finite.")
+                raise ValueError(
+                    f"{name} is infinite, so the box is unbounded; use Polyhedron.box."
+                )
         low, high = real_array("lower", lower, 0, 1), real_array("upper", upper, 0, 1)
         if low.ndim + high.ndim == 0 or (low.ndim == high.ndim and len(low) != len(high)):
             raise ValueError(
@@ -121,7 +124,10 @@ class Ellitope:
         result.require_bounded()
         leeway = 4 * EPS * (np.abs(shared) + result.half_widths)
         if any((np.abs(part.centre - shared) > leeway).any() for part in parts):
-            raise ValueError("Intersected sets must share one centre; give each the same one.")
+            raise ValueError(
+                "Ellitope.intersection needs sets that share one centre. For design_intervals, "
+                "`first & second` intersects any two."
+            )
         return result if all(isinstance(item, Ellitope) for item in sets) else widened(result)
 
     @staticmethod
@@ -135,6 +141,41 @@ class Ellitope:
 
     def __repr__(self) -> str:
         return f"Ellitope(dimension={self.dimension}, constraints={self.constraints})"
+
+    def __and__(self, other: SignalSet) -> SignalSet:
+        """Ellitopes with one centre meet in an ellitope, on which a radius can be designed."""
+        if isinstance(other, Ellitope) and np.array_equal(self.centre, other.centre):
+            return _joined([self, other], np.vstack([self.rows, other.rows]), self.centre)
+        return super().__and__(other)
+
+    def enclosure(self) -> "Ellitope | None":
+        return self if self._bounded else None
+
+    @cached_property
+    def description(self) -> Constraints:
+        groups, offsets = (
+            np.split(np.arange(len(self.rows)), self.starts[1:]),
+            self.rows @ self.centre,
+        )
+        alone = [group[0] for group in groups if len(group) == 1]
+        balls = tuple(
+            NormBall(self.rows[group], offsets[group], float(p))
+            for group, p in zip(groups, self.exponents, strict=True)
+            if len(group) > 1
+        )
+        # A box is stored by its middle and widths, which rounding may have moved.
+        reach = 1 + 4 * EPS * (1 + np.abs(self.rows[alone]) @ np.abs(self.centre))
+        G = np.vstack([self.rows[alone], -self.rows[alone]])
+        h = np.concatenate([reach + offsets[alone], reach - offsets[alone]])
+        return replace(Constraints.none(self.dimension), G=G, h=h, balls=balls)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        lower, upper = super().bounds
+        if not self._bounded:
+            return lower, upper
+        reach = self.half_widths * (1 + 1e-9) + EPS * np.abs(self.centre)
+        return np.maximum(lower, self.centre - reach), np.minimum(upper, self.centre + reach)
 
     def require_bounded(self) -> None:
         """Raise unless the sum of the T_k is positive definite."""

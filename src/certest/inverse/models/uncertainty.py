@@ -7,24 +7,27 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtri
 
 from certest.common.archive import storable
-from certest.common.checks import Array, flag, fraction, nonnegative, real_array
+from certest.common.checks import Array, flag, fraction, nonnegative, real_array, real_number
 from certest.inverse.models.limits import limited_array, side
-from certest.inverse.models.perturbations import Dense, Entrywise, Family, RankOneColumns
+from certest.inverse.models.perturbations import Dense, Entrywise, Family
+from certest.inverse.models.replicates import FEWEST, Replicates, Specimens, Summaries
+from certest.inverse.models.rounding import printed_steps, recorded_steps
 from certest.inverse.models.shifts import Shifts
 
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Uncertainty:
-    """Random errors in A. Use the constructors; `+` joins errors that are independent."""
+    """Errors in A. Use the constructors; `+` joins errors, whose random parts are independent."""
 
     families: tuple[Family, ...] = ()
     dropout_rate: float = 0.0
-    replicate_mean: Array | None = None  # set when the families were estimated from replicates
-    replicate_count: int = 0  # the fewest behind any column
+    replicate_mean: Array | None = None  # the A that goes with `measured`
+    measured: Replicates | None = None  # errors whose covariance is not known
+    limits: Array | None = None  # of errors that may have any pattern
+    offset: Array | None = None  # a known addition to A
 
     def __post_init__(self) -> None:
         if not all(isinstance(family, Family) for family in self.families):
@@ -34,7 +37,8 @@ class Uncertainty:
     def dense(perturbations: ArrayLike) -> "Uncertainty":
         """The matrices A_a themselves, as an array (q, m, n)."""
         hint = "For one matrix use A_1[None]; for deviations, Uncertainty.entrywise(sd)."
-        return Uncertainty((Dense(limited_array("uncertainty", perturbations, 3, hint=hint)),))
+        stack = limited_array("uncertainty", perturbations, 3, hint=hint, allow_complex=True)
+        return Uncertainty((Dense(stack),))
 
     @staticmethod
     def entrywise(sd: ArrayLike) -> "Uncertainty":
@@ -64,62 +68,130 @@ class Uncertainty:
         return Uncertainty(dropout_rate=fraction("rate", rate))
 
     @staticmethod
-    def replicates(matrices: ArrayLike, entrywise: bool = True) -> "Uncertainty":
-        """The variation of a fresh matrix about A, the mean of the measured `matrices` (r, m, n).
-
-        A few replicates show only a few directions of error, which a design would simply null.
-        So an upper confidence limit of each entry's variance is added as an independent error,
-        unless `entrywise` is False. The radius is conditional on these estimates.
-        """
-        stack = limited_array("matrices", matrices, 3)
-        deviations = _fresh_deviations("matrices", stack)
-        sd = _cautious_sd(deviations)
-        return _estimated(Dense(deviations), sd, stack.mean(axis=0), len(stack), entrywise)
+    def tolerance(limits: ArrayLike) -> "Uncertainty":
+        """|error in A| <= `limits` (m, n), in any pattern, even one that is fixed and adverse."""
+        return Uncertainty(limits=_deviations(limits, 2, "limits"))
 
     @staticmethod
-    def column_replicates(columns: Sequence[ArrayLike], entrywise: bool = True) -> "Uncertainty":
+    def shift(mean: ArrayLike, sd: ArrayLike) -> "Uncertainty":
+        """A known change (m, n) between the sources and the mixture, with its entrywise `sd`."""
+        offset = limited_array("mean", mean, 2)
+        return replace(Uncertainty.entrywise(_like("sd", sd, offset.shape)), offset=offset)
+
+    @staticmethod
+    def replicates(
+        matrices: ArrayLike,
+        entrywise: bool = True,
+        *,
+        averaged: float = 1,
+        resolution: ArrayLike | None = None,
+    ) -> "Uncertainty":
+        """The matrix is drawn as the measured `matrices` (r, m, n) were. A is their mean.
+
+        An observation's matrix is the mean of `averaged` fresh draws. `resolution` is the step to
+        which values were recorded; by default it is read from them. `entrywise` makes a design
+        allow for errors that the replicates did not show, which changes its width alone.
+        """
+        stack = limited_array("matrices", matrices, 3)
+        _require_enough("matrices", stack)
+        return _specimens(list(stack.transpose(2, 0, 1)), True, entrywise, averaged, resolution)
+
+    @staticmethod
+    def column_replicates(
+        columns: Sequence[ArrayLike],
+        averaged: float = 1,
+        *,
+        entrywise: bool = True,
+        resolution: ArrayLike | None = None,
+    ) -> "Uncertainty":
         """As `replicates`, for columns measured separately: columns[j] has shape (r_j, m)."""
         samples = [real_array(f"columns[{j}]", column, 2) for j, column in enumerate(columns)]
         if len(lengths := {sample.shape[1] for sample in samples}) != 1:
             raise ValueError(f"columns must hold replicates of one length, not {sorted(lengths)}.")
-        deviations = [_fresh_deviations(f"columns[{j}]", rows) for j, rows in enumerate(samples)]
-        owners = np.repeat(np.eye(len(samples)), [len(rows) for rows in samples], axis=0)
-        sd = np.column_stack([_cautious_sd(rows) for rows in deviations])
-        mean = np.column_stack([rows.mean(axis=0) for rows in samples])
-        return _estimated(
-            RankOneColumns(np.vstack(deviations), owners),
-            sd,
-            mean,
-            min(map(len, samples)),
-            entrywise,
-        )
+        for j, sample in enumerate(samples):
+            _require_enough(f"columns[{j}]", sample)
+        return _specimens(samples, False, entrywise, averaged, resolution)
+
+    @staticmethod
+    def summaries(
+        mean: ArrayLike,
+        sd: ArrayLike,
+        count: ArrayLike,
+        averaged: float = 1,
+        *,
+        resolution: ArrayLike | None = None,
+    ) -> "Uncertainty":
+        """As `column_replicates`, from each entry's `mean` and `sd` (m, n), and `count` (n,)."""
+        means = limited_array("mean", mean, 2)
+        spread, sizes = _like("sd", sd, means.shape), _like("count", count, means.shape[1:])
+        if sizes.min() < 2 or (sizes % 1).any():
+            raise ValueError("count must be a whole number of at least 2 for each column.")
+        if resolution is None:
+            resolution = printed_steps(np.hstack([means, spread]))[:, None]
+        steps = _like("resolution", resolution, means.shape)
+        measured = Summaries(steps, _pooled(averaged), means, spread, sizes)
+        return Uncertainty(replicate_mean=means, measured=measured)
 
     def scaled(self, factor: float) -> "Uncertainty":
         """The same errors, `factor` times as large."""
         if nonnegative("factor", factor) != 1 and self.dropout_rate:
             raise ValueError("Dropout cannot be scaled; change its rate instead.")
-        return replace(self, families=tuple(family.scaled(factor) for family in self.families))
+        return replace(
+            self,
+            families=tuple(family.scaled(factor) for family in self.families),
+            measured=self.measured and self.measured.scaled(factor),
+            limits=None if self.limits is None else self.limits * factor,
+        )
 
-    @property
-    def shared_share(self) -> float:
-        """The share of the variance that no fresh draw renews: the error of a replicates' mean."""
-        return 1 / (1 + self.replicate_count) if self.replicate_count else 0.0
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The shape of the matrix that each part describes."""
+        arrays = (self.replicate_mean, self.limits, self.offset)
+        return [part.shape for part in (*self.families, *arrays) if part is not None]
+
+    def in_parts(self) -> "Uncertainty":
+        """For a complex A, whose real part stands above its imaginary part.
+
+        Entrywise errors and tolerances are those of each part.
+        """
+        if self.measured or self.offset is not None:
+            raise ValueError("Replicates and shifts are real: stack A's two parts instead.")
+        families = [
+            Entrywise(np.tile(family.values, (2, 1)))
+            if isinstance(family, Entrywise)
+            else Dense(stacked_parts(family.values if type(family) is Dense else family.members()))
+            for family in self.families
+        ]
+        limits = None if self.limits is None else np.tile(self.limits, (2, 1))
+        return replace(self, families=tuple(families), limits=limits)
 
     def __add__(self, other: "Uncertainty") -> "Uncertainty":
         if not isinstance(other, Uncertainty):
             return NotImplemented
         if self.dropout_rate and other.dropout_rate:
             raise ValueError("Give dropout once, with the overall rate.")
+        if self.measured and other.measured:
+            raise ValueError("Give the replicates once, all together.")
+        if len(shapes := {*self.shapes(), *other.shapes()}) > 1:
+            raise ValueError(f"Joined uncertainties must have one shape, not {sorted(shapes)}.")
         return Uncertainty(
             self.families + other.families,
             self.dropout_rate or other.dropout_rate,
             other.replicate_mean if self.replicate_mean is None else self.replicate_mean,
-            min(filter(None, (self.replicate_count, other.replicate_count)), default=0),
+            self.measured or other.measured,
+            _sum(self.limits, other.limits),
+            _sum(self.offset, other.offset),
         )
 
     def __repr__(self) -> str:
         kinds = [f"{type(family).__name__}(q={family.count})" for family in self.families]
+        others = {"replicates": self.measured, "tolerance": self.limits, "shift": self.offset}
+        kinds += [name for name, part in others.items() if part is not None]
         return f"Uncertainty({', '.join([*kinds, f'dropout_rate={self.dropout_rate:g}'])})"
+
+
+def stacked_parts(values: Any, axis: int = -2) -> Array:
+    """The real parts of `values`, followed along `axis` by the imaginary ones."""
+    return np.concatenate([values.real, values.imag], axis=axis)
 
 
 def convolution_matrix(shape: tuple[int, int], kernel: ArrayLike, origin: int = 0) -> Array:
@@ -149,13 +221,27 @@ def _pair(name: str, value: Any) -> tuple[int, int]:
     return side(f"{name}[0]", value[0]), side(f"{name}[1]", value[1])
 
 
-def _deviations(sd: ArrayLike, rank: int) -> Array:
-    values = limited_array(
-        "sd", sd, rank, hint="For one level throughout, use numpy.full(shape, sd)."
-    )
+def _deviations(sd: ArrayLike, rank: int, name: str = "sd") -> Array:
+    hint = f"For one level throughout, use numpy.full(shape, {name})."
+    values = limited_array(name, sd, rank, hint=hint)
     if values.min() < 0:
-        raise ValueError(f"sd holds standard deviations, but its least is {values.min():g}.")
+        kind = "standard deviations" if name == "sd" else "sizes"
+        raise ValueError(f"{name} holds {kind}, but its least is {values.min():g}.")
     return values
+
+
+def _like(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """Sizes that broadcast to `shape`."""
+    given = real_array(name, value, 0, 1, 2)
+    try:
+        spread = np.broadcast_to(given, shape)
+    except ValueError:
+        raise ValueError(f"{name} must be one number or have the shape {shape}.") from None
+    return _deviations(spread, len(shape), name)
+
+
+def _sum(first: Array | None, second: Array | None) -> Array | None:
+    return second if first is None else first if second is None else first + second
 
 
 def _shifts(
@@ -173,27 +259,32 @@ def _image_shifts(taps: Array, image_shape: tuple[int, int]) -> Shifts:
     return _shifts(taps, tuple((size - 1) // 2 for size in taps.shape), grid, grid)
 
 
-def _fresh_deviations(name: str, samples: Array) -> Array:
-    """Deviations whose outer products sum to the covariance of a fresh draw less the mean."""
-    r = len(samples)
-    if r < 2:
-        raise ValueError(f"{name} needs at least 2 replicates to show any variation, not {r}.")
-    return np.asarray((samples - samples.mean(axis=0)) * np.sqrt((1 + 1 / r) / (r - 1)))
+def _require_enough(name: str, samples: Array) -> None:
+    if len(samples) < FEWEST:
+        raise ValueError(
+            f"{name} needs at least {FEWEST} replicates, not {len(samples)}: one to design on, and "
+            "two to certify. If their spread is known from elsewhere, use Uncertainty.entrywise."
+        )
 
 
-def _cautious_sd(deviations: Array) -> Array:
-    """Upper confidence limits of the entries' deviations, from `deviations` (r, m, ...).
+def _pooled(averaged: float) -> float:
+    if real_number("averaged", averaged) < 1:
+        raise ValueError(f"averaged counts specimens, so it is at least 1, not {averaged:g}.")
+    return float(averaged)
 
-    A design leans on the rows whose sample variance is small by chance, so the confidence grows
-    with m. The level is set so that a single unknown, the worst case, is covered 95% of the time.
-    """
-    freedom, m = len(deviations) - 1, deviations.shape[1]
-    level = min(0.5, freedom / (12 * m))
-    return np.asarray(
-        np.linalg.norm(deviations, axis=0) * np.sqrt(freedom / chdtri(freedom, 1 - level))
+
+def _specimens(
+    columns: list[Array],
+    together: bool,
+    entrywise: bool,
+    averaged: float,
+    resolution: ArrayLike | None,
+) -> Uncertainty:
+    shape = columns[0].shape[1], len(columns)
+    steps = (
+        recorded_steps(columns) if resolution is None else _like("resolution", resolution, shape)
     )
-
-
-def _estimated(seen: Family, sd: Array, mean: Array, count: int, entrywise: bool) -> Uncertainty:
-    unseen = (Entrywise(sd),) if flag("entrywise", entrywise) else ()
-    return Uncertainty((seen, *unseen), replicate_mean=mean, replicate_count=count)
+    measured = Specimens(
+        steps, _pooled(averaged), tuple(columns), together, flag("entrywise", entrywise)
+    )
+    return Uncertainty(replicate_mean=measured.mean, measured=measured)

@@ -52,7 +52,7 @@ def conic_relaxation(
     data, factors, multipliers = _Scaled(problem), [], []
     for target in data.targets:
         Theta, height = cp.Variable((data.width, data.width), PSD=True), cp.Variable()
-        form, support = _set_multipliers(problem.signals)
+        form, support = _set_multipliers(problem.ellitope)
         constraints = [data.A.T @ Theta @ data.A + form >> target.T @ target]
         for name in formula.quantities:
             constraints += data.bound_gram(Theta, name, height / chi**2)
@@ -70,9 +70,9 @@ class _Scaled:
         self._problem, operators = problem, Operators(problem, np, rescale=True)
         self.basis: Array = operators.basis
         self.width = self.basis.shape[1]
-        targets = problem.targets @ problem.signals.axes
+        targets = problem.targets @ problem.ellitope.axes
         self.size = float(np.linalg.norm(targets, 2, axis=(1, 2)).max()) or 1.0
-        self.targets, self.A = targets / self.size, operators.A @ problem.signals.axes
+        self.targets, self.A = targets / self.size, operators.A @ problem.ellitope.axes
 
     def _perturbations(self, listed_only: bool = False) -> Iterator[Array]:
         """Z' A_a, each of shape (k, n)."""
@@ -82,7 +82,7 @@ class _Scaled:
     def _signal_axes(self) -> Array:
         """Maps the unit coordinates of the stack's domain to signals."""
         problem = self._problem
-        axes = problem.signals.homogenised.axes
+        axes = problem.ellitope.homogenised.axes
         return axes if problem.lift is None else problem.lift @ axes
 
     def bound_term(
@@ -100,8 +100,8 @@ class _Scaled:
             signals = domain(problem, term)
             form, support = _set_multipliers(signals)
             constraints.append(support <= square)
-            n = problem.signals.dimension
-            to_bias = np.linalg.solve(problem.signals.axes, signals.axes[:n])
+            n = problem.ellitope.dimension
+            to_bias = np.linalg.solve(problem.ellitope.axes, signals.axes[:n])
             rows = {"bias": (target - V @ self.A) @ to_bias}
             if "stack" in term:
                 axes = self._signal_axes()
@@ -132,7 +132,7 @@ class _Scaled:
             products = np.einsum("aik,bjk->abij", matrices, matrices).reshape(q**2, -1)
             gram = cp.reshape(products @ cp.vec(Theta, order="C"), (q, q), order="C")
             return [gram << square * np.eye(q)]
-        form, support = _set_multipliers(problem.signals.homogenised)
+        form, support = _set_multipliers(problem.ellitope.homogenised)
         gram = sum(each.T @ Theta @ each for each in matrices)
         return [gram << form, support <= square]
 

@@ -28,7 +28,7 @@ class Operators:
 
     def _whitening_basis(self) -> Any:
         xp, problem = self.xp, self.problem
-        signal = xp.asarray(problem.mean_matrix) @ xp.asarray(problem.signals.axes)
+        signal = xp.asarray(problem.mean_matrix) @ xp.asarray(problem.ellitope.axes)
         disturbance = xp.asarray(problem.noise_matrix + problem.envelope)
         sizes = np.sqrt(host(xp.sum(signal**2, axis=1) + xp.linalg.diagonal(disturbance)))
         units = xp.asarray(1 / np.where(sizes > 0, sizes, 1)[:, None])

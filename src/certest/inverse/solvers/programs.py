@@ -127,7 +127,7 @@ class DesignProgram(_Pieces):
         kind = TiedPieces if tied else FreePieces
         self._coupling = kind(problem.norm, operators.A.shape[0], self.xp)
         self.first_log = int(np.prod(self._coupling.shape))
-        size = np.linalg.norm(problem.targets * problem.signals.half_widths, axis=(1, 2)).max()
+        size = np.linalg.norm(problem.targets * problem.ellitope.half_widths, axis=(1, 2)).max()
         self.negligible = NEGLIGIBLE * size / np.sqrt(height)
         variable = self._wiener_filter()
         logs = self.objective.starting_logs(self._coupling.spread(variable))
@@ -139,9 +139,9 @@ class DesignProgram(_Pieces):
         problem = operators.problem
         emphasis = (formula.factors.max() / formula.factors.min()) ** 2
         disturbance = emphasis * (
-            problem.signals.dimension * problem.noise_matrix + problem.envelope
+            problem.ellitope.dimension * problem.noise_matrix + problem.envelope
         )
-        axes = xp.asarray(problem.signals.axes)
+        axes = xp.asarray(problem.ellitope.axes)
         signal = operators.A @ axes
         system = signal @ signal.T + operators.in_basis(xp.asarray(disturbance))
         systems = xp.broadcast_to(system, (problem.norm.pieces, *system.shape))

@@ -68,7 +68,7 @@ def _all_listed(problem: InverseProblem) -> InverseProblem:
 
 def _is_ball(problem: InverseProblem) -> bool:
     """Whether the set is a centred ellipsoid, which the paper turns into the unit ball."""
-    return problem.signals.homogenised.constraints == 1
+    return problem.ellitope.homogenised.constraints == 1
 
 
 class _Relaxation(SpanningProgram):
@@ -79,7 +79,7 @@ class _Relaxation(SpanningProgram):
     ) -> None:
         super().__init__(problem)
         self._chi, self._largest = chi, SmoothMax()
-        self._frame = frame_for(problem.signals, np)
+        self._frame = frame_for(problem.ellitope, np)
         F = self._wiener_filter(problem) if given is None else self._in_basis(given[0])
         self.objective = Objective(self.operators, relaxation_formula(problem), *F.shape[:2])
         if given is not None:
@@ -88,11 +88,11 @@ class _Relaxation(SpanningProgram):
             return
         self.objective.evaluate(F, np.zeros(self.objective.log_count))
         height = np.maximum(self._plain_cost(self.objective.exact()), 1e-6 * self._sizes[:, 0])
-        count = problem.signals.constraints
+        count = problem.ellitope.constraints
         self._begin(F, np.repeat(np.minimum(height[:, None], self._sizes) / count, count, axis=1))
 
     def _wiener_filter(self, problem: InverseProblem) -> Array:
-        disturbance = problem.signals.dimension * problem.noise_matrix + problem.envelope
+        disturbance = problem.ellitope.dimension * problem.noise_matrix + problem.envelope
         system = self._A @ self._A.T + self.operators.in_basis(disturbance)
         system += 1e-14 * np.eye(len(system))
         return np.asarray(self._B @ np.linalg.solve(system, self._A).T)

@@ -20,7 +20,7 @@ from certest.inverse.solvers.terms import Term, Weights
 
 def signal_term(operators: Operators, names: tuple[str, ...], height: int) -> "SignalTerm":
     """The term in the form with the smaller matrix, for V of r = height."""
-    if names == ("stack",) and not operators.listed and _is_aligned(operators.problem.signals):
+    if names == ("stack",) and not operators.listed and _is_aligned(operators.problem.ellitope):
         return _ByDiagonal(operators, names)
     listable = "stack" not in names or len(operators.listed) == len(operators.families)
     rows = height * sum(1 if name == "bias" else operators.listed_count for name in names)

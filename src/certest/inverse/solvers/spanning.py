@@ -56,10 +56,10 @@ class SpanningProgram(Program):
     frozen = False  # whether F is held, so that only its multipliers are sought
 
     def __init__(self, problem: InverseProblem) -> None:
-        self.operators, self._signals = Operators(problem, np, rescale=True), problem.signals
-        axes = problem.signals.axes
+        self.operators, self._signals = Operators(problem, np, rescale=True), problem.ellitope
+        axes = problem.ellitope.axes
         self._A, self._B, self._rows = (
-            M @ axes for M in (self.operators.A, problem.targets, problem.signals.rows)
+            M @ axes for M in (self.operators.A, problem.targets, problem.ellitope.rows)
         )
         sizes = np.linalg.norm(self._B, 2, axis=(1, 2))
         idle = sizes < 1e-9 * sizes.max()  # such a piece still needs something to work on

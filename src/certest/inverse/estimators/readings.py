@@ -1,0 +1,86 @@
+"""Turn users' observations into the array that an estimator's model describes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from certest.common.checks import Array, number_array
+from certest.common.names import key, listed, overlap, positions
+from certest.inverse.models.noise import Poisson
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.uncertainty import stacked_parts
+
+
+def model_readings(
+    problem: InverseProblem, omega: Any, shape: tuple[int, ...], names: Sequence[str] | None
+) -> tuple[Array, bool]:
+    """A batch (batch, ..., m) of data given in `shape`, and whether one alone was given."""
+    if not isinstance(omega, np.ndarray | list | tuple):
+        omega = _from_frame(omega, shape, names)
+    data = number_array("omega", omega, len(shape), len(shape) + 1, allow_complex=True)
+    if data.shape[-len(shape) :] != shape:
+        raise ValueError(
+            f"omega must have shape {shape}, or {('batch', *shape)} with one observation "
+            f"a row, not {data.shape}."
+        )
+    batch = data.reshape(-1, *shape)
+    if problem.is_complex:
+        batch = stacked_parts(batch, axis=-1)
+    elif np.iscomplexobj(batch):
+        raise ValueError("omega is complex, but A is real. State the problem with A + 0j.")
+    if problem.normalised:
+        sums = batch.sum(axis=-1, keepdims=True)
+        if (bad := (sums <= 0).reshape(len(batch), -1).any(axis=1)).any():
+            raise ValueError(f"Observation {bad.argmax() + 1} has no positive sum to divide by.")
+        batch = batch / sums
+    if isinstance(problem.noise, Poisson) and (bad := (batch < 0) | (batch % 1 != 0)).any():
+        raise ValueError(
+            f"Poisson readings are counts, but observation {np.argwhere(bad)[0, 0] + 1} has "
+            f"{batch[bad][0]:g}. Pass the raw counts, with exposures in A and the background in "
+            "the noise."
+        )
+    return batch, data.ndim == len(shape)
+
+
+def require_alike(labels: Mapping[str, Sequence[Any]], samples: int, advice: str) -> None:
+    """Refuse to take consecutive rows for repeats of one signal if their labels differ."""
+    for name, cells in labels.items():
+        for row, cell in enumerate(cells):
+            if str(cell) != str(first := cells[row - row % samples]):
+                raise ValueError(
+                    f"Each {samples} rows in turn would be repeats of one signal, but their "
+                    f"{name!r} differs: {first!r} and {cell!r}. {advice.format(name=name)}"
+                )
+
+
+def _from_frame(given: Any, shape: tuple[int, ...], names: Sequence[str] | None) -> Any:
+    """A frame's readings, by name where it has any of `names`; anything else as it is."""
+    import narwhals.stable.v2 as nw
+
+    from certest.common.frames import row_labels
+
+    if names and (index := row_labels(given)) is not None:
+        rows, columns = ([str(each) for each in axis] for axis in (index, given.axes[-1]))
+        if overlap(names, rows) and (given.ndim == 1 or not overlap(names, columns)):
+            given = given.iloc[_places(names, rows)].T
+    frame = nw.from_native(given, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return given
+    series, found = list(frame.iter_columns()), [str(name) for name in frame.columns]
+    is_number = [each.to_numpy().dtype.kind in "biufc" for each in series]
+    used = [at for at, numeric in enumerate(is_number) if numeric]
+    if names and overlap(names, found):
+        used = _places(names, found)
+    values = np.column_stack([series[at].to_numpy() for at in used] or [np.empty((0, 0))])
+    if len(shape) == 1 or len(values) % shape[0]:
+        return values
+    labels = {found[at]: each.to_list() for at, each in enumerate(series) if at not in used}
+    require_alike(labels, shape[0], "Sort the rows by {name!r}, or drop that column.")
+    return values if len(values) == shape[0] else values.reshape(-1, shape[0], len(used))
+
+
+def _places(names: Sequence[str], found: Sequence[str]) -> list[int]:
+    if absent := [name for name in names if key(name) not in set(map(key, found))]:
+        raise ValueError(f"omega lacks the estimator's observations {listed(absent)}.")
+    return positions(names, found, "omega", "column")
