@@ -6,6 +6,7 @@ import pytest
 from scipy import io, linalg, sparse
 
 from certest.files.arrays import load
+from certest.files.problems import read_problem
 from certest.files.schema import Source
 
 SPARSE = np.array([[0, 1.5, 0], [2, 0, 0]])
@@ -124,3 +125,23 @@ def test_bare_numbers_with_an_axis_are_asked_about(tmp_path, read):
 def test_ordinary_matrices_are_not_asked_about(tmp_path, read, matrix):
     np.savetxt(tmp_path / "A.txt", matrix)
     assert read("A.txt").tolist() == matrix.tolist()
+
+
+def problem(folder, text):
+    rest = "noise: {kind: gaussian, sigma: 0.1}\nsignals: {kind: ball, radius: 1}\n"
+    (folder / "problem.yaml").write_text(f"{text}\n{rest}")
+    return read_problem(folder / "problem.yaml")
+
+
+@pytest.mark.parametrize("lines", ["2", "[2]", "2-2"])
+def test_a_problem_file_skips_lines(tmp_path, lines):
+    (tmp_path / "A.csv").write_text("a,b\nraw,raw\n1,2\n3,1\n")
+    A = problem(tmp_path, f"A:\n  file: A.csv\n  skip_lines: {lines}").A
+    assert A.tolist() == [[1, 2], [3, 1]]
+
+
+@pytest.mark.parametrize("text", ["5\n7\n", "dose\n5\n7\n", "name,dose\nb,7\na,5\n"])
+def test_one_column_as_b_is_one_target(tmp_path, text):
+    (tmp_path / "A.csv").write_text("a,b\n1,2\n3,1\n")
+    (tmp_path / "B.csv").write_text(text)
+    assert problem(tmp_path, "A: A.csv\nB: B.csv").B.tolist() == [[5, 7]]

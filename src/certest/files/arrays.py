@@ -90,7 +90,7 @@ def load(
         array = Labelled(read_binary(path, source.variable, any_length, **allowed), str(path))
     else:
         most_lines = MOST_CELLS if any_length else 2 * LARGEST_SIDE  # blank lines count too
-        table = Table(path, source.sheet, source.header, most_lines)
+        table = Table(path, source.sheet, source.header, most_lines, skip_lines=source.skip_lines)
         if not totals and not source.rows:
             table.refuse_totals()
         array = _from_table(table, source, allowed)
