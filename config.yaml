@@ -43,6 +43,7 @@ studies:
       Figure 2 of Bekri, Juditsky and Nemirovski: errors and bounds of the robust linear and
       polyhedral estimates.
     tol: 1e-3
+    batch: 1                # one job for each point, since most of its steps take milliseconds
     estimators:
       linear (10): {method: linear, bound: paper}
       linear (13): {method: linear, bound: paper, criterion: rms}
@@ -55,7 +56,7 @@ studies:
       their best parameters, with the error quantile at the worst signal found.
     tol: 1e-3
     figure: bars
-    batch: 1                # a job for each point, since most of its 26 steps take milliseconds
+    batch: 1
     evaluation: {trials: 0}
     audit: {trials: 4000}
     sweep:
