@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import certest as ce
+from certest.files.problems import read_problem
 from certest.pipeline.config import ConfigError
 from tests.pipeline.planning import (
     batch_settings,
@@ -102,3 +103,45 @@ def test_a_file_edited_after_planning_is_not_stored_under_its_old_hash(tmp_path,
     with pytest.raises(SystemExit, match="changed after this run was planned"):
         run_batch(tmp_path, sweep, batch)
     assert not list(tmp_path.rglob("*.npz"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "obstacle"),
+    [
+        ("{relative: 0.02}", "{relative_tolerance: 0.02}", "a tolerance on the matrix"),
+        ("{kind: gaussian, sigma: 1e-2}", "{kind: poisson}", "Poisson noise"),
+        ("{kind: ball, radius: 1}", "{kind: nonnegative}", "a signal set that is unbounded"),
+    ],
+)
+def test_a_model_that_has_no_radius_is_refused_before_any_job(tmp_path, study, old, new, obstacle):
+    text = PROBLEM.replace(old, new).replace("ball, radius: 1", "box, lower: 0, upper: 1")
+    (tmp_path / "problem.yaml").write_text(text)
+    with pytest.raises(ConfigError, match=f"studies.study: .* cannot handle {obstacle}"):
+        sweep_of(study)
+
+
+@pytest.fixture
+def replicated(tmp_path, study):
+    columns = np.repeat(A.T, 30, axis=0) + 0.01 * np.random.default_rng(0).normal(size=(60, 3))
+    labelled = pd.DataFrame(columns, columns=list("uvw")).assign(kind=np.repeat(["a", "b"], 30))
+    labelled.to_csv(tmp_path / "columns.csv", index=False)
+    matrix = "replicates: {columns: {file: columns.csv, labels: kind}}"
+    text = PROBLEM.replace("A: A.csv\nuncertainty: {relative: 0.02}", matrix)
+    (tmp_path / "problem.yaml").write_text(text)
+    return study
+
+
+def test_replicates_get_the_librarys_radii(tmp_path, replicated):
+    both = {"estimators": {"linear": {}, "polyhedral": {"method": "polyhedral"}}}
+    rows = table(tmp_path, replicated | both)
+    problem = read_problem(tmp_path / "problem.yaml")
+    designs = (ce.design_linear, ce.design_polyhedral)
+    expected = [design(problem, 0.1, tol=1e-4).radius for design in designs]
+    assert list(rows["radius"]) == pytest.approx(expected, rel=1e-3)
+    assert (rows["radius"] < 0.5 * rows["trivial_radius"]).all()
+
+
+@pytest.mark.parametrize("estimator", [{"nominal": True}, {"method": "tikhonov"}])
+def test_a_contrast_that_cannot_be_certified_is_refused_by_label(tmp_path, replicated, estimator):
+    with pytest.raises(SystemExit, match=r"study, mine failed: .*replicates"):
+        table(tmp_path, replicated | {"estimators": {"mine": estimator}})

@@ -1,19 +1,25 @@
 """A user's own inverse problem."""
 
-from dataclasses import fields, replace
+from __future__ import annotations
+
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import model_validator
 
 from certest.files.documents import read_document
 from certest.files.problems import named_files, read_problem
+from certest.inverse.models.noise import AdditiveNoise
 from certest.pipeline.digests import once_per_version
-from certest.pipeline.inverse_study import InverseStudy
+from certest.pipeline.inverse_study import Estimator, InverseStudy
 from certest.pipeline.settings import NonNegative
 from certest.pipeline.study import uses
 from certest.studies.inverse.cases import Case
+
+if TYPE_CHECKING:
+    from certest.studies.inverse.designs import DesignSettings
 
 _document, _named_files = once_per_version(read_document), once_per_version(named_files)
 
@@ -43,12 +49,17 @@ class ProblemFile(InverseStudy):
     def side(self) -> int:
         return _side(self.file, *self.settings_of("problem")["files"].values())
 
+    def design_settings(self, estimator: Estimator) -> DesignSettings:
+        settings = super().design_settings(estimator)
+        if estimator.method == "polyhedral":
+            settings["seed"] = self.stream("rounding")
+        return settings
+
     @uses("file", "sigma", "uncertainty_scale")
     def problem(self) -> Case:
         problem = read_problem(self.file)
         if self.sigma is not None:
-            if "sigma" not in {field.name for field in fields(problem.noise)}:
-                raise ValueError(f"The noise of {self.file} has no `sigma` to replace.")
+            assert isinstance(problem.noise, AdditiveNoise)  # `side` refuses any other
             problem = replace(problem, noise=replace(problem.noise, sigma=self.sigma))
         if self.uncertainty_scale != 1:
             errors = problem.uncertainty.scaled(self.uncertainty_scale)
@@ -59,7 +70,9 @@ class ProblemFile(InverseStudy):
 @cache
 def _side(file: Path, *_contents: str) -> int:
     """Reading the problem while planning also reports its mistakes before any job starts."""
-    return int(max(read_problem(file).A.shape))
+    problem = read_problem(file)
+    problem.require_radius_model()
+    return int(max(problem.A.shape))
 
 
 STUDY = ProblemFile

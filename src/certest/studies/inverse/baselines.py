@@ -45,9 +45,7 @@ def _best_filter(
     last: int,
 ) -> Array:
     """Search the spectral filters numbered 0 to `last`: on a coarse grid, then about its best."""
-    # A model that no linear estimate is certified for is refused here, in the library's words.
-    certify_linear(problem, np.zeros((problem.A.shape[0], len(problem.B))), epsilon, bound=bound)
-    axes = problem.signals.axes
+    axes = problem.ellitope.axes
     left, values, right = np.linalg.svd(problem.mean_matrix @ axes, full_matrices=False)
     images = right @ (problem.B @ axes).T
 

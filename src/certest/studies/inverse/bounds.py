@@ -1,6 +1,7 @@
 """The bound step: recompute a stored estimator's radius, with no solver."""
 
 from certest.common.wording import ceiling
+from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator
 from certest.studies.inverse.candidates import Candidate
 
@@ -17,6 +18,6 @@ def bound(candidate: Candidate) -> dict[str, float]:
     }
     if isinstance(estimator, PolyhedralEstimator):
         bounds |= {"relaxation": estimator.relaxation, "a_priori": estimator.a_priori_radius}
-    elif candidate.by_rms:
+    elif candidate.by_rms and isinstance(estimator, LinearEstimator):
         bounds |= {"rms_bound": estimator.rms_bound}
     return bounds

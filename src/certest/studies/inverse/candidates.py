@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from certest.common.archive import storable
 from certest.common.checks import Array
-from certest.inverse.estimators.linear import LinearEstimator
-from certest.inverse.estimators.polyhedral import PolyhedralEstimator, Relaxation
-from certest.inverse.estimators.repeated import RepeatedEstimator
+from certest.inverse.estimators import reductions, repeated  # noqa: F401 (archives need them)
+from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.polyhedral import Relaxation
 from certest.inverse.models.problem import InverseProblem
 
 
@@ -15,7 +15,7 @@ from certest.inverse.models.problem import InverseProblem
 class SolvedDesign:
     """A program's solution, with the problem, confidence and bound to certify it for."""
 
-    solution: LinearEstimator | Relaxation | RepeatedEstimator | Array
+    solution: Estimator | Relaxation | Array
     problem: InverseProblem
     epsilon: float
     bound: str
@@ -28,5 +28,5 @@ class SolvedDesign:
 class Candidate:
     """An estimator under comparison, and whether it was designed for its r.m.s. error."""
 
-    estimator: LinearEstimator | PolyhedralEstimator | RepeatedEstimator
+    estimator: Estimator
     by_rms: bool

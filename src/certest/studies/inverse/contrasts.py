@@ -6,9 +6,9 @@ from typing import TypedDict
 import numpy as np
 
 from certest.common.checks import Array
+from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.linear import LinearEstimator
-from certest.inverse.estimators.polyhedral import PolyhedralEstimator, Relaxation, extract
-from certest.inverse.estimators.repeated import RepeatedEstimator
+from certest.inverse.estimators.polyhedral import Relaxation, extract
 from certest.studies.inverse.candidates import Candidate, SolvedDesign
 
 
@@ -21,15 +21,14 @@ def contrast(design: SolvedDesign, settings: ContrastSettings) -> Candidate:
     return Candidate(_estimator(design, settings["seed"]), design.by_rms)
 
 
-def _estimator(
-    design: SolvedDesign, seed: int
-) -> LinearEstimator | PolyhedralEstimator | RepeatedEstimator:
+def _estimator(design: SolvedDesign, seed: int) -> Estimator:
     solution = design.solution
     if isinstance(solution, Relaxation):
         return extract(solution, seed=seed)
     if isinstance(solution, np.ndarray):
         return _certified(design, solution)
-    if design.nominal and isinstance(solution, LinearEstimator):
+    if design.nominal:
+        assert isinstance(solution, LinearEstimator)
         return replace(_certified(design, solution.contrast), gap=solution.gap)
     return solution
 

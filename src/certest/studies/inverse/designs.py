@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import NotRequired, TypedDict
 
 from certest.common.checks import Array
-from certest.inverse.estimators.linear import LinearEstimator
+from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.linear_design import design_linear
-from certest.inverse.estimators.polyhedral import Relaxation, relax
-from certest.inverse.estimators.repeated import RepeatedEstimator, design_repeated
-from certest.inverse.models.noise import FiniteVariance, Gaussian, SubGaussian
+from certest.inverse.estimators.polyhedral import Relaxation, design_polyhedral, relax
+from certest.inverse.estimators.repeated import design_repeated
+from certest.inverse.models.noise import AdditiveNoise
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.uncertainty import Uncertainty
 from certest.studies.inverse.baselines import tikhonov, truncated_svd
 from certest.studies.inverse.candidates import SolvedDesign
 from certest.studies.inverse.cases import Case
@@ -36,14 +37,16 @@ class DesignSettings(TypedDict):
     solver: str
     tol: float
     repeats: NotRequired[RepeatSettings]
+    seed: NotRequired[int]  # for replicates, whose polyhedral design includes its rounding
 
 
 def design(case: Case, settings: DesignSettings) -> SolvedDesign:
     """Solve the program that `settings` name, for the noise class that they declare."""
     problem = case.problem
+    problem.require_radius_model()
     if name := settings["noise"]:
-        if not isinstance(stated := problem.noise, Gaussian | SubGaussian | FiniteVariance):
-            raise ValueError(f"{type(stated).__name__} noise cannot be declared as {name}.")
+        stated = problem.noise
+        assert isinstance(stated, AdditiveNoise)
         problem = replace(problem, noise=declared_noise(name, stated.sigma, stated.covariance))
     return SolvedDesign(
         _solve(problem, settings),
@@ -55,22 +58,17 @@ def design(case: Case, settings: DesignSettings) -> SolvedDesign:
     )
 
 
-def _solve(
-    problem: InverseProblem, settings: DesignSettings
-) -> LinearEstimator | Relaxation | RepeatedEstimator | Array:
+def _solve(problem: InverseProblem, settings: DesignSettings) -> Estimator | Relaxation | Array:
     method, epsilon, bound = settings["method"], settings["epsilon"], settings["bound"]
     solver, tol = settings["solver"], settings["tol"]
     if method == "linear":
         if settings["nominal"]:
-            problem = InverseProblem(
-                problem.mean_matrix,
-                problem.B,
-                noise=problem.noise,
-                signals=problem.signals,
-                norm=problem.norm,
-            )
+            exact = Uncertainty()
+            problem = replace(problem, A=problem.mean_matrix, uncertainty=exact, normalised=False)
         return design_linear(problem, epsilon, bound, solver, tol, criterion=settings["criterion"])
     if method == "polyhedral":
+        if problem.uncertainty.measured or problem.normalised:
+            return design_polyhedral(problem, epsilon, bound, settings["seed"], solver, tol)
         return relax(problem, epsilon, bound, solver, tol)
     if method in BASELINES:
         return BASELINES[method](problem, epsilon, bound)

@@ -33,7 +33,7 @@ def evaluate(case: Case, candidate: Candidate, settings: EvaluationSettings) -> 
         if case.record:
             truths = np.tile(case.record["signal"], (settings["signals"], 1))
         else:
-            truths = estimator.problem.signals.boundary_points(rng, settings["signals"])
+            truths = estimator.problem.ellitope.boundary_points(rng, settings["signals"])
         result["errors"] = _errors(estimator, truths, settings["law"], settings["trials"], rng)
     if case.record and "example_seed" in settings:
         result["example"] = _example(case.problem, case.record, estimator, settings["example_seed"])
