@@ -135,3 +135,12 @@ def test_one_call_compares_the_estimators():
     assert ce.compare(heavy, samples=20, redrawn=True).best.samples == 20
     with pytest.raises(ValueError, match="redrawn must be True or False"):
         ce.compare(problem, samples=20)
+
+
+def test_after_a_stop_the_gap_is_that_of_the_bound_that_won():
+    problem, stages = example(1e-3, noise=ce.Gaussian(1e-4)), []
+    ce.design_linear(problem, progress=lambda now: stages.append(now.stage))
+    estimator = ce.design_linear(problem, progress=lambda now: now.stage != stages[0])
+    assert (estimator.argument, len(set(stages)) > 1) == ("gaussian", True)
+    assert estimator.gap <= 1e-3
+    assert "before ruling out others" in estimator.summary()

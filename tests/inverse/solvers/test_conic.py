@@ -1,9 +1,12 @@
 """The same programs through CVXPY."""
 
+import cvxpy as cp
+import numpy as np
 import pytest
 
 import certest as ce
-from certest.inverse.solvers import backends
+from certest.inverse.solvers import backends, conic
+from certest.inverse.solvers.control import Control
 from tests.inverse.problems import every_kind, example, small
 
 NOISES = [ce.SubGaussian(0.02), ce.Gaussian(0.02), ce.FiniteVariance(0.01)]
@@ -13,31 +16,31 @@ NOISES = [ce.SubGaussian(0.02), ce.Gaussian(0.02), ce.FiniteVariance(0.01)]
 @pytest.mark.parametrize("bound", ["paper", "best"])
 def test_clarabel_agrees_with_the_native_engine(index, kinds, bound):
     problem = small(index, *kinds, noise=NOISES[index // 2 % 3], shape=(4, 4, 2), size=0.01)
-    native, conic = (ce.design_linear(problem, 0.1, bound, name) for name in ("native", "clarabel"))
-    assert native.radius * (1 - native.gap) <= conic.radius * (1 + 1e-9)
-    assert conic.radius <= native.radius * (1 + 2e-4)
+    native, other = (ce.design_linear(problem, 0.1, bound, name) for name in ("native", "clarabel"))
+    assert native.radius * (1 - native.gap) <= other.radius * (1 + 1e-9)
+    assert other.radius <= native.radius * (1 + 2e-4)
 
 
 def test_scs_gives_a_certified_radius_and_gap():
-    native, conic = (ce.design_linear(small(), solver=name) for name in ("native", "SCS"))
-    assert conic.radius == pytest.approx(native.radius, rel=1e-3)
-    assert conic.radius == pytest.approx(ce.certify_linear(small(), conic.contrast), rel=1e-6)
-    assert conic.gap < 2e-3
+    native, other = (ce.design_linear(small(), solver=name) for name in ("native", "SCS"))
+    assert other.radius == pytest.approx(native.radius, rel=1e-3)
+    assert other.radius == pytest.approx(ce.certify_linear(small(), other.contrast), rel=1e-6)
+    assert other.gap < 2e-3
 
 
 @pytest.mark.parametrize("kinds", every_kind()[::5], ids="/".join)
 def test_clarabel_solves_the_relaxation(kinds):
     problem = small(1, *kinds, shape=(4, 4, 2), size=0.005)
-    native, conic = (ce.design_polyhedral(problem, solver=name) for name in ("native", "clarabel"))
-    assert native.relaxation * (1 - native.gap) <= conic.relaxation * (1 + 1e-6)
-    assert conic.relaxation <= native.relaxation * (1 + 1e-6)
+    native, other = (ce.design_polyhedral(problem, solver=name) for name in ("native", "clarabel"))
+    assert native.relaxation * (1 - native.gap) <= other.relaxation * (1 + 1e-6)
+    assert other.relaxation <= native.relaxation * (1 + 1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::certest.GapWarning")
 def test_a_solvers_own_value_is_never_reported():
     problem = small(noise=ce.SubGaussian(1e-5), size=1e-5)
-    native, conic = (ce.design_polyhedral(problem, solver=name) for name in ("native", "scs"))
-    assert conic.relaxation >= native.relaxation * (1 - native.gap)
+    native, other = (ce.design_polyhedral(problem, solver=name) for name in ("native", "scs"))
+    assert other.relaxation >= native.relaxation * (1 - native.gap)
 
 
 def test_mosek_without_a_licence_says_so(monkeypatch, tmp_path):
@@ -59,3 +62,33 @@ def test_a_problem_too_big_for_cvxpy_is_refused_before_any_work(design):
     with pytest.raises(ValueError, match=r"GiB.*native"):
         design(example(n=256), solver="clarabel", progress=seen.append)
     assert not seen
+
+
+DESIGNS = {
+    "linear": ce.design_linear,
+    "polyhedral": ce.design_polyhedral,
+    "median": lambda problem, **options: ce.design_repeated(problem, 40, True, 1e-5, **options),
+    "compared": lambda problem, **options: ce.compare(problem, **options).best,
+}
+
+
+@pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
+def test_a_solver_cut_short_never_displaces_a_better_native_design(design, monkeypatch):
+    problem = small(noise=ce.FiniteVariance(1e-3), size=1e-3)
+    monkeypatch.setattr(conic, "solver_options", lambda control: {"max_iter": 2})
+    assert design(problem, solver="clarabel", time_limit=600).radius <= design(problem).radius
+
+
+def test_a_solver_that_times_out_with_nothing_leaves_the_native_design(monkeypatch):
+    def time_out(program, **options):
+        monkeypatch.setattr(Control, "seconds_left", 0.0)
+        raise cp.SolverError("Solver 'SCS' failed.")
+
+    native = ce.design_linear(small())
+    monkeypatch.setattr(cp.Problem, "solve", time_out)
+    found = ce.design_linear(small(), solver="scs", time_limit=600)
+    np.testing.assert_array_equal(found.contrast, native.contrast)
+
+
+def test_mosek_is_told_to_return_its_point_at_a_time_limit():
+    assert backends.solver_options(Control(solver="mosek", time_limit=1))["accept_unknown"]

@@ -68,6 +68,7 @@ def compare(
                 bound=bound,
                 solver=solver,
                 tol=tol,
+                time_limit=None if time_limit is None else max(control.seconds_left, 0),
                 progress=control.should_stop,
             )
             if control.stopped:

@@ -33,6 +33,7 @@ class LinearEstimator(Estimator):
     offset: Array  # (nu,)
     argument: str
     multipliers: Multipliers
+    rivals_left: bool = False  # whether the design stopped before other bounds were ruled out
 
     @staticmethod
     def from_contrast(
@@ -126,7 +127,10 @@ class LinearEstimator(Estimator):
     def reasoning(self) -> list[str]:
         if self._formula is NO_DATA or not self.radius:
             return ["The estimate uses no data: it is the centre of the signal set."]
-        return [f"The radius comes from {MEANINGS[self.argument]}.", dominance(self.split)]
+        lines = [f"The radius comes from {MEANINGS[self.argument]}.", dominance(self.split)]
+        if self.rivals_left:
+            lines.append("The gap is that bound's: the design stopped before ruling out others.")
+        return lines
 
     @cached_property
     def _consistency(self) -> ConsistencyTest:

@@ -57,7 +57,11 @@ def design_linear(
     by_rms = choice("criterion", criterion, ("radius", "rms")) == "rms"
     with blas_threads_for(max(problem.A.shape)):
         epsilon, bound = fraction("epsilon", epsilon), choice("bound", bound, BOUNDS)
-        design = partial(_least_rms if by_rms else least_radius, bound=bound, control=control)
+        least = _least_rms if by_rms else least_radius
+
+        def design(known: InverseProblem, level: float) -> LinearEstimator:
+            return control.best_in_time(partial(least, known, level, bound))
+
         estimator: LinearEstimator = reduced(problem, epsilon, design, linear=True)
     estimator.warn_if_weak(control.tol)
     return estimator
@@ -83,8 +87,11 @@ def least_radius(
         rivals = [formula for formula, lower in lower_bounds.items() if lower <= best.radius]
         again = analysed(best, best.contrast, rivals, replace(control, tol=ANALYSIS_TOL))
         best = min(again, best, key=lambda each: each.radius)
-    lower = min(lower_bounds.values(), default=0.0)
-    return replace(best, gap=relative_gap(best.radius, lower, best.trivial_radius))
+    lowers = {formula.name: lower for formula, lower in lower_bounds.items()}
+    lower = lowers.get(best.argument, min(lowers.values(), default=0.0))
+    gap = partial(relative_gap, best.radius, trivial=best.trivial_radius)
+    rivals_left = any(gap(other) > max(gap(lower), 2 * control.tol) for other in lowers.values())
+    return replace(best, gap=gap(lower), rivals_left=rivals_left)
 
 
 def _least_rms(

@@ -197,7 +197,7 @@ def designed(
     admissible: AdmissibleSet, epsilon: float, seed: int, control: Control
 ) -> PolyhedralEstimator:
     """`design_polyhedral` for any admissible set."""
-    return _extract(_relax(admissible, epsilon, control), seed, control)
+    return control.best_in_time(lambda own: _extract(_relax(admissible, epsilon, own), seed, own))
 
 
 def _relax(admissible: AdmissibleSet, epsilon: float, control: Control) -> Relaxation:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -181,7 +182,7 @@ class _Design:
 
         def design(known: InverseProblem, epsilon: float) -> Estimator:
             if self.linear:
-                return least_radius(known, epsilon, "best", self.control)
+                return self.control.best_in_time(partial(least_radius, known, epsilon, "best"))
             return designed(AdmissibleSet(known, paper, blocks), epsilon, self.seed, self.control)
 
         if problem.normalised:
@@ -193,7 +194,9 @@ class _Design:
             core: Estimator = reduced(problem, self.epsilon, design, self.linear)
             return core
         plan = MedianPlan.of(blocks, self.epsilon / problem.norm.pieces)
-        return median_estimator(problem, plan, self.epsilon, paper, self.control)
+        return self.control.best_in_time(
+            partial(median_estimator, problem, plan, self.epsilon, paper)
+        )
 
 
 def _block_problem(

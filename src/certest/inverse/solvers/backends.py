@@ -58,6 +58,6 @@ def solver_options(control: Control) -> dict[str, Any]:
     limits: dict[str, Any] = {
         "scs": {"time_limit_secs": seconds},
         "clarabel": {"time_limit": seconds},
-        "mosek": {"mosek_params": {"MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}},
+        "mosek": {"mosek_params": {"MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}, "accept_unknown": True},
     }
     return options | dict(limits.get(control.solver, {}))

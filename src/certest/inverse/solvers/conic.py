@@ -18,7 +18,7 @@ from certest.inverse.models.forms import root
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.backends import solver_options
-from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.control import Control, OutOfTimeError
 from certest.inverse.solvers.operators import Operators
 
 
@@ -171,6 +171,11 @@ def _solve(program: Any, control: Control) -> None:
         try:
             program.solve(solver=control.solver.upper(), **solver_options(control))
         except cp.SolverError as error:
-            raise RuntimeError(f'{error} solver="native" does not depend on it.') from None
-    if program.value is None or not np.isfinite(program.value):
-        raise RuntimeError(f'{control.solver} ended as {program.status}. Try solver="native".')
+            failure = str(error)
+        else:
+            if program.value is not None and np.isfinite(program.value):
+                return
+            failure = f"{control.solver} ended as {program.status}."
+    if control.seconds_left <= 0:
+        raise OutOfTimeError
+    raise RuntimeError(f'{failure} Try solver="native".')

@@ -2,14 +2,27 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from certest.common.checks import choice, fraction, nonnegative
 
 SOLVERS = ("native", "clarabel", "scs", "cvxopt", "mosek")
+
+
+class _Bounded(Protocol):
+    @property
+    def radius(self) -> float: ...
+
+
+Designed = TypeVar("Designed", bound=_Bounded)
+
+
+class OutOfTimeError(Exception):
+    """A CVXPY solver reached the time limit with no point to offer."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,7 @@ class Control:
     progress: Callable[[Progress], bool | None] | None = None  # returns True to stop
     namespace: Any = None  # of the array API, such as cupy; NumPy by default
     stopped: bool = field(default=False, init=False)
+    _native_pass: bool = field(default=False, kw_only=True)
     _started: float = field(default_factory=time.monotonic, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -55,6 +69,22 @@ class Control:
         """Infinite when there is no time limit."""
         limit = np.inf if self.time_limit is None else self.time_limit
         return limit - (time.monotonic() - self._started)
+
+    @property
+    def calls_cvxpy(self) -> bool:
+        """Whether a CVXPY solver is to follow the native engine now."""
+        return self.solver != "native" and not (self._native_pass or self.stopped)
+
+    def best_in_time(self, design: "Callable[[Control], Designed]") -> Designed:
+        """design(self). Under a time limit, a CVXPY solver must beat a whole native design."""
+        if self.solver == "native" or self.time_limit is None:
+            return design(self)
+        first = replace(self, _native_pass=True)
+        best, self.stopped = design(first), first.stopped or self.seconds_left <= 0
+        if not self.stopped:
+            with suppress(OutOfTimeError):
+                best = min(design(self), best, key=lambda each: each.radius)
+        return best
 
     def should_stop(self, progress: Progress) -> bool:
         """Report progress. Once the user or the clock says stop, every later solve stops too."""

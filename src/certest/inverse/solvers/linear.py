@@ -38,7 +38,7 @@ def propose_contrast(
     require_backend(control.solver, max(blocks * height + n, height + len(problem.A)), pieces)
     program = DesignProgram(operators, formula, tied)
     solution = minimise(program, control, control.tol, cutoff)
-    if control.solver != "native" and solution.lower < cutoff * (1 - control.tol):
+    if control.calls_cvxpy and solution.lower < cutoff * (1 - control.tol):
         from certest.inverse.solvers.conic import conic_contrast
 
         G = conic_contrast(problem, formula, tied, control)

@@ -47,7 +47,7 @@ def propose_relaxation(problem: InverseProblem, chi: float, control: Control) ->
     problem = _all_listed(resolvable(problem))
     tol = relaxation_tol(problem, control.tol)
     native = _Relaxation(problem, chi).solve(control, tol)
-    if control.solver == "native":
+    if not control.calls_cvxpy:
         return native
     from certest.inverse.solvers.conic import conic_relaxation
 
