@@ -36,6 +36,7 @@ from .inverse.models.uncertainty import convolution_matrix as convolution_matrix
 from .inverse.solvers.control import Progress as Progress
 from .inverse.solvers.spectratope import Spectratope as Spectratope
 from .regression.estimators.regressor import DependentColumnsWarning as DependentColumnsWarning
+from .regression.estimators.regressor import MMRegressor as MMRegressor
 from .regression.estimators.regressor import RobustRegressor as RobustRegressor
 from .regression.estimators.summary import RegressionSummary as RegressionSummary
 from .regression.outliers.certificate import OutlierCertificate as OutlierCertificate

@@ -33,23 +33,25 @@ def test_every_option_of_the_fit_reaches_the_library(certest, table):
     table = table.assign(z=np.cos(table.x), w=1.0 + table.index % 3)
     table.to_excel("data.xlsx", index=False)
     options = "--weights w --balance isotropic --norm 1 --dead-zone 0.1 --no-intercept"
-    record = certest.json(f"regress data.xlsx -y y -y z -x x {options} --noise 0.2 --outliers 1")
+    record = certest.json(f"regress data.xlsx -y y -y z -x x {options} --noise 5 --outliers 2")
     fit = ce.RobustRegressor(1, 0.1, False, "isotropic").fit(
         table[["x"]], table[["y", "z"]], table.w
     )
     assert record["objective"] == pytest.approx(fit.objective_)
     assert list(record["coefficients"]["x"]) == ["y", "z"]
-    bound = fit.certificate().coefficient_bounds(0.2, 1)[0]
-    assert record["error_bounds"] == pytest.approx({"x": bound})
+    intervals = fit.certificate().coefficient_intervals(5, 2)[:, 0]
+    np.testing.assert_allclose(list(record["intervals"]["x"].values()), intervals)
+    assert 0 < record["error_bounds"]["x"] <= fit.certificate().coefficient_bounds(5, 2)[0]
 
 
 def test_tables_and_plots(certest, table):
     result = certest.run("regress data.csv -y y -o - --rows rows.csv --plot fit.png --noise 0.1")
     coefficients = pd.read_csv(StringIO(result.stdout), index_col="term")
     np.testing.assert_allclose(coefficients["y"], [1, 2, -3])
-    certificate = ce.certify_outliers(np.column_stack([table.x, table.site == "b"]))
-    bounds = certificate.coefficient_bounds(0.1, certificate.max_outliers)
-    np.testing.assert_allclose(coefficients["error_bound"], bounds[[2, 0, 1]], rtol=1e-3)
+    # Both outliers are found, and the other rows are exact: each site's level is known to 0.1.
+    np.testing.assert_allclose(coefficients["error_bound"].iloc[[0, 2]], [0.1, 0.2])
+    np.testing.assert_allclose(coefficients["y_certified_lower"].iloc[[0, 2]], [0.9, -3.2])
+    assert "at most 2 rows are outliers" in " ".join(result.stderr.split())
     assert "off by at most" in " ".join(result.stderr.split())
     rows = pd.read_csv("rows.csv", index_col="line")
     assert rows["y_residual"][rows["outlier"]].to_dict() == pytest.approx({5: 50, 10: -80})
@@ -59,7 +61,7 @@ def test_tables_and_plots(certest, table):
 def test_a_weak_certificate_names_the_rows_and_the_remedy(certest, table):
     table.loc[6, "x"] = 1000
     table.assign(name=[f"plot{at}" for at in table.index]).to_csv("data.csv", index=False)
-    said = certest("regress data.csv -y y -x x --label name")
+    said = certest("regress data.csv -y y -x x --label name --balance none")
     assert "high leverage: plot6" in said
     balanced = certest.json("regress data.csv -y y -x x --balance isotropic")["max_outliers"]
     assert f"balancing would certify {balanced}." in said
@@ -90,8 +92,60 @@ def test_dependent_columns_give_a_warning_and_no_certificate(certest, table):
         ("regress data.csv -y y --rows data.csv", "is an input"),
         ("regress data.csv -y y -o out.xlsx", "would hold CSV"),
         ("regress data.csv -y y --norm 0.5", "norm"),
+        ("regress data.csv -y y --method mm --balance none", "do not apply"),
         ("regress data.csv -y y --outliers 2", "also needs --noise"),
     ],
 )
 def test_a_mistake_gets_one_message(certest, table, line, message):
     assert message in certest.error(line)
+
+
+@pytest.mark.parametrize("method", ["lad", "mm"])
+def test_a_wrong_x_does_not_drag_the_default(certest, table, method):
+    table.loc[6, "x"] = 1000
+    table.to_csv("data.csv", index=False)
+    record = certest.json(f"regress data.csv -y y --method {method} --noise 0.1")
+    assert record["coefficients"] == pytest.approx({"intercept": 1, "x": 2, "site[T.b]": -3})
+    assert (record["outliers"], record["allowed_outliers"]) == ([8, 10, 5], 3)
+    assert record["intervals"]["site[T.b]"] == pytest.approx([-3.2, -2.8])
+    if method == "lad":
+        plain = certest.json("regress data.csv -y y --balance none")["coefficients"]
+        assert record["plain_coefficients"] == plain
+        assert abs(plain["x"]) < 0.1
+        assert "plain fit" in certest("regress data.csv -y y")
+
+
+@pytest.mark.parametrize(("offset", "noise"), [(1700000037.25, 0.01), (1.2345678912, 1e-9)])
+def test_every_printed_number_lies_within_its_printed_bound(certest, offset, noise):
+    x = np.arange(60.0)
+    y = offset + 2 * x + np.random.default_rng(0).uniform(-noise, noise, 60)
+    pd.DataFrame({"x": x, "y": y}).to_csv("clock.csv", index=False)
+    said = certest.run(f"regress clock.csv -y y --noise {1.01 * noise} --outliers 0").stdout
+    for term, truth in {"intercept": offset, "x": 2}.items():
+        lines = [line.split()[1:] for line in said.splitlines() if line.startswith(f"{term} ")]
+        (summarised, *_), (estimate, bound, least, most) = (map(float, line) for line in lines)
+        assert max(abs(estimate - truth), abs(summarised - truth)) <= bound < noise
+        assert least <= truth <= most
+
+
+def test_a_noise_level_that_the_data_contradict_gives_no_interval(certest, table):
+    result = certest.run("regress data.csv -y y --noise 0.1 --outliers 1")
+    assert "No coefficients fit all but 1 rows" in " ".join(result.stderr.split())
+    assert "Certified intervals" not in result.stdout
+
+
+def test_groups_are_counted_and_named(certest):
+    x = np.tile(np.linspace(-1, 1, 6), 7)
+    sensor = np.repeat(list("abcdefg"), 6)
+    pd.DataFrame({"x": x, "sensor": sensor, "y": 2 * x + 9 * (sensor == "c")}).to_csv(
+        "data.csv", index=False
+    )
+    record = certest.json("regress data.csv -y y --groups sensor --noise 0.1")
+    assert (record["max_outliers"], record["outlier_groups"]) == (3, ["c"])
+    assert record["intervals"]["x"] == pytest.approx([1.9, 2.1])
+
+
+def test_a_table_of_bare_numbers(certest):
+    Path("bare.txt").write_text("logger 7\n0 1\n1 3\n2 5\n3 7\n")
+    record = certest.json("regress bare.txt -y 2 -x 1 --skip-lines 1 --no-header")
+    assert list(record["coefficients"].values()) == pytest.approx([1, 2])

@@ -9,7 +9,8 @@ import typer
 Kind = StrEnum("Kind", "best linear polyhedral")
 Bound = StrEnum("Bound", "best paper")
 Criterion = StrEnum("Criterion", "radius rms")
-Balance = StrEnum("Balance", "unit isotropic")
+Balance = StrEnum("Balance", "auto none unit isotropic")
+Method = StrEnum("Method", "lad mm")
 ModelBalance = StrEnum("ModelBalance", "auto none unit isotropic")
 
 
@@ -41,17 +42,18 @@ SkipLines = Annotated[
 Drop = Annotated[bool, option("--drop-missing", text="Leave out rows with a missing value.")]
 Norm = Annotated[float, option(text="The l_p norm across a row's responses.", metavar="P")]
 DeadZone = Annotated[float, option(text="Residuals up to this size cost nothing.", metavar="SIZE")]
-Balancing = Annotated[Balance | None, option(text="Turn down far-out rows, to certify more.")]
+Balancing = Annotated[
+    Balance,
+    option(text="auto turns down rows that drag the fit; unit and isotropic, far-out ones."),
+]
 Intercept = Annotated[bool, option(text="Fit a constant term.")]
 Noise = Annotated[
     float | None,
-    option(
-        text="Bound each coefficient's error, if sound rows err by at most this.", metavar="SIZE"
-    ),
+    option(text="Certify intervals, given that sound rows err by at most this.", metavar="SIZE"),
 ]
 Outliers = Annotated[
     int | None,
-    option(text="The outliers that --noise allows for; by default, all certified.", metavar="N"),
+    option(text="The outliers that --noise allows for; by default, those found.", metavar="N"),
 ]
 Coefficients = Annotated[
     Path | None, file("--csv", "-o", text="Write the coefficients as CSV; - is standard output.")

@@ -6,9 +6,8 @@ from typing import Any
 from certest.cli.fits import Fitting, Report
 from certest.cli.progress import working
 from certest.cli.terminal import Outputs, wrapped
-from certest.files.names import listed
+from certest.common.names import listed
 from certest.files.regressions import Regression, read_regression
-from certest.regression.estimators.regressor import RobustRegressor
 
 
 def run(path: Path, fitting: Fitting, results: Outputs, **reading: Any) -> None:
@@ -17,22 +16,15 @@ def run(path: Path, fitting: Fitting, results: Outputs, **reading: Any) -> None:
     with working("Reading the table") as tell:
         data = read_regression(path, intercept=fitting.intercept, **reading)
         tell(f"Fitting {len(data.y):,} rows")
-        fit = RobustRegressor(fitting.norm, fitting.dead_zone, data.intercept, fitting.balance)
-        fit.fit(data.X, data.y, data.weights)
-        tell(f"Fitted to a gap of {fit.gap_:.1e}. Certifying")
+        fit = fitting.regressor(data.intercept).fit(data.X, data.y, data.weights, data.groups)
+        tell("Certifying")
         report = Report(fit, fit.summary(), data.y, fitting)
+        remarks = report.remarks()
     results.write_table(results.csv, report.coefficient_table)
     results.write_table(results.rows, report.row_table)
-    if results.plot:
-        from certest.plots import fits as plots
-
-        results.write_plot(
-            lambda: plots.regression(
-                data.X, data.y, report.residuals, report.flagged, report.leverages
-            )
-        )
+    results.write_plot(fit.plot)
     results.show(
-        lambda: "\n\n".join([str(report.summary), *report.remarks(), *_notes(data)]),
+        lambda: "\n\n".join([str(report.summary), *remarks, *_notes(data)]),
         lambda: report.record() | {"dropped": len(data.dropped_lines), "notes": data.notes},
     )
 

@@ -1,37 +1,131 @@
 """Figures of a fitted regression."""
 
+from io import BytesIO
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.special import ndtri
 
 from certest.common.checks import Array
-from certest.plots.panels import MOST_PANELS, draw_points, label_text, panel_grid, with_legend
+from certest.common.wording import abridged
+from certest.plots.panels import (
+    MOST_DRAWN,
+    MOST_PANELS,
+    draw_points,
+    label_text,
+    panel_grid,
+    pinned,
+    with_legend,
+)
 from certest.plots.style import styled
+from certest.regression.estimators.diagnostics import Diagnostics
+
+MOST_LABELS = 8
+CROWDED = 0.25, 0.07  # of a panel's width and height
+LINEAR, LARGEST = 10, 1e5  # standardised residuals; a larger one is drawn as a triangle
+CUTOFF: dict[str, Any] = {"color": "0.45", "linestyle": "--", "linewidth": 0.8}
+
+
+class NotebookFigure(Figure):
+    """A figure that a notebook shows even if pyplot was never loaded."""
+
+    def _repr_png_(self) -> bytes:
+        picture = BytesIO()
+        with styled():
+            self.savefig(picture, format="png", dpi=130)
+        return picture.getvalue()
 
 
 @styled()
-def regression(
-    X: pd.DataFrame,
-    y: pd.DataFrame,
-    residuals: pd.DataFrame,
-    flagged: np.ndarray,
-    leverages: Array,
-) -> Figure:
-    """For each response, the fit, and the residuals against leverage."""
-    figure, panels = panel_grid(2 * min(y.shape[1], MOST_PANELS), 2, height=2.4, shared=False)
-    for at, (left, right) in enumerate(zip(panels[::2], panels[1::2], strict=True)):
-        name, observed = label_text(y.columns[at]), y.iloc[:, at].to_numpy()
-        errors = residuals.iloc[:, at].to_numpy()
-        fitted = observed - errors
-        x = X.iloc[:, 0].to_numpy() if X.shape[1] == 1 else fitted
-        ends = [x.argmin(), x.argmax()]
-        left.plot(x[ends], fitted[ends], color="0.3", label="fit")
-        draw_points(left, x, observed, flagged, "row", "treated as an outlier")
-        left.set(
-            xlabel=label_text(X.columns[0]) if X.shape[1] == 1 else f"fitted {name}", ylabel=name
-        )
-        known = np.isfinite(leverages).all()
-        right.axhline(0, color="0.3")
-        draw_points(right, leverages if known else fitted, errors, flagged)
-        right.set(xlabel="leverage" if known else f"fitted {name}", ylabel=f"residual of {name}")
+def regression(found: Diagnostics) -> Figure:
+    """For each response: the fit, the residuals against leverage, and their normal Q-Q plot."""
+    figure, panels = panel_grid(3 * min(found.y.shape[1], MOST_PANELS), 3, height=2.1, shared=False)
+    for at in range(len(panels) // 3):
+        _fit(panels[3 * at], found, at)
+        _against_leverage(panels[3 * at + 1], found, at)
+        _quantiles(panels[3 * at + 2], found, at)
+    figure.__class__ = NotebookFigure
     return with_legend(figure)
+
+
+def _fit(panel: Axes, found: Diagnostics, output: int) -> None:
+    name, observed = label_text(found.y.columns[output]), found.y.iloc[:, output].to_numpy()
+    fitted, flagged = found.fitted[:, output], found.flagged[:, output]
+    alone = found.X.shape[1] == 1
+    x = found.X.iloc[:, 0].to_numpy() if alone else fitted
+    usual = np.flatnonzero(~flagged | flagged.all())
+    ends = usual[[x[usual].argmin(), x[usual].argmax()]]
+    panel.plot(x[ends], fitted[ends], color="0.3", label="fit")
+    held = pinned(x, flagged)
+    draw_points(panel, held[held == x], observed[held == x], flagged[held == x], "row", "outlier")
+    for beyond, marker in ((x > held, ">"), (x < held, "<")):
+        if beyond.any():
+            heights = pinned(observed, flagged)[beyond]
+            panel.plot(held[beyond], heights, marker, color="C3", label="outlier, far out in x")
+    panel.set(xlabel=label_text(found.X.columns[0]) if alone else f"fitted {name}", ylabel=name)
+
+
+def _against_leverage(panel: Axes, found: Diagnostics, output: int) -> None:
+    flagged = found.flagged[:, output]
+    leverages = np.clip(found.leverages, found.high_leverage / 1e3, found.high_leverage * 1e9)
+    panel.set(xscale="log", xlabel="leverage")
+    panel.tick_params(axis="x", which="minor", labelbottom=False)
+    residuals = _residuals(panel, leverages, found.standardised[:, output], flagged)
+    panel.axvline(found.high_leverage, label="cutoff", **CUTOFF)
+    for side in (-1, 1):
+        panel.axhline(side * found.cutoff, **CUTOFF)
+    merit = np.maximum(np.abs(residuals) / max(found.cutoff, 1), leverages / found.high_leverage)
+    notable = np.flatnonzero(flagged | (leverages > found.high_leverage))
+    notable = notable[np.lexsort([-merit[notable], ~flagged[notable]])]
+    _label(panel, leverages[notable], residuals[notable], found.y.index[notable])
+
+
+def _label(panel: Axes, x: Array, y: Array, names: pd.Index) -> None:
+    """Name the first points. Those that lie close together share a label."""
+    panel.margins(0.1)
+    panel.autoscale_view()
+    places = (panel.transScale + panel.transLimits).transform(np.column_stack([x, y]))
+    waiting = np.arange(len(x))
+    for _ in range(MOST_LABELS):
+        if not len(waiting):
+            break
+        first = waiting[0]
+        near = (np.abs(places[waiting] - places[first]) < CROWDED).all(axis=1)
+        side = -1 if places[first, 0] > 0.5 else 1
+        edge = side * (side * x[waiting[near]]).max()
+        text = abridged([label_text(name) for name in names[waiting[near][:4]]])
+        if len(text) > 16 or near.sum() > 4:
+            text = label_text(names[first]) + f" +{near.sum() - 1}" * int(near.sum() > 1)
+        look: dict[str, Any] = {"ha": "left" if side > 0 else "right", "va": "center", "size": 7}
+        panel.annotate(text, (edge, y[first]), (4 * side, 0), textcoords="offset points", **look)
+        waiting = waiting[~near]
+
+
+def _quantiles(panel: Axes, found: Diagnostics, output: int) -> None:
+    order = np.argsort(found.standardised[:, output])
+    expected = ndtri((np.arange(len(order)) + 0.5) / len(order))
+    panel.plot(expected[[0, -1]], expected[[0, -1]], color="0.3")
+    _residuals(panel, expected, found.standardised[order, output], found.flagged[order, output])
+    panel.set(xlabel="normal quantile")
+
+
+def _residuals(panel: Axes, x: Array, standardised: Array, flagged: np.ndarray) -> Array:
+    """Draw residuals, on a scale that turns logarithmic if some are huge; return their heights."""
+    heights = np.clip(standardised, -LARGEST, LARGEST)
+    if np.abs(heights).max() > 3 * LINEAR:
+        panel.set_yscale("symlog", linthresh=LINEAR, linscale=3)
+    if not flagged.all():
+        draw_points(panel, x[~flagged], heights[~flagged], flagged[~flagged])
+    for chosen, marker in (
+        (np.abs(heights) < LARGEST, "x"),
+        (heights >= LARGEST, "^"),
+        (heights <= -LARGEST, "v"),
+    ):
+        if (shown := chosen & flagged).any():
+            look: dict[str, Any] = {"color": "C3", "rasterized": len(x) > MOST_DRAWN}
+            panel.plot(x[shown], heights[shown], marker, **look)
+    panel.set_ylabel("standardised residual")
+    return heights

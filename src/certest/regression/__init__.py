@@ -1,1 +1,1 @@
-"""Regression and system identification that survive a certified number of gross errors."""
+"""Regression that survives a certified number of gross errors."""

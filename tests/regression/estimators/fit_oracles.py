@@ -7,6 +7,8 @@ import cvxpy as cp
 import numpy as np
 from scipy.optimize import linprog
 
+import certest as ce
+
 
 def with_ones(X):
     return np.column_stack([X, np.ones(len(X))])
@@ -72,3 +74,8 @@ def contaminated(rows, columns, outputs, seed=0):
     Y = 1 + X @ rng.normal(size=(columns, outputs)) + rng.normal(size=(rows, outputs))
     Y[::10] += 100 * rng.normal(size=Y[::10].shape)
     return X, Y
+
+
+def plain(*arguments, **options):
+    """The paper's estimator, without the high-breakdown check."""
+    return ce.RobustRegressor(*arguments, balance=None, **options)

@@ -106,12 +106,13 @@ def test_constant_and_empty_columns_get_no_coefficient():
 
 
 @pytest.mark.parametrize("value", [5, 1e12, 9.97e36])
-def test_a_category_seen_once_is_fitted_and_certifies_nothing(value):
+def test_a_category_seen_once_is_fitted_and_leaves_the_rest_certified(value):
     table = pd.DataFrame({"x": x, "rare": np.arange(200) == 7}, [f"site {k}" for k in range(200)])
     found, rest = fit(table, np.where(table.rare, value, y)), fit(X[~table.rare], y[~table.rare])
     assert_allclose(stacked(found)[[0, 2]], stacked(rest), rtol=1e-12)
     assert found.predict(table)[7] == pytest.approx(value)
-    assert found.certificate().max_outliers == 0
+    assert found.certificate().max_outliers == rest.certificate().max_outliers > 30
+    assert np.isnan(found.standard_errors_).tolist() == [False, True, False]
     assert "site 7" in found.summary().explanation
 
 
@@ -140,7 +141,7 @@ def test_an_empty_cell_is_named_and_dropped_only_on_request():
 
 def test_an_even_count_of_values_has_many_medians():
     found = fit(None, [1, 2, 3, 4])
-    assert 2 <= found.intercept_ <= 3
+    assert found.intercept_ == pytest.approx(2.5)
     assert not found.unique_
     assert "not unique" in str(found.summary())
 
@@ -185,5 +186,11 @@ def test_a_row_of_fill_values_in_x_is_named(fill):
     y = 1 + X @ [2, 3, 4]
     X[5, :2] = fill
     with pytest.warns(ce.DependentColumnsWarning, match="lost in rounding: 5. .*isotropic"):
-        assert ce.RobustRegressor().fit(X, y).coef_[2] == pytest.approx(4, abs=1)
-    assert ce.RobustRegressor(balance="isotropic").fit(X, y).coef_ == pytest.approx([2, 3, 4])
+        assert fit(X, y, balance=None).coef_[2] == pytest.approx(4, abs=1)
+    for regressor in (
+        ce.RobustRegressor(),
+        ce.RobustRegressor(balance="isotropic"),
+        ce.MMRegressor(),
+    ):
+        assert regressor.fit(X, y).coef_ == pytest.approx([2, 3, 4])
+        assert regressor.summary().outliers.index.tolist() == [5]

@@ -16,7 +16,11 @@ from tests.regression.estimators.fit_oracles import contaminated, stacked, with_
 
 @pytest.mark.filterwarnings("ignore::certest.DependentColumnsWarning")
 @parametrize_with_checks(
-    [ce.RobustRegressor(), ce.RobustRegressor(np.inf, balance="isotropic", missing="drop")]
+    [
+        ce.RobustRegressor(),
+        ce.RobustRegressor(np.inf, balance="isotropic", missing="drop"),
+        ce.MMRegressor(),
+    ]
 )
 def test_scikit_learn_protocol(estimator, check):
     check(estimator)
@@ -90,7 +94,7 @@ def test_balancing_resists_rows_with_a_wrong_x():
     X, _ = contaminated(100, 1, 1)
     y = 1 + 2 * X[:, 0]
     X[:5] = 1000
-    assert abs(ce.RobustRegressor().fit(X, y).coef_[0]) < 0.01
+    assert abs(ce.RobustRegressor(balance=None).fit(X, y).coef_[0]) < 0.01
     assert_allclose(stacked(ce.RobustRegressor(balance="isotropic").fit(X, y)), [[2], [1]])
 
 
@@ -139,7 +143,7 @@ def test_a_witness_with_half_of_the_loss_leaves_the_fit_not_unique(outputs, norm
     Y = np.zeros((25, outputs))
     Y[witness.rows] = np.outer(witness.values, [7, 3][:outputs])
     assert witness.tie
-    assert not ce.RobustRegressor(norm).fit(X, Y).unique_
+    assert not ce.RobustRegressor(norm, balance=None).fit(X, Y).unique_
 
 
 WORDS = pd.DataFrame({"dose": ["1", "2", "high", "4"]})
@@ -152,7 +156,7 @@ GOOD = [[1], [2], [3], [5]]
     [
         ({"norm": 0.5}, GOOD, None, "norm must be at least 1"),
         ({"dead_zone": -1}, GOOD, None, "dead_zone must be finite and at least 0"),
-        ({"balance": "auto"}, GOOD, None, "balance must be one of"),
+        ({"balance": "rows"}, GOOD, None, "balance must be one of"),
         ({"fit_intercept": "false"}, GOOD, None, "True or False"),
         ({"fit_intercept": False}, None, None, "nothing to fit"),
         ({}, GOOD[:3], None, "X has 3 rows, but y has 4"),

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from certest.regression.models.balancing import balancing_weights
-from tests.regression.certificates.oracles import draw_design, with_ones
+from tests.regression.outliers.oracles import draw_design, with_ones
 
 
 def hat_values(design, weights):

@@ -6,12 +6,15 @@ from typing import Annotated
 import typer
 
 from certest.cli.options import (
+    Balance,
     Balancing,
     Coefficients,
     DeadZone,
     Drop,
+    Header,
     Intercept,
     Json,
+    Method,
     Names,
     Noise,
     Norm,
@@ -19,6 +22,7 @@ from certest.cli.options import (
     Plot,
     Rows,
     Sheet,
+    SkipLines,
     names,
     option,
 )
@@ -26,7 +30,7 @@ from certest.cli.terminal import Outputs, reported
 
 
 def regress(
-    table: Annotated[Path, typer.Argument(help="A CSV or .xlsx table with a header.")],
+    table: Annotated[Path, typer.Argument(help="A CSV or .xlsx table.")],
     response: Annotated[Names, names("--response", "-y", text="The columns to explain.")] = None,
     predictors: Annotated[
         Names, names("--predictors", "--predictor", "-x", text="By default, all other columns.")
@@ -36,13 +40,21 @@ def regress(
     category: Annotated[Names, names(text="Columns whose numbers are categories.")] = None,
     weights: Annotated[str | None, option(text="The column of weights.", metavar="NAME")] = None,
     label: Annotated[str | None, option(text="The column that names rows.", metavar="NAME")] = None,
-    balance: Balancing = None,
+    groups: Annotated[
+        str | None, option(text="The column that marks rows which fail together.", metavar="NAME")
+    ] = None,
+    method: Annotated[
+        Method, option(text="Least absolute deviations, or the more efficient MM-estimate.")
+    ] = Method.lad,
+    balance: Balancing = Balance.auto,
     norm: Norm = 2,
     dead_zone: DeadZone = 0,
     intercept: Intercept = True,
     noise: Noise = None,
     outliers: Outliers = None,
     sheet: Sheet = None,
+    header: Header = None,
+    skip_lines: SkipLines = None,
     drop_missing: Drop = False,
     json: Json = False,
     csv: Coefficients = None,
@@ -57,6 +69,7 @@ def regress(
     Examples:
       certest regress data.csv --response yield
       certest regress data.csv --formula "yield ~ log(dose) + site" --plot fit.png
+      certest regress data.csv -y yield --method mm --noise 0.5
     """
     with reported():
         from certest.cli.fits import Fitting
@@ -64,7 +77,7 @@ def regress(
 
         run(
             table,
-            Fitting(norm, dead_zone, intercept, balance and balance.value, noise, outliers),
+            Fitting(norm, dead_zone, intercept, balance.value, noise, outliers, method.value),
             Outputs(json, csv, plot, rows=rows),
             responses=response or (),
             predictors=predictors or (),
@@ -75,4 +88,7 @@ def regress(
             label=label,
             drop_missing=drop_missing,
             sheet=sheet,
+            groups=groups,
+            header=header,
+            skip_lines=skip_lines,
         )

@@ -1,6 +1,6 @@
 """Check the plain fit against a high-breakdown one, and refit if bad rows have dragged it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,8 +37,8 @@ class CheckedFit:
     chosen : `plain` itself, or the fit of the rows that are not `turned_down`.
     suspect : (N, m), the cells that the high-breakdown fit rejects.
     turned_down : (N,), the rows that `chosen` leaves out; none if the plain fit stands.
-    drag : how far the suspect rows move the plain fit of the others, as a root mean square in
-        residual scales, for the worst output.
+    drag : how far the plain fit is from a fit of the rows that are not suspect, as a root mean
+        square over those in residual scales, for the worst output.
     """
 
     plain: Minimiser
@@ -62,42 +62,59 @@ def fit_checked(
     is suspect whole.
     """
     plain = minimise(design, responses, weights, loss, intercept)
-    total, outputs = responses.shape
-    suspect, nothing = np.zeros((total, outputs), dtype=bool), np.zeros(total, dtype=bool)
-    standard = standardise(design, weights, intercept, plain.problem.basis)
-    rank = standard.rows.shape[1]
-    if not 0 < rank < total - 1:
-        return CheckedFit(plain, plain, suspect, nothing, 0.0)
+    found = _suspects(plain, design, intercept, groups)
+    stands = CheckedFit(plain, plain, found.cells, np.zeros(len(design), dtype=bool), found.drag)
+    kept = np.flatnonzero(~found.rows)
+    weights = None if weights is None else weights[kept]
+    mass = np.broadcast_to(1 / len(kept), len(kept)) if weights is None else weights / weights.sum()
+    point = chdtri(max(plain.problem.basis.rank, 1), FALSE_DRAG / loss.outputs)
+    by_chance = INEFFICIENCY * np.sqrt(point * (mass @ mass))
+    if not found.rows.any() or found.drag + by_chance < LEAST_DRAG:
+        return stands
 
-    scales = np.empty(outputs)
-    with blas_threads_for(rank):
-        for at, column in enumerate(responses.T):
-            output = standard.output(column, loss.dead_zone / 2)
-            suspect[:, at], scales[at] = reject(output, s_estimate(output, SEARCH_STEPS), outputs)
-    dropped = _within_half(standard, _whole_groups(suspect.any(axis=1), groups), suspect)
-    if not dropped.any():
-        return CheckedFit(plain, plain, suspect, nothing, 0.0)
-
-    kept = np.flatnonzero(~dropped)
-    rows = np.take(design.T, kept, axis=1).T
-    guarded = minimise(
-        rows, responses[kept], None if weights is None else weights[kept], loss, intercept
-    )
+    guarded = minimise(np.take(design.T, kept, axis=1).T, responses[kept], weights, loss, intercept)
     moved = plain.residuals[kept] - guarded.residuals
-    mass = standard.mass[kept] / standard.mass[kept].sum()
     with np.errstate(over="ignore"):
-        moved /= scales if weights is None else scales * weights[kept, None]
+        moved /= found.scales if weights is None else found.scales * weights[:, None]
         drag = float(np.sqrt(mass @ moved**2).max())
-    by_chance = INEFFICIENCY * np.sqrt(chdtri(rank, FALSE_DRAG / outputs) * (mass @ mass))
     # A row can be so large that the plain fit loses the others in rounding.
     ranks = plain.problem.basis.rank, guarded.problem.basis.rank
     if ranks[0] > ranks[1] or (ranks[0] == ranks[1] and drag <= max(LEAST_DRAG, by_chance)):
-        return CheckedFit(plain, plain, suspect, nothing, drag)
-    return CheckedFit(plain, guarded, suspect, dropped, drag)
+        return replace(stands, drag=drag)
+    return CheckedFit(plain, guarded, found.cells, found.rows, drag)
 
 
-def reject(output: StandardOutput, found: ScaledFit, outputs: int = 1) -> tuple[Mask, float]:
-    """Return the rows that least squares on the others cannot explain, and the others' scale.
+@dataclass(frozen=True, eq=False)
+class _Suspects:
+    cells: Mask  # (N, m)
+    rows: Mask  # (N,), to be turned down if they drag the plain fit
+    scales: Array  # (m,), of the other rows' residuals
+    drag: float  # of the plain fit from least squares on the other rows
+
+
+def _suspects(
+    plain: Minimiser, design: Array, intercept: bool, groups: NDArray[np.intp] | None
+) -> _Suspects:
+    problem = plain.problem
+    total, outputs = problem.responses.shape
+    cells, scales, drag = np.zeros((total, outputs), dtype=bool), np.ones(outputs), 0.0
+    standard = standardise(design, problem.weights, intercept, problem.basis)
+    rank = standard.rows.shape[1]
+    with blas_threads_for(rank):
+        for at, column in enumerate(problem.responses.T if 0 < rank < total - 1 else ()):
+            output = standard.output(column, problem.loss.dead_zone / 2)
+            found = s_estimate(output, SEARCH_STEPS)
+            cells[:, at], scales[at], moved = reject(output, found, outputs)
+            moved -= plain.residuals[:, at] / (1 if problem.weights is None else problem.weights)
+            mass = standard.mass * ~cells[:, at]
+            moved = np.minimum(np.abs(moved), 1e100 * scales[at].clip(max=1e200)) / scales[at]
+            drag = max(drag, float(np.sqrt(mass @ moved**2 / mass.sum())))
+    rows = _within_half(standard, _whole_groups(cells.any(axis=1), groups), cells)
+    return _Suspects(cells, rows, scales, drag if rank <= problem.basis.rank else np.inf)
+
+
+def reject(output: StandardOutput, found: ScaledFit, outputs: int = 1) -> tuple[Mask, float, Array]:
+    """Return the rows that least squares on the others cannot explain, its scale and residuals.
 
     The S-estimate rejects too much in small samples, and extrapolates poorly. So a row that it
     rejects is taken back if its studentised residual is not significant.
@@ -131,7 +148,7 @@ def reject(output: StandardOutput, found: ScaledFit, outputs: int = 1) -> tuple[
             break
     # The others say nothing of a category that has no sound row.
     sound[outside] |= row_lengths(rows @ axes[:, ~seen]) > 1e-5 * row_lengths(rows)
-    return ~sound, scale
+    return ~sound, scale, residuals
 
 
 def _whole_groups(suspect: Mask, groups: NDArray[np.intp] | None) -> Mask:

@@ -1,8 +1,8 @@
 """The S-estimate: the fit whose residuals have the least bisquare M-scale.
 
 The search is that of Salibian-Barrera and Yohai (2006), with all candidates in one array: exact
-fits through few rows, one reweighting step on each, and more steps on the best. The plain and the
-isotropic least-absolute-deviation fits are candidates too.
+fits through few rows, one reweighting step on the better ones, and more on the best. The plain and
+the isotropic least-absolute-deviation fits are candidates too.
 """
 
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ MOST_SUBSETS = 500
 SUBSETS_FOR_HALF = 5  # times 2^n: with half of the rows bad, one is clean with probability 99%
 SUBSET_OPERATIONS = 6e7
 MANY_COLUMNS = 8  # beyond it, a clean subset is not found for sure
-FINALISTS = 4
+SEMIFINALISTS, FINALISTS = 80, 4
 MEDIAN_SIZE = 0.6745  # of a standard normal variable
 GROSS, FITTED = 8, 3  # residuals, in scales
 UNREPRESENTATIVE = 0.15  # a difference between the sample and all rows, in the share that is fitted
@@ -86,7 +86,9 @@ def _search(output: StandardOutput, steps: int) -> tuple[ScaledFit, ScaledFit]:
     affordable = SUBSET_OPERATIONS / (total * rank**2)
     count = int(min(MOST_SUBSETS, SUBSETS_FOR_HALF * 2.0 ** min(rank, 20), affordable + FINALISTS))
     fits = _exact_fits(rows * unit[:, None], targets * unit, count)
-    fits, scales = sample.descend(fits, sample.rough_scales(fits), 1)
+    scales = sample.rough_scales(fits)
+    promising = np.argsort(scales)[:SEMIFINALISTS]
+    fits, scales = sample.descend(fits[:, promising], scales[promising], 1)
     fits = np.column_stack([*starts, fits[:, np.argsort(scales)[:FINALISTS]]])
     fits, scales = sample.descend(fits, sample.rough_scales(fits), steps)
     scales = sample.scales(fits, scales)

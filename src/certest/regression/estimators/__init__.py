@@ -1,1 +1,1 @@
-"""What users call: the regressor and system identification."""
+"""What users call: the regressors, and their summaries."""

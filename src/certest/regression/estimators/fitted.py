@@ -1,71 +1,72 @@
-"""What a regressor keeps of its fit, and the diagnoses that are worked out only when asked for."""
+"""What any regressor keeps of its fit, and the diagnoses that are worked out when asked for."""
 
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import log_ndtr, ndtri, ndtri_exp
+from scipy.special import log_ndtr, ndtri_exp, stdtrit
 
-from certest.common.checks import Array, nonnegative
+from certest.common.checks import Array, fraction, nonnegative
 from certest.common.wording import abridged
-from certest.regression.estimators.design import Design
+from certest.regression.estimators.inputs import Data
+from certest.regression.inference.deviation import mostly_equal, robust_deviation
+from certest.regression.inference.spread import Spread, fit_spread
 from certest.regression.models.balancing import in_robust_units
-from certest.regression.models.basis import build_basis
-from certest.regression.models.loss import lengths
+from certest.regression.models.basis import Basis, build_basis
+from certest.regression.models.loss import Loss, lengths
 from certest.regression.outliers.certificate import OutlierCertificate
-from certest.regression.outliers.certify import certify_design
-from certest.regression.solvers.fit import Minimiser
-from certest.regression.solvers.uniqueness import is_unique
 
 CUTOFF = 3.0
 COLUMNS_NAMED = 12
 HUGE = 1e8  # in a column's median sizes; such a row can round the others away
-FINEST_NOISE = 1e4  # in rounding errors of a residual
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
-    """A solution with all the rows that it was asked for, those without weight included."""
+class Fitted(ABC):
+    """A fit, with all the rows that it was asked for, those without weight included."""
 
-    solution: Minimiser
-    design: Array  # (N, n), with the intercept's ones last
+    data: Data
+    coefficients: Array  # (n, m), with the intercept last
     residuals: Array  # (N, m), not weighted
-    objective: float
-    sample_weight: Array | None
-    weights: Array  # (N,), the sample weights times the balancing weights
-    balance: str | None
-    intercept: bool
-    dropped: NDArray[np.intp]
-    index: pd.Index
-    columns: list[str]
-    outputs: list[str]
-    flat: bool  # y had one dimension
-    _certificates: dict[float, OutlierCertificate] = field(default_factory=dict)
+    weights: Array  # (N,), 0 in the rows that were turned down
+    loss: Loss  # whose norm measures a row's error
+    _certificates: dict[float, OutlierCertificate] = field(default_factory=dict, init=False)
 
     @property
-    def slopes(self) -> Array:
-        """(m, n): the coefficients without the intercept."""
-        return self.solution.coefficients.T[:, : len(self.columns)].copy()
+    @abstractmethod
+    def basis(self) -> Basis:
+        """That of the `kept` rows, times their weights."""
 
     @property
-    def offsets(self) -> Array:
-        """(m,): the intercepts, or zeros."""
-        last: Array = self.solution.coefficients[-1]
-        return last.copy() if self.intercept else np.zeros_like(last)
+    @abstractmethod
+    def method(self) -> list[str]:
+        """The method's name and its options, in words."""
+
+    @abstractmethod
+    def _certify(self, effort: float) -> OutlierCertificate: ...
+
+    @abstractmethod
+    def _covariance(self) -> Array:
+        """Return the asymptotic covariance (m, n, n)."""
 
     @cached_property
-    def used(self) -> NDArray[np.bool_]:
-        """(N,): whether each row has a weight."""
+    def kept(self) -> NDArray[np.bool_]:
+        """(N,): whether each row has a weight in the fit."""
         return self.weights > 0
+
+    @cached_property
+    def turned_down(self) -> NDArray[np.intp]:
+        """The rows that were given a weight, but have none in the fit."""
+        rows = np.arange(len(self.weights))[self.data.used]
+        return rows[~self.kept[rows]]
 
     @cached_property
     def dependence(self) -> str:
         """Sentences that name the linearly dependent columns, or "" if there are none."""
-        names = [*map(repr, self.columns), "the intercept"]
-        involved = [names[column] for column in self.solution.problem.basis.dependent]
+        names = [*map(repr, self.data.design.columns), "the intercept"]
+        involved = [names[column] for column in self.basis.dependent]
         if not involved:
             return ""
         dependent = f"These columns are linearly dependent: {abridged(involved, COLUMNS_NAMED)}."
@@ -73,22 +74,9 @@ class Fitted:
             return dependent
         return (
             f"{dependent} The cause is these rows, whose values are so large that the others are "
-            f"lost in rounding: {abridged(self.index[rows])}. Correct them, or balance the fit "
-            'with balance="isotropic".'
+            f"lost in rounding: {abridged(self.data.index[rows])}. Correct them, or balance the "
+            'fit with balance="isotropic".'
         )
-
-    @cached_property
-    def gap(self) -> float:
-        """The duality gap. A solve that stopped short also answers for its infeasible dual."""
-        if self.solution.converged:
-            return self.solution.gap
-        with suppress(ValueError):  # with a certified count, outliers do not inflate it
-            return self.certificate().gap
-        return self.solution.excess_loss(np.zeros(1))
-
-    @cached_property
-    def unique(self) -> bool:
-        return is_unique(self.solution)
 
     def certificate(self, effort: float = 1.0) -> OutlierCertificate:
         """Certify the design with the weights that were fitted, once for each `effort`."""
@@ -96,45 +84,89 @@ class Fitted:
             raise ValueError(f"{self.dependence} There is no certificate for such columns.")
         effort = nonnegative("effort", effort)
         if effort not in self._certificates:
-            design = Design(
-                self.design, self.intercept, self.columns, self.index, self.sample_weight
-            )
-            loss = self.solution.problem.loss
-            found = certify_design(design, loss, self.balance, effort, self.weights)
-            gap = self.solution.excess_loss(found.shares[: found.max_outliers + 1])
-            self._certificates[effort] = replace(found, gap=gap)
+            self._certificates[effort] = self._certify(effort)
         return self._certificates[effort]
 
     @cached_property
     def deviations(self) -> Array:
         """(m,): the robust standard deviation of each output's residuals."""
-        sizes = np.abs(self.residuals[self.used])
-        # The fit passes through up to `rank` rows, which say nothing of the noise.
-        middle = min((len(sizes) + self.solution.problem.basis.rank) // 2, len(sizes) - 1)
-        deviations: Array = np.partition(sizes, middle, axis=0)[middle] / ndtri(0.75)
-        return deviations
+        return np.array([robust_deviation(*each, self.basis.rank) for each in self._by_output])
+
+    @cached_property
+    def constant_outputs(self) -> list[str]:
+        """The outputs whose fit is the value that most of their responses have."""
+        pairs = zip(self.data.outputs, self._by_output, strict=True)
+        return [name for name, each in pairs if mostly_equal(*each)]
+
+    def threshold(self, cutoff: float) -> float:
+        """Raise `cutoff`, so that a clean row is flagged as rarely as with one output."""
+        tail = log_ndtr(-nonnegative("cutoff", cutoff)) - np.log(self.loss.outputs)
+        return float(-ndtri_exp(tail))
+
+    def outlier_cells(self, cutoff: float) -> NDArray[np.bool_]:
+        """Return (N, m): whether each residual exceeds `cutoff` standard deviations."""
+        cells = np.zeros(self.residuals.shape, dtype=bool)
+        used = self.data.used
+        cells[used] = np.abs(self.residuals[used]) > self.threshold(cutoff) * self.deviations
+        rows = np.flatnonzero(cells.any(axis=1))
+        sizes = lengths(self.residuals[rows], self.loss.norm)
+        cells[rows[sizes <= self.loss.dead_zone * (1 + 1e-7)]] = False
+        return cells
+
+    @cached_property
+    def covariance(self) -> Array:
+        """(m, n, n), with NaN for a coefficient that is undetermined, or rests on one row."""
+        covariance = self._covariance()
+        unknown = np.isin(np.arange(len(self.coefficients)), self.basis.dependent)
+        # A row that the fit must pass through says nothing of its own variance.
+        lone = self.basis.whitened(np.flatnonzero(self.basis.reach > 1 - 1e-7))
+        moves = self.basis.uncentred(self.basis.whitener @ lone.T)
+        unknown |= (np.abs(moves) * self.basis.sizes[:, None] > 1e-3).any(axis=1)
+        covariance[:, unknown] = covariance[:, :, unknown] = np.nan
+        return covariance
 
     @property
-    def noise_level(self) -> Array:
-        """(m,): `deviations`, kept above the dead zone and above rounding."""
-        problem = self.solution.problem
-        rounding = FINEST_NOISE * problem.resolution(self.solution.centred) + 1e-300
-        return np.maximum(self.deviations, np.maximum(rounding, problem.loss.dead_zone))
+    def standard_errors(self) -> Array:
+        """(m, n)."""
+        errors: Array = np.sqrt(np.einsum("mjj->mj", self.covariance))
+        return errors
 
-    def outliers(self, cutoff: float) -> NDArray[np.intp]:
-        """Return the rows whose residual, in some output, exceeds `cutoff` standard deviations."""
-        loss = self.solution.problem.loss
-        raised = -ndtri_exp(log_ndtr(-nonnegative("cutoff", cutoff)) - np.log(loss.outputs))
-        large = (np.abs(self.residuals) > raised * self.deviations).any(axis=1)
-        rows = np.flatnonzero(large & self.used)
-        return rows[lengths(self.residuals[rows], loss.norm) > loss.dead_zone * (1 + 1e-7)]
+    def student_point(self, level: float) -> float:
+        """The half-width of an interval, in standard errors."""
+        freedom = np.count_nonzero(self.kept) - self.basis.rank
+        return float(stdtrit(freedom, (1 + fraction("level", level)) / 2))
+
+    def confidence_intervals(self, level: float) -> Array:
+        """Return (m, n, 2)."""
+        margins = self.student_point(level) * self.standard_errors
+        return np.stack([self.coefficients.T - margins, self.coefficients.T + margins], axis=-1)
+
+    def prediction_margins(self, design: Array, level: float, response: bool) -> Array:
+        """Return half-widths (B, m) for the fit at `design`, (B, n), or for a new `response`."""
+        variances = np.einsum("bi,mij,bj->bm", design, self.covariance, design, optimize=True)
+        margins: Array = self.student_point(level) * np.sqrt(np.maximum(variances, 0))
+        if response:
+            errors = np.column_stack([spread.margin(design, level) for spread in self._spreads])
+            margins = np.hypot(margins, errors)
+        return margins
+
+    @cached_property
+    def _spreads(self) -> list[Spread]:
+        matrix = self.data.design.matrix[self.kept]
+        pairs = zip(self._by_output, self.deviations, strict=True)
+        return [fit_spread(matrix, residuals, deviation) for (_, residuals), deviation in pairs]
+
+    @property
+    def _by_output(self) -> list[tuple[Array, Array]]:
+        """The responses and the residuals of the kept rows."""
+        return list(zip(self.data.responses[self.kept].T, self.residuals[self.kept].T, strict=True))
 
     def _rows_that_hide_the_rest(self) -> NDArray[np.intp]:
         """Return the huge rows, if the design has a higher rank without them."""
-        rows = np.flatnonzero(self.used)
-        huge = (np.abs(in_robust_units(self.design[rows], self.intercept)) > HUGE).any(axis=1)
-        if self.balance is None and huge.any() and not huge.all():
-            others = build_basis(self.design[rows[~huge]], None, self.intercept)
-            if others.rank > self.solution.problem.basis.rank:
+        design, rows = self.data.design, np.flatnonzero(self.kept)
+        huge = (np.abs(in_robust_units(design.matrix[rows], design.intercept)) > HUGE).any(axis=1)
+        if huge.any() and not huge.all():
+            others = build_basis(design.matrix[rows[~huge]], None, design.intercept)
+            if others.rank > self.basis.rank:
                 return rows[huge]
         return rows[:0]

@@ -101,7 +101,7 @@ def in_robust_units(design: Array, centre: bool, mass: Array | None = None) -> A
 
 
 def robust_units(design: Array, centre: bool, mass: Array | None = None) -> tuple[Array, Array]:
-    """Return each column's median, or 0 unless `centre`, and its median nonzero distance from it."""
+    """Return each column's median, or 0 unless `centre`, and the median nonzero distance to it."""
     middles, units = np.zeros(design.shape[1]), np.ones(design.shape[1])
     mass = None if mass is None or (mass == mass[0]).all() else mass
     for at, column in enumerate(design.T):

@@ -42,6 +42,12 @@ class Basis:
         """Return the `picked` rows of Q, stored by columns."""
         return (self.whitener.T @ self.rows[picked].T).T
 
+    def uncentred(self, coefficients: Array) -> Array:
+        """Return, for `coefficients` (n, m) of the centred columns, those of the given ones."""
+        shifted = coefficients.copy()
+        shifted[-1] -= self.centre @ coefficients
+        return shifted
+
     @cached_property
     def reach(self) -> Array:
         """The length (M,) of each row of Q: how far a unit change of the fit can move it."""

@@ -54,3 +54,12 @@ class Loss:
         """Return the loss (N,) of each row of `residuals`, (N, m)."""
         sizes = lengths(residuals, self.norm)
         return np.maximum(sizes - self.dead_zone, 0) if self.dead_zone else sizes
+
+    def gradients(self, residuals: Array) -> Array:
+        """Return a subgradient (N, m) of the loss at each row of `residuals`."""
+        sizes = lengths(residuals, self.norm)[:, None]
+        slopes: Array = np.sign(residuals) * (sizes > self.dead_zone)
+        if self.norm == 1:
+            return slopes
+        relative = np.abs(residuals) / np.maximum(sizes, 1e-300)
+        return slopes * (relative == 1 if self.norm == np.inf else relative ** (self.norm - 1))

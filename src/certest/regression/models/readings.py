@@ -12,7 +12,7 @@ FINEST = 1e3 * EPS  # of a typical reading
 
 
 def recording_step(readings: Array) -> float:
-    """Return the step of the decimal grid that `readings`, (N,), lie on, such as 1 or 0.25, or 0."""
+    """Return the step of the grid that `readings`, (N,), lie on, such as 1 or 0.25, or 0."""
     sample = readings[probe(len(readings))]
     sample = sample[np.abs(sample) < 1e12]
     if not len(sample):

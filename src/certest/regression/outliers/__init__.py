@@ -1,1 +1,1 @@
-"""The certified count of outliers, and its search."""
+"""How many outliers a design survives, and how far off a fit can be until then."""

@@ -1,54 +1,92 @@
 """The certificate that users hold: safe and breaking counts, and error bounds under noise."""
 
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from certest.common.checks import Array, count, nonnegative, real_array
-from certest.regression.certificates.explanation import explain
-from certest.regression.certificates.gains import Gains
-from certest.regression.certificates.shares import distortion, safe_count
-from certest.regression.certificates.witness import Witness
+from certest.common import checks
+from certest.common.checks import Array, nonnegative, real_array
+from certest.common.frames import read_frame
+from certest.regression.models.balancing import row_weights
+from certest.regression.models.design import Design
+from certest.regression.models.loss import Loss, lengths
+from certest.regression.outliers.counting import Count, count_outliers
+from certest.regression.outliers.explanation import explain
+from certest.regression.outliers.intervals import Observed, change_ranges, residual_loss
+from certest.regression.outliers.proofs.shares import distortion, safe_count
+from certest.regression.outliers.proofs.witness import Witness
+
+# Up to this many entries, explaining a weak certificate also certifies the balanced design.
+MOST_RECERTIFIED = 200_000
+LOOSE_SHARE = 0.9  # beyond it, intervals look for a better starting box
 
 
 class UncertifiedWarning(UserWarning):
-    """An error bound was asked for with more outliers than are certified, and is infinite."""
+    """An error bound was asked for that cannot be certified, and is infinite or NaN."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OutlierCertificate:
-    """What a design guarantees, wherever the outliers lie and however large they are.
+    """What a weighted design guarantees, wherever the outliers lie and however large they are.
+
+    With groups, every count is of groups. `balance` is "auto" if the weights were chosen by looking
+    at the responses; the promises are then about those data.
 
     Attributes
     ----------
-    leverages : (N,) upper bounds of s_k, the largest share of the loss that row k can carry.
-        They are tight for the rows that decide xi and the count; a row without weight has 0.
-    shares, attained_shares : upper and lower bounds of r(d), the largest share that d rows can
-        carry, indexed by d up to half of the rows.
-    counts : the count that each method proves by itself.
-    witness : `breaks_at` outliers that break the fit.
-    columns, index : the names of the columns of X, and the labels of its rows.
-    gap : the absolute duality gap of the fit, which enters every error bound.
+    gap : the absolute duality gap of the fit, which enters the error bounds.
     """
 
-    leverages: Array
-    shares: Array
-    attained_shares: Array
-    counts: Mapping[str, int]
-    witness: Witness
-    columns: list[str]
-    index: Collection[object]
-    norm: float
-    outputs: int
-    dead_zone: float
+    design: Design
+    weights: Array
+    loss: Loss
     balance: str | None
-    gains: Gains
-    certify_balanced: Callable[[], "OutlierCertificate"] | None
+    count: Count
+    observed: Observed | None = None
     gap: float = 0.0
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns of X."""
+        return self.design.columns
+
+    @property
+    def dead_zone(self) -> float:
+        return self.loss.dead_zone
+
+    @property
+    def leverages(self) -> Array:
+        """(N,) upper bounds of s_k, the largest share of the loss that row k can carry.
+
+        They are tight for the rows that decide xi and the count; a row without weight has 0.
+        """
+        return self.count.leverages
+
+    @property
+    def shares(self) -> Array:
+        """Upper bounds of r(d), the largest share that d rows can carry, up to half of the rows."""
+        return self.count.shares
+
+    @property
+    def attained_shares(self) -> Array:
+        """Lower bounds of r(d)."""
+        return self.count.attained_shares
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        """The count that each method proves by itself."""
+        return self.count.counts
+
+    @property
+    def witness(self) -> Witness:
+        """`breaks_at` outliers that break the fit."""
+        return self.count.witness
 
     @property
     def max_outliers(self) -> int:
@@ -58,12 +96,17 @@ class OutlierCertificate:
     @property
     def breaks_at(self) -> int:
         """This many outliers are shown, by `witness`, to break the fit."""
-        return len(self.witness.rows)
+        return self.design.tally(self.witness.rows)
 
     @property
     def exact(self) -> bool:
         """Whether the bracket is closed, so that `max_outliers` is the paper's pi^c."""
         return self.breaks_at == self.max_outliers + 1
+
+    @property
+    def uncertified(self) -> list[str]:
+        """The coefficients that one row decides alone. The counts are about all the others."""
+        return [self.design.terms[at] for at in np.flatnonzero(self.count.lone.changes.any(axis=0))]
 
     @property
     def self_decomposable(self) -> bool:
@@ -83,13 +126,13 @@ class OutlierCertificate:
 
     @property
     def paper_count(self) -> int:
-        """The count of Theorem 2: the last whole number strictly below T(xi)."""
+        """The count of rows by Theorem 2: the last whole number strictly below T(xi)."""
         return ceil(self.threshold) - 1
 
     @property
     def sigma(self) -> float:
         """A lower bound of (25): the least weighted loss of a change with Frobenius norm 1."""
-        return 1 / (self.gains.matrix * distortion(self.norm, self.outputs))
+        return 1 / (self._whole.gains.matrix * distortion(self.loss.norm, self.loss.outputs))
 
     def error_bound(self, noise: float, outliers: int) -> float:
         """Bound the Frobenius norm of the coefficients' error, intercept included.
@@ -97,42 +140,79 @@ class OutlierCertificate:
         At most `outliers` rows are arbitrary, and in each other row the error of the response is
         at most `noise`, in the loss's norm. Past `max_outliers` the bound is infinite, with an
         `UncertifiedWarning`.
-
-        Notes
-        -----
-        [W (noise + max(noise, dead_zone)) + gap] / [sigma (1 - 2 r(d))], where W is the sum of the
-        N - d largest weights. Rows of great weight are counted as further outliers, if the count
-        has room for them and that gives less.
         """
-        return self._loss_of_error(noise, outliers) / self.sigma
+        return self._loss_of_error(self._whole, noise, outliers) / self.sigma
 
     def coefficient_bounds(self, noise: float, outliers: int) -> Array:
         """Bound each coefficient's error in its own units; (n,), and then the intercept's.
 
         With several outputs, each entry bounds the norm of the error across them.
         """
-        return self._loss_of_error(noise, outliers) * self.gains.coefficients
+        count = self._count_for(outliers)
+        return _times(self._loss_of_error(count, noise, outliers), count.coefficient_gains)
 
     def prediction_bound(self, X: ArrayLike, noise: float, outliers: int) -> Array | float:
         """Bound the error of the fitted mean at one new row, (n,), or at each of several, (B, n).
 
         A new response differs from the prediction by up to `noise` more.
         """
+        columns, table = self.columns, read_frame("x", X)
+        if table is not None:
+            labels = table.names
+            if table.flat:
+                labels = [] if table.labels is None else list(map(str, table.labels))
+            if labels != columns and set(labels) & set(columns):
+                raise ValueError(f"X must have its columns in the order {', '.join(columns)}.")
+            X = table.values[:, 0] if table.flat else table.values
         points = real_array("X", X, 1, 2)
         vectors = np.atleast_2d(points)
-        columns = len(self.columns)
-        labels = [str(label) for label in getattr(X, "axes", [()])[-1]]
-        if labels != self.columns and set(labels) & set(self.columns):
-            raise ValueError(f"X must have its columns in the order {', '.join(self.columns)}.")
-        if vectors.shape[1] != columns:
+        if vectors.shape[1] != len(columns):
             raise ValueError(
-                f"X must be one row, of shape ({columns},), or B rows, of shape (B, {columns}), "
-                f"but its shape is {points.shape}."
+                f"X must be one row, of shape ({len(columns)},), or B rows, of shape "
+                f"(B, {len(columns)}), but its shape is {points.shape}."
             )
-        if self.gains.intercept:
+        if self.design.intercept:
             vectors = np.column_stack([vectors, np.ones(len(vectors))])
-        bounds = self._loss_of_error(noise, outliers) * self.gains.along(vectors)
+        count = self._count_for(outliers)
+        bounds = _times(self._loss_of_error(count, noise, outliers), count.along(vectors))
         return float(bounds[0]) if points.ndim == 1 else bounds
+
+    def coefficient_intervals(self, noise: float, outliers: int) -> Array:
+        """Return each coefficient's certified interval: (n + 1, 2), with the intercept last.
+
+        They hold all coefficients that fit all but `outliers` of the rows to within `noise`; rows
+        that the fit turned down are counted too. For y of shape (N, m) the result is (m, n + 1, 2).
+        With an `UncertifiedWarning`, it is infinite if the outliers are too many to prove anything,
+        and NaN if no such coefficients exist, so that the data contradict these two numbers.
+        """
+        noise, outliers = nonnegative("noise", noise), checks.count("outliers", outliers, least=0)
+        if self.observed is None:
+            raise ValueError("Intervals need the responses: use the certificate of a fit.")
+        residuals, errors = self.observed.residuals(self.design.matrix)
+        allowances = noise + np.abs(residuals) + errors
+        count = self._count_for(outliers)
+        losses, shares = np.transpose([residual_loss(count, a, outliers) for a in allowances.T])
+        if shares.max() > LOOSE_SHARE and (other := self._balanced(allowances <= 3 * noise)):
+            found = np.transpose([residual_loss(other, a, outliers) for a in allowances.T])
+            if found[1].max() < shares.max() and (outliers or not len(other.lone.rows)):
+                count, losses = other, found[0]
+        fit = self.observed.coefficients.T[..., None]
+        changes: Array | None = np.full_like(fit, np.inf) * [-1, 1]
+        if not losses.max() < 1e300:
+            _warn(f"No interval is certified for so many outliers: {outliers}.")
+        else:
+            rows = np.flatnonzero(self._given)
+            changes = change_ranges(
+                self.design, count, rows, residuals, noise + errors, losses, outliers
+            )
+        if changes is None:
+            _warn(
+                f"No coefficients fit all but {outliers} {self.unit} to within {noise:g}: the "
+                "noise is larger, or the outliers are more."
+            )
+            changes = np.full((1, 2), np.nan)
+        intervals: Array = np.nextafter(fit + changes, [-np.inf, np.inf])
+        return intervals[0] if self.observed.flat else intervals
 
     def explain(self, row_names: Collection[object] | None = None) -> str:
         """Say in words what is certified and, if that is little, why and what would help.
@@ -140,12 +220,29 @@ class OutlierCertificate:
         Rows are called by `row_names`, by a data frame's labels, or else by their positions from 0.
         For a weak certificate this also certifies the balanced design, unless that is large.
         """
-        names = self.index if row_names is None else row_names
-        if len(names) != len(self.index):
-            raise ValueError(
-                f"row_names has {len(names)} entries, but X has {len(self.index)} rows."
-            )
+        index = self.design.index
+        names = index if row_names is None else row_names
+        if len(names) != len(index):
+            raise ValueError(f"row_names has {len(names)} entries, but X has {len(index)} rows.")
         return explain(self, names)
+
+    @property
+    def unit(self) -> str:
+        """What the counts count."""
+        return "rows" if self.design.groups is None else "groups"
+
+    @property
+    def turned_down(self) -> int:
+        """The number of rows that the fit left out as outliers."""
+        return int(np.count_nonzero(self._given & (self.weights == 0)))
+
+    @cached_property
+    def balanced_count(self) -> int | None:
+        """What isotropic balancing would certify, or None if the design is too large to try."""
+        if self.design.matrix.size > MOST_RECERTIFIED * self.count.gains.effort:
+            return None
+        balanced = self._balanced(self._given[:, None])
+        return safe_count(balanced.shares) if balanced else 0
 
     def __repr__(self) -> str:
         return (
@@ -153,20 +250,60 @@ class OutlierCertificate:
             f"xi={self.xi:.6g})"
         )
 
-    def _loss_of_error(self, noise: float, outliers: int) -> float:
-        """Bound the weighted sum over the rows of |(A_hat - A) x_k|."""
-        noise, outliers = nonnegative("noise", noise), count("outliers", outliers, least=0)
-        if outliers > self.max_outliers:
-            warnings.warn(
-                f"No bound is certified for {outliers} outliers: the certified count is "
-                f"{self.max_outliers}.",
-                UncertifiedWarning,
-                stacklevel=3,
+    @cached_property
+    def _given(self) -> NDArray[np.bool_]:
+        weights = self.design.sample_weight
+        return np.ones(len(self.weights), dtype=bool) if weights is None else weights > 0
+
+    @cached_property
+    def _whole(self) -> Count:
+        """The count with the lone rows in it."""
+        if not len(self.count.lone.rows):
+            return self.count
+        effort = self.count.gains.effort
+        return count_outliers(self.design, self.weights, self.loss, effort, part_lone_rows=False)
+
+    def _count_for(self, outliers: int) -> Count:
+        return self.count if outliers else self._whole
+
+    def _balanced(self, cells: NDArray[np.bool_]) -> Count | None:
+        """Certify, with isotropic weights, the rows in which all `cells`, (N, m), are true."""
+        mass = (cells.all(axis=1) & self._given) * 1.0
+        if self.design.sample_weight is not None:
+            mass *= self.design.sample_weight
+        with suppress(ValueError):  # the rows are too few, or nearly dependent
+            weights = row_weights(self.design.matrix, mass, "isotropic")
+            return count_outliers(self.design, weights, self.loss, self.count.gains.effort)
+        return None
+
+    def _loss_of_error(self, count: Count, noise: float, outliers: int) -> float:
+        """Bound the weighted sum over the rows of |(A_hat - A) x_k|.
+
+        For a minimiser of the loss it is [W (noise + max(noise, dead_zone)) + gap] / [1 - 2 r(d)],
+        where W is the sum of the N - d largest weights. Rows of great weight are counted as further
+        outliers, if the count has room for them and that gives less.
+        """
+        noise, outliers = nonnegative("noise", noise), checks.count("outliers", outliers, least=0)
+        if outliers > (safe := safe_count(count.shares)):
+            _warn(
+                f"No bound is certified for {outliers} outliers: the certified count is {safe}.", 4
             )
             return np.inf
-        frame = self.gains.frame
-        # Entry j gives up the j heaviest rows as outliers too: balancing can make a weight huge.
-        shares = self.shares[outliers : self.max_outliers + 1]
-        clean_weights = np.cumsum(np.sort(frame.weights)[outliers:])[::-1][: len(shares)]
+        if self.observed and not self.observed.minimises_loss:
+            residuals, errors = self.observed.residuals(self.design.matrix)
+            sizes = lengths(np.abs(residuals) + errors, self.loss.norm)
+            return residual_loss(count, noise + sizes, outliers)[0]
+        coordinates, shares = count.coordinates, count.shares[outliers : safe + 1]
+        weights = np.sort(coordinates.by_group(coordinates.weights))
+        clean_weights = np.cumsum(weights[outliers:])[::-1][: len(shares)]
         budgets = clean_weights * (noise + max(noise, self.dead_zone)) + self.gap
-        return float(np.min(budgets / (1 - 2 * shares)) * (1 + frame.rounding))
+        return float(np.min(budgets / (1 - 2 * shares)) * (1 + coordinates.rounding))
+
+
+def _times(loss: float, gains: Array) -> Array:
+    """Multiply, so that a quantity which is not certified stays so when the loss is 0."""
+    return np.multiply(loss, gains, out=np.full_like(gains, np.inf), where=np.isfinite(gains))
+
+
+def _warn(message: str, stacklevel: int = 3) -> None:
+    warnings.warn(message, UncertifiedWarning, stacklevel=stacklevel)

@@ -28,7 +28,7 @@ def derivatives(
 ) -> Derivatives:
     """Differentiate the smoothed max(0, |r|_norm - zone), for `residuals` (m, M), `zones` (M,)."""
     if norm == np.inf:
-        return _largest_piece(residuals, zones, mu)
+        return _soft_maximum(residuals, zones, mu)
     slope: Array
     diagonal: Array
     along: Array
@@ -73,21 +73,21 @@ def _power_sum(
     return powers * slope, diagonal, (1 - norm) / length, length
 
 
-def _largest_piece(residuals: Array, zones: Array | None, mu: Array | float) -> Derivatives:
-    """Differentiate min_t t - mu sum_i log(t - p_i), over the pieces p = (r, -r, zone)."""
+def _soft_maximum(residuals: Array, zones: Array | None, mu: Array | float) -> Derivatives:
+    """Differentiate min_t t - mu sum_i log(t - p_i), over the terms p = (r, -r, zone)."""
     outputs = len(residuals)
-    pieces = np.vstack([residuals, -residuals, *([] if zones is None else [zones])])
-    distances = (pieces.max(axis=0) - pieces) / mu + 1
+    terms = np.vstack([residuals, -residuals, *([] if zones is None else [zones])])
+    distances = (terms.max(axis=0) - terms) / mu + 1
     for _ in range(20):
-        shares = 1 / distances
-        total, squares = shares.sum(axis=0), shares**2
+        masses = 1 / distances
+        total, squares = masses.sum(axis=0), masses**2
         if total.max() < 1 + 1e-9:
             break
         # Newton's step for 1 / total = 1, which is concave in t and so never overshoots.
         distances += total * (total - 1) / squares.sum(axis=0)
     above, below = slice(outputs), slice(outputs, 2 * outputs)
     return Derivatives(
-        slope=(shares[above] - shares[below]) / total,
+        slope=(masses[above] - masses[below]) / total,
         diagonal=(squares[above] + squares[below]) / mu,
         axis=squares[above] - squares[below],
         along=-1 / (mu * squares.sum(axis=0)),

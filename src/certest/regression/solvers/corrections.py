@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import qr
 
 from certest.common.checks import Array
 from certest.regression.models.basis import Basis
@@ -13,7 +14,7 @@ from certest.regression.solvers.interior import FAR, solve_lad
 from certest.regression.solvers.newton import solve_coupled
 from certest.regression.solvers.problem import Problem
 
-POLISHED = 1e-3  # the largest residual, in typical ones, that polishing takes for 0
+NEARLY_ZERO = 1e-3  # the largest residual, in typical ones, of a row that is interpolated
 MOST_PRECISE = 10**5  # entries; long doubles are slow
 
 
@@ -63,14 +64,14 @@ def _pulled_in(problem: Problem, coefficients: Array, residuals: Array, scale: f
     return pulled
 
 
-def polish(problem: Problem, coefficients: Array, dual: Array, scale: Array) -> Array:
+def interpolate(problem: Problem, coefficients: Array, dual: Array, scale: Array) -> Array:
     """Pass exactly through the rows whose dual is inside its ball, as every minimiser does."""
     sizes = problem.sizes(dual, problem.loss.dual_norm)
     inside = np.flatnonzero((sizes < 1 - 1e-9).any(axis=1))
     rows, targets = problem.basis.rows[inside], problem.targets[inside]
     residuals = targets - rows @ coefficients
     slack = 1 - sizes[inside]
-    exact = slack * (problem.sizes(residuals, problem.loss.norm) < slack * (POLISHED * scale))
+    exact = slack * (problem.sizes(residuals, problem.loss.norm) < slack * (NEARLY_ZERO * scale))
     whitener = problem.basis.whitener
     whitened = rows @ whitener
     if not exact.any() or not whitened.size:
@@ -81,7 +82,46 @@ def polish(problem: Problem, coefficients: Array, dual: Array, scale: Array) -> 
     precise = rows.astype(np.longdouble) if overdetermined and rows.size < MOST_PRECISE else rows
     for _ in range(2):
         residuals = (targets - np.dot(precise, coefficients)).astype(float, copy=False)
-        residuals[np.abs(residuals) > POLISHED * scale] = 0  # the rounding of a huge fitted value
+        residuals[np.abs(residuals) > NEARLY_ZERO * scale] = (
+            0  # the rounding of a huge fitted value
+        )
         move = solve_columns(grams, whitened.T @ (exact * residuals))
         coefficients = coefficients + whitener @ move
     return coefficients
+
+
+def centre_among_ties(
+    problem: Problem, coefficients: Array, residuals: Array, dual: Array
+) -> Array | None:
+    """Move to the middle of the set of minimisers, as a median of an even count does; or None.
+
+    The minimisers pass through the rows whose dual is inside (-1, 1), and keep the others' signs.
+    The fit goes to the midpoint along each direction that moves one independent row alone, such as
+    one category's.
+    """
+    basis, loss = problem.basis, problem.loss
+    if not loss.separable or loss.dead_zone or not basis.rank:
+        return None
+    inside = np.abs(dual) < 1 - 1e-6
+    moved = None
+    for column in range(dual.shape[1]):
+        fixed = np.flatnonzero(inside[:, column])
+        held = basis.whitened(fixed) / basis.reach[fixed, None]
+        spread, axes = np.linalg.eigh(held.T @ held)
+        free = basis.whitener @ axes[:, spread < 1e-13 * max(spread[-1], 1)]
+        if not free.size:
+            continue
+        effects = basis.rows @ free
+        effects[np.abs(effects) < 1e-7 * basis.reach[:, None]] = 0
+        lead = qr(effects.T, mode="r", pivoting=True)[1][: free.shape[1]]
+        alone = np.linalg.pinv(effects[lead])
+        left = residuals[:, column].copy()
+        moved = coefficients.copy() if moved is None else moved
+        for direction, effect in zip((free @ alone).T, (effects @ alone).T, strict=True):
+            closing = effect * np.sign(dual[:, column]) * (np.abs(effect) > 1e-9)
+            ahead, behind = closing > 0, closing < 0
+            if ahead.any() and behind.any():
+                ends = (left[ahead] / effect[ahead]).min(), (left[behind] / effect[behind]).max()
+                moved[:, column] += (step := ends[0] / 2 + ends[1] / 2) * direction
+                left -= step * effect
+    return moved

@@ -75,12 +75,12 @@ def _snap(
 
 def _snap_to_face(residuals: Array, dual: Array, short: Array, near: Array) -> tuple[Array, Array]:
     """For the maximum norm: keep the dual on the entries that compete for the maximum."""
-    shares = np.maximum(dual * np.sign(residuals), 0)
-    shares *= (short <= near) | (shares > SNAP)
-    total = shares.sum(axis=1, keepdims=True)
-    shares /= np.where(total > 0, total, 1)
-    # A row with no share left has no subgradient to offer, and must not be held.
-    return np.where(total > 0, shares * np.sign(residuals), 2), (shares * short).sum(axis=1)
+    masses = np.maximum(dual * np.sign(residuals), 0)
+    masses *= (short <= near) | (masses > SNAP)
+    total = masses.sum(axis=1, keepdims=True)
+    masses /= np.where(total > 0, total, 1)
+    # A row with no mass left has no subgradient to offer, and must not be held.
+    return np.where(total > 0, masses * np.sign(residuals), 2), (masses * short).sum(axis=1)
 
 
 def _snap_to_gradient(

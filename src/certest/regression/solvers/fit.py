@@ -18,28 +18,30 @@ MOST_COUPLED_COEFFICIENTS = 5000
 
 @dataclass(frozen=True, eq=False)
 class Minimiser:
-    """A fit B, with the proof that loss(B) - loss(C) <= gap + tilt * sum_k w_k |(B - C)'x_k|."""
+    """A fit B, with the proof that loss(B) - loss(C) <= gap + kappa * sum_k w_k |(B - C)'x_k|."""
 
     problem: Problem
     coefficients: Array  # B, (n, m), for the design as it was given
     centred: Array  # the same fit, for the rows of the basis
     residuals: Array  # (M, m), weighted
     gap: float
-    tilt: float  # what rounding leaves of the dual constraint X'G = 0
+    kappa: float  # what rounding leaves of the dual constraint X'G = 0
     converged: bool
 
-    def excess_loss(self, shares: Array) -> float:
+    def excess_loss(self, shares: Array, groups: np.ndarray | None = None) -> float:
         """Bound the loss of this fit minus the least loss, given upper bounds of r(0), r(1), ...
 
-        The tilt counts in proportion to L, the weighted distance to a minimiser. Call the d largest
+        kappa counts in proportion to L, the weighted distance to a minimiser. Call the d largest
         residuals outliers, with r(d) < 1/2, and let l be the sum of the others and of all dead
-        zones. Then L <= 2 l / (1 - 2 r(d)), so outliers do not inflate the bound.
+        zones. Then L <= 2 l / (1 - 2 r(d)), so outliers do not inflate the bound. With
+        `groups`, (M,), d counts those.
         """
         problem = self.problem
         moving = problem.basis.rows.any(axis=1)
-        sizes = np.sort(lengths(self.residuals, problem.loss.norm) * moving)
+        sizes = lengths(self.residuals, problem.loss.norm) * moving
+        sizes = np.sort(sizes if groups is None else np.bincount(groups, sizes))
         others = np.cumsum(sizes)[::-1][: len(shares)] + problem.zones.sum() + self.gap
-        return self.gap + self.tilt * float(np.min(2 * others / (1 - 2 * shares)))
+        return self.gap + self.kappa * float(np.min(2 * others / (1 - 2 * shares)))
 
 
 def minimise(
@@ -70,8 +72,7 @@ def minimise(
         passes = [refine(replace(problem, responses=part), intercept) for part in parts]
 
     centred = np.hstack([each.coefficients for each in passes])
-    coefficients = centred.copy()
-    coefficients[-1] -= basis.centre @ centred
+    coefficients = basis.uncentred(centred)
     # Rounding, and zeroing what is only rounding, each move a residual, which counts twice.
     moved = (4 * basis.sizes + basis.sizes[-1] * np.abs(basis.centre)) @ np.abs(centred).sum(axis=1)
     gap = sum(each.gaps.sum() for each in passes) + basis.rounding * np.sqrt(total) * moved
@@ -83,6 +84,6 @@ def minimise(
         centred,
         residuals=np.hstack([each.residuals for each in passes]),
         gap=float(gap),
-        tilt=float(2 * imbalance * loss.outputs ** max(0, 0.5 - 1 / loss.norm)),
+        kappa=float(2 * imbalance * loss.outputs ** max(0, 0.5 - 1 / loss.norm)),
         converged=all(each.converged for each in passes),
     )

@@ -58,8 +58,8 @@ class _Position:
         return float(np.searchsorted(self.ranked, distance) / len(self.ranked) * len(self.signs))
 
     def distance_for(self, rows: float) -> float:
-        share = rows / len(self.signs)
-        return float(self.ranked[int(share * len(self.ranked))]) if share < 0.6 else np.inf
+        part = rows / len(self.signs)
+        return float(self.ranked[int(part * len(self.ranked))]) if part < 0.6 else np.inf
 
     def solve(
         self, picked: np.ndarray, weights: Array, scale: float, tolerance: float
@@ -80,7 +80,7 @@ def solve_folded(basis: Basis, targets: Array, scale: float) -> tuple[Array, Arr
     """Minimise |targets - Q b|_1, for `targets` (M,) of typical size `scale`; return b and a."""
     here, expected = _approach(basis, targets, scale)
     tied = TIED * scale / float(basis.reach.mean())
-    if here.rows_within(tied) > 2 * _sample_size(basis) and (ties := _share_among_ties(here, tied)):
+    if here.rows_within(tied) > 2 * _sample_size(basis) and (ties := _dual_on_ties(here, tied)):
         return ties
     expected = max(expected, tied)
     size = max(here.rows_within(MARGIN * expected), BAND_PER_COLUMN * basis.rank)
@@ -139,7 +139,7 @@ def _approach(basis: Basis, targets: Array, scale: float) -> tuple[_Position, fl
     return here, expected
 
 
-def _share_among_ties(here: _Position, tied: float) -> tuple[Array, Array] | None:
+def _dual_on_ties(here: _Position, tied: float) -> tuple[Array, Array] | None:
     """Prove a fit through many rows optimal, by a dual on them that balances the other rows."""
     basis, free = here.basis, here.distances <= tied
     dual, parts = here.signs * ~free, row_blocks(*basis.rows.shape)

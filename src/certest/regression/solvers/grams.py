@@ -25,10 +25,10 @@ def weighted_grams(rows: Array, weights: Array) -> Array:
     return grams
 
 
-def add_ridge(grams: Array, share: float = 4 * EPS) -> Array:
-    """Add `share` of the trace to each diagonal, in place, so that flat directions stay put."""
+def add_ridge(grams: Array, fraction: float = 4 * EPS) -> Array:
+    """Add `fraction` of the trace to each diagonal, in place, so that flat directions stay put."""
     diagonal = np.einsum("kjj->kj", grams)
-    diagonal += share * diagonal.sum(axis=1, keepdims=True) + 1e-100
+    diagonal += fraction * diagonal.sum(axis=1, keepdims=True) + 1e-100
     return grams
 
 

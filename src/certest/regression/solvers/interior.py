@@ -3,6 +3,7 @@
 import numpy as np
 
 from certest.common.checks import Array
+from certest.common.interior import centring, step_to_boundary
 from certest.regression.models.matrices import low_median
 from certest.regression.solvers.grams import add_ridge, solve_columns, weighted_grams
 
@@ -18,11 +19,6 @@ def _dots(left: Array, right: Array) -> Array:
         np.dot(left.T, right)[0] if left.shape[1] == 1 else np.einsum("kc,kc->c", left, right)
     )
     return products
-
-
-def _step(closing: Array, share: float) -> Array:
-    """Return the step, at most 1, that uses `share` of a slack which closes at rate `closing`."""
-    return share / np.maximum(closing, share)
 
 
 def solve_lad(
@@ -71,12 +67,12 @@ def solve_lad(
         pull = weights * residuals
         turn = pull - weights * np.dot(rows, solve_columns(grams, rows.T @ pull + imbalance))
         rise, fall = turn * per_up, turn * per_down
-        dual_step = _step(np.maximum(rise.max(axis=0), -fall.min(axis=0)), 1)
-        primal_step = _step(1 + np.maximum(fall.max(axis=0), -rise.min(axis=0)), 1)
+        dual_step = step_to_boundary(np.maximum(rise.max(axis=0), -fall.min(axis=0)), 1)
+        primal_step = step_to_boundary(1 + np.maximum(fall.max(axis=0), -rise.min(axis=0)), 1)
         reachable = (1 - primal_step) * gap + (primal_step - dual_step) * _dots(residuals, turn)
-        mu = np.minimum(np.maximum(reachable / gap, 1e-3), 1) ** 3 * gap / (2 * total)
+        mu = centring(reachable, gap, 1e-3) * gap / (2 * total)
 
-        share = TO_BOUNDARY if step < BOLD_STEPS else 0.9
+        fraction = TO_BOUNDARY if step < BOLD_STEPS else 0.9
         next_over = mu * per_up + over * rise * (rise - 1)
         next_under = mu * per_down + under * fall * (fall + 1)
         pull = weights * (residuals - next_over + next_under)
@@ -84,9 +80,9 @@ def solve_lad(
         turn = pull - weights * np.dot(rows, move)
         rise, fall = turn * per_up, turn * per_down
         over_growth, under_growth = next_over / over + rise - 1, next_under / under - fall - 1
-        dual_step = _step(np.maximum(rise.max(axis=0), -fall.min(axis=0)), share)
+        dual_step = step_to_boundary(np.maximum(rise.max(axis=0), -fall.min(axis=0)), fraction)
         closing = -np.minimum(over_growth.min(axis=0), under_growth.min(axis=0))
-        primal_step = _step(closing, share)
+        primal_step = step_to_boundary(closing, fraction)
 
         coefficients[:, active] += primal_step * move
         over *= 1 + primal_step * over_growth

@@ -10,7 +10,7 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.models.matrices import EPS, low_median, probe
-from certest.regression.solvers.corrections import best_correction, polish
+from certest.regression.solvers.corrections import best_correction, centre_among_ties, interpolate
 from certest.regression.solvers.duality import row_gaps
 from certest.regression.solvers.problem import Problem
 
@@ -34,8 +34,8 @@ class Pass:
 
     def shortcoming(self) -> float:
         """Rank passes that did not converge."""
-        tilted = len(self.residuals) * self.typical * self.imbalances
-        return float(self.gaps.sum() + tilted.sum())
+        infeasible = len(self.residuals) * self.typical * self.imbalances
+        return float(self.gaps.sum() + infeasible.sum())
 
 
 def refine(problem: Problem, intercept: bool) -> Pass:
@@ -52,11 +52,13 @@ def refine(problem: Problem, intercept: bool) -> Pass:
         move, dual = best_correction(problem, coefficients, residuals, scale)
         coefficients = coefficients + basis.whitener @ move
         if not problem.loss.dead_zone and not stalled:
-            coefficients = polish(problem, coefficients, dual, scale)
+            coefficients = interpolate(problem, coefficients, dual, scale)
         coefficients[np.abs(coefficients) * basis.sizes[:, None] <= EPS * scale] = 0
         latest = _measure(problem, coefficients, dual)
         if latest.converged:
-            return latest
+            middle = centre_among_ties(problem, coefficients, latest.residuals, dual)
+            centred = latest if middle is None else _measure(problem, middle, dual)
+            return centred if centred.converged else latest
         residuals, passes = latest.residuals, [min([*passes, latest], key=Pass.shortcoming)]
 
         # A large gap in one row means that the fit has reached a row that was pulled in.
@@ -65,7 +67,7 @@ def refine(problem: Problem, intercept: bool) -> Pass:
             ratio = np.minimum(wanted / scale, growth)
             scale = np.minimum(wanted, scale * growth)
         growth = np.where(ratio > 0.99 * growth, growth * GROWTH, GROWTH)
-        # Polishing can undo the balance among coupled rows that the fit does not pass through.
+        # Interpolating can undo the balance among coupled rows that the fit does not pass through.
         stalled = not problem.loss.separable and 0.01 < ratio[0] < 100
     return passes[0]
 

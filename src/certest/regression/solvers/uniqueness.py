@@ -13,7 +13,7 @@ from certest.regression.models.matrices import row_blocks
 from certest.regression.solvers.fit import Minimiser
 
 AT_KINK = 1e-7  # in median residuals
-AT_VERTEX = 1e-10  # the same, where the fit was polished
+AT_VERTEX = 1e-10  # the same, where the fit interpolates its rows
 FLAT = 1e-11
 
 
@@ -23,8 +23,8 @@ def is_unique(solution: Minimiser) -> bool:
     basis, loss = problem.basis, problem.loss
     if basis.dependent:
         return False
-    polished = loss.separable and not loss.dead_zone
-    tolerance = (AT_VERTEX if polished else AT_KINK) * problem.typical(residuals)
+    interpolated = loss.separable and not loss.dead_zone
+    tolerance = (AT_VERTEX if interpolated else AT_KINK) * problem.typical(residuals)
     # A row of little weight is near a kink in any case, and says nothing by being there.
     shortness = np.minimum(basis.reach / np.median(basis.reach), 1)[:, None]
     tolerance = (tolerance + 4 * problem.resolution(solution.centred)) * shortness

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.regression.certificates.frame import Frame, equal_rows
-from certest.regression.certificates.shares import nearly_breaks_at, top_sums
 from certest.regression.models.matrices import row_lengths
+from certest.regression.outliers.proofs.coordinates import Coordinates, equal_rows
+from certest.regression.outliers.proofs.shares import nearly_breaks_at, top_sums
 
 ON_THE_PLANE = 1e-6
 # Past these budgets a possible tie stays undecided, and the witness takes one row more.
@@ -40,40 +40,42 @@ class Witness:
         return replace(self, rows=positions[self.rows])
 
 
-def find_witness(frame: Frame, direction: Array) -> Witness:
-    """Return the fewest rows that carry half of the loss along `direction`."""
-    fitted = frame.rows @ direction
-    sizes = np.abs(fitted)
+def find_witness(coordinates: Coordinates, direction: Array) -> Witness:
+    """Return the fewest rows, or groups, that carry half of the loss along `direction`."""
+    fitted = coordinates.rows @ direction
+    sizes = coordinates.by_group(np.abs(fitted))
     shares = top_sums(sizes) / sizes.sum()
-    proved = frame.attained_shares(shares) > 0.5
+    proved = coordinates.attained_shares(shares) > 0.5
     # More than half of the rows always carry more than half of the loss.
     count = int(proved.argmax()) if proved.any() else len(sizes) // 2 + 1
-    if nearly_breaks_at(frame.safe_shares(shares)) < count:
-        exact = _exact_witness(frame, direction)
+    if coordinates.groups is None and nearly_breaks_at(coordinates.safe_shares(shares)) < count:
+        exact = _exact_witness(coordinates, direction)
         if exact is not None and len(exact.rows) <= count:
             return exact
-    rows = np.sort(np.argpartition(sizes, -count)[-count:])
-    values = fitted[rows] / frame.weights[rows]
-    share = float(sizes[rows].sum() / sizes.sum())
+    heaviest = np.zeros(len(sizes), dtype=bool)
+    heaviest[np.argpartition(sizes, -count)[-count:]] = True
+    rows = np.flatnonzero(coordinates.for_rows(heaviest))
+    values = fitted[rows] / coordinates.weights[rows]
+    share = float(sizes[heaviest].sum() / sizes.sum())
     return Witness(rows, values / np.abs(values).max(), share, tie=False)
 
 
-def _exact_witness(frame: Frame, direction: Array) -> Witness | None:
+def _exact_witness(coordinates: Coordinates, direction: Array) -> Witness | None:
     """Snap `direction` to the rows that it nearly annuls, and add up in rational numbers."""
-    annulled = frame.design[_annulled_rows(frame, direction)]
+    annulled = coordinates.design[_annulled_rows(coordinates, direction)]
     if np.count_nonzero(annulled) * len(direction) > MOST_ELIMINATION_PRODUCTS:
         return None
-    guess = frame.coordinates(np.eye(len(direction)))[0] @ direction
+    guess = coordinates.express(np.eye(len(direction)))[0] @ direction
     coefficients = _null_vector(annulled, guess)
     used = np.flatnonzero(coefficients)
-    table = np.column_stack([frame.design[:, used], frame.weights])
-    distinct, group = equal_rows(table)
+    table = np.column_stack([coordinates.design[:, used], coordinates.weights])
+    distinct, copy_of = equal_rows(table)
     words = sum(1 + entry.denominator.bit_length() // 64 for entry in coefficients[used])
     if not 0 < len(distinct) * words <= MOST_WORD_PRODUCTS:
         return None
     exact = _fractions(table[distinct])
     fitted = exact[:, :-1] @ coefficients[used]
-    sizes, repeats = np.abs(fitted) * exact[:, -1], np.bincount(group).astype(object)
+    sizes, repeats = np.abs(fitted) * exact[:, -1], np.bincount(copy_of).astype(object)
     order = np.argsort(-sizes, kind="stable")
     carried = np.cumsum((sizes * repeats)[order])
     last = int(np.argmax(2 * carried >= carried[-1]))
@@ -81,14 +83,14 @@ def _exact_witness(frame: Frame, direction: Array) -> Witness | None:
     count = repeats[order[: last + 1]].sum() - spare
     share = (carried[last] - spare * sizes[order[last]]) / carried[-1]
 
-    rows = np.sort(np.argsort(np.argsort(order)[group], kind="stable")[:count])
-    values = (fitted / np.abs(fitted[order[: last + 1]]).max()).astype(float)[group[rows]]
+    rows = np.sort(np.argsort(np.argsort(order)[copy_of], kind="stable")[:count])
+    values = (fitted / np.abs(fitted[order[: last + 1]]).max()).astype(float)[copy_of[rows]]
     return Witness(rows, values, float(share), tie=share == Fraction(1, 2))
 
 
-def _annulled_rows(frame: Frame, direction: Array) -> list[int]:
+def _annulled_rows(coordinates: Coordinates, direction: Array) -> list[int]:
     """Return independent rows that span those nearly orthogonal to `direction`."""
-    units = frame.zonotope.units
+    units = coordinates.zonotope.units
     near = np.flatnonzero(np.abs(units @ direction) < ON_THE_PLANE * np.linalg.norm(direction))
     remainders = units[near]
     chosen: list[int] = []
@@ -97,7 +99,7 @@ def _annulled_rows(frame: Frame, direction: Array) -> list[int]:
         pivot = lengths.argmax()
         if lengths[pivot] < 100 * ON_THE_PLANE:
             break
-        chosen.append(int(frame.distinct[near[pivot]]))
+        chosen.append(int(coordinates.distinct[near[pivot]]))
         axis = remainders[pivot] / lengths[pivot]
         remainders -= np.outer(remainders @ axis, axis)
     return chosen

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import certest as ce
-from tests.regression.certificates import oracles
-from tests.regression.certificates.oracles import FAMILIES, draw_design, with_ones
+from tests.regression.outliers import oracles
+from tests.regression.outliers.oracles import FAMILIES, draw_design, with_ones
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(40, 2), (300, 6)])

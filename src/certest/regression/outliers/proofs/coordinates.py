@@ -1,41 +1,58 @@
 """The weighted design in well-conditioned coordinates, with a bound on what rounding changed.
 
 Shares and leverages do not depend on the coordinates. All of them are computed for the stored
-matrix Q, and `Frame` alone carries them over to the exact Diag(w) X T that Q approximates.
+matrix Q, and `Coordinates` alone carries them over to the exact Diag(w) X T that Q approximates.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.regression.certificates.moments import Moments, bound_moments
-from certest.regression.models.matrices import EPS, blocks, qr_triangle, row_lengths
-from certest.regression.models.zonotope import Zonotope
+from certest.regression.models.basis import Basis
+from certest.regression.models.matrices import EPS, blocks, row_lengths
+from certest.regression.outliers.proofs.moments import Moments, bound_moments
+from certest.regression.outliers.proofs.zonotope import Zonotope
 
 MOST_LEWIS_ROUNDS = 30
 LARGEST_SLACK = 0.25
-# Nearer to underflow than this, rounding errors are no longer relative.
-SMALLEST_COLUMN = 1e-290
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Coordinates:
     """Q = Diag(w) (X - centre) T, where T makes the unit ball of |Q lam|_1 nearly round."""
 
     design: Array  # X, (N, n), with the intercept's ones last
     weights: Array  # w > 0, (N,)
-    centre: Array  # (n,), zero without an intercept
-    basis: Array  # T, (n, n)
+    centre: Array  # (n,), 0 unless an intercept absorbs it
+    transform: Array  # T, (n, n)
     rows: Array  # Q, (N, n)
     row_errors: Array  # (N,), the distance of each row of Q from its exact value
     distinct: NDArray[np.intp]  # (M,), one row of Q for each set of equal rows
-    group: NDArray[np.intp]  # (N,), each row's place in `distinct`
+    copy_of: NDArray[np.intp]  # (N,), each row's place in `distinct`
     zonotope: Zonotope  # of Q, with equal rows merged
     moments: Moments
     rounding: float  # the relative error of a sum over the rows
+    groups: NDArray[np.intp] | None  # (N,), numbered from 0 without a gap
+
+    def by_group(self, sizes: Array) -> Array:
+        """Add up `sizes`, (..., N), within each group. Without groups, each row is its own."""
+        if self.groups is None:
+            return sizes
+        order, starts = self._grouping
+        return np.add.reduceat(sizes[..., order], starts, axis=-1)
+
+    def for_rows(self, values: np.ndarray) -> np.ndarray:
+        """Give each row the entry of its group, along the last axis."""
+        return values if self.groups is None else values[..., self.groups]
+
+    @cached_property
+    def _grouping(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        groups = np.asarray(self.groups)
+        order = np.argsort(groups, kind="stable")
+        return order, np.flatnonzero(np.diff(groups[order], prepend=-1))
 
     @property
     def slack(self) -> float:
@@ -46,17 +63,12 @@ class Frame:
     def distinct_rows(self) -> Array:
         return self.rows if len(self.distinct) == len(self.rows) else self.rows[self.distinct]
 
-    def coordinates(self, vectors: Array) -> tuple[Array, Array]:
+    def express(self, vectors: Array) -> tuple[Array, Array]:
         """Return `vectors`, (B, n), in the coordinates of Q, and each one's rounding error.
 
         With an intercept, each vector's last entry must be 0 or 1.
         """
-        return _transform(vectors - vectors[:, -1:] * self.centre, self.basis)
-
-    def lone_rows(self) -> NDArray[np.intp]:
-        """Return the rows that the others all but fail to span: their hat value is 1."""
-        whitened = self.rows @ np.linalg.inv(qr_triangle(self.rows))
-        return np.flatnonzero(row_lengths(whitened) > 1 - 1e-9)
+        return _transform(vectors - vectors[:, -1:] * self.centre, self.transform)
 
     def safe_leverages(self, bounds: Array, errors: Array) -> Array:
         """Carry over upper `bounds` of s(v) for Q, with each v known to within `errors`."""
@@ -73,45 +85,42 @@ class Frame:
         return np.maximum((shares * (1 - self.rounding) - self.slack) / (1 + self.slack), 0)
 
 
-def build_frame(design: Array, weights: Array, intercept: bool, names: Sequence[str]) -> Frame:
-    """Change coordinates, or raise ValueError naming the columns that make it impossible."""
-    total, side = design.shape
-    if total < side:
-        raise ValueError(
-            f"No certificate exists: {side} coefficients cannot be determined from {total} rows "
-            "that are nonzero and have a positive weight."
-        )
-    centre = np.zeros(side)
-    if intercept:
-        # A difference is rounded relative to itself, so centring keeps timestamps exact.
-        centre[:-1] = np.median(design[:: 1 + total // 1000, :-1], axis=0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        centred = (design - centre) * weights[:, None]
-    triangle = qr_triangle(centred)
-    sizes = np.abs(triangle).max(axis=0)
-    out_of_range = ~np.isfinite(sizes) | ((sizes > 0) & (sizes < SMALLEST_COLUMN))
-    if out_of_range.any():
-        raise ValueError(
-            f"No certificate can be computed: {names[int(out_of_range.argmax())]}, times the "
-            "weights, is too large or too small for floating point. Rescale it, or the weights."
-        )
-    sizes[sizes == 0] = SMALLEST_COLUMN
-    _, singular, axes = np.linalg.svd(triangle / sizes)
-    if singular[-1] <= 16 * side * EPS * singular[0]:
-        raise ValueError(_dependence(axes[-1], centre, sizes, names))
+def find_coordinates(
+    design: Array, weights: Array, basis: Basis, groups: NDArray[np.intp] | None = None
+) -> Coordinates:
+    """Refine the fit's own centre and whitening, `basis`, which has full rank.
 
-    basis = _lewis_basis(centred, np.linalg.inv(triangle / sizes) / sizes[:, None])
-    rows, errors = _transform(centred, basis)
+    Raises ValueError if rounding could change the design's losses by too much to prove anything.
+    """
+    total, side = design.shape
+    # A difference is rounded relative to itself, so centring keeps timestamps exact.
+    centred = (design - basis.centre) * weights[:, None]
+    transform = _lewis_basis(centred, basis.whitener)
+    rows, errors = _transform(centred, transform)
     del centred
-    distinct, group = equal_rows(rows)
-    merged = rows if len(distinct) == total else rows[distinct] * np.bincount(group)[:, None]
+    distinct, copy_of = equal_rows(rows)
+    merged = rows if len(distinct) == total else rows[distinct] * np.bincount(copy_of)[:, None]
     zonotope = Zonotope(merged)
     rounding = (total + 8 * side**2 + 32) * EPS
     moments = bound_moments(zonotope, rounding)
     if not errors.sum() < LARGEST_SLACK * moments.inradius:
-        raise ValueError(_dependence(axes[-1], centre, sizes, names))
-    return Frame(
-        design, weights, centre, basis, rows, errors, distinct, group, zonotope, moments, rounding
+        raise ValueError(
+            "No certificate exists: the columns are linearly dependent, to within rounding. Drop "
+            "one, or correct any row that is many orders of magnitude too large."
+        )
+    return Coordinates(
+        design=design,
+        weights=weights,
+        centre=basis.centre,
+        transform=transform,
+        rows=rows,
+        row_errors=errors,
+        distinct=distinct,
+        copy_of=copy_of,
+        zonotope=zonotope,
+        moments=moments,
+        rounding=rounding,
+        groups=groups,
     )
 
 
@@ -124,9 +133,9 @@ def equal_rows(rows: Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     first[alike + 1] = (rows[order[alike]] != rows[order[alike + 1]]).any(axis=1)
     if first.all():
         return np.arange(len(rows)), np.arange(len(rows))
-    group = np.empty(len(rows), dtype=np.intp)
-    group[order] = np.cumsum(first) - 1
-    return order[first], group
+    copy_of = np.empty(len(rows), dtype=np.intp)
+    copy_of[order] = np.cumsum(first) - 1
+    return order[first], copy_of
 
 
 def _transform(centred: Array, basis: Array) -> tuple[Array, Array]:
@@ -148,16 +157,3 @@ def _lewis_basis(centred: Array, basis: Array) -> Array:
         basis = basis @ np.linalg.inv(np.linalg.cholesky(form / spectrum.mean()).T)
     scaled: Array = basis / spectrum.mean()
     return scaled
-
-
-def _dependence(null: Array, centre: Array, sizes: Array, names: Sequence[str]) -> str:
-    involved = np.abs(null) > 1e-6 * np.abs(null).max()
-    if centre.any():
-        terms = np.where(involved, null * (sizes.min() / sizes), 0)
-        terms[:-1] *= -centre[:-1]
-        involved[-1] = abs(terms.sum()) > 1e-6 * np.abs(terms).sum()
-    listed = ", ".join(np.array(names)[involved])
-    return (
-        "No certificate exists: these columns are zero or linearly dependent, to within rounding: "
-        f"{listed}. Drop one, or correct any row that is many orders of magnitude too large."
-    )

@@ -1,9 +1,13 @@
-"""The share of the loss that d rows carry. Arrays of shares run over d = 0, ..., ceil(N / 2)."""
+"""The share of the loss that d rows carry. Arrays of shares run over d = 0, ..., ceil(N / 2).
+
+With groups of rows, d and N count groups.
+"""
 
 import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.models.matrices import BLOCK_ENTRIES, blocks
+from certest.regression.outliers.proofs.coordinates import Coordinates
 
 NEARLY_HALF = 0.5 - 1e-7
 
@@ -27,16 +31,17 @@ def nearly_breaks_at(shares: Array) -> int:
 
 
 def largest_shares(
-    rows: Array, directions: Array, losses: Array | None = None
+    coordinates: Coordinates, directions: Array, losses: Array | None = None
 ) -> tuple[Array, Array]:
     """Return the largest shares over `directions`, (B, n), and the direction that breaks first.
 
     Shares are taken of |Q lam|_1, or of `losses`, (B,), which must not exceed it.
     """
-    largest = np.zeros((len(rows) + 1) // 2 + 1)
+    rows = coordinates.rows
+    largest = np.zeros((len(coordinates.by_group(coordinates.weights)) + 1) // 2 + 1)
     worst = directions[0]
     for part in blocks(len(directions), BLOCK_ENTRIES // len(rows)):
-        sizes = np.abs(directions[part] @ rows.T)
+        sizes = coordinates.by_group(np.abs(directions[part] @ rows.T))
         shares = top_sums(sizes)
         shares /= (sizes.sum(axis=1) if losses is None else losses[part])[:, None]
         np.maximum(largest, shares.max(axis=0), out=largest)

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import certest as ce
-from tests.regression.certificates import oracles
-from tests.regression.certificates.oracles import draw_design
+from tests.regression.outliers import oracles
+from tests.regression.outliers.oracles import draw_design
 
 
 @pytest.mark.parametrize("balance", [None, "isotropic"])
@@ -35,16 +35,33 @@ def test_units_change_nothing(shift, scale, rows, columns, balance):
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(30, 1), (2000, 6)])
-def test_a_category_seen_once_gives_zero_and_is_named(rows, columns):
-    X = np.column_stack([draw_design("gaussian", rows, columns), np.arange(rows) == 17])
-    cert = ce.certify_outliers(X)
-    assert (cert.max_outliers, cert.breaks_at, cert.paper_count) == (0, 1, 0)
-    assert (cert.self_decomposable, cert.xi) == (False, np.inf)
-    assert cert.witness.rows.tolist() == [17]
-    assert "seen once or a huge value does: 17." in cert.explain()
+@pytest.mark.parametrize("balance", [None, "isotropic"])
+def test_a_category_seen_once_is_named_and_the_rest_is_certified(rows, columns, balance):
+    others = draw_design("gaussian", rows, columns)
+    X = np.column_stack([others, np.arange(rows) == 17])
+    cert = ce.certify_outliers(X, balance=balance)
+    rest = ce.certify_outliers(np.delete(others, 17, 0), sample_weight=np.delete(cert.weights, 17))
+    assert cert.max_outliers == rest.max_outliers > 3
+    assert cert.uncertified == [f"column {columns}"]
+    expected = np.insert(rest.coefficient_bounds(0.1, 3), columns, np.inf)
+    assert_allclose(cert.coefficient_bounds(0.1, 3), expected, rtol=1e-6)
+    assert np.isinf(cert.prediction_bound(X[16:19], 0, 3)).tolist() == [False, True, False]
+    assert (cert.self_decomposable, cert.xi, cert.paper_count) == (False, np.inf, 0)
+    assert "seen once does: 17." in cert.explain()
     assert "line 19." in cert.explain([f"line {row + 2}" for row in range(rows)])
+    assert np.isfinite(cert.coefficient_bounds(noise=0.1, outliers=0)).all()
     assert 0 < cert.error_bound(noise=0.1, outliers=0) < np.inf
-    assert ce.certify_outliers(X, balance="isotropic").max_outliers == 0
+    with pytest.warns(ce.UncertifiedWarning):
+        assert cert.error_bound(noise=0.1, outliers=1) == np.inf
+
+
+def test_a_reference_category_seen_once_leaves_the_slopes_certified():
+    site = np.append(0, 1 + np.arange(59) % 2)
+    X = np.column_stack([1.7e9 + draw_design("gaussian", 60, 1), site == 1, site == 2])
+    cert = ce.certify_outliers(X)
+    assert cert.uncertified == ["column 1", "column 2", "the intercept"]
+    assert cert.max_outliers == ce.certify_outliers(X[1:, :2]).max_outliers > 3
+    assert np.isinf(cert.prediction_bound(X[:3], 1, 2)).tolist() == [True, False, False]
 
 
 @pytest.mark.parametrize("value", [1e6, 1e20, 9.97e36])
@@ -147,7 +164,7 @@ def test_a_data_frame_keeps_its_labels_in_explanations_and_errors():
         index=np.arange(30) + 1990,
     )
     cert = ce.certify_outliers(table)
-    assert "a huge value does: 1997." in cert.explain()
+    assert "seen once does: 1997." in cert.explain()
     assert ce.certify_outliers(table["dose"]).columns == ["dose"]
     with pytest.raises(ValueError, match="row_names has 1 entries, but X has 30 rows"):
         cert.explain(["first"])
@@ -163,7 +180,8 @@ def test_a_data_frame_keeps_its_labels_in_explanations_and_errors():
 
 def test_a_loose_leverage_bound_is_not_reported_as_a_row_that_stands_alone():
     cert = ce.certify_outliers(draw_design("gaussian", 40, 2))
-    loose = dataclasses.replace(cert, leverages=np.ones(40), shares=np.minimum(np.arange(21.0), 1))
+    bounds = {"leverages": np.ones(40), "shares": np.minimum(np.arange(21.0), 1)}
+    loose = dataclasses.replace(cert, count=dataclasses.replace(cert.count, **bounds))
     assert "Not one outlier" in loose.explain()
     assert "alone" not in loose.explain()
 
@@ -178,5 +196,5 @@ def test_a_column_beyond_the_range_of_floating_point_is_named(scale, weight):
 def test_explaining_a_large_design_takes_no_second_certificate():
     X = np.random.default_rng(0).standard_t(2, size=(60_000, 3))
     certificate = ce.certify_outliers(X)
-    assert certificate.certify_balanced is None
+    assert certificate.balanced_count is None
     assert certificate.explain().endswith("Isotropic balancing may certify more.")

@@ -1,17 +1,15 @@
 """Spend a budget of operations on the leverages that matter, and verify each proposal."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.regression.certificates import leverages
-from certest.regression.certificates.frame import Frame
-from certest.regression.certificates.shares import safe_count, top_sums
 from certest.regression.models.matrices import blocks
-from certest.regression.solvers.leverage_descent import propose_slopes
-from certest.regression.solvers.leverage_interior import propose_duals
+from certest.regression.outliers.proofs import leverages
+from certest.regression.outliers.proofs.coordinates import Coordinates
+from certest.regression.outliers.proofs.shares import safe_count, top_sums
+from certest.regression.outliers.search.descent import propose_slopes
+from certest.regression.outliers.search.interior import propose_duals
 
 # Budgets count pairs of a target and a row, for ten columns.
 DESCENT_PAIRS = 2e8
@@ -25,10 +23,10 @@ SOLVED = 1e-8
 class Brackets:
     """Lower and upper bounds of s(v) for Q, one for each of `targets`, (B, n)."""
 
-    def __init__(self, frame: Frame, targets: Array, effort: float) -> None:
-        total, side = frame.zonotope.generators.shape
-        self.frame, self.targets = frame, targets
-        self.upper = leverages.bound_by_length(frame, targets)
+    def __init__(self, coordinates: Coordinates, targets: Array, effort: float) -> None:
+        total, side = coordinates.zonotope.generators.shape
+        self.coordinates, self.targets = coordinates, targets
+        self.upper = leverages.bound_by_length(coordinates, targets)
         self.lower = np.zeros(len(targets))
         self.directions = np.zeros(targets.shape)
         self.solved = np.asarray(~targets.any(axis=1))
@@ -41,8 +39,8 @@ class Brackets:
         self.descents_left -= len(chosen)
         for part in blocks(len(chosen), 256):
             targets = self.targets[chosen[part]]
-            slopes = propose_slopes(self.frame.zonotope, targets, floor=floor)
-            upper = leverages.bound_by_slopes(self.frame, targets, slopes)
+            slopes = propose_slopes(self.coordinates.zonotope, targets, floor=floor)
+            upper = leverages.bound_by_slopes(self.coordinates, targets, slopes)
             self._record(chosen[part], upper, slopes)
 
     def solve(self, chosen: NDArray[np.intp]) -> bool:
@@ -51,10 +49,10 @@ class Brackets:
         chosen = chosen[still_open[chosen]][: self.solves_left]
         self.solves_left -= len(chosen)
         self.solved[chosen] = True
-        for part in blocks(len(chosen), 2**14 // len(self.frame.distinct)):
+        for part in blocks(len(chosen), 2**14 // len(self.coordinates.distinct)):
             targets = self.targets[chosen[part]]
-            duals, directions = propose_duals(self.frame.zonotope, targets)
-            upper = leverages.bound_by_duals(self.frame, targets, duals)
+            duals, directions = propose_duals(self.coordinates.zonotope, targets)
+            upper = leverages.bound_by_duals(self.coordinates, targets, duals)
             self._record(chosen[part], upper, directions)
         return len(chosen) > 0
 
@@ -68,26 +66,26 @@ class Brackets:
 
     def _record(self, chosen: NDArray[np.intp], upper: Array, directions: Array) -> None:
         self.upper[chosen] = np.minimum(self.upper[chosen], upper)
-        lower = leverages.attained(self.frame, self.targets[chosen], directions)
+        lower = leverages.attained(self.coordinates, self.targets[chosen], directions)
         better = lower > self.lower[chosen]
         self.lower[chosen[better]] = lower[better]
         self.directions[chosen[better]] = directions[better]
 
 
-def bracket_rows(frame: Frame, effort: float) -> Brackets:
+def bracket_rows(coordinates: Coordinates, effort: float) -> Brackets:
     """Bracket the leverages of the distinct rows, and find the largest exactly if affordable."""
-    brackets = Brackets(frame, frame.distinct_rows, effort)
+    brackets = Brackets(coordinates, coordinates.distinct_rows, effort)
     order = brackets.descending()
     if len(order) ** 2 <= effort * NEGLIGIBLE_PAIRS:
         brackets.solve(order)
     done = 0
     while done < len(order) and brackets.descents_left:
         # The sum of leverages is worth pursuing only if the budget reaches all of its terms.
-        terms, bar = _last_term(brackets.upper[frame.group])
+        terms, bar = _last_term(brackets.upper[coordinates.copy_of])
         if min(terms, len(order)) > done + brackets.descents_left:
             bar = floor = float(brackets.lower.max())
         else:
-            _, floor = _last_term(brackets.lower[frame.group])
+            _, floor = _last_term(brackets.lower[coordinates.copy_of])
         waiting = np.count_nonzero(brackets.upper[order[done:]] >= bar)
         if not waiting or (done and waiting > HOPELESS * brackets.descents_left):
             break
@@ -109,35 +107,15 @@ def _last_term(sizes: Array) -> tuple[int, float]:
 
 def settle_sum(brackets: Brackets, proved: int) -> None:
     """Solve the rows that decide whether the sum of leverages certifies more than `proved`."""
-    group = brackets.frame.group
+    copy_of = brackets.coordinates.copy_of
     while True:
-        terms = max(proved, safe_count(top_sums(brackets.upper[group]))) + 1
-        deciding = np.argpartition(brackets.upper[group], -terms)[-terms:]
-        rows = np.unique(group[deciding])
-        if len(rows) > brackets.solves_left or top_sums(brackets.lower[group])[terms] > 0.5 - 1e-9:
+        terms = max(proved, safe_count(top_sums(brackets.upper[copy_of]))) + 1
+        deciding = np.argpartition(brackets.upper[copy_of], -terms)[-terms:]
+        rows = np.unique(copy_of[deciding])
+        if (
+            len(rows) > brackets.solves_left
+            or top_sums(brackets.lower[copy_of])[terms] > 0.5 - 1e-9
+        ):
             return
         if not brackets.solve(rows):
             return
-
-
-@dataclass(frozen=True, eq=False)
-class SolvedLeverages:
-    """Leverages of further vectors, such as a coefficient's axis or a new row, on demand."""
-
-    frame: Frame
-    effort: float
-
-    def leverages(self, targets: Array) -> Array:
-        """Return upper bounds of s(v) for `targets`, (B, n)."""
-        brackets = Brackets(self.frame, targets, self.effort)
-        brackets.descend(brackets.descending())
-        if len(targets) <= brackets.solves_left:
-            brackets.solve(np.arange(len(targets)))
-        return brackets.upper
-
-    def largest_norm(self, matrix: Array) -> float:
-        """Bound the largest |matrix lam|_2 / |Q lam|_1, along each singular direction in turn."""
-        rotation, _, _ = np.linalg.svd(matrix)
-        bound = np.linalg.norm(self.leverages(rotation.T @ matrix))
-        error = self.frame.rounding * np.linalg.norm(matrix) / self.frame.moments.inradius
-        return float(bound + error)

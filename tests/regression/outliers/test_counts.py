@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import certest as ce
-from tests.regression.certificates import oracles
-from tests.regression.certificates.oracles import FAMILIES, draw_design, with_ones
+from tests.regression.outliers import oracles
+from tests.regression.outliers.oracles import FAMILIES, draw_design, with_ones
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_brackets_contain_the_enumerated_values(family, rows, columns, monkeypat
     X = draw_design(family, rows, columns, seed=rows)
     exact = ce.certify_outliers(X)
     assert "enumeration" in exact.counts
-    monkeypatch.setattr("certest.regression.estimators.evidence.ENUMERATION_PRODUCTS", 0)
+    monkeypatch.setattr("certest.regression.outliers.search.evidence.ENUMERATION_PRODUCTS", 0)
     for effort in (0, 0.02, 1):
         cert = ce.certify_outliers(X, effort=effort)
         assert "enumeration" not in cert.counts
@@ -103,7 +103,7 @@ def test_brackets_contain_the_enumerated_values(family, rows, columns, monkeypat
         assert (cert.leverages >= exact.leverages * (1 - 1e-7)).all()
         assert cert.max_outliers <= exact.max_outliers < cert.breaks_at
         assert cert.sigma <= exact.sigma * (1 + 1e-7)
-        assert (cert.gains.coefficients >= exact.gains.coefficients * (1 - 1e-7)).all()
+        assert (cert.count.coefficient_gains >= exact.count.coefficient_gains * (1 - 1e-7)).all()
     assert cert.breaks_at <= exact.breaks_at + 1
     if columns <= 2:
         assert cert.max_outliers == exact.max_outliers

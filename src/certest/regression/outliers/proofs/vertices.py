@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.regression.certificates.frame import Frame
 from certest.regression.models.matrices import BLOCK_ENTRIES, EPS, blocks, row_lengths
+from certest.regression.outliers.proofs.coordinates import Coordinates
 
 LARGEST_ANGLE_ERROR = 1e-10
 
@@ -38,17 +38,17 @@ class Vertices:
         return float(largest + self.error * np.linalg.norm(matrix))
 
 
-def enumeration_cost(frame: Frame) -> int:
+def enumeration_cost(coordinates: Coordinates) -> int:
     """Count the operations of `find_vertices` and of the shares along each vertex."""
-    total, side = frame.rows.shape
-    subsets = comb(len(frame.distinct), side - 1)
+    total, side = coordinates.rows.shape
+    subsets = comb(len(coordinates.distinct), side - 1)
     # Each product in a cofactor is one call into NumPy, which costs as much as 500 more subsets.
     return int(subsets * total + (subsets + 500) * side * 2**side)
 
 
-def find_vertices(frame: Frame) -> Vertices:
+def find_vertices(coordinates: Coordinates) -> Vertices:
     """Enumerate the vertices."""
-    rows = frame.distinct_rows
+    rows = coordinates.distinct_rows
     side = rows.shape[1]
     # Whole numbers below 2^53, so that doubtful cofactors can be repeated without rounding.
     whole = np.rint(np.ldexp(rows, 53 - np.frexp(np.abs(rows).max(axis=1))[1][:, None]))
@@ -58,10 +58,10 @@ def find_vertices(frame: Frame) -> Vertices:
     normals = np.vstack([normal for normal, _ in found])
     angle = max(angle for _, angle in found) + (side + 4) * EPS
     losses = np.concatenate(
-        [frame.zonotope.support(normals[part]) for part in blocks(len(normals), 256)]
+        [coordinates.zonotope.support(normals[part]) for part in blocks(len(normals), 256)]
     )
-    inradius = frame.moments.inradius
-    error = 2 * angle / inradius * (1 + frame.zonotope.lengths.sum() / inradius)
+    inradius = coordinates.moments.inradius
+    error = 2 * angle / inradius * (1 + coordinates.zonotope.lengths.sum() / inradius)
     return Vertices(normals / losses[:, None], float(error))
 
 

@@ -1,4 +1,4 @@
-"""Propose, for many targets v at once, directions that nearly attain the leverage s(v).
+"""Propose directions: those that nearly attain a leverage s(v), and those that break the fit.
 
 Barzilai-Borwein steps, in single precision, on a Huber-smoothed |Q lam|_1 over the plane
 v'lam = |v|. A step costs two matrix products. Q must be near Lewis's position.
@@ -7,8 +7,9 @@ v'lam = |v|. A step costs two matrix products. Q must be near Lewis's position.
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.matrices import row_lengths
-from certest.regression.models.zonotope import Zonotope
+from certest.regression.models.matrices import BLOCK_ENTRIES, blocks, row_lengths
+from certest.regression.outliers.proofs.coordinates import Coordinates
+from certest.regression.outliers.proofs.zonotope import Zonotope
 
 TOLERANCE = 1e-3
 
@@ -53,3 +54,41 @@ def propose_slopes(
         directions = directions[going] + moves
     slopes: Array = best / width
     return slopes
+
+
+def climb_shares(coordinates: Coordinates, starts: Array, rounds: int) -> tuple[Array, Array]:
+    """Return the best direction reached from `starts`, (B, n), and its heavy rows' signed sum.
+
+    Two steps alternate, neither of which can lower the share: take the heaviest rows along a
+    direction, then the direction that gives their signed sum its leverage. The worse half of the
+    directions is dropped in each of the first rounds.
+    """
+    best = np.inf, starts[0], starts[0]
+    directions = starts
+    for index in range(rounds):
+        counts, sums = _heavy_rows(coordinates, directions)
+        order = np.argsort(counts, kind="stable")
+        if counts[order[0]] < best[0] - 1e-3:
+            best = counts[order[0]], directions[order[0]], sums[order[0]]
+        elif index > 2:
+            break
+        kept = order[: max(2, len(order) // 2)]
+        directions = propose_slopes(coordinates.zonotope, sums[kept], most_steps=8)
+    return best[1], best[2]
+
+
+def _heavy_rows(coordinates: Coordinates, directions: Array) -> tuple[Array, Array]:
+    """Return how many rows, as a fraction, carry half of the loss, and those rows' signed sum."""
+    rows = coordinates.rows
+    counts, sums = np.empty(len(directions)), np.empty_like(directions)
+    for part in blocks(len(directions), BLOCK_ENTRIES // len(rows)):
+        fitted = directions[part] @ rows.T
+        sizes = coordinates.by_group(np.abs(fitted))
+        descending = np.sort(sizes)[:, ::-1]
+        carried = np.cumsum(descending, axis=1)
+        excess = carried - carried[:, -1:] / 2
+        last = np.arange(len(sizes)), (excess >= 0).argmax(axis=1)
+        counts[part] = last[1] + 1 - excess[last] / descending[last]
+        heavy = coordinates.for_rows(sizes >= descending[last][:, None])
+        sums[part] = np.copysign(heavy, fitted) @ rows
+    return counts, sums

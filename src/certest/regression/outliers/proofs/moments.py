@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.matrices import blocks
-from certest.regression.models.zonotope import Zonotope
+from certest.regression.models.matrices import blocks, row_lengths
+from certest.regression.outliers.proofs.zonotope import Zonotope
 
 MOST_OPERATIONS = 3e10
 
@@ -65,3 +65,18 @@ def _fourth_moment(zonotope: Zonotope) -> float:
     moved = (spectrum[-1] - spectrum[-2]) / side
     trace = left == right
     return float(np.linalg.eigvalsh(form - moved * np.outer(trace, trace))[-1] + moved)
+
+
+def group_shares(rows: Array, groups: np.ndarray, inradius: float, rounding: float) -> Array:
+    """Bound the share of the loss that each group can carry, by Cauchy's inequality.
+
+    A group's loss sum w |t| is at most the root of (sum w) (sum w t^2), and the whole loss is at
+    least `inradius`. Unlike a sum of leverages, this knows that its rows cannot all be at their
+    worst in one direction.
+    """
+    lengths, order = row_lengths(rows), np.argsort(groups, kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(groups))[:-1])
+    roots = rows / np.sqrt(lengths)[:, None]
+    largest = np.array([np.linalg.norm(roots[each], 2) for each in members])
+    shares: Array = largest * np.sqrt(np.bincount(groups, lengths)) * (1 + 4 * rounding) / inradius
+    return shares

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
 import certest as ce
-from tests.regression.certificates import oracles
-from tests.regression.certificates.oracles import FAMILIES, draw_design, with_ones
+from tests.regression.outliers import oracles
+from tests.regression.outliers.oracles import FAMILIES, draw_design, with_ones
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not unique")
 
@@ -20,7 +20,7 @@ def coefficients(fit):
 
 def attacks(X, cert, count, rng):
     """Yield rows and values: the witness short of its last rows, the highest leverages, chance."""
-    weights = cert.gains.frame.weights[cert.witness.rows]
+    weights = cert.weights[cert.witness.rows]
     heaviest = np.argsort(-np.abs(cert.witness.values) * weights)[:count]
     yield cert.witness.rows[heaviest], cert.witness.values[heaviest]
     for rows in (np.argsort(-cert.leverages)[:count], rng.permutation(len(X))[:count]):
@@ -80,7 +80,9 @@ def test_errors_stay_within_the_bounds(seed):
 
 def fit_without_intercept(x, y, **options):
     """Return the estimate's error, the truth being 0, and its certificate."""
-    fit = ce.RobustRegressor(fit_intercept=False, **options).fit(np.reshape(x, (-1, 1)), y)
+    fit = ce.RobustRegressor(fit_intercept=False, **{"balance": None} | options).fit(
+        np.reshape(x, (-1, 1)), y
+    )
     return np.linalg.norm(fit.coef_), fit.certificate()
 
 

@@ -8,8 +8,9 @@ g, the slacks 1 -+ g and their multipliers, which are the positive and negative 
 import numpy as np
 
 from certest.common.checks import Array
+from certest.common.interior import centring, step_to_boundary
 from certest.regression.models.matrices import row_lengths
-from certest.regression.models.zonotope import Zonotope
+from certest.regression.outliers.proofs.zonotope import Zonotope
 
 MOST_STEPS = 50
 TOLERANCE = 1e-11
@@ -64,8 +65,10 @@ def _step(zonotope: Zonotope, normals: Array, parts: Array, slacks: Array) -> Ar
         slacks + _reach(slacks, slack_moves) * slack_moves,
     )
     # Centring in proportion to each row's length treats long and short rows alike.
-    centring = np.outer((predicted / gap) ** 3 * gap, zonotope.lengths / zonotope.lengths.sum() / 2)
-    move, part_moves, slack_moves = newton((centring - part_moves * slack_moves) / slacks - parts)
+    barrier = np.outer(
+        centring(predicted, gap, 0) * gap, zonotope.lengths / zonotope.lengths.sum() / 2
+    )
+    move, part_moves, slack_moves = newton((barrier - part_moves * slack_moves) / slacks - parts)
     reach = _reach(parts, part_moves)
     parts += reach * part_moves
     slacks += _reach(slacks, slack_moves) * slack_moves
@@ -74,6 +77,4 @@ def _step(zonotope: Zonotope, normals: Array, parts: Array, slacks: Array) -> Ar
 
 def _reach(values: Array, moves: Array) -> Array:
     """Return the step, (B, 1), that keeps `values` positive, at most 1."""
-    steepest = -(moves / values).min(axis=2).min(axis=0)
-    reach: Array = 1 / np.maximum(steepest / 0.9995, 1)[:, None]
-    return reach
+    return step_to_boundary(-(moves / values).min(axis=2).min(axis=0), 0.9995)[:, None]

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.regression.certificates.frame import Frame
-from certest.regression.certificates.shares import largest_shares
 from certest.regression.models.matrices import BLOCK_ENTRIES, blocks, row_lengths
+from certest.regression.outliers.proofs.coordinates import Coordinates
+from certest.regression.outliers.proofs.shares import largest_shares
 
 # A bisection adds one binary digit to an edge, so 50 of them keep every midpoint exact.
 MOST_ROUNDS = 50
@@ -23,9 +23,9 @@ CONES_PER_EDGE = 12
 class _Cover:
     """Edges shared among cones, each with its tangent and the loss of its `count` worst rows."""
 
-    def __init__(self, frame: Frame, count: int) -> None:
-        side = frame.rows.shape[1]
-        self.frame, self.count = frame, count
+    def __init__(self, coordinates: Coordinates, count: int) -> None:
+        side = coordinates.rows.shape[1]
+        self.coordinates, self.count = coordinates, count
         self.edges = self.tangents = np.empty((0, side))
         self.worst_losses = np.empty(0)
         self.midpoints: dict[int, int] = {}
@@ -71,11 +71,11 @@ class _Cover:
         return bounds
 
     def _add(self, edges: Array) -> None:
-        rows = self.frame.rows
+        rows = self.coordinates.rows
         tangents, worst = np.empty_like(edges), np.empty(len(edges))
         for part in blocks(len(edges), BLOCK_ENTRIES // len(rows)):
-            tangents[part] = self.frame.zonotope.points(1e9 * edges[part])
-            sizes = np.abs((edges[part] @ rows.T).astype(np.float32))
+            tangents[part] = self.coordinates.zonotope.points(1e9 * edges[part])
+            sizes = self.coordinates.by_group(np.abs((edges[part] @ rows.T).astype(np.float32)))
             sizes.partition(-self.count)
             worst[part] = sizes[:, -self.count :].sum(axis=1)
         self.edges = np.vstack([self.edges, edges])
@@ -83,9 +83,9 @@ class _Cover:
         self.worst_losses = np.concatenate([self.worst_losses, worst])
 
 
-def cover_with_cones(frame: Frame, count: int, most_edges: int) -> tuple[Array, Array]:
+def cover_with_cones(coordinates: Coordinates, count: int, most_edges: int) -> tuple[Array, Array]:
     """Try to prove r(count) < 1/2; return bounds of every r(d), and the worst direction seen."""
-    cover = _Cover(frame, count)
+    cover = _Cover(coordinates, count)
     for _ in range(MOST_ROUNDS):
         level = max(0.5 - 1e-6, float(cover.attained.max()))
         excess = cover.bounds - level
@@ -98,7 +98,9 @@ def cover_with_cones(frame: Frame, count: int, most_edges: int) -> tuple[Array, 
 
     losses = np.full(len(cover.edges), np.inf)
     np.minimum.at(losses, cover.cones.ravel(), cover.least_losses(cover.cones).ravel())
-    rounding = (cover.edges.shape[1] + 1) * frame.rounding * frame.zonotope.lengths.sum()
+    rounding = (
+        (cover.edges.shape[1] + 1) * coordinates.rounding * coordinates.zonotope.lengths.sum()
+    )
     losses -= rounding * row_lengths(cover.edges)
-    shares, _ = largest_shares(frame.rows, cover.edges, np.maximum(losses, 1e-100))
+    shares, _ = largest_shares(coordinates, cover.edges, np.maximum(losses, 1e-100))
     return shares, cover.edges[cover.attained.argmax()]

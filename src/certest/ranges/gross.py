@@ -1,0 +1,214 @@
+"""Ranges of linear functions over all u that satisfy low <= X u <= high in all but d rows.
+
+On a box, row k can exceed a limit by at most a known M_k. A row that must exceed one is surely an
+outlier, and uses up one of the d. For the others and any y >= 0,
+
+    sum_k y_k (excess of row k)  <=  the sum of the d largest y_k M_k,
+
+which is linear in u. A linear program proposes y. The ranges that follow give a smaller box and
+smaller M_k, so the step is repeated. With groups, the rows of one add up their y_k M_k.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from certest.common.checks import Array
+from certest.ranges.duality import EPS, Minorant
+from certest.ranges.simplex import propose_multipliers
+
+MOST_ROUNDS = 60
+STALLED = 0.98  # the mean ratio of the box's widths to the last ones
+MOST_IN_FULL = 3000  # limits that get a row of the linear program each
+MOST_BLOCK_ENTRIES = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class GrossRanges:
+    """Certified ranges. If the set is proved `empty`, the other fields mean nothing."""
+
+    lower: Array  # (K,)
+    upper: Array
+    outlying: NDArray[np.bool_]  # (N,): every u of the set has these rows, or groups, as outliers
+    box: tuple[Array, Array]  # (n,) each, within the one that was given
+    empty: bool
+
+
+def gross_ranges(
+    X: Array,
+    limits: tuple[Array, Array],
+    outliers: int,
+    box: tuple[Array, Array],
+    functions: Array,
+    *,
+    groups: NDArray[np.intp] | None = None,
+    inequalities: tuple[Array, Array] | None = None,
+    reach: Array | None = None,
+) -> GrossRanges:
+    """Bound `functions` u, (K, n), over the u in a finite `box` that fit all but `outliers` rows.
+
+    Parameters
+    ----------
+    X, limits : (N, n), and (low, high), (N,) each, which may be infinite.
+    groups : (N,) numbers from 0. With them, `outliers` counts groups.
+    inequalities : (G, h), for G u <= h, which holds without exception.
+    reach : (N,) proved bounds of |X u|, if they are better than the box's.
+    """
+    side = X.shape[1]
+    search = _Search(X, limits, outliers, box, groups, inequalities, reach)
+    axes, in_full, stalls = np.eye(side), False, 0
+    for _ in range(MOST_ROUNDS):
+        before = search.upper - search.lower
+        if not search.classify():
+            break
+        lower, upper = search.ranges(axes, in_full)
+        search.lower, search.upper = (
+            np.maximum(search.lower, lower),
+            np.minimum(search.upper, upper),
+        )
+        if (search.lower > search.upper).any():
+            break
+        widths = (search.upper - search.lower)[before > 0] / before[before > 0]
+        stalls = stalls + 1 if not len(widths) or widths.mean() > STALLED else 0
+        # Summed inequalities are cheap and do most of the work; each row's own come last.
+        if not in_full and search.is_small and (stalls or not search.allowed):
+            in_full, stalls = True, 0
+        elif stalls >= (1 if in_full else 3):
+            break
+    empty = bool((search.lower > search.upper).any()) or not search.classify()
+    lower = upper = np.full(len(functions), np.nan)
+    if not empty:
+        lower, upper = search.ranges(functions, in_full)
+    empty = empty or bool((lower > upper).any())
+    return GrossRanges(lower, upper, search.outlying, (search.lower, search.upper), empty)
+
+
+class _Search:
+    """The box, and the one-sided limits `rows` u <= `limits` that a u in it may still exceed."""
+
+    def __init__(
+        self,
+        X: Array,
+        limits: tuple[Array, Array],
+        outliers: int,
+        box: tuple[Array, Array],
+        groups: NDArray[np.intp] | None,
+        inequalities: tuple[Array, Array] | None,
+        reach: Array | None,
+    ) -> None:
+        total, side = X.shape
+        self.lower, self.upper = box
+        self.allowed, self.grouped = outliers, groups is not None
+        self.groups = np.arange(total) if groups is None else groups
+        self.failed = np.zeros(int(self.groups.max(initial=0)) + 1, dtype=bool)
+        self.rows, self.limits = np.vstack([X, -X]), np.concatenate([limits[1], -limits[0]])
+        self.owners = np.tile(self.groups, 2)
+        self.reach = np.full(2 * total, np.inf) if reach is None else np.tile(reach, 2)
+        self.excess = np.empty(0)  # M
+        self.watched = np.zeros(2 * total, dtype=bool)  # found to be violated at some optimum
+        self.cuts, self.cut_limits = inequalities or (np.empty((0, side)), np.empty(0))
+        self.optima = np.empty((0, side))
+
+    @property
+    def outlying(self) -> NDArray[np.bool_]:
+        return self.failed[self.groups]
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.rows) <= MOST_IN_FULL
+
+    def classify(self) -> bool:
+        """Drop the limits that the box settles; return False if too many are surely exceeded."""
+        sizes = np.maximum(np.abs(self.lower), np.abs(self.upper))
+        middle = self.rows @ (self.lower / 2 + self.upper / 2)
+        radius = self.upper / 2 - self.lower / 2 + (len(sizes) + 8) * EPS * sizes
+        spread = np.abs(self.rows) @ radius * (1 + (len(sizes) + 8) * EPS)
+        least = np.maximum(middle - spread, -self.reach)
+        most = np.minimum(middle + spread, self.reach)
+        failing = np.unique(self.owners[least > self.limits])
+        self.failed[failing] = True
+        self.allowed -= len(failing)
+        kept = np.flatnonzero((most > self.limits) & ~self.failed[self.owners])
+        self.excess = (most[kept] - self.limits[kept]) * (1 + 2 * EPS)
+        if len(kept) < len(self.rows):
+            self.rows, self.limits = self.rows[kept], self.limits[kept]
+            self.owners, self.reach = self.owners[kept], self.reach[kept]
+            self.watched = self.watched[kept]
+        return self.allowed >= 0
+
+    def ranges(self, functions: Array, in_full: bool) -> tuple[Array, Array]:
+        """Return certified lower and upper bounds, (K,) each, of `functions`, (K, n)."""
+        if not in_full and len(self.rows):
+            middle, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
+            points = np.vstack([middle + np.diag(radius), middle - np.diag(radius), self.optima])
+            for part in np.array_split(
+                points, 1 + points.size * len(self.rows) // (len(middle) * MOST_BLOCK_ENTRIES)
+            ):
+                self._separate(part)
+        used = np.flatnonzero(self.watched | in_full)
+        objectives = np.vstack([functions, -functions])
+        on_rows, on_cuts = self._propose(objectives, used)
+        bounds = self._less_outliers(Minorant.of(objectives), on_rows, used)
+        least = bounds.given(self.cuts, self.cut_limits, on_cuts).least(self.lower, self.upper)
+        least = np.fmax(least, Minorant.of(objectives).least(self.lower, self.upper))
+        return least[: len(functions)], -least[len(functions) :]
+
+    def _less_outliers(
+        self, bounds: Minorant, multipliers: Array, used: slice | np.ndarray
+    ) -> Minorant:
+        """Use the `used` limits with any `multipliers`, and pay for the allowed outliers."""
+        multipliers = np.where(np.isfinite(multipliers), np.maximum(multipliers, 0), 0)
+        costs = np.zeros(len(multipliers))
+        for at, each in enumerate(multipliers * self.excess[used] if self.allowed else ()):
+            sums = np.bincount(self.owners[used], each)
+            sums = sums[sums > 0]
+            if len(sums) > self.allowed:
+                sums = np.partition(sums, -self.allowed)[-self.allowed :]
+            costs[at] = sums.sum() * (1 + (len(each) + 8) * EPS)
+        return bounds.given(self.rows[used], self.limits[used], multipliers).lowered(costs)
+
+    def _separate(self, points: Array) -> None:
+        """Watch the limit that each of `points` exceeds most, and sum all that it exceeds."""
+        ratios = (points @ self.rows.T - self.limits) / self.excess
+        self.watched[ratios.argmax(axis=1)] = True
+        if not self.allowed or not len(points):
+            return
+        exceeded = ratios > 0
+        for marks, ratio in zip(exceeded, ratios, strict=True) if self.grouped else ():
+            worst = np.zeros(len(self.failed))
+            np.maximum.at(worst, self.owners, ratio)
+            marks &= ratio == worst[self.owners]
+        zero = Minorant.of(np.zeros(points.shape))
+        cuts = self._less_outliers(zero, exceeded / self.excess, slice(None))
+        sizes = np.maximum(np.abs(self.lower), np.abs(self.upper))
+        doubts = 2 * (cuts.slope_doubt @ sizes + cuts.constant_doubt + EPS * np.abs(cuts.constant))
+        limits = doubts - cuts.constant
+        useful = np.einsum("kj,kj->k", cuts.slope, points) > limits
+        self.cuts = np.vstack([self.cuts, cuts.slope[useful]])
+        self.cut_limits = np.concatenate([self.cut_limits, limits[useful]])
+
+    def _propose(self, objectives: Array, used: np.ndarray) -> tuple[Array, Array]:
+        """Solve the relaxation, in which group g is an outlier to a degree z_g from 0 to 1."""
+        middle, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
+        rows = np.vstack([self.rows[used], self.cuts])
+        limits = np.concatenate([self.limits[used], self.cut_limits]) - rows @ middle
+        rows, scaled = rows * radius, objectives * radius
+        units, sizes = (np.abs(each).sum(axis=1) + 1e-300 for each in (rows, scaled))
+        matrix = sparse.csr_array(rows / units[:, None])
+        limits, floor = np.clip(limits, -2 * units, 2 * units) / units, np.full(len(middle), -1.0)
+        if self.allowed and len(used):
+            owners = np.unique(self.owners[used], return_inverse=True)[1]
+            count, entries = owners.max() + 1, -self.excess[used] / units[: len(used)]
+            degrees = sparse.csr_array(
+                (entries, (np.arange(len(used)), owners)), (len(rows), count)
+            )
+            budget = np.full((1, count), 1 / self.allowed)
+            matrix = sparse.block_array([[matrix, degrees], [None, budget]], format="csr")
+            limits, floor = np.append(limits, 1), np.append(floor, np.zeros(count))
+        found, points = propose_multipliers(matrix, limits, floor, scaled / sizes[:, None])
+        self.optima = middle + points * radius
+        with np.errstate(over="ignore"):
+            multipliers = found[:, : len(rows)] * sizes[:, None] / units
+        return multipliers[:, : len(used)], multipliers[:, len(used) :]

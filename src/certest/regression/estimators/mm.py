@@ -1,0 +1,96 @@
+"""The fit of `MMRegressor`, one output at a time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.common.threads import blas_threads_for
+from certest.regression.breakdown.bisquare import psi_slope
+from certest.regression.breakdown.mm import mm_estimate
+from certest.regression.breakdown.standard import standardise
+from certest.regression.estimators.fitted import Fitted
+from certest.regression.estimators.inputs import Data
+from certest.regression.inference.covariance import sandwich
+from certest.regression.models.basis import Basis, build_basis
+from certest.regression.models.loss import Loss
+from certest.regression.outliers.certificate import OutlierCertificate
+from certest.regression.outliers.counting import count_outliers
+from certest.regression.outliers.intervals import Observed
+
+
+@dataclass(frozen=True, eq=False)
+class MMFit(Fitted):
+    """A row is turned down if the bisquare gives it no weight in any output."""
+
+    scales: Array  # (m,)
+    closeness: Array  # (N, m), whose squares are the robustness weights
+    full_rank: bool
+    converged: bool
+
+    @cached_property
+    def basis(self) -> Basis:
+        design = self.data.design
+        return build_basis(design.matrix[self.kept], self.weights[self.kept], design.intercept)
+
+    @cached_property
+    def dependence(self) -> str:
+        return "" if self.full_rank else super().dependence
+
+    @property
+    def method(self) -> list[str]:
+        return ["MM-estimate", "bisquare loss"]
+
+    def _certify(self, effort: float) -> OutlierCertificate:
+        data = self.data
+        count = count_outliers(data.design, self.weights, self.loss, effort, self.basis)
+        observed = Observed(data.responses, self.coefficients, data.flat, minimises_loss=False)
+        return OutlierCertificate(data.design, self.weights, self.loss, "auto", count, observed)
+
+    def _covariance(self) -> Array:
+        return np.concatenate([self._sandwich(at) for at in range(self.loss.outputs)])
+
+    def _sandwich(self, output: int) -> Array:
+        near = self.closeness[self.kept, output, None]
+        scores = near * near * self.residuals[self.kept, output, None]
+        # The fit shrinks each residual by about its hat value, as in MacKinnon and White's HC3.
+        scores /= np.maximum(1 - self.basis.reach[:, None] ** 2, 0.1)
+        slopes = psi_slope(near)
+        return sandwich(self.basis, self.weights[self.kept], scores, lambda _: slopes)
+
+
+def fit_mm(data: Data) -> MMFit:
+    """Fit each output of `data`."""
+    design, rows = data.design, data.used
+    given = design.sample_weight
+    with blas_threads_for(design.matrix.shape[1]):
+        standard = standardise(
+            design.matrix[rows], None if given is None else given[rows], design.intercept, None
+        )
+        fits = [mm_estimate(standard.output(column)) for column in data.responses[rows].T]
+    coefficients = np.column_stack([fit.coefficients for fit in fits])
+    closeness = np.zeros(data.responses.shape)
+    closeness[rows] = np.column_stack([fit.closeness for fit in fits])
+    weights = closeness.any(axis=1) * (1.0 if given is None else given)
+    weights.flags.writeable = False
+    full_rank = standard.rows.shape[1] == len(coefficients)
+    if not full_rank:
+        coefficients = _least_norm(design.matrix[weights > 0], coefficients, design.intercept)
+    return MMFit(
+        data=data,
+        coefficients=coefficients,
+        residuals=data.residuals(coefficients),
+        weights=weights,
+        loss=Loss.checked(2, 0, len(fits)),
+        scales=np.array([fit.scale for fit in fits]),
+        closeness=closeness,
+        full_rank=full_rank,
+        converged=all(fit.converged for fit in fits),
+    )
+
+
+def _least_norm(design: Array, coefficients: Array, intercept: bool) -> Array:
+    """Return the coefficients of least norm that give the same fit."""
+    basis = build_basis(design, None, intercept)
+    return basis.uncentred(basis.whitener @ (basis.whitened().T @ (design @ coefficients)))

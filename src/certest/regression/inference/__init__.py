@@ -1,0 +1,1 @@
+"""Asymptotic uncertainty, and the list of outliers. Nothing here is certified."""

@@ -1,0 +1,137 @@
+"""Prove how many outliers a weighted design survives."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certest.common.checks import Array
+from certest.common.threads import blas_threads_for
+from certest.regression.models.basis import Basis, build_basis
+from certest.regression.models.design import Design
+from certest.regression.models.loss import Loss
+from certest.regression.outliers.gains import Gains
+from certest.regression.outliers.lone_rows import LoneRows, find_lone_rows, nearly_lone
+from certest.regression.outliers.proofs.coordinates import Coordinates, find_coordinates
+from certest.regression.outliers.proofs.shares import safe_count, shares_for_norm, top_sums
+from certest.regression.outliers.proofs.witness import Witness, find_witness
+from certest.regression.outliers.search.evidence import gather_evidence
+
+# Nearer to underflow than this, rounding errors are no longer relative.
+SMALLEST_COLUMN = 1e-290
+
+
+@dataclass(frozen=True, eq=False)
+class Count:
+    """Bounds of r(d) for the `rows` and `columns` of a design that are left without `lone` rows.
+
+    All positions are those of the whole design. `OutlierCertificate` describes the other fields.
+    """
+
+    rows: NDArray[np.intp]
+    columns: NDArray[np.intp]
+    lone: LoneRows
+    nearly_lone: NDArray[np.intp]
+    leverages: Array
+    shares: Array
+    attained_shares: Array
+    counts: dict[str, int]
+    witness: Witness
+    gains: Gains
+
+    @property
+    def coordinates(self) -> Coordinates:
+        return self.gains.coordinates
+
+    @cached_property
+    def coefficient_gains(self) -> Array:
+        """s(e_j) for each column j."""
+        return self.along(np.eye(self.lone.changes.shape[1]))
+
+    def along(self, vectors: Array) -> Array:
+        """Return s(v) for `vectors`, (B, n); it is infinite if a lone row can move v."""
+        return np.where(
+            self.lone.moves(vectors), np.inf, self.gains.along(vectors[:, self.columns])
+        )
+
+
+def count_outliers(
+    design: Design,
+    weights: Array,
+    loss: Loss,
+    effort: float,
+    basis: Basis | None = None,
+    part_lone_rows: bool = True,
+) -> Count:
+    """Certify the rows with a positive weight. A fit passes the `basis` that it found for them.
+
+    Raises ValueError, naming the columns, if they are dependent or out of floating point's range.
+    """
+    total, side = design.matrix.shape
+    rows = np.flatnonzero(weights > 0)
+    matrix = design.matrix if len(rows) == total else design.matrix[rows]
+    with blas_threads_for(side):
+        basis = _checked_basis(design, matrix, weights[rows], basis)
+        lone = LoneRows(rows[:0], np.empty((0, side)))
+        if part_lone_rows:
+            lone = find_lone_rows(matrix, basis)
+        columns, counted = lone.other_columns(design.intercept), matrix.any(axis=1)
+        counted[lone.rows] = False
+        lone, almost = LoneRows(rows[lone.rows], lone.changes), nearly_lone(basis)
+        almost = rows[almost[counted[almost]]]
+        if not counted.all():
+            rows, matrix = rows[counted], matrix[np.ix_(counted, columns)]
+        if len(lone.rows):
+            basis = build_basis(matrix, weights[rows], design.intercept)
+        coordinates = find_coordinates(matrix, weights[rows], basis, design.group_numbers(rows))
+        for_norm = partial(shares_for_norm, loss.norm, loss.outputs, len(columns))
+        evidence = gather_evidence(coordinates, effort, for_norm)
+        witness = find_witness(coordinates, evidence.worst)
+
+    row_bounds, leverages = evidence.leverages[coordinates.copy_of], np.zeros(total)
+    leverages[rows] = np.minimum(coordinates.safe_leverages(row_bounds, coordinates.row_errors), 1)
+    leverages[lone.rows] = 1
+    shares = {
+        method: for_norm(coordinates.safe_shares(bounds))
+        for method, bounds in evidence.shares.items()
+    }
+    shares["sum of leverages"] = coordinates.safe_shares(top_sums(coordinates.by_group(row_bounds)))
+    return Count(
+        rows=rows,
+        columns=columns,
+        lone=lone,
+        nearly_lone=almost,
+        leverages=leverages,
+        shares=np.stack(list(shares.values())).min(axis=0),
+        attained_shares=coordinates.attained_shares(evidence.attained),
+        counts={method: safe_count(bounds) for method, bounds in shares.items()},
+        witness=witness.renumbered(rows),
+        gains=Gains(coordinates, evidence.vertices, effort, float(row_bounds.max())),
+    )
+
+
+def _checked_basis(design: Design, matrix: Array, weights: Array, basis: Basis | None) -> Basis:
+    side, nonzero = matrix.shape[1], np.count_nonzero(matrix.any(axis=1))
+    if nonzero < side:
+        raise ValueError(
+            f"No certificate exists: {side} coefficients cannot be determined from {nonzero} rows "
+            "that are nonzero and have a positive weight."
+        )
+    with np.errstate(over="ignore"):
+        sizes = np.array([np.abs(column) @ weights for column in matrix.T])
+        out_of_range = ~np.isfinite(2 * sizes) | ((sizes > 0) & (sizes < SMALLEST_COLUMN))
+    if out_of_range.any():
+        raise ValueError(
+            f"No certificate can be computed: {design.terms[int(out_of_range.argmax())]}, times "
+            "the weights, is too large or too small for floating point. Rescale it, or the weights."
+        )
+    basis = basis or build_basis(matrix, weights, design.intercept)
+    if basis.dependent:
+        listed = ", ".join(design.terms[column] for column in basis.dependent)
+        raise ValueError(
+            "No certificate exists: these columns are zero or linearly dependent, to within "
+            f"rounding: {listed}. Drop one, or correct any row that is many orders of magnitude "
+            "too large."
+        )
+    return basis

@@ -1,0 +1,1 @@
+"""Propose directions and dual points within a budget of operations; `proofs` verifies them."""
