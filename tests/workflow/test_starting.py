@@ -8,6 +8,7 @@ import sys
 import pytest
 import yaml
 
+from certest.pipeline import tables
 from certest.pipeline.digests import file_digest
 from tests.workflow.project import CONFIG, ROOT, Project
 
@@ -143,3 +144,41 @@ def test_make_regenerate_keeps_its_own_store_beside_other_settings(project):
     log = make(project, "regenerate", "ARGS=--dry-run --config run=line")
     assert "results/regenerated/store/studies/line" in log
     assert "for blur" not in log
+
+
+REFITTING = """
+
+class Refitted(Means):
+    def certify(self, data):
+        return self.fit(data)
+
+    def fit(self, data):
+        from certest.studies import counterexamples
+
+        return {"mean": 0.0}
+
+
+STUDY = Refitted
+"""
+
+
+def test_the_manuals_new_kind_needs_no_other_change(project):
+    code = (ROOT / "docs/pipeline.md").read_text().split("```python")[1].split("```")[0]
+    project.append("src/certest/pipeline/kinds/means.py", code)
+    config = "studies={means: {kind: means, sweep: {size: [10, 10000]}}}"
+    snakemake(project, project.folder, "--config", config, "run=means")
+    means = tables.read(project.folder / "results/tables/means.csv").set_index("size")["mean"]
+    assert 0 < abs(means[10_000]) < 0.04
+    assert (project.folder / "results/figures/means.svg").exists()
+
+    def certificates():
+        log = snakemake(project, project.folder, "-n", "--config", config, "run=means")
+        return set(re.findall(r"(\w+)/certify.npz", log))
+
+    # A step's hash follows the imports of another step's method that it calls.
+    assert not certificates()
+    project.append("src/certest/pipeline/kinds/means.py", REFITTING)
+    before = certificates()
+    project.append("src/certest/studies/counterexamples/__init__.py")
+    assert before
+    assert certificates().isdisjoint(before)

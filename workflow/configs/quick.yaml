@@ -1,4 +1,4 @@
-# Every stage on tiny problems, in seconds: `make quick`.
+# Every step on tiny problems, in seconds: `make quick`.
 output: results/quick
 run: [quick, quick_regression]
 studies:

@@ -55,6 +55,7 @@ class Sources:
         self._modules = self._graph.modules
         self._distributions = metadata.packages_distributions()
         self._digest, self._parsed = cache(file_digest), cache(_parsed)
+        self._attributes = cache(_own_attributes)
         self._imports, self._cached = cache(self._imported_by), cache(self._source)
 
     def of(self, step: str, kind: str = "") -> Source:
@@ -63,14 +64,20 @@ class Sources:
 
     def _source(self, step: str, kind: str) -> Source:
         script = self._scripts / f"{step}.py"
-        roots = self._imports(script, step) | ({f"{kinds.__name__}.{kind}"} if kind else set())
-        modules = self._closure(roots, step)
+        roots = self._imports(script, frozenset())
+        roots = roots | {f"{kinds.__name__}.{kind}"} if kind else roots
+        others = frozenset(method for rule, method in METHOD_OF.items() if rule != step)
+        modules = self._closure(roots, others)
+        # One step's method may call another's, whose imports then count too.
+        trees = (self._parsed(SOURCE_ROOT / _path(name)) for name in filter(_is_pipeline, modules))
+        if called := others & {name for tree in trees for name in self._attributes(tree)}:
+            modules = self._closure(roots, others - called)
         paths = sorted(_path(module) for module in modules if _is_ours(module))
         files = {path.as_posix(): self._digest(SOURCE_ROOT / path) for path in paths}
         return Source(files | {script.name: self._digest(script)}, self._libraries(modules))
 
-    def _closure(self, roots: set[str], step: str) -> set[str]:
-        """Return `roots` with all that they import, inside functions too, and parent packages."""
+    def _closure(self, roots: set[str], skipped: frozenset[str]) -> set[str]:
+        """Return `roots` with parent packages and all imports, except in the `skipped` methods."""
         found: set[str] = set()
         pending = set(roots)
         while pending:
@@ -78,8 +85,8 @@ class Sources:
             found.add(module)
             if not _is_ours(module):
                 continue
-            if module.startswith(__package__):
-                imported = self._imports(SOURCE_ROOT / _path(module), step)
+            if _is_pipeline(module):
+                imported = self._imports(SOURCE_ROOT / _path(module), skipped)
             else:
                 imported = self._graph.find_modules_directly_imported_by(module)
             if PACKAGE in imported:
@@ -88,8 +95,8 @@ class Sources:
             pending |= (imported | {module.rpartition(".")[0] or PACKAGE}) - found
         return found
 
-    def _imported_by(self, path: Path, step: str) -> set[str]:
-        names = _imported_names(self._parsed(path), step)
+    def _imported_by(self, path: Path, skipped: frozenset[str]) -> set[str]:
+        names = _imported_names(self._parsed(path), skipped)
         return {self._module_of(name) for name in names}
 
     def _module_of(self, name: str) -> str:
@@ -114,8 +121,14 @@ def _parsed(path: Path) -> ast.AST:
     return ast.parse(path.read_bytes(), path)
 
 
-def _imported_names(node: ast.AST, step: str) -> Iterator[str]:
-    """Yield what `node` imports when it runs, leaving out the methods of other steps."""
+def _own_attributes(tree: ast.AST) -> set[str]:
+    """Return each `name` that occurs as `self.name`."""
+    attributes = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    return {node.attr for node in attributes if getattr(node.value, "id", "") == "self"}
+
+
+def _imported_names(node: ast.AST, skipped: frozenset[str]) -> Iterator[str]:
+    """Yield what `node` imports when it runs, inside functions too, but not in those methods."""
     match node:
         case ast.Import(names=names):
             yield from (alias.name for alias in names)
@@ -123,17 +136,21 @@ def _imported_names(node: ast.AST, step: str) -> Iterator[str]:
             yield from (f"{module}.{alias.name}" for alias in names)
         case ast.If(test=ast.Name(id="TYPE_CHECKING")) | ast.expr():
             pass
-        case ast.FunctionDef(name=name) if name in METHOD_OF.values() and name != METHOD_OF.get(
-            step
+        case ast.FunctionDef(name=name, args=ast.arguments(args=[ast.arg(arg="self"), *_])) if (
+            name in skipped
         ):
             pass
         case _:
             for child in ast.iter_child_nodes(node):
-                yield from _imported_names(child, step)
+                yield from _imported_names(child, skipped)
 
 
 def _is_ours(module: str) -> bool:
     return module.partition(".")[0] == PACKAGE
+
+
+def _is_pipeline(module: str) -> bool:
+    return module.startswith(f"{PACKAGE}.pipeline")
 
 
 def _path(module: str) -> Path:

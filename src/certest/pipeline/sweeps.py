@@ -102,7 +102,8 @@ class Sweep:
         return {step: self.source(step).digest for step in steps}
 
     def _hash(self, step: str, label: str, *upstream: str) -> str:
-        settings = {key: value for key, value in self.settings.items() if key not in _UNSEEN}
+        # The sweep enters by its validated points, so the spelling of its values does not count.
+        settings = {key: value for key, value in self.settings.items() if key != "sweep"}
         return digest([label, settings, upstream, self.source(step).digest])
 
     def _chains_at(self, index: int) -> list[HashedChain]:
@@ -115,7 +116,3 @@ class Sweep:
         self.input_files |= chains[0].settings["problem"]["files"]
         steps = sum(len(chain.settings) for chain in chains)
         return Point(chains[0].point, point_digest(chains), chains[0].side, steps)
-
-
-# A table's hash covers the sweep by its validated points, and a caption is in no table or figure.
-_UNSEEN = ("sweep", "caption")

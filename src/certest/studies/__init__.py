@@ -1,1 +1,1 @@
-"""What the pipeline's stages compute: problems, designs, simulations and tables."""
+"""What the pipeline's steps compute: problems, designs, simulations and tables."""

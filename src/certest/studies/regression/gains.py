@@ -12,9 +12,9 @@ PAPER_XI = {"static": 0.0083, "switched": 0.0127, "linear": 0.0188, "nonlinear":
 MARGINS = (0, 1, 2, 4, 8)
 
 
-def closest_to_paper(system: str, designs: Array, certified: dict[str, Array]) -> Array:
+def closest_to_paper(system: str, designs: Array, draws: dict[str, Array]) -> Array:
     """Return the draw whose xi is nearest to the paper's, so that the panels can be compared."""
-    design: Array = designs[np.argmin(np.abs(certified["xi"] - PAPER_XI[system]))]
+    design: Array = designs[np.argmin(np.abs(draws["xi"] - PAPER_XI[system]))]
     return design
 
 
