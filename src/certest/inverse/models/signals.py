@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from math import prod
+from operator import and_
 from typing import TypeAlias
 
 import numpy as np
@@ -10,13 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import block_diag, solve_triangular
 
 from certest.common.archive import storable
-from certest.common.checks import Array, nonnegative, real_array, real_number
+from certest.common.checks import Array, count, flag, nonnegative, real_array, real_number
 from certest.common.threads import blas_threads_for
 from certest.inverse.models.forms import EPS, has_full_column_rank, narrowed, root
-from certest.inverse.models.limits import limited_array, require_magnitude, side
+from certest.inverse.models.limits import limited_array, require_magnitude
 from certest.inverse.models.sets import Constraints, NormBall, SignalSet
+from certest.inverse.models.shapes import Shape, grid_shape
 
 Indices: TypeAlias = NDArray[np.int64]
+HIGHEST_ORDER = 8
 
 
 @storable
@@ -46,49 +50,62 @@ class Ellitope(SignalSet):
         return widened(Ellitope.lp_ellipsoid(rows, 2, centre))
 
     @staticmethod
-    def ball(n: int, radius: float = 1.0, centre: ArrayLike | None = None) -> "Ellitope":
-        """{x: |x - centre|_2 <= radius} in n dimensions."""
+    def ball(n: Shape, radius: float = 1.0, centre: ArrayLike | None = None) -> "Ellitope":
+        """{x: |x - centre|_2 <= radius} in n dimensions, or for pictures of the shape n."""
         return Ellitope.lp_ball(n, 2, radius, centre)
 
     @staticmethod
     def lp_ball(
-        n: int, p: float, radius: float = 1.0, centre: ArrayLike | None = None
+        n: Shape, p: float, radius: float = 1.0, centre: ArrayLike | None = None
     ) -> "Ellitope":
         """{x: |x - centre|_p <= radius} in n dimensions, for 2 <= p <= inf."""
-        if nonnegative("radius", radius) == 0:
-            raise ValueError("radius must be positive: a single point leaves nothing to estimate.")
-        require_magnitude("radius", radius)
-        return Ellitope.lp_ellipsoid(np.eye(side("n", n)) / radius, p, centre)
+        shape = grid_shape("n", n)
+        point = real_array("centre", 0.0 if centre is None else centre, 0, 1, len(shape))
+        middle = _centre(point.ravel(), prod(shape)) if point.ndim else point
+        return _on_grid(shape, 0, _exponent(p), _radius(radius), middle)
+
+    @staticmethod
+    def differences(
+        shape: Shape, radius: float, order: int = 1, *, p: float = 2, periodic: bool = False
+    ) -> "Ellitope":
+        """Signals or pictures whose differences, along every axis together, have at most `radius`.
+
+        They are those of `numpy.diff(x, order, axis)`, in the l_p norm; with `periodic` they also
+        wrap around. This leaves the level free, so intersect it with a box or a ball, by `&`.
+        """
+        sizes, order = grid_shape("shape", shape), count("order", order)
+        if order >= max(sizes) or order > HIGHEST_ORDER:
+            raise ValueError(
+                f"order must be below the signal's length and at most {HIGHEST_ORDER}, not {order}."
+            )
+        wraps = flag("periodic", periodic)
+        return _on_grid(sizes, order, _exponent(p), _radius(radius), np.zeros(()), wraps)
 
     @staticmethod
     def lp_ellipsoid(P: ArrayLike, p: float, centre: ArrayLike | None = None) -> "Ellitope":
         """{x: |P (x - centre)|_p <= 1}. With too few rows it is a cylinder, to be intersected."""
         rows = limited_array("P", P, 2)
-        if real_number("p", p) < 2:
-            raise ValueError(
-                f"p must be at least 2, not {p:g}: below that the set is no ellitope. "
-                "The l_2 ball of the same radius contains it, and is a safe stand-in."
-            )
+        p = _exponent(p)
         starts = np.arange(len(rows) if p == np.inf else 1)
-        exponents = np.full(len(starts), 2.0 if p == np.inf else float(p))
+        exponents = np.full(len(starts), 2.0 if p == np.inf else p)
         return Ellitope(rows, starts, exponents, _centre(centre, rows.shape[1]))
 
     @staticmethod
     def box(lower: ArrayLike, upper: ArrayLike) -> "Ellitope":
-        """{x: lower <= x <= upper}. One of the two may be a single number."""
+        """{x: lower <= x <= upper}, for vectors or pictures. One end may be a single number."""
         for name, bound in (("lower", lower), ("upper", upper)):
             if np.asarray(bound).dtype.kind == "f" and np.isinf(np.asarray(bound)).any():
                 raise ValueError(
                     f"{name} is infinite, so the box is unbounded; use Polyhedron.box."
                 )
-        low, high = real_array("lower", lower, 0, 1), real_array("upper", upper, 0, 1)
-        if low.ndim + high.ndim == 0 or (low.ndim == high.ndim and len(low) != len(high)):
+        low, high = real_array("lower", lower, 0, 1, 2), real_array("upper", upper, 0, 1, 2)
+        if len(shapes := {low.shape, high.shape} - {()}) != 1:
             raise ValueError(
                 f"lower and upper need one entry for each unknown, but their shapes are "
                 f"{low.shape} and {high.shape}."
             )
-        widths = high - low
-        side("The box's dimension", len(widths))
+        low, high = _compact(low), _compact(high)
+        widths = np.asarray(high - low)
         if (narrowest := widths.min()) <= 0:
             fault = "exceeds upper, so the box is empty" if narrowest else "equals upper"
             raise ValueError(
@@ -97,7 +114,9 @@ class Ellitope(SignalSet):
             )
         for width in (narrowest, widths.max()):
             require_magnitude("The box's width", width)
-        return Ellitope.lp_ellipsoid(np.diag(2 / widths), np.inf, (low + high) / 2)
+        return _on_grid(
+            grid_shape("The box", shapes.pop()), 0, np.inf, widths / 2, (low + high) / 2
+        )
 
     @staticmethod
     def intersection(
@@ -109,10 +128,16 @@ class Ellitope(SignalSet):
         """
         if not np.iterable(sets) or len(sets) == 0:
             raise ValueError("sets must list at least one set, or the signal set is unbounded.")
-        if centre is None:
-            centre = next((item.centre for item in sets if isinstance(item, Ellitope)), None)
+        stated = [item for item in sets if isinstance(item, Ellitope)]
+        if centre is None and len(stated) == len(sets) and _are_alike_grids(stated):
+            met = reduce(and_, stated)
+            if isinstance(met, Ellitope):
+                met.require_bounded()
+                return met
+        if centre is None and stated:
+            centre = max(stated, key=lambda item: bool(item.centre.any())).centre
         parts = [
-            item
+            item.about(np.asarray(centre, dtype=float))
             if isinstance(item, Ellitope)
             else Ellitope.lp_ellipsoid(root(f"sets[{index}]", item), 2, centre)
             for index, item in enumerate(sets)
@@ -120,7 +145,7 @@ class Ellitope(SignalSet):
         if len(sizes := {part.dimension for part in parts}) > 1:
             raise ValueError(f"sets must have one dimension, but they have {sorted(sizes)}.")
         shared = _centre(centre, parts[0].dimension)
-        result = _joined(parts, np.vstack([part.rows for part in parts]), shared)
+        result = joined(parts, np.vstack([part.rows for part in parts]), shared)
         result.require_bounded()
         leeway = 4 * EPS * (np.abs(shared) + result.half_widths)
         if any((np.abs(part.centre - shared) > leeway).any() for part in parts):
@@ -137,16 +162,23 @@ class Ellitope(SignalSet):
         if not is_listed or not all(isinstance(part, Ellitope) for part in sets):
             raise ValueError("sets must be a list of one or more Ellitope objects.")
         centre = np.concatenate([part.centre for part in sets])
-        return _joined(sets, block_diag(*(part.rows for part in sets)), centre)
+        return joined(sets, block_diag(*(part.rows for part in sets)), centre)
 
     def __repr__(self) -> str:
         return f"Ellitope(dimension={self.dimension}, constraints={self.constraints})"
 
     def __and__(self, other: SignalSet) -> SignalSet:
         """Ellitopes with one centre meet in an ellitope, on which a radius can be designed."""
-        if isinstance(other, Ellitope) and np.array_equal(self.centre, other.centre):
-            return _joined([self, other], np.vstack([self.rows, other.rows]), self.centre)
+        if isinstance(other, Ellitope) and self.dimension == other.dimension:
+            first = self.about(other.centre)
+            second = other.about(first.centre)
+            if np.array_equal(first.centre, second.centre):
+                return joined([first, second], np.vstack([first.rows, second.rows]), first.centre)
         return super().__and__(other)
+
+    def about(self, centre: Array) -> "Ellitope":
+        """The same set, stated about `centre` if that is known to leave it unchanged."""
+        return self
 
     def enclosure(self) -> "Ellitope | None":
         return self if self._bounded else None
@@ -288,8 +320,41 @@ class Ellitope(SignalSet):
         """
         if not self.centre.any():
             return self
-        centred = replace(self, centre=np.zeros(self.dimension))
+        centred = Ellitope(self.rows, self.starts, self.exponents, np.zeros(self.dimension))
         return Ellitope.product([centred, Ellitope.ball(1)])
+
+
+def _on_grid(
+    shape: tuple[int, ...], order: int, p: float, radius: Array, middle: Array, wraps: bool = False
+) -> Ellitope:
+    from certest.inverse.models.grids import GridEllitope, GridLimit  # a subclass
+
+    return GridEllitope(shape, (GridLimit(order, p, _compact(radius), wraps),), _compact(middle))
+
+
+def _are_alike_grids(sets: Sequence[Ellitope]) -> bool:
+    return all(hasattr(each, "limits") and each.dimension == sets[0].dimension for each in sets)
+
+
+def _compact(values: Array) -> Array:
+    """One number if all are equal, or else all of them, flattened."""
+    return np.ravel(values) if np.ptp(values) else np.asarray(values.flat[0])
+
+
+def _radius(radius: float) -> Array:
+    if nonnegative("radius", radius) == 0:
+        raise ValueError("radius must be positive: a single point leaves nothing to estimate.")
+    require_magnitude("radius", radius)
+    return np.asarray(float(radius))
+
+
+def _exponent(p: float) -> float:
+    if real_number("p", p) < 2:
+        raise ValueError(
+            f"p must be at least 2, not {p:g}: below that the set is no ellitope. "
+            "The l_2 ball of the same radius contains it, and is a safe stand-in."
+        )
+    return float(p)
 
 
 def _centre(centre: ArrayLike | None, n: int) -> Array:
@@ -309,10 +374,11 @@ def widened(signals: Ellitope) -> Ellitope:
             "T must be positive definite, but it is singular to working precision. "
             "Give the set by a factor instead: Ellitope.lp_ellipsoid(P, 2), with T = P.T @ P."
         )
-    return replace(signals, rows=signals.rows * (1 - doubt))
+    return Ellitope(signals.rows * (1 - doubt), signals.starts, signals.exponents, signals.centre)
 
 
-def _joined(parts: Sequence[Ellitope], rows: Array, centre: Array) -> Ellitope:
+def joined(parts: Sequence[Ellitope], rows: Array, centre: Array) -> Ellitope:
+    """The ellitope with these `rows`, which are grouped as those of `parts` are."""
     offsets = np.cumsum([0, *(len(part.rows) for part in parts[:-1])])
     starts = np.concatenate([part.starts + at for part, at in zip(parts, offsets, strict=True)])
     return Ellitope(rows, starts, np.concatenate([part.exponents for part in parts]), centre)

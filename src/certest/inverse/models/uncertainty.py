@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, fraction, nonnegative, real_array, real_number
-from certest.inverse.models.limits import limited_array, side
+from certest.inverse.models.limits import LARGEST_SIDE, limited_array, side
 from certest.inverse.models.perturbations import Dense, Entrywise, Family
 from certest.inverse.models.replicates import FEWEST, Replicates, Specimens, Summaries
 from certest.inverse.models.rounding import printed_steps, recorded_steps
+from certest.inverse.models.shapes import Shape, grid_shape, middle_tap
 from certest.inverse.models.shifts import Shifts
 
 
@@ -49,18 +50,24 @@ class Uncertainty:
         return Uncertainty((Entrywise(_deviations(sd, 2)),))
 
     @staticmethod
-    def convolution(shape: tuple[int, int], sd: ArrayLike, origin: int = 0) -> "Uncertainty":
+    def convolution(shape: Shape, sd: ArrayLike, origin: int | None = None) -> "Uncertainty":
         """Errors in a kernel's taps: A_a = sd[a] * numpy.eye(m, n, k=origin - a).
 
-        `shape` is (m, n), and `origin` is the tap at zero delay: 0 for a causal kernel.
+        `origin` is the tap at zero delay. If `shape` is the matrix's, (m, n), it is 0 by default,
+        as for a causal kernel. If `shape` is a signal's length, as for a `Convolution`, it is the
+        middle tap.
         """
-        m, n = _pair("shape", shape)
-        return Uncertainty((_shifts(_deviations(sd, 1), (origin,), (m,), (n,)),))
+        sizes, taps = grid_shape("shape", shape, flattened=False), _deviations(sd, 1)
+        if origin is None:
+            origin = middle_tap(taps.shape)[0] if len(sizes) == 1 else 0
+        return Uncertainty((_shifts(taps, (origin,), sizes[:1], sizes[-1:]),))
 
     @staticmethod
-    def convolution2d(image_shape: tuple[int, int], sd: ArrayLike) -> "Uncertainty":
-        """Errors in the taps of a centred two-dimensional kernel; see `convolution2d_matrix`."""
-        return Uncertainty((_image_shifts(_deviations(sd, 2), image_shape),))
+    def convolution2d(image_shape: Shape, sd: ArrayLike) -> "Uncertainty":
+        """Errors in the taps of a centred kernel, of a `Convolution` or `convolution2d_matrix`."""
+        grid = grid_shape("image_shape", image_shape)
+        taps = _deviations(sd, len(grid))
+        return Uncertainty((_shifts(taps, middle_tap(taps.shape), grid, grid),))
 
     @staticmethod
     def dropout(rate: float) -> "Uncertainty":
@@ -202,7 +209,13 @@ def convolution_matrix(shape: tuple[int, int], kernel: ArrayLike, origin: int = 
 
 def convolution2d_matrix(image_shape: tuple[int, int], kernel: ArrayLike) -> Array:
     """The matrix of scipy.signal.convolve2d(image, kernel, "same"), on `image.ravel()`."""
-    return _image_shifts(real_array("kernel", kernel, 2), image_shape).total()
+    grid, taps = _pair("image_shape", image_shape), real_array("kernel", kernel, 2)
+    if prod(grid) > LARGEST_SIDE:
+        raise ValueError(
+            f"The number of pixels is {prod(grid):,}, past the limit of {LARGEST_SIDE:,} for a "
+            "dense matrix. Use Convolution(kernel, shape), which forms none."
+        )
+    return _shifts(taps, middle_tap(taps.shape), grid, grid).total()
 
 
 def dropout_scale(rate: float, sub_gaussian: bool) -> float:
@@ -251,12 +264,6 @@ def _shifts(
         raise ValueError(f"origin must be the index of one of the {len(taps)} taps.")
     offsets = tuple(map(tuple, (np.argwhere(taps) - np.array(origin, dtype=int)).tolist()))
     return Shifts(taps[taps != 0], offsets, outputs, inputs)
-
-
-def _image_shifts(taps: Array, image_shape: tuple[int, int]) -> Shifts:
-    grid = _pair("image_shape", image_shape)
-    side("The number of pixels", prod(grid))
-    return _shifts(taps, tuple((size - 1) // 2 for size in taps.shape), grid, grid)
 
 
 def _require_enough(name: str, samples: Array) -> None:

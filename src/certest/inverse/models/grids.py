@@ -1,0 +1,140 @@
+"""Boxes, balls and limits on roughness, for signals and pictures of any size."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from certest.common.archive import storable
+from certest.common.checks import Array
+from certest.inverse.models.limits import LARGEST_SIDE, require_room
+from certest.inverse.models.sets import Intersection, SignalSet
+from certest.inverse.models.signals import Ellitope, joined
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class GridLimit:
+    """|d / radius|_p <= 1, where d is x - centre at order 0, or else the differences of x."""
+
+    order: int
+    p: float
+    radius: Array  # one number, or at order 0 one for each unknown
+    periodic: bool = False  # whether the differences wrap around each axis
+
+    def images(self, z: Array, shape: tuple[int, ...]) -> Array:
+        """d / radius, of shape (..., count), for flattened signals z (..., n)."""
+        if not self.order:
+            return z / self.radius
+        batch, parts = z.shape[:-1], []
+        for axis in range(-len(shape), 0):
+            grid = z.reshape(*batch, *shape)
+            if self.periodic:
+                grid = grid.take(np.arange(shape[axis] + self.order), axis, mode="wrap")
+            parts.append(np.diff(grid, self.order, axis).reshape(*batch, -1))
+        return np.asarray(np.concatenate(parts, axis=-1) / self.radius)
+
+    def count(self, shape: tuple[int, ...]) -> int:
+        """The length of d."""
+        if not self.order:
+            return prod(shape)
+        lost = 0 if self.periodic else self.order
+        return sum(prod(shape) // size * max(size - lost, 0) for size in shape)
+
+
+def _formed(name: str) -> Any:
+    """One of `Ellitope`'s fields, which is no longer stored, and is formed when it is read."""
+    return property(lambda self: getattr(self.dense, name))
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False)
+class GridEllitope(Ellitope):
+    """An ellitope that is stated by `limits`. Only a dense problem makes it form its matrices.
+
+    Pictures are flattened row by row.
+    """
+
+    rows: ClassVar[Array] = _formed("rows")  # type: ignore[misc]
+    starts: ClassVar[Any] = _formed("starts")  # type: ignore[misc]
+    exponents: ClassVar[Array] = _formed("exponents")  # type: ignore[misc]
+    centre: ClassVar[Array] = _formed("centre")  # type: ignore[misc]
+
+    shape: tuple[int, ...]
+    limits: tuple[GridLimit, ...]
+    middle: Array  # the centre: one number, or one for each unknown
+
+    @property
+    def dimension(self) -> int:
+        return prod(self.shape)
+
+    @cached_property
+    def dense(self) -> Ellitope:
+        """The same set, by its matrices."""
+        if (n := self.dimension) > LARGEST_SIDE:
+            raise ValueError(
+                f"A set of {n:,} unknowns is past the limit of {LARGEST_SIDE:,} for dense "
+                "matrices. For a blur, state A as a Convolution and use design_linear."
+            )
+        require_room("The signal set", n * sum(each.count(self.shape) for each in self.limits))
+        centre, parts = np.full(n, self.middle), []
+        for limit in self.limits:
+            rows = np.ascontiguousarray(limit.images(np.eye(n), self.shape).T)
+            starts = np.arange(len(rows) if limit.p == np.inf else 1)
+            exponents = np.full(len(starts), 2.0 if limit.p == np.inf else limit.p)
+            parts.append(Ellitope(rows, starts, exponents, centre))
+        return joined(parts, np.vstack([part.rows for part in parts]), centre)
+
+    @cached_property
+    def _bounded(self) -> bool:
+        return any(limit.order == 0 for limit in self.limits)
+
+    def about(self, centre: Array) -> "GridEllitope":
+        """The same set with that centre, if it can take it: differences ignore any constant."""
+        if self._bounded or np.ptp(centre):
+            return self
+        return replace(self, middle=np.asarray(centre.flat[0]))
+
+    def __and__(self, other: SignalSet) -> SignalSet:
+        if not isinstance(other, GridEllitope) or self.dimension != other.dimension:
+            return super().__and__(other)
+        shape = max(self.shape, other.shape, key=len)
+        if not (self.fits(shape) and other.fits(shape)):
+            raise ValueError(
+                f"Intersected sets must have one shape, not {self.shape} and {other.shape}."
+            )
+        first = self.about(other.middle)
+        second = other.about(first.middle)
+        if (first.middle != second.middle).any():
+            return Intersection((self, other))
+        return GridEllitope(shape, first.limits + second.limits, first.middle)
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        """Whether the limits mean the same for a signal of this shape."""
+        is_flat = len(self.shape) == 1 and not any(limit.order for limit in self.limits)
+        return self.shape == shape or (is_flat and self.dimension == prod(shape))
+
+    def gauge(self, x: ArrayLike) -> Array:
+        """For points (..., n) or pictures, a number that is at most 1 exactly within the set."""
+        z = np.asarray(x, dtype=float)
+        if z.shape[-len(self.shape) :] == self.shape:
+            z = z.reshape(*z.shape[: -len(self.shape)], -1)
+        z, gauges = z - self.middle, []
+        for limit in self.limits:
+            sizes = np.abs(limit.images(z, self.shape))
+            largest = np.maximum(sizes.max(axis=-1, keepdims=True), np.finfo(float).tiny)
+            gauges.append(largest[..., 0] * np.linalg.norm(sizes / largest, limit.p, axis=-1))
+        return np.asarray(np.max(gauges, axis=0))
+
+    def contains(self, x: ArrayLike, tol: float = 1e-9) -> NDArray[np.bool_]:
+        if len(self.shape) == 1 and self.dimension <= LARGEST_SIDE:
+            return super().contains(x, tol)
+        return np.asarray(self.gauge(x) <= 1 + tol)
+
+    def __repr__(self) -> str:
+        if len(self.shape) == 1 and self.dimension <= LARGEST_SIDE:
+            return super().__repr__()
+        return f"Ellitope(shape={self.shape}, limits={len(self.limits)})"
