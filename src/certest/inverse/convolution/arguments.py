@@ -1,0 +1,80 @@
+"""The radii of docs/radii.md that apply to a filter, as weighted sums of four squares."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from certest.common.checks import Array
+from certest.inverse.certificates.arguments import LARGEST_GAUSSIAN_LEVEL
+from certest.inverse.certificates.formulas import Formula, Node, hypot, times, total, without
+from certest.inverse.convolution.problem import ConvolutionProblem
+from certest.inverse.models.tails import NORMAL
+
+
+class Weights(NamedTuple):
+    """radius^2 <= the sum of these times the squares of the quantities in `formulas`."""
+
+    bias: float
+    stack: float
+    noise: float
+    peak_noise: float
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A radius, whose sums are bounded by weighted squares. `size` numbers choose the weights."""
+
+    formula: Formula
+
+    @property
+    def name(self) -> str:
+        """A key of `MEANINGS`."""
+        return self.formula.name
+
+    @cached_property
+    def _free_edges(self) -> Array:
+        """(size, E): picks every edge of a sum but its first."""
+        siblings = self.formula.siblings
+        return np.asarray(np.eye(len(siblings))[np.tril(siblings, -1).any(axis=1)])
+
+    @cached_property
+    def _quantities(self) -> Array:
+        """(J, 4): 1 where a leaf is each quantity."""
+        return np.equal.outer(self.formula.quantities, Weights._fields).astype(float)
+
+    @property
+    def size(self) -> int:
+        """The number of logits."""
+        return len(self._free_edges)
+
+    def weights(self, logits: Array) -> Weights:
+        """Valid weights, whatever the `logits` (size,)."""
+        shares = self.formula.shares(np.exp(logits @ self._free_edges))
+        return Weights(*(self.formula.weights(shares) @ self._quantities).tolist())
+
+
+def arguments(problem: ConvolutionProblem, epsilon: float, bound: str = "best") -> list[Argument]:
+    """Those that the declared noise justifies, leaving out any that another never exceeds."""
+    joined = hypot if problem.is_independent else total
+    deviation, tail = joined("noise", "stack"), np.sqrt(2 * np.log(1 / epsilon))
+    trees: dict[str, Node] = {}
+    if bound == "paper" and problem.is_sub_gaussian:
+        factor = 1 + np.sqrt(2 * np.log(2 / epsilon))
+        trees["paper"] = total("bias", times(factor, total("noise", "stack")))
+    elif bound == "paper":
+        trees["paper-markov"] = times(epsilon**-0.5, total("bias", "noise", "stack"))
+    else:
+        if problem.tails is NORMAL and epsilon <= LARGEST_GAUSSIAN_LEVEL:
+            trees["gaussian"] = total("bias", times(-ndtri(epsilon / 2), deviation))
+        if problem.is_sub_gaussian:
+            peak = times(tail, joined("peak_noise", "stack"))
+            trees["sub-gaussian"] = total(hypot("bias", deviation), peak)
+        if not problem.is_sub_gaussian or epsilon**-0.5 < 1 + tail:
+            trees["chebyshev"] = total("bias", times(epsilon**-0.5, deviation))
+            trees["markov"] = times(epsilon**-0.5, hypot("bias", deviation))
+    absent = set() if problem.tap_error else {"stack"}
+    absent |= set() if problem.noise.sigma else {"noise", "peak_noise"}
+    return [Argument(Formula(name, without(tree, absent) or tree)) for name, tree in trees.items()]

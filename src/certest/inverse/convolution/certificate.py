@@ -1,0 +1,209 @@
+"""The radius of a filter, from any multipliers. It knows no solver; see docs/convolutions.md."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import hypot, prod, sqrt
+
+import numpy as np
+
+from certest.common.archive import storable
+from certest.common.checks import Array
+from certest.inverse.convolution.arguments import Argument, Weights
+from certest.inverse.convolution.problem import ConvolutionProblem
+from certest.inverse.convolution.spectra import (
+    Filter,
+    Sizes,
+    difference_power,
+    fast_grid,
+    padded_response,
+    power,
+)
+from certest.inverse.convolution.windows import decomposed, doubt
+from certest.inverse.models.forms import EPS
+
+LARGEST_LOGIT = 30.0
+_OVERSAMPLING = {1: 64, 2: 16}  # by dimensions; the grid then misses under 0.04% and 1% of a peak
+_MOST_FREQUENCIES = 2**22
+_ROUNDING = 2**10 * EPS  # of a few Fourier transforms in turn, relative to the l_1 norms
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class FilterProof:
+    """Any real `logits` prove a radius: the argument's, then one for each order of differences."""
+
+    argument: str
+    logits: Array
+
+
+def unpacked(
+    problem: ConvolutionProblem, argument: Argument, logits: Array
+) -> tuple[Weights, Array]:
+    """The argument's weights, and an m_j for each budget with sum_j m_j |D_j (x - level)|^2 <= 1."""
+    logits = np.minimum(np.maximum(logits, -LARGEST_LOGIT), LARGEST_LOGIT)
+    shares = np.exp([0, *logits[argument.size :]])
+    budgets = np.array([*problem.scene.budgets.values()])
+    return argument.weights(logits[: argument.size]), shares / (shares.sum() * budgets**2)
+
+
+def with_level(top: float, bias: float, stack: float, cross: float, level: float) -> float:
+    """A bound on |Psi u + (0, f)|^2 over |u| <= 1, for a constant f with |f|^2 = `level`.
+
+    `top` bounds |Psi|^2, and [[bias, cross], [cross, stack]] is Psi Psi' at frequency 0.
+    """
+    if not level:
+        return top
+    half_gap = hypot((stack - bias) / 2, cross)
+    first, second = (bias + stack) / 2 + half_gap, max((bias + stack) / 2 - half_gap, 0)
+    along = 0.5 + (stack - bias) / (4 * half_gap) if half_gap else 1.0
+    bound = max(top, first * (1 + 1e-5) + sqrt(level * max(along, 0) * first), 1e-300)
+    return bound + level * bound * (along / (bound - first) + (1 - along) / (bound - second))
+
+
+def region_of(problem: ConvolutionProblem, delays: list[tuple[int, int]]) -> tuple[slice, ...]:
+    """The samples at which a filter with these `delays` sees only the scene within the frame."""
+    if problem.is_periodic:
+        return tuple(slice(0, size) for size in problem.A.shape)
+    spans = np.add(delays, problem.kernel.delays).tolist()
+    return tuple(
+        slice(last, max(size + first, last))
+        for (first, last), size in zip(spans, problem.A.shape, strict=True)
+    )
+
+
+def samples_in(region: tuple[slice, ...]) -> int:
+    """The size of a region."""
+    return int(prod(axis.stop - axis.start for axis in region))
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """Bounds on the error of level + h * (y - kernel * level), over `region`."""
+
+    problem: ConvolutionProblem
+    h: Filter
+
+    @cached_property
+    def region(self) -> tuple[slice, ...]:
+        """The samples that the bounds cover."""
+        return region_of(self.problem, self.h.delays)
+
+    @cached_property
+    def wraps(self) -> bool:
+        """Whether the bias filter meets itself around a periodic frame."""
+        spans = np.add(self.h.taps.shape, self.problem.kernel.taps.shape) - 1
+        return bool(self.problem.is_periodic and (spans > self.problem.A.shape).any())
+
+    @cached_property
+    def bias(self) -> Array:
+        """The taps of g = h * kernel - identity."""
+        g = self.h.then(self.problem.kernel)
+        g.taps[g.origin] -= 1
+        if not self.wraps:
+            return g.taps
+        return Filter.from_torus(g.on_torus(self.problem.A.shape), self.problem.A.shape).taps
+
+    @cached_property
+    def rounding(self) -> float:
+        """A bound on the rounding in g and in filtering, as a share of the scene's size."""
+        gain = np.abs(self.problem.kernel.taps).sum() + self.problem.tap_error
+        return float(_ROUNDING * (1 + np.abs(self.h.taps).sum() * gain))
+
+    def radius(self, argument: Argument, logits: Array) -> float:
+        """The error's Euclidean norm exceeds this with probability at most the argument's."""
+        problem, scene, n = self.problem, self.problem.scene, prod(self.problem.A.shape)
+        if (np.array(self.h.taps.shape) > problem.A.shape).any() or not samples_in(self.region):
+            raise ValueError("The filter is too long for the data.")
+        w, multipliers = unpacked(problem, argument, logits)
+        by_order = dict(zip(scene.budgets, multipliers.tolist(), strict=True))
+        gram = self._periodic_gram if self.wraps else self._windowed_gram
+        (bias, stack, cross), excess, lost = gram(by_order)
+        on_stack = w.stack * problem.tap_error**2
+        bias, stack, cross = w.bias * bias, on_stack * stack, w.bias * on_stack * cross
+        top = excess * ((bias + stack) / 2 + np.sqrt(((bias - stack) / 2) ** 2 + cross)).max()
+        level = on_stack * n * (scene.level * self.h.taps.sum()) ** 2
+        signal = with_level(top, bias.flat[0], stack.flat[0], sqrt(cross.flat[0]), level)
+        energy = samples_in(self.region) * np.vdot(self.h.taps, self.h.taps)
+        noise = problem.noise.sigma**2 * (w.noise * energy + w.peak_noise * self._peak_gain**2)
+        size = abs(scene.level) * sqrt(n) + scene.budgets[0]
+        allowance = (self.rounding + lost * sqrt(w.bias + on_stack)) * size
+        return float(sqrt(signal + noise) * (1 + 1e-9) + allowance)
+
+    def _periodic_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, float]:
+        """As `_windowed_gram`. Here every matrix is a circulant, so nothing is lost."""
+        grid = self.problem.A.shape
+        form = sum(m * difference_power(grid, order) for order, m in multipliers.items())
+        bias, stack = (power(padded_response(g, grid)) / form for g in (self.bias, self.h.taps))
+        return [bias, stack, bias * stack], 1.0, 0.0
+
+    def _windowed_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, float]:
+        """Psi Psi' at each frequency, where Psi's rows are the parts of g and of h.
+
+        Returns its diagonal and its squared off-diagonal entry, the factor by which its norm
+        may be larger between the frequencies, and a bound on the parts' rounding.
+        """
+        grid, excess = self._grid(self.bias.shape)
+        filters = (self.bias, self.h.taps) if self.problem.tap_error else (self.bias,)
+        rows = [decomposed(taps, multipliers) for taps in filters]
+        half = (*grid[:-1], grid[-1] // 2 + 1)
+        diagonal, cross = np.zeros((2, *half)), np.zeros(half, complex)
+        for column in zip(*rows, strict=True):
+            order, responses = column[0][0], []
+            for row, (_, part) in enumerate(column):
+                responses.append(padded_response(part / sqrt(multipliers[order]), grid))
+                diagonal[row] += power(responses[-1])
+            if len(responses) == 2:
+                cross += responses[0] * responses[1].conj()
+        return [*diagonal, power(cross)], excess**2, sum(map(doubt, rows))
+
+    @cached_property
+    def _peak_gain(self) -> float:
+        grid, excess = self._grid(self.h.taps.shape)
+        if self.wraps:
+            grid, excess = self.problem.A.shape, 1.0
+        return excess * sqrt(power(padded_response(self.h.taps, grid)).max())
+
+    def _grid(self, window: Sizes) -> tuple[Sizes, float]:
+        """Frequencies, and a factor by which a response on the frame can exceed its values there.
+
+        A response is a trigonometric polynomial, which falls from its peak no faster than a cosine.
+        """
+        affordable = int((_MOST_FREQUENCIES / prod(window)) ** (1 / len(window)))
+        times = max(min(_OVERSAMPLING[len(window)], affordable), 4)
+        fine = fast_grid([times * size for size in window])
+        grid, excess = [], 1.0
+        for taps, sampled, frame in zip(window, fine, self.problem.A.shape, strict=True):
+            grid.append(min(sampled, frame))
+            excess /= np.cos(np.pi * (taps - 1) / (2 * sampled)) if sampled < frame else 1
+        return tuple(grid), float(excess)
+
+    def band(self, level: float) -> float:
+        """Each sample's error in the region exceeds this with probability at most `level`."""
+        problem, scene = self.problem, self.problem.scene
+        blurred = abs(scene.level * self.h.taps.sum()) + self._largest_output(self.h.taps)
+        scales = problem.noise.sigma * np.linalg.norm(self.h.taps), problem.tap_error * blurred
+        deviation = hypot(*scales) if problem.is_independent else sum(scales)
+        size = abs(scene.level) * sqrt(prod(scene.shape)) + scene.budgets[0]
+        random = problem.tails.factor(level, sides=2) * deviation
+        return float((self._largest_output(self.bias) + random) * (1 + 1e-9) + self.rounding * size)
+
+    def _largest_output(self, taps: Array) -> float:
+        """A bound on |taps * (x - level)| at one sample: Hoelder's, on each part of the filter."""
+        scene = self.problem.scene
+        trials = [{0: 1.0}] + [
+            {0: 1.0, order: length ** (2 * order)}
+            for order in filter(None, scene.budgets)
+            for length in np.geomspace(0.1, 10 * max(taps.shape), 12)
+        ]
+        bounds = []
+        for weights in trials:
+            parts = decomposed(taps, weights)
+            bounds.append(doubt(parts) * (scene.upper - scene.lower))
+            for order in weights:
+                values = np.concatenate([part.ravel() for j, part in parts if j == order])
+                bounds[-1] += min(
+                    limit.radius * np.linalg.norm(values, 1 / (1 - 1 / limit.p))
+                    for limit in scene.limits
+                    if limit.order == order
+                )
+        return float(min(bounds))

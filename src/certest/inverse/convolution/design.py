@@ -1,0 +1,116 @@
+"""Design a filter of least radius, or of least average error at nearly that radius."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from certest.common.checks import choice, fraction
+from certest.common.threads import blas_threads_for
+from certest.inverse.certificates.arguments import BOUNDS
+from certest.inverse.convolution.arguments import arguments
+from certest.inverse.convolution.certificate import Certificate, FilterProof, samples_in
+from certest.inverse.convolution.estimator import ConvolutionEstimator
+from certest.inverse.convolution.problem import ConvolutionProblem
+from certest.inverse.convolution.reach import wiener_filter
+from certest.inverse.convolution.spectra import Filter
+from certest.inverse.convolution.tuning import Tuned, Tuner
+from certest.inverse.solvers.control import Control, Progress
+
+CRITERIA = ("average", "radius")
+LARGEST_EXCESS = 1.25  # of the average criterion's radius over the least
+_BLENDS = (0.0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
+
+
+def design_filter(
+    problem: ConvolutionProblem, epsilon: float, bound: str, criterion: str | None, control: Control
+) -> ConvolutionEstimator:
+    """`design_linear` for a convolution."""
+    epsilon, bound = fraction("epsilon", epsilon), choice("bound", bound, BOUNDS)
+    criterion = choice("criterion", "average" if criterion is None else criterion, CRITERIA)
+    if control.solver != "native" or control.namespace is not None:
+        raise ValueError(
+            "A Convolution is designed in the Fourier basis, with no other solver or namespace. "
+            "For a small one, pass problem.dense()."
+        )
+    with blas_threads_for(1):
+        designer = _Designer(problem, epsilon, bound, control)
+        found = designer.least_radius()
+        if criterion == "average":
+            found = designer.least_average(found)
+    proof = FilterProof(found.tuned.argument.name, found.tuned.logits)
+    trivial = problem.scene.spread(designer.tuner.samples)
+    estimator = ConvolutionEstimator(
+        problem, epsilon, found.radius, np.nan, trivial, found.h, proof, criterion
+    )
+    estimator.warn_if_weak(control.tol)
+    return estimator
+
+
+@dataclass(frozen=True, eq=False)
+class _Certified:
+    h: Filter
+    tuned: Tuned
+    radius: float
+
+
+class _Designer:
+    """Proposes filters of one reach, and certifies each on the real problem."""
+
+    def __init__(
+        self, problem: ConvolutionProblem, epsilon: float, bound: str, control: Control
+    ) -> None:
+        self.problem, self.control = problem, control
+        self.wiener, self.reach, self.frequencies = wiener_filter(problem)
+        samples = samples_in(Certificate(problem, self.wiener).region)
+        self.tuner = Tuner(self.frequencies, samples, control.tol)
+        starts = map(self.tuner.start, arguments(problem, epsilon, bound))
+        response = self.frequencies.response(self.wiener)
+        self.starts = sorted((self.tuner.multipliers(response, s) for s in starts), key=_radius)
+        self.unconstrained = self.certified(self.wiener, self.starts[0])
+
+    def certified(self, h: Filter, tuned: Tuned) -> _Certified:
+        radius = Certificate(self.problem, h).radius(tuned.argument, tuned.logits)
+        self.control.should_stop(Progress("filter", radius, np.nan))
+        return _Certified(h, tuned, radius)
+
+    def analysed(self, h: Filter, start: Tuned) -> _Certified:
+        return self.certified(h, self.tuner.multipliers(self.frequencies.response(h), start))
+
+    def least_radius(self) -> _Certified:
+        if self.control.stopped:
+            return self.unconstrained
+        ideals = map(self.tuner.least_radius, self.starts)
+        response, weights, tuned = min(ideals, key=lambda ideal: ideal[2].radius)
+        edge = self.frequencies.fitted(response, weights, self.reach, 1e-2)
+        # The ideal lies on the edge of its limits, which a short filter overshoots.
+        ends = self.frequencies.response(edge), self.frequencies.response(self.wiener)
+
+        def radius(t: float) -> float:
+            blend = (1 - t) * ends[0] + t * ends[1]
+            return self.tuner.radius_of(blend, tuned.argument)(tuned.logits)
+
+        found = self.analysed(_blended(edge, self.wiener, min(_BLENDS, key=radius)), tuned)
+        return min(found, self.unconstrained, key=_radius)
+
+    def least_average(self, least: _Certified) -> _Certified:
+        cap, found = LARGEST_EXCESS * least.radius, self.unconstrained
+        if found.radius > cap and not self.control.stopped:
+            frequencies, aim = self.frequencies, cap * found.tuned.radius / found.radius
+            response, tuned = self.tuner.least_average(least.tuned, aim)
+            scale = frequencies.least_average_error
+            h = frequencies.fitted(response, frequencies.data_power, self.reach, scale)
+            found = self.analysed(h, tuned)
+        for caution in (1.02, 1.2, 2.0, 4.0):
+            if found.radius <= cap or self.control.stopped:
+                break
+            t = caution * (found.radius - cap) / (found.radius - least.radius)  # by convexity
+            found = self.analysed(_blended(found.h, least.h, min(t, 1)), found.tuned)
+        return found if found.radius <= cap else least
+
+
+def _radius(found: Tuned | _Certified) -> float:
+    return found.radius
+
+
+def _blended(first: Filter, second: Filter, t: float) -> Filter:
+    return replace(first, taps=(1 - t) * first.taps + t * second.taps)

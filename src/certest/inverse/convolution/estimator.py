@@ -1,0 +1,218 @@
+"""A filter that undoes a convolution, with its radius and a band for each sample."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import log10, sqrt
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from certest.common.archive import storable
+from certest.common.checks import Array, flag, real_array
+from certest.common.wording import confidence, rounded_up
+from certest.inverse.certificates.arguments import BOUNDS, MEANINGS
+from certest.inverse.convolution.arguments import arguments
+from certest.inverse.convolution.certificate import Certificate, FilterProof, samples_in
+from certest.inverse.convolution.filtering import Filtering, as_batch
+from certest.inverse.convolution.operator import CONTINUATIONS
+from certest.inverse.convolution.problem import ConvolutionProblem
+from certest.inverse.convolution.spectra import Filter
+from certest.inverse.estimators.base import Estimator, Recovery
+
+
+@dataclass(frozen=True, eq=False)
+class BandedRecovery(Recovery):
+    """Estimates, with ends that hold every sample at once with probability 1 - epsilon.
+
+    Outside the estimator's region, the ends are the signal set's.
+    """
+
+    estimator: "ConvolutionEstimator" = field(repr=False)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(self, estimate=self.estimate[rows], contradicts=self.contradicts[rows])
+
+    @cached_property
+    def lower(self) -> Array:
+        """Shaped as `estimate`."""
+        return self._end(-1)
+
+    @cached_property
+    def upper(self) -> Array:
+        """Shaped as `estimate`."""
+        return self._end(1)
+
+    def _end(self, side: int) -> Array:
+        scene, inside = self.estimator.problem.scene, (..., *self.estimator.region)
+        estimates = self.estimate.reshape(-1, *scene.shape)
+        ends = np.full(estimates.shape, side * np.inf)
+        ends[inside] = estimates[inside] + side * self.estimator.band()
+        return ends.clip(scene.lower, scene.upper, out=ends).reshape(self.estimate.shape)
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False)
+class ConvolutionEstimator(Estimator):
+    """The estimate filter * data + offset. Its radius covers the samples `estimate[region]`."""
+
+    problem: ConvolutionProblem  # type: ignore[assignment]
+    filter: Filter
+    proof: FilterProof
+    criterion: str
+
+    @property
+    def method(self) -> str:
+        return f"filter of least {'radius' if self.criterion == 'radius' else 'average error'}"
+
+    @property
+    def argument(self) -> str:
+        """The name of the bound behind the radius."""
+        return self.proof.argument
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return self.problem.A.shape
+
+    @property
+    def offset(self) -> float:
+        """The constant that makes the estimate exact for a flat scene at the set's centre."""
+        gain = self.filter.taps.sum() * self.problem.A.kernel.sum()
+        return float(self.problem.scene.level * (1 - gain))
+
+    @cached_property
+    def _certificate(self) -> Certificate:
+        return Certificate(self.problem, self.filter)
+
+    @property
+    def region(self) -> tuple[slice, ...]:
+        """The samples whose estimates depend on nothing past the edge; all, if it is periodic."""
+        return self._certificate.region
+
+    @property
+    def rms_radius(self) -> float:
+        """The radius as a root-mean-square error over `region`."""
+        return self.radius / sqrt(samples_in(self.region))
+
+    @property
+    def psnr(self) -> float:
+        """The radius as a least PSNR in decibels. The peak is the range that the set allows."""
+        scene = self.problem.scene
+        return 20 * log10((scene.upper - scene.lower) / self.rms_radius)
+
+    def band(self, simultaneous: bool = True) -> float:
+        """A bound on the error of all samples in `region` at once, or else of any one of them.
+
+        It fails with probability at most epsilon, apart from the radius.
+        """
+        count = samples_in(self.region) if flag("simultaneous", simultaneous) else 1
+        if count not in self._bands:
+            self._bands[count] = self._certificate.band(self.epsilon / count)
+        return self._bands[count]
+
+    @cached_property
+    def _bands(self) -> dict[int, float]:
+        return {}
+
+    def certified_radius(self) -> float:
+        for bound in BOUNDS:
+            for argument in arguments(self.problem, self.epsilon, bound):
+                if argument.name == self.argument:
+                    return self._certificate.radius(argument, self.proof.logits)
+        raise ValueError(f"The argument {self.argument!r} does not apply to this problem.")
+
+    @cached_property
+    def _filtering(self) -> Filtering:
+        A = self.problem.A
+        return Filtering(self.filter, A.shape, CONTINUATIONS[A.boundary], self.offset)
+
+    def recover_checked(self, omega: ArrayLike) -> BandedRecovery:
+        batch, given = as_batch("omega", omega, self.observation_shape)
+        try:
+            found = self._recover(batch)
+        except FloatingPointError:
+            real_array("omega", omega, len(given))  # names the sample
+            raise ValueError("omega is too large to filter. Change its units.") from None
+        is_alone = given in (batch.shape[1:], (batch[0].size,))
+        contradicts = found.contradicts[0] if is_alone else found.contradicts
+        return BandedRecovery(found.estimate.reshape(given), contradicts, self)
+
+    def _recover(self, observations: Array) -> Recovery:
+        with np.errstate(all="ignore"):
+            estimates = self._filtering(observations)
+            return Recovery(estimates, self._is_out_of_reach(estimates))
+
+    def _is_out_of_reach(self, estimates: Array) -> NDArray[np.bool_]:
+        """Whether estimates (batch, *shape) are farther than the radius from every signal."""
+        scene, found = self.problem.scene, []
+        for estimate in estimates:
+            least, most = estimate.min(), estimate.max()
+            if not np.isfinite(most - least):
+                raise FloatingPointError
+            inside, beyond = estimate[self.region], max(scene.lower - least, most - scene.upper)
+            is_far = False
+            if beyond > self.rms_radius:
+                outliers = inside[(inside < scene.lower) | (inside > scene.upper)]
+                excess = outliers - outliers.clip(scene.lower, scene.upper)
+                is_far = bool(np.linalg.norm(excess) > self.radius)
+            if self.trivial_radius < sqrt(inside.size) * (scene.upper - scene.lower) / 2.001:
+                is_far |= np.linalg.norm(inside - scene.level) > self.trivial_radius + self.radius
+            found.append(is_far)
+        return np.array(found)
+
+    @property
+    def reasoning(self) -> list[str]:
+        return [f"The radius comes from {MEANINGS[self.argument]}."]
+
+    def assumptions(self) -> list[str]:
+        problem = self.problem
+        link = "independent of" if problem.noise.independent else "possibly dependent on"
+        errors = f"the taps' errors have the declared scales, are {problem.tails.name}, and are"
+        return [
+            "the scene within the frame lies in the declared set",
+            problem.noise.describe(),
+            f"{errors} {link} the noise" if problem.tap_error else "the kernel is exact",
+            *["the scene wraps around"] * problem.is_periodic,
+        ]
+
+    def summary(self) -> str:
+        shape, scene = self.observation_shape, self.problem.scene
+        unit, count = ("samples", "pixels")[len(shape) - 1], samples_in(self.region)
+        covered = ", ".join(f"{axis.start}:{axis.stop}" for axis in self.region)
+        lines = [
+            f"{self.method.capitalize()}, with {_sizes(self.filter.taps.shape)} taps, for "
+            f"{_sizes(shape)} {unit}.",
+            f"With probability at least {confidence(self.epsilon)}, the r.m.s. error is at most "
+            f"{rounded_up(self.rms_radius)}: a PSNR of at least "
+            f"{np.floor(10 * self.psnr) / 10:.1f} dB, and a Euclidean radius of "
+            f"{rounded_up(self.radius)}.",
+            f"That covers all {unit}."
+            if self.problem.is_periodic
+            else f"That covers the {unit} [{covered}]. The others lie too near the edge.",
+            self._against_ignoring_the_data()
+            if self.vacuous
+            else "Ignoring the data would give an r.m.s. error of "
+            f"{rounded_up(self.trivial_radius / sqrt(count))}.",
+        ]
+        if len(shape) == 1 and self.band(simultaneous=False) < (scene.upper - scene.lower) / 2:
+            lines.append(
+                f"With that probability, any one of those samples errs by at most "
+                f"{rounded_up(self.band(False))}, and all at once by {rounded_up(self.band())}."
+            )
+        elif len(shape) == 1:
+            lines.append(
+                "The set allows jumps that leave single samples undetermined. For a narrow band, "
+                "limit each difference (p = inf)."
+            )
+        assumed = (f"  - {each}" for each in self.assumptions())
+        return "\n".join([*lines, *self.reasoning, "It assumes that:", *assumed])
+
+    def __repr__(self) -> str:
+        return (
+            f"ConvolutionEstimator(radius={rounded_up(self.radius)}, rms_radius="
+            f"{rounded_up(self.rms_radius)}, epsilon={self.epsilon:g}{', vacuous' * self.vacuous})"
+        )
+
+
+def _sizes(shape: tuple[int, ...]) -> str:
+    return " x ".join(f"{size:,}" for size in shape)

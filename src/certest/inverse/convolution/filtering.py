@@ -1,0 +1,82 @@
+"""Apply a filter to long signals and large pictures, a strip at a time."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from certest.common.checks import Array, real_array
+from certest.inverse.convolution.spectra import Filter, Sizes, fast_grid, padded_response
+
+_STRIP_SAMPLES = {1: 2**14, 2: 2**19}  # by the number of dimensions
+
+
+def as_batch(name: str, value: Any, shape: Sizes) -> tuple[NDArray[Any], Sizes]:
+    """Data as (batch, *shape), uncopied, and the shape that they came in. They may be flattened."""
+    data = np.asarray(value)
+    if data.dtype.kind not in "fiub" or np.ma.is_masked(value) or not data.size:
+        data = real_array(name, value, 1, 2, 3)
+    if not any(each in (data.shape, data.shape[1:]) for each in (shape, (prod(shape),))):
+        is_colour = data.ndim == 3 and data.shape[:2] == shape
+        advice = " Put colour channels first: numpy.moveaxis(picture, -1, 0)." * is_colour
+        raise ValueError(
+            f"{name} must have shape {shape}, or {('batch', *shape)}, not {data.shape}.{advice}"
+        )
+    return data.reshape(-1, *shape), data.shape
+
+
+class Filtering:
+    """Overlap-save convolution of data of `shape`, which `numpy.pad`'s mode continues."""
+
+    def __init__(self, taps: Filter, shape: Sizes, continuation: str, offset: float = 0.0) -> None:
+        self._shape, self._continuation = shape, continuation
+        self._margins = [(last, -first) for first, last in taps.delays]
+        overlap, *others = (size - 1 for size in taps.taps.shape)
+        width = [size + extra for size, extra in zip(shape[1:], others, strict=True)]
+        tallest = max(_STRIP_SAMPLES[len(shape)] // prod(width), 6 * overlap, 1)
+        height = -(-shape[0] // -(-shape[0] // tallest))  # strips of equal height
+        self._grid = fast_grid([height + overlap, *width])
+        self._height = self._grid[0] - overlap
+        self._response = padded_response(taps.taps, self._grid)
+        self._offset = offset
+
+    def __call__(self, batch: NDArray[Any]) -> Array:
+        """The filtered `batch` (batch, *shape), plus the offset."""
+        result, strip = np.empty(batch.shape), np.zeros(self._grid)
+        for data, filtered in zip(batch, result, strict=True):
+            for start in range(0, len(data), self._height):
+                self._fill(strip, data, start)
+                self._filter(strip, filtered[start : start + self._height])
+        return result
+
+    def _sources(self, axis: int, places: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The samples that stand in at `places`, which may lie past the edge."""
+        size = self._shape[axis]
+        if self._continuation == "wrap":
+            return places % size
+        return np.minimum(places % (2 * size), (-1 - places) % (2 * size))
+
+    def _fill(self, strip: Array, data: NDArray[Any], start: int) -> None:
+        """Copy in the rows that the outputs from `start` on read, continued past the edges."""
+        top, is_zero = start - self._margins[0][0], self._continuation == "constant"
+        first, last = max(-top, 0), min(len(data) - top, len(strip))
+        inner = strip
+        if data.ndim == 2:
+            (left, right), width = self._margins[1], self._shape[1]
+            inner = strip[:, left : left + width]
+        inner[first:last] = data[top + first : top + last]
+        rows = np.r_[:first, last : len(strip)]
+        inner[rows] = 0 if is_zero else data[self._sources(0, top + rows)]
+        if data.ndim == 2 and not is_zero:
+            columns = np.r_[-left:0, width : width + right]
+            strip[:, left + columns] = inner[:, self._sources(1, columns)]
+
+    def _filter(self, strip: Array, out: Array) -> None:
+        kept = [slice(sum(m), sum(m) + n) for m, n in zip(self._margins, out.shape, strict=True)]
+        spectrum = fft.rfftn(strip)
+        spectrum *= self._response
+        if strip.ndim == 2:
+            spectrum = fft.ifft(spectrum, axis=0, overwrite_x=True)[kept[0]]
+        np.add(fft.irfft(spectrum, self._grid[-1])[..., kept[-1]], self._offset, out=out)

@@ -1,0 +1,149 @@
+"""The periodic problem on a small grid, which stands in for the real one during a design."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+from scipy.optimize import brentq
+
+from certest.common.checks import Array
+from certest.inverse.convolution.problem import ConvolutionProblem
+from certest.inverse.convolution.spectra import (
+    Filter,
+    Sizes,
+    Spectrum,
+    difference_power,
+    frequency_shares,
+    power,
+)
+
+_LEAST_NOISE = 1e-7  # of the scene's size: a filter for exact data would grow until rounding won
+_FIT_TOL = 1e-4  # of the average error
+_MOST_FIT_STEPS = 200
+_ROUGHNESS_BINS = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Frequencies:
+    """Arrays over the half grid of `grid`, flattened. The first is frequency 0."""
+
+    problem: ConvolutionProblem
+    grid: Sizes
+
+    @cached_property
+    def kernel(self) -> Spectrum:
+        """K."""
+        return self.response(self.problem.kernel)
+
+    @cached_property
+    def gain(self) -> Array:
+        """|K|."""
+        return np.abs(self.kernel)
+
+    @cached_property
+    def shares(self) -> Array:
+        """Weights that turn a sum into the mean over all frequencies."""
+        return frequency_shares(self.grid).ravel()
+
+    @cached_property
+    def roughness(self) -> Array:
+        """(orders, frequencies): |D_j|^2 for each of the scene's budgets."""
+        orders = self.problem.scene.budgets
+        return np.array([difference_power(self.grid, order).ravel() for order in orders])
+
+    @cached_property
+    def variance(self) -> float:
+        """sigma^2, with a floor."""
+        scene = self.problem.scene
+        floor = _LEAST_NOISE * self.gain.max() * scene.spread(self._samples) / self._samples**0.5
+        return float(max(self.problem.noise.sigma, floor) ** 2)
+
+    @property
+    def _samples(self) -> int:
+        return int(np.prod(self.problem.A.shape))
+
+    @cached_property
+    def typical(self) -> Array:
+        """S, a power spectrum that spreads the roughness evenly, and keeps the limit on size."""
+        room = np.array([*self.problem.stated_scene.budgets.values()]) ** 2 / self._samples
+        rough = (self.roughness[1:] * room[0] / room[1:, None]).max(axis=0, initial=0)
+        ridge = brentq(lambda t: self.shares @ (1 / (np.exp(t) + rough)) - 1, -40, 1, xtol=0.01)
+        return np.asarray(room[0] / (np.exp(ridge) + rough))
+
+    @cached_property
+    def data_power(self) -> Array:
+        """The power spectrum of the data, if S is the signal's."""
+        return (self.gain**2 + self.problem.tap_error**2) * self.typical + self.variance
+
+    @cached_property
+    def wiener(self) -> Spectrum:
+        """The response of least average error."""
+        return self.kernel.conj() * (self.typical / self.data_power)
+
+    def average_error(self, response: Spectrum) -> float:
+        """The mean squared error at a sample, if S is the signal's power spectrum."""
+        return self.least_average_error + float(
+            self.shares @ (self.data_power * power(response - self.wiener))
+        )
+
+    @cached_property
+    def least_average_error(self) -> float:
+        """That of `wiener`."""
+        disturbance = self.problem.tap_error**2 * self.typical + self.variance
+        return float(self.shares @ (self.typical * disturbance / self.data_power))
+
+    def response(self, taps: Filter) -> Spectrum:
+        """A filter's."""
+        return taps.response(self.grid).ravel()
+
+    def undoing(self, amplitudes: Array) -> Spectrum:
+        """The response with these amplitudes that undoes the kernel's phase."""
+        return np.asarray(amplitudes * np.exp(-1j * np.angle(self.kernel)))
+
+    def taps(self, response: Spectrum | Array) -> Array:
+        """A response's taps, on the torus."""
+        return np.asarray(fft.irfftn(response.reshape(*self.grid[:-1], -1), self.grid))
+
+    def fitted(self, target: Spectrum, weights: Array, reach: Sizes, scale: float) -> Filter:
+        """The filter within `reach` of least mean weights |H - target|^2, to a share of `scale`.
+
+        This is conjugate gradients on a Toeplitz system, preconditioned by its circulant.
+        """
+        inside = Filter.from_torus(np.ones(self.grid), reach).on_torus(self.grid)
+
+        def times(factors: Array, taps: Array) -> Array:
+            return inside * self.taps(factors * fft.rfftn(taps).ravel())
+
+        taps, inverse = inside * self.taps(target), 1 / weights
+        residual = inside * self.taps(weights * (target - fft.rfftn(taps).ravel()))
+        direction, previous, gains = np.zeros(self.grid), np.inf, []
+        while len(gains) < 4 or sum(gains[-4:]) > _FIT_TOL * scale:
+            step = times(inverse, residual)
+            if (size := np.vdot(residual, step)) <= 1e-12 * scale or len(gains) > _MOST_FIT_STEPS:
+                break
+            direction, previous = step + size / previous * direction, size
+            image = times(weights, direction)
+            length = size / np.vdot(direction, image)
+            taps, residual = taps + length * direction, residual - length * image
+            gains.append(length * size)
+        return Filter.from_torus(taps, reach)
+
+    def extremes(self, *values: Array) -> NDArray[np.int64]:
+        """Frequency 0, and where each of `values` peaks among frequencies of like roughness."""
+        starts, order = self._bins
+        found = [np.zeros(1, int)]
+        for each in (each[order] for each in values):
+            peaks = np.repeat(np.maximum.reduceat(each, starts), np.diff([*starts, len(each)]))
+            at = np.flatnonzero(each == peaks)
+            found.append(order[at[np.searchsorted(at, starts)]])
+        return np.unique(np.concatenate(found))
+
+    @cached_property
+    def _bins(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Where each bin starts, among the frequencies in order of roughness; and that order."""
+        order = np.argsort(self.roughness[-1])
+        starts = np.geomspace(1, len(order), _ROUGHNESS_BINS).astype(int) - 1
+        evenly = np.linspace(0, len(order) - 1, _ROUGHNESS_BINS).astype(int)
+        return np.union1d(starts, evenly), order
