@@ -46,6 +46,12 @@ def test_no_step_of_a_regression_study_depends_on_inverse_problems(kind):
     assert not any(name.startswith("certest/inverse") for name in files)
 
 
+def test_a_fit_depends_on_no_plot():
+    source = sources().of("fit", "table_file")
+    assert not any(name.startswith("certest/plots") for name in source.files)
+    assert "matplotlib" not in source.libraries
+
+
 def test_a_new_library_version_moves_only_the_steps_that_use_it(monkeypatch):
     before = sources().of("design").digest, sources().of("figure", "deconvolution").digest
     version = metadata.version

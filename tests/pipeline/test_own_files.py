@@ -145,3 +145,16 @@ def test_replicates_get_the_librarys_radii(tmp_path, replicated):
 def test_a_contrast_that_cannot_be_certified_is_refused_by_label(tmp_path, replicated, estimator):
     with pytest.raises(SystemExit, match=r"study, mine failed: .*replicates"):
         table(tmp_path, replicated | {"estimators": {"mine": estimator}})
+
+
+def test_a_table_gets_the_librarys_default_fit(tmp_path):
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=40), [30, 31, 32])
+    y = np.append(2 * x[:40] + 0.1 * rng.normal(size=40), [0, 0, 0])
+    pd.DataFrame({"x": x, "y": y}).to_csv(tmp_path / "data.csv", index=False)
+    study = {"kind": "table_file", "file": str(tmp_path / "data.csv"), "responses": ["y"]}
+    row, fit = table(tmp_path, study).iloc[0], ce.RobustRegressor().fit(x[:, None], y)
+    assert row["coefficient"] == pytest.approx(fit.coef_[0], rel=1e-5)
+    assert row["max_outliers"] == fit.certificate().max_outliers
+    plain = table(tmp_path, study | {"balance": None})["coefficient"][0]
+    assert abs(plain) < 0.5 < 1.9 < row["coefficient"]

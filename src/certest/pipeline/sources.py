@@ -16,6 +16,7 @@ from certest.pipeline.edits import SOURCE_ROOT
 from certest.pipeline.study import METHOD_OF
 
 PACKAGE = "certest"
+PLOTS = f"{PACKAGE}.plots"
 
 # Libraries that shape a result without being imported by name. MOSEK is optional and is left
 # out, so that installing it recomputes nothing.
@@ -89,6 +90,9 @@ class Sources:
                 imported = self._imports(SOURCE_ROOT / _path(module), skipped)
             else:
                 imported = self._graph.find_modules_directly_imported_by(module)
+                if METHOD_OF["figure"] in skipped:
+                    # The library imports these only inside its own `plot` methods.
+                    imported = {name for name in imported if not name.startswith(PLOTS)}
             if PACKAGE in imported:
                 # Its names load lazily, so the import graph cannot say which ones are used.
                 imported = self._modules

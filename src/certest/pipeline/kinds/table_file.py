@@ -34,7 +34,7 @@ class TableFile(RegressionStudy):
     drop_missing: bool = False
     norm: Annotated[Real, Field(ge=1)] | Literal["inf"] = 2.0
     dead_zone: NonNegative = 0.0
-    balance: Literal["unit", "isotropic"] | None = None
+    balance: Literal["auto", "unit", "isotropic"] | None = "auto"
 
     def files(self) -> list[Path]:
         return [self.file]
