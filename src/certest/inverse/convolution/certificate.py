@@ -39,7 +39,7 @@ class FilterProof:
 def unpacked(
     problem: ConvolutionProblem, argument: Argument, logits: Array
 ) -> tuple[Weights, Array]:
-    """The argument's weights, and an m_j for each budget with sum_j m_j |D_j (x - level)|^2 <= 1."""
+    """The argument's weights, and m_j for the budgets, with sum_j m_j |D_j (x - level)|^2 <= 1."""
     logits = np.minimum(np.maximum(logits, -LARGEST_LOGIT), LARGEST_LOGIT)
     shares = np.exp([0, *logits[argument.size :]])
     budgets = np.array([*problem.scene.budgets.values()])

@@ -75,7 +75,7 @@ class Convolution:
         matrix, places = np.zeros((n, n)), np.indices(self.shape).reshape(len(self.shape), n)
         for tap in np.argwhere(self.kernel):
             read = places - (tap - self.filter.origin)[:, None]
-            inside = ((read >= 0) & (read.T < self.shape).T).all(axis=0)
+            inside = ((read >= 0) & (read < np.c_[list(self.shape)])).all(axis=0)
             rows = np.flatnonzero(inside | (self.boundary == "periodic"))
             columns = np.ravel_multi_index(tuple(read[:, rows]), self.shape, mode="wrap")
             matrix[rows, columns] += self.kernel[tuple(tap)]
