@@ -28,7 +28,7 @@ def test_identify_recovers_the_system(certest, record):
     )
     assert found["holdout_fit"]["y"]["free_run"] == pytest.approx(100)
     rows = pd.read_csv("r.csv", index_col="line")
-    assert rows.index[rows["outlier"]].tolist() == [32, 33]
+    assert rows.index[rows["outlier"]].tolist() == [32]
     assert (rows["y"] - rows["y_simulated"])[32] == pytest.approx(1)
     assert "Bad readings certified" in certest(f"identify record.csv {orders}")
 

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 import certest as ce
+from certest.identification.reports.diagnosis import PoorModelWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 A = np.array([[[0.5, 0.2], [-0.1, 0.3]], [[-0.2, 0.0], [0.15, 0.1]]])
@@ -46,7 +47,7 @@ def test_a_system_with_several_inputs_and_outputs_is_recovered(nk):
 @pytest.mark.parametrize("nk", [0, 1, 4])
 def test_scipy_simulates_the_export(nk):
     u, y = record(100, nk)
-    system = ce.identify(u, y, nk=nk).to_scipy(dt=0.5)
+    system = ce.identify(u, y, 2, 2, nk).to_scipy(dt=0.5)
     assert system.dt == 0.5
     assert_allclose(signal.dlsim(system, u)[1], y, atol=1e-11)
 
@@ -54,7 +55,7 @@ def test_scipy_simulates_the_export(nk):
 def test_signs_names_and_poles():
     u, y = second_order(200)
     model = ce.identify(pd.Series(u, name="valve"), pd.Series(y, name="level"))
-    table = model.summary().regression.coefficients["level"]
+    table = model.coefficients["level"]
     expected = {"level[t-1]": 1.5, "level[t-2]": -0.7, "valve[t-1]": 1, "valve[t-2]": 0.5}
     assert table.to_dict() == pytest.approx({"intercept": 0, **expected})
     assert_allclose(np.sort(model.poles), np.sort(np.roots([1, -1.5, 0.7])))
@@ -63,7 +64,7 @@ def test_signs_names_and_poles():
 
 
 def test_poles_of_several_outputs_make_the_polynomial_singular():
-    poles = ce.identify(*record(100)).poles
+    poles = ce.identify(*record(100), 2, 2, 1).poles
     assert len(set(poles)) == 4
     assert_allclose(
         [np.linalg.det(z**2 * np.eye(2) - z * A[0] - A[1]) for z in poles], 0, atol=1e-12
@@ -90,23 +91,22 @@ def test_a_series_without_input():
 def test_no_lag_reaches_across_a_join():
     records = [record(length + 9, seed=length) for length in (12, 30, 5)]
     u, y = ([signals[which][9:] for signals in records] for which in (0, 1))
-    model = ce.identify(u, y)
+    model = ce.identify(u, y, 2, 2, 1)
     assert len(model.regressor.residuals_) == 47 - 3 * 2
-    assert (
-        model.regressor.objective_
-        < 1e-12
-        < 1
-        < ce.identify(np.vstack(u), np.vstack(y)).regressor.objective_
-    )
+    with pytest.warns(PoorModelWarning):
+        joined = ce.identify(np.vstack(u), np.vstack(y), 2, 2, 1, balance=None)
+    assert model.regressor.objective_ < 1e-12 < 1 < joined.regressor.objective_
     for run, measured in zip(model.simulate(u, y), y, strict=True):
         assert_allclose(run, measured, atol=1e-11)
     y[1][29] += 1
-    assert ce.identify(u, y).summary().regression.outliers.index.tolist() == [(1, 29)]
+    assert (
+        ce.identify(u, y, 2, 2, 1).faults[["record", "first"]].to_numpy().tolist() == [[1, 29]] * 2
+    )
 
 
 def test_one_step_and_free_run_fits_are_separate():
     u, y = second_order(400, noise=0.5)
-    model = ce.identify(u, y, fit_intercept=False)
+    model = ce.identify(u, y, 2, 2, 1, method="arx", fit_intercept=False)
     numerator, denominator = [0, *model.b.ravel()], [1, *-model.a.ravel()]
     past = signal.lfiltic(numerator, denominator, y[1::-1], u[1::-1])
     free_run = signal.lfilter(numerator, denominator, u[2:], zi=past)[0]
@@ -132,7 +132,8 @@ def test_an_unstable_model_scores_minus_infinity():
     rng = np.random.default_rng(0)
     y, u = rng.normal(size=3000), rng.normal(size=3000)
     u[:-1] = y[1:] - 3 * y[:-1] + 1e-3 * u[:-1]  # a controller holds y[t] = 3 y[t-1] + u[t-1]
-    model = ce.identify(u, y, na=1, nb=1)
+    with pytest.warns(PoorModelWarning, match="unstable.*feedback"):
+        model = ce.identify(u, y)
     assert not model.stable
     assert model.one_step_fit > 99
     assert model.free_run_fit == -np.inf
@@ -145,7 +146,7 @@ def test_the_certified_number_of_bad_readings_is_survived(faulty, nb, spoilt):
     taps = np.array([0, 1, 0.5, -0.4, 0.3, 0.8][: nb + 1])
     signals = {"u": u, "y": signal.lfilter(taps, [1, -0.6, 0.3], u)}
     signals[faulty][20:400:80] = 1e3 * rng.normal(size=5)
-    model = ce.identify(**signals, nb=nb, balance="isotropic")
+    model = ce.identify(**signals, na=2, nb=nb, nk=1, balance="isotropic")
     assert model.max_bad_readings == model.certificate().max_outliers // spoilt >= 5
     assert len(model.regressor.outliers()) == 5 * spoilt
     assert_allclose(model.regressor.coef_, [0.6, -0.3, *taps[1:]], atol=1e-12)
@@ -170,12 +171,17 @@ PAIR = pd.DataFrame({"a": ONES, "b": ONES})
     ("u", "y", "orders", "message"),
     [
         (ONES, ONES[:5], {}, "u has 9 samples, but y has 5"),
-        (ONES, ONES, {"nk": 8}, "reach back 9 samples, but the record has only 9"),
+        (ONES, ONES, {"nb": 2, "nk": 8}, "reach back 9 samples, but the record has only 9"),
         (ONES, ONES, {"na": 0, "nb": 0}, "no lags"),
         (ONES, ONES, {"na": 1.5}, "na must be a whole number"),
         ([ONES, ONES], [ONES], {}, "u has 2 records, but y has 1"),
-        ([ONES, ONES[:2]], [ONES, ONES[:2]], {}, "In record 1: The lags"),
-        ([PAIR, PAIR[["b", "a"]]], [ONES, ONES], {}, "In record 1: The channels must be"),
+        ([ONES, ONES[:2]], [ONES, ONES[:2]], {"na": 2}, "In record 1: The lags"),
+        (
+            [PAIR, PAIR.rename(columns={"a": "c"})],
+            [ONES, ONES],
+            {},
+            "In record 1: The channels must be",
+        ),
         (PAIR, PAIR, {}, "its own name"),
         (np.ones(10**5), np.ones(10**5), {"nb": 50_000}, "pass the limit"),
     ],

@@ -1,108 +1,229 @@
-"""`certest identify`: an ARX model from one or more records."""
+"""`certest identify`: a dynamic model from one or more records."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from certest.cli.fits import Fitting, Report
 from certest.cli.progress import working
-from certest.cli.terminal import Outputs
-from certest.files.records import read_record
+from certest.cli.terminal import Outputs, wrapped
+from certest.common.checks import count
+from certest.files.records import RecordFile, read_record
+from certest.identification.equation_error.bounds import ErrorBounds
 from certest.identification.fit import identify
+from certest.identification.model import ARXModel
+from certest.identification.readings.faults import Fault
+from certest.identification.readings.records import labels_of
+from certest.identification.reports.summary import ModelSummary
 
-Records = list[pd.DataFrame]
+
+@dataclass(frozen=True)
+class Sensors:
+    """The options of the certified bounds, as typed."""
+
+    noise: str | None
+    input_noise: str | None
+    outliers: int | None
+
+    def checked(self) -> tuple[list[float], list[float], int] | None:
+        """The arguments of `ARXModel.error_bounds`, if bounds are wanted."""
+        if self.noise is None:
+            if self.outliers is not None or self.input_noise is not None:
+                raise ValueError(
+                    "--outliers and --input-noise set an error bound, which also needs --noise."
+                )
+            return None
+        sizes = (
+            _numbers("--noise", self.noise, float),
+            _numbers("--input-noise", self.input_noise or "0", float),
+        )
+        return *sizes, count("--outliers", self.outliers or 0, least=0)
 
 
 def run(
     paths: list[Path],
-    orders: tuple[int, int, int],
-    holdout: float,
-    fitting: Fitting,
+    orders: tuple[int | None, str | None, str | None],
+    fitting: dict[str, Any],
+    sensors: Sensors,
     results: Outputs,
     **reading: Any,
 ) -> None:
-    """Read, identify and report. `reading` holds the options of `read_record`."""
+    """`fitting` holds further options of `identify`, and `reading` those of `read_record`."""
     results.check(paths)
-    if not 0 <= holdout < 1:
-        raise ValueError(f"--holdout is a share below 1, such as 0.3, not {holdout:g}.")
+    errors, (na, nb, nk) = sensors.checked(), orders
+    taps, delays = _for_each_input("--nb", nb), _for_each_input("--nk", nk)
     with working("Reading the records") as tell:
-        us, ys = _read(paths, reading)
-        (u, later_u), (y, later_y) = _parted(us, holdout), _parted(ys, holdout)
-        tell(f"Fitting {sum(map(len, y)):,} samples")
+        files = _read(paths, reading)
+        timed = all(file.timed for file in files)
+        tell(f"Fitting {sum(len(file.outputs) for file in files):,} samples")
         model = identify(
-            u,
-            y,
-            *orders,
-            norm=fitting.norm,
-            dead_zone=fitting.dead_zone,
-            fit_intercept=fitting.intercept,
-            balance=None if fitting.balance == "none" else fitting.balance,
+            [file.inputs for file in files],
+            [file.outputs for file in files],
+            na,
+            taps,
+            delays,
+            sample_time="index" if timed else None,
             missing="drop" if reading["drop_missing"] else "raise",
+            **fitting,
         )
-        tell(f"Fitted to a gap of {model.regressor.gap_:.1e}. Certifying")
+        tell("Certifying")
         summary = model.summary()
-        held_out = model.scores(later_u, later_y) if holdout else None
-    measured = _equations(model.orders.memory, y, y)
-    report = Report(model.regressor, summary.regression, measured, fitting)
+        bounds = errors and model.error_bounds(*errors)
+    results.write_table(results.csv, lambda: _coefficient_table(summary, bounds))
+    results.write_table(results.rows, lambda: _row_table(model))
+    results.write_plot(model.plot)
+    notes = list(dict.fromkeys(note for file in files for note in file.notes))
+    if not timed:
+        notes.append("Samples are numbered by their line in the file, as in a spreadsheet.")
+    elif files[0].outputs.index.dtype.kind in "mM":
+        notes.append("Times are in seconds.")
+    parts = [summary, bounds, wrapped(notes)]
+    results.show(
+        lambda: "\n\n".join(str(part) for part in parts if part),
+        lambda: _record(model, summary, bounds) | {"notes": notes},
+    )
 
-    def simulated() -> pd.DataFrame:
-        return _equations(model.orders.memory, y, model.simulate(u, y))
 
-    results.write_table(results.csv, report.coefficient_table)
-    results.write_table(results.rows, lambda: report.row_table(simulated=simulated()))
-    if results.plot:
-        from certest.plots import identification as plots
-
-        results.write_plot(
-            lambda: plots.identification(measured, simulated(), report.residuals, report.flagged)
+def _numbers(option: str, text: str, kind: type) -> list[Any]:
+    try:
+        numbers = [kind(part) for part in text.split(",")]
+    except ValueError:
+        numbers = [-1]
+    if not all(0 <= number < np.inf for number in numbers):
+        what = "whole number" if kind is int else "number"
+        raise ValueError(
+            f"{option} takes a {what} of at least 0, or one for each channel as in 1,3; "
+            f"not {text!r}."
         )
-    parts = [str(summary), *report.remarks()]
-    if held_out is not None:
-        scores = held_out.to_string(float_format="{:.4g}".format)
-        parts.append(f"Fit on the last {holdout:.0%}, which was held out\n{scores}")
-    if not reading["time"]:
-        parts.append("Samples are numbered by their line in the file, as in a spreadsheet.")
-    details = {
-        "max_bad_readings": summary.max_bad_readings,
-        "balance_reason": model.balance_reason,
-        "orders": dict(zip(("na", "nb", "nk"), orders, strict=True)),
-        "inputs": us[0].columns,
+    return numbers
+
+
+def _for_each_input(option: str, text: str | None) -> int | list[int] | None:
+    numbers = None if text is None else _numbers(option, text, int)
+    return numbers[0] if numbers and len(numbers) == 1 else numbers
+
+
+def _read(paths: list[Path], reading: dict[str, Any]) -> list[RecordFile]:
+    """The first record names the channels; the others may order and spell them their own way."""
+    files = [first := read_record(paths[0], **reading)]
+    u, y = first.inputs.columns, first.outputs.columns
+    named = reading if first.unnamed else reading | {"inputs": list(u), "outputs": list(y)}
+    for path in paths[1:]:
+        files.append(more := read_record(path, **named))
+        more.inputs.columns, more.outputs.columns = u, y
+    return files
+
+
+def _coefficient_table(summary: ModelSummary, bounds: ErrorBounds | None) -> pd.DataFrame:
+    """The one `error_bound` of a row holds for each output."""
+    parts: list[Any] = [summary.coefficients]
+    if bounds:
+        parts.append(bounds.bounds.max(axis=1).rename("error_bound"))
+    parts.append(summary.standard_errors.add_suffix("_standard_error"))
+    table: pd.DataFrame = pd.concat(parts, axis=1)
+    return table.rename_axis("term").reset_index(allow_duplicates=True)
+
+
+def _row_table(model: ARXModel) -> pd.DataFrame:
+    """A row for each fitted sample that has an equation, oldest first."""
+    fitted, records, memory = model.fitted, model.setting.records, model.orders.memory
+    labels = labels_of(records, [np.arange(memory, len(record)) for record in records])
+    measured = fitted.joined([record.outputs.values for record in records])
+    predicted, kinds = fitted.joined(fitted.one_step), fitted.joined(fitted.kinds)
+    parts = {
+        "": measured,
+        "_fitted": predicted,
+        "_residual": measured - predicted,
+        "_simulated": fitted.joined(fitted.free_run),
+    }
+    names, certificate = records[0].outputs.names, _certificate(model)
+    marks = {
+        "outlier": kinds.any(axis=1),
+        "leverage": certificate.leverages if certificate else np.nan,
+        "weight": model.regressor.weights_,
+    }
+    words = np.array([kind.name.lower() * bool(kind) for kind in Fault])
+    table = pd.concat(
+        [
+            *(
+                pd.DataFrame(part, labels, names).add_suffix(suffix)
+                for suffix, part in parts.items()
+            ),
+            pd.DataFrame(marks, labels),
+            pd.DataFrame(words[kinds], labels, names).add_suffix("_fault"),
+        ],
+        axis=1,
+    )
+    recorded = np.concatenate(
+        [np.isin(np.arange(memory, len(each)), each.rows) for each in records]
+    )
+    return table[recorded].reset_index(allow_duplicates=True)
+
+
+def _certificate(model: ARXModel) -> Any:
+    try:
+        return model.certificate()
+    except ValueError:
+        return None
+
+
+def _record(model: ARXModel, summary: ModelSummary, bounds: ErrorBounds | None) -> dict[str, Any]:
+    """With several outputs, each coefficient is an object with a value for each."""
+    regressor, certificate, records = model.regressor, _certificate(model), model.setting.records
+
+    def by_term(table: pd.DataFrame) -> Any:
+        return table.to_dict("index") if table.shape[1] > 1 else table.iloc[:, 0].to_dict()
+
+    def rows(table: pd.DataFrame) -> Any:
+        return table.map(_stamp).to_dict("records")
+
+    kinds = zip(model.setting.input_faults, model.fitted.kinds, strict=True)
+    bad = labels_of(records, [np.flatnonzero(np.hstack(pair).any(axis=1)) for pair in kinds])
+    return {
+        "method": model.method,
+        "method_reason": model.method_reason,
+        "warnings": summary.warnings,
+        "orders": model.orders.shown(),
+        "inputs": records[0].inputs.names,
+        "responses": records[0].outputs.names,
+        "sample_time": model.sample_time,
+        "coefficients": by_term(summary.coefficients),
+        "standard_errors": by_term(summary.standard_errors),
+        "error_bounds": bounds and bounds.bounds.max(axis=1).to_dict(),
+        "error_bounds_claim": bounds and bounds.claim,
         "a": model.a,
         "b": model.b,
         "offset": model.offset,
+        "gains": rows(summary.gains.reset_index()),
+        "modes": rows(summary.modes.drop(columns="pole")),
         "poles": np.column_stack([model.poles.real, model.poles.imag]),
         "stable": model.stable,
         "fit": summary.scores.to_dict("index"),
-        "holdout_fit": None if held_out is None else held_out.to_dict("index"),
+        "holdout_fit": None
+        if summary.holdout_scores is None
+        else summary.holdout_scores.to_dict("index"),
+        "residual_test": summary.residual_test.to_dict("index"),
+        "faults": rows(summary.faults),
+        "outliers": [_stamp(label) for label in bad],
+        "candidates": rows(summary.candidates),
+        "max_bad_readings": summary.max_bad_readings,
+        "max_outliers": certificate and certificate.max_outliers,
+        "breaks_at": certificate and certificate.breaks_at,
+        "xi": certificate and certificate.xi,
+        "explanation": summary.explanation,
+        "balance_reason": model.balance_reason,
+        "objective": regressor.objective_,
+        "gap": regressor.gap_,
+        "unique": regressor.unique_,
+        "rows": len(regressor.weights_) - len(regressor.dropped_rows_),
+        "dropped": len(regressor.dropped_rows_),
     }
-    results.show(lambda: "\n\n".join(parts), lambda: report.record() | details)
 
 
-def _read(paths: list[Path], reading: dict[str, Any]) -> tuple[Records, Records]:
-    """The first record names the channels; the others may order and spell them their own way."""
-    u, y = read_record(paths[0], **reading)
-    us, ys = [u], [y]
-    for path in paths[1:]:
-        named: dict[str, Any] = reading | {"inputs": list(u.columns), "outputs": list(y.columns)}
-        more_u, more_y = read_record(path, **named)
-        us.append(more_u.set_axis(u.columns, axis=1))
-        ys.append(more_y.set_axis(y.columns, axis=1))
-    return us, ys
-
-
-def _parted(records: Records, holdout: float) -> tuple[Records, Records]:
-    cuts = [(record, round(len(record) * (1 - holdout))) for record in records]
-    return [part.iloc[:at] for part, at in cuts], [part.iloc[at:] for part, at in cuts]
-
-
-def _equations(memory: int, like: Records, runs: Any) -> pd.DataFrame:
-    """The samples of `runs` that have an equation, labelled as in `like`."""
-    parts = [
-        pd.DataFrame(np.asarray(run), record.index, record.columns).iloc[memory:]
-        for record, run in zip(like, runs, strict=True)
-    ]
-    if len(parts) == 1:
-        return parts[0]
-    return pd.concat(parts, keys=range(len(parts)), names=["record"])
+def _stamp(label: Any) -> Any:
+    """Dates as ISO text, which JSON can hold."""
+    if isinstance(label, tuple):
+        return [*map(_stamp, label)]
+    return label.isoformat() if isinstance(label, pd.Timestamp | pd.Timedelta) else label

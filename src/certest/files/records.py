@@ -2,16 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from certest.files.names import listed, select
+from certest.common.names import listed, select
 from certest.files.regressions import DROP_ADVICE
 from certest.files.tables import Table
+from certest.identification.readings.sampling import read_sampling
 
-_JITTER = 0.25  # of a sampling period
+
+@dataclass(frozen=True, eq=False)
+class RecordFile:
+    """Inputs and outputs, indexed by time or else by line. Missing values stay in place, as NaN."""
+
+    inputs: pd.DataFrame
+    outputs: pd.DataFrame
+    timed: bool
+    unnamed: bool  # two bare columns, called u and y
+    notes: list[str]
 
 
 def read_record(
@@ -21,40 +31,61 @@ def read_record(
     time: str | None = None,
     drop_missing: bool = False,
     sheet: str | None = None,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Inputs and outputs, indexed by line or by `time`. Missing values stay in place, as NaN.
+    header: bool | None = None,
+    skip_lines: str | None = None,
+) -> RecordFile:
+    """With no names given, the inputs are u, u1, u2, ... and the outputs y, y1, y2, ...
 
-    With no names given, the inputs are u, u1, u2, ... and the outputs y, y1, y2, ...
+    Two bare columns are u and y. With no `time` given, a table's one column of dates is the time.
     """
-    table = Table(path, sheet, header=True)
+    wanted = [*inputs, *outputs, *filter(None, [time])]
+    table = Table(path, sheet, header, skip_lines=skip_lines, wanted=wanted)
     table.refuse_totals()
     us, ys = (select(names, table.names, str(path), "column") for names in (inputs, outputs))
+    time = _dated_column(table) if time is None else table.find(time)
+    names, rest = None, [name for name in table.names if name != time]
     if not inputs and not outputs:
         us = _conventional("u", table)
+        if not table.has_header and len(rest) == 2:
+            us, ys, names = rest[:1], rest[1:], (["u"], ["y"])
+            table.notes.append(
+                f"Column {rest[0]} is taken for the input u, and {rest[1]} for the output y."
+            )
     if not (ys := ys or _conventional("y", table)):
         raise ValueError(
             f"Name the channels with --input and --output. {path} has {listed(table.names)}."
         )
-    index = table.lines if time is None else _times(table, table.find(time))
+    index = table.lines if time is None else _times(table, time)
     advice = None if drop_missing else DROP_ADVICE
-    u, y = (pd.DataFrame(table.matrix(names, advice), index, names) for names in (us, ys))
-    return u, y
+    u, y = (
+        pd.DataFrame(table.matrix(columns, advice), index, shown)
+        for columns, shown in zip((us, ys), names or (us, ys), strict=True)
+    )
+    return RecordFile(u, y, time is not None, bool(names), table.notes)
 
 
 def _conventional(letter: str, table: Table) -> list[str]:
     return [name for name in table.names if re.fullmatch(rf"(?i){letter}_?\d*", name)]
 
 
-def _times(table: Table, name: str) -> pd.Index:
-    """Lags count rows, so a gap in time would pair the wrong samples."""
-    times = table.matrix([name])[:, 0]
-    steps = np.diff(times)
-    usual = np.median(steps) if len(steps) else 1.0
-    if (uneven := (np.abs(steps - usual) > _JITTER * usual) | (steps <= 0)).any():
-        at = int(uneven.argmax())
-        raise ValueError(
-            f"{table.cell(table.lines[at + 1], name)} is {steps[at]:g} after the row before, but "
-            f"the usual step is {usual:g}. Samples must be evenly spaced and in order: split the "
-            "record at a gap, and give both files."
+def _dated_column(table: Table) -> str | None:
+    dated = [name for name in table.names if table.is_time(name)]
+    if len(dated) > 1:
+        table.notes.append(
+            f"{listed(dated)} all hold times, so none was used; choose one with --time."
         )
-    return pd.Index(times.astype(int) if (times % 1 == 0).all() else times, name=name)
+    return dated[0] if len(dated) == 1 else None
+
+
+def _times(table: Table, name: str) -> pd.Index:
+    table.require_filled([name], "Each sample needs its time.")
+    if table.is_time(name):
+        times = pd.Index(table.times(name), name=name)
+    else:
+        numbers = table.matrix([name])[:, 0]
+        times = pd.Index(numbers.astype(int) if (numbers % 1 == 0).all() else numbers, name=name)
+    try:
+        read_sampling(times, numbers_are_times=True)
+    except ValueError as error:
+        raise ValueError(f"{table.path}, column {name!r}: {error}") from None
+    return times

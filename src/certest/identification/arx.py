@@ -1,64 +1,76 @@
-"""The structure of an ARX model: its lagged regressors, its recursion and its state-space form.
+"""The structure of a model: its lagged regressors, its recursion and its state-space form.
 
-y[t] = offset + sum_{i=1..na} a[i-1] y[t-i] + sum_{j=0..nb-1} b[j] u[t-nk-j]
+y[t] = offset + sum_{i=1..na} a[i-1] y[t-i] + sum_k sum_{j<nb[k]} b[j, :, k] u_k[t-nk[k]-j]
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg.lapack import dtbtrs
+from scipy.signal import lfilter
 
 from certest.common.checks import Array
 
 
 @dataclass(frozen=True)
 class Orders:
-    """`na` past outputs, and `nb` inputs of which the latest is `nk` samples old."""
+    """`na` past outputs and, of input k, `nb[k]` taps, the latest `nk[k]` samples old."""
 
     na: int
-    nb: int
-    nk: int
+    nb: tuple[int, ...]
+    nk: tuple[int, ...]
 
-    @property
-    def output_lags(self) -> range:
-        return range(1, self.na + 1)
+    @cached_property
+    def input_lags(self) -> list[range]:
+        return [range(nk, nk + nb) for nb, nk in zip(self.nb, self.nk, strict=True)]
 
-    @property
-    def input_lags(self) -> range:
-        return range(self.nk, self.nk + self.nb)
-
-    @property
+    @cached_property
     def memory(self) -> int:
         """The number of samples that precede a record's first equation."""
-        return max(self.na, self.nk + self.nb - 1 if self.nb else 0)
+        return max([self.na, *(lags[-1] for lags in self.input_lags if lags)])
 
     @property
     def equations_per_reading(self) -> int:
         """The most equations that one bad reading, of the outputs or of the inputs, can spoil."""
-        return max(1 + self.na, self.nb)
+        return max(1 + self.na, len(set().union(*self.input_lags)))
 
-    def regressors(self, inputs: Array, outputs: Array) -> Array:
+    def width(self, outputs: int) -> int:
+        """The number of lagged signals in an equation."""
+        return self.na * outputs + sum(self.nb)
+
+    def lags(self, outputs: int) -> list[range]:
+        """The lags of each output, and then of each input."""
+        return [range(1, self.na + 1)] * outputs + self.input_lags
+
+    def regressors(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Return the lagged outputs, then inputs, signal by signal, for each t from `memory` on."""
-        times = np.arange(self.memory, len(outputs))[:, None]
-        past_outputs = outputs[times - np.array(self.output_lags, dtype=int)]
-        past_inputs = inputs[times - np.array(self.input_lags, dtype=int)]
-        return np.hstack([past.mT.reshape(len(times), -1) for past in (past_outputs, past_inputs)])
-
-    def touched(self, inputs: NDArray[np.bool_], outputs: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Mark the equations whose regressors hold a marked reading; both masks are (T,)."""
-        marked = np.zeros(len(outputs) - self.memory, dtype=bool)
-        for readings, lags in [(inputs, self.input_lags), (outputs, self.output_lags)]:
-            for lag in lags:
-                marked |= readings[self.memory - lag : len(readings) - lag]
-        return marked
+        end, signals = len(outputs), [*outputs.T, *inputs.T]
+        columns = [
+            signal[self.memory - lag : end - lag]
+            for signal, lags in zip(signals, self.lags(outputs.shape[1]), strict=True)
+            for lag in lags
+        ]
+        return np.array(columns).T
 
     def names(self, inputs: list[str], outputs: list[str]) -> list[str]:
         """Name the columns of `regressors`, such as y[t-1] and u[t]."""
-        lagged = [(name, lag) for name in outputs for lag in self.output_lags]
-        lagged += [(name, lag) for name in inputs for lag in self.input_lags]
-        return [f"{name}[t-{lag}]" if lag else f"{name}[t]" for name, lag in lagged]
+        signals = zip([*outputs, *inputs], self.lags(len(outputs)), strict=True)
+        return [
+            f"{name}[t-{lag}]" if lag else f"{name}[t]" for name, lags in signals for lag in lags
+        ]
+
+    def shown(self) -> dict[str, int | list[int]]:
+        """As `identify` takes them: one number where all inputs agree."""
+        each = {"nb": self.nb or (0,), "nk": self.nk or (0,)}
+        return {"na": self.na} | {
+            name: values[0] if len(set(values)) == 1 else list(values)
+            for name, values in each.items()
+        }
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.shown().items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,65 +78,93 @@ class Dynamics:
     """The recursion itself, for p outputs and q inputs."""
 
     orders: Orders
-    coefficients: Array  # (p, na p + nb q), in the order of `Orders.regressors`
+    coefficients: Array  # (p, orders.width(p)), in the order of `Orders.regressors`
     offset: Array  # (p,)
 
     @property
+    def parameters(self) -> Array:
+        """(n + 1, p): a column for each output, with the offset last."""
+        return np.vstack([self.coefficients.T, self.offset])
+
+    @property
     def a(self) -> Array:
-        outputs, na = len(self.offset), self.orders.na
-        return self.coefficients[:, : outputs * na].reshape(outputs, outputs, na).transpose(2, 0, 1)
+        """(na, p, p): `a[i - 1]` multiplies y[t-i]."""
+        return feedback(self.coefficients, self.orders.na)
+
+    @cached_property
+    def taps(self) -> Array:
+        """(memory + 1, p, q): `taps[j]` multiplies u[t-j]."""
+        outputs, lags = len(self.offset), self.orders.input_lags
+        taps = np.zeros((self.orders.memory + 1, outputs, len(lags)))
+        edges = np.cumsum([outputs * self.orders.na, *self.orders.nb])
+        for channel, (start, stop) in enumerate(pairwise(edges)):
+            taps[list(lags[channel]), :, channel] = self.coefficients[:, start:stop].T
+        return taps
+
+    @property
+    def b(self) -> Array:
+        """(max nb, p, q): `b[j, :, k]` multiplies u_k[t-nk[k]-j], and is 0 from nb[k] on."""
+        b = np.zeros((max(self.orders.nb, default=0), *self.taps.shape[1:]))
+        for channel, lags in enumerate(self.orders.input_lags):
+            b[: len(lags), :, channel] = self.taps[list(lags), :, channel]
+        return b
+
+    @cached_property
+    def poles(self) -> np.ndarray:
+        """The roots of det(z^na I - sum_i a[i-1] z^(na-i)), largest first."""
+        roots = np.linalg.eigvals(companion(self.a, self.orders.na))
+        return roots[np.argsort(-np.abs(roots), kind="stable")]
 
     def explained(self, inputs: Array, outputs: Array) -> Array:
-        """Return the one-step prediction of each output from sample `memory` on."""
-        fitted: Array = self.orders.regressors(inputs, outputs) @ self.coefficients.T + self.offset
-        return fitted
+        """Return the right-hand side of each equation, from sample `memory` on."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            fitted: Array = self.orders.regressors(inputs, outputs) @ self.coefficients.T
+            return fitted + self.offset
 
     def run(self, inputs: Array, first: Array) -> Array:
         """Continue the `first` outputs, one for each sample of memory, to the end of `inputs`."""
         known = np.vstack([first, np.zeros((len(inputs) - len(first), first.shape[1]))])
-        return np.vstack([first, run_recursion(self.a, self.explained(inputs, known))])
+        later = run_recursion(self.a, self.explained(inputs, known).T).T
+        return np.vstack([first, np.where(np.isnan(later), np.inf, later)])  # NaN is an overflow
 
-    def free_run(self, inputs: Array, outputs: Array) -> Array:
-        """Run each stretch of complete inputs from its first complete outputs; NaN elsewhere."""
-        run, memory = np.full(outputs.shape, np.nan), self.orders.memory
-        breaks = [-1, *np.flatnonzero(np.isnan(inputs).any(axis=1)), len(inputs)]
-        for before, end in pairwise(breaks):
-            for start in range(before + 1, end - memory):
-                first = outputs[start : start + memory]
-                if not np.isnan(first[memory - self.orders.na :]).any():
-                    run[start:end] = self.run(inputs[start:end], first)
-                    ran = run[start + memory : end]
-                    ran[np.isnan(ran)] = np.inf  # an unstable run has overflowed
-                    break
-        return run
+    def state_space(self) -> tuple[Array, Array, Array, Array]:
+        """Return A, B, C and D of the observer form, which leaves out the offset."""
+        order, (_, outputs, inputs) = max(self.orders.memory, 1), self.taps.shape
+        taps = np.zeros((order + 1, outputs, inputs))
+        taps[: len(self.taps)] = self.taps
+        taps[1 : 1 + self.orders.na] += self.a @ taps[0]
+        gain = taps[1:].reshape(order * outputs, inputs)
+        return companion(self.a, order), gain, np.eye(outputs, order * outputs), taps[0]
+
+
+def feedback(coefficients: Array, na: int) -> Array:
+    """Return `a`, (na, p, p), from the first na p columns of `coefficients`, (p, n)."""
+    outputs = len(coefficients)
+    return coefficients[:, : outputs * na].reshape(outputs, outputs, na).transpose(2, 0, 1)
 
 
 def run_recursion(a: Array, drive: Array) -> Array:
-    """Solve y[t] = drive[t] + sum_i a[i-1] y[t-i] from rest; `a` is (na, p, p), `drive` (T, p)."""
+    """Solve y[t] = drive[t] + sum_i a[i-1] y[t-i] from rest, for `drive` of shape (..., p, T)."""
     order, outputs, _ = a.shape
+    if not order or not drive.size:
+        return drive.copy()
+    solved: Array
+    if outputs == 1:
+        solved = lfilter(np.ones(1), np.concatenate([[1], -a.ravel()]), drive)
+        return solved
     # The recursion is one banded triangular system, whose columns repeat every p.
     column_block = np.vstack([np.eye(outputs), *-a, np.zeros((outputs, outputs))])
     below = np.arange((order + 1) * outputs)
     period = np.array([column_block[below + column, column] for column in range(outputs)])
-    band = np.tile(period, (len(drive), 1)).T
-    solved: Array = dtbtrs(band, drive.reshape(-1, 1), uplo="L", diag="U")[0]
-    return solved.reshape(drive.shape)
+    band = np.tile(period, (drive.shape[-1], 1)).T
+    solved = dtbtrs(band, drive.mT.reshape(-1, band.shape[1]).T, uplo="L", diag="U")[0]
+    return solved.T.reshape(drive.mT.shape).mT
 
 
-def transition_matrix(a: Array, order: int) -> Array:
+def companion(a: Array, order: int) -> Array:
     """Return the block companion matrix of `a`, (na, p, p), padded to `order` blocks."""
     outputs = a.shape[1]
     transition = np.eye(order * outputs, k=outputs)
     if len(a):
-        transition[: len(a) * outputs, :outputs] = np.vstack(list(a))
+        transition[: len(a) * outputs, :outputs] = a.reshape(-1, outputs)
     return transition
-
-
-def state_space(a: Array, b: Array, orders: Orders) -> tuple[Array, Array, Array, Array]:
-    """Return A, B, C and D of the observer form, which leaves out the offset."""
-    order, (_, outputs, inputs) = max(orders.memory, 1), b.shape
-    taps = np.zeros((order + 1, outputs, inputs))
-    taps[list(orders.input_lags)] = b
-    taps[1 : 1 + len(a)] += a @ taps[0]
-    gain = taps[1:].reshape(order * outputs, inputs)
-    return transition_matrix(a, order), gain, np.eye(outputs, order * outputs), taps[0]

@@ -1,29 +1,44 @@
-"""`identify`: FIR and ARX models, with several inputs and outputs, from records with faults."""
+"""`identify`: a linear dynamic model, with several inputs and outputs, from records with faults."""
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from certest.common.checks import count
+from certest.common.checks import choice, flag, nonnegative, real_number
+from certest.common.threads import blas_threads_for
 from certest.identification.arx import Orders
+from certest.identification.equation_error.equations import Equations
+from certest.identification.equation_error.search import search_equations
+from certest.identification.given_orders import LONGEST_DELAY, MOST_TAPS, GivenOrders
 from certest.identification.model import ARXModel
-from certest.identification.records import (
-    equation_labels,
-    read_records,
-)
-from certest.regression.estimators.regressor import RobustRegressor
+from certest.identification.output_error.bad_inputs import find_bad_inputs
+from certest.identification.output_error.estimation import OutputErrorModel, fit_output_error
+from certest.identification.readings.records import Reader, Record
+from certest.identification.readings.segments import Segments, lively_segments
+from certest.identification.reports.diagnosis import PoorModelWarning, growth
+from certest.identification.selection import compare_held_out, fit_equations
+from certest.identification.setting import Setting
 
-MOST_LAGGED_VALUES = 10**9
+METHODS = ("auto", "arx", "output-error")
+MOST_LAGGED_VALUES = 2 * 10**8
+FOLLOWS_WELL = 90.0  # percent; no stable model follows an unstable plant so well
+MOST_COEFFICIENTS = 2_000
+MOST_OUTPUT_ERROR_PARAMETERS = 300
 
 
 def identify(
     u: Any,
     y: Any,
-    na: int = 2,
-    nb: int = 2,
-    nk: int = 1,
+    na: int | None = None,
+    nb: Any = None,
+    nk: Any = None,
     *,
+    method: str = "auto",
+    holdout: float = 0.0,
+    sample_time: float | str | None = None,
     norm: float = 2,
     dead_zone: float = 0.0,
     fit_intercept: bool = True,
@@ -36,40 +51,158 @@ def identify(
     ----------
     u, y : inputs (T,) or (T, q) and outputs (T,) or (T, p), as arrays, series or data frames.
         For several records, a list of those; no lag reaches across a join. `u` may be None.
-    na, nb, nk : past outputs, input taps, and the delay of the first tap. `na=0` is an FIR model.
-    norm, dead_zone, fit_intercept, missing : as in `RobustRegressor`.
-    balance : "auto" keeps the plain fit unless gross readings drag it, and then takes "isotropic".
-        None, "unit" and "isotropic" are as in `RobustRegressor`.
+    na, nb, nk : past outputs, input taps, and the delay of the first tap; None is searched.
+        `nb` and `nk` may be a list with an entry for each input, or a dict by name.
+    method : "output-error" fits the free run, and suits noisy or coarse sensors. "arx" fits the
+        equations, with measured outputs on the right. "auto" chooses on held-out data.
+    holdout : the last share of each record, which is only scored.
+    sample_time : a number, or "index" if the rows' numeric labels are times. Dates in an index or
+        a column give it in seconds.
+    norm, dead_zone, balance : of the equation-error fit, as in `RobustRegressor`. Setting one
+        makes "auto" mean "arx".
+    fit_intercept, missing : as in `RobustRegressor`.
 
     Notes
     -----
     Past outputs stand on the right, so `a` is minus the coefficients of the polynomial A(q) in
     A(q) y = B(q) u.
     """
-    orders = Orders(count("na", na, 0), 0 if u is None else count("nb", nb, 0), count("nk", nk, 0))
-    if orders.na + orders.nb == 0:
-        raise ValueError("The model has no lags: na or, with an input, nb must be at least 1.")
-    records = read_records(u, y, orders, drop=missing == "drop")
-    inputs, outputs = records[0].inputs, records[0].outputs
-    if len({*inputs.names, *outputs.names}) < len(inputs.names) + len(outputs.names):
-        raise ValueError(f"Each channel needs its own name: {inputs.names} and {outputs.names}.")
-    labels, names = equation_labels(records, orders), orders.names(inputs.names, outputs.names)
-    if len(labels) * len(names) > MOST_LAGGED_VALUES:
+    choice("method", method, METHODS)
+    if not 0 <= real_number("holdout", holdout) < 1:
+        raise ValueError(f"The holdout is a share below 1, such as 0.3, not {holdout:g}.")
+    if balance is not None:
+        choice("balance", balance, ("auto", "unit", "isotropic"))
+    options = {
+        "norm": real_number("norm", norm),
+        "dead_zone": nonnegative("dead_zone", dead_zone),
+        "fit_intercept": flag("fit_intercept", fit_intercept),
+        "balance": balance,
+        "missing": choice("missing", missing, ("raise", "drop")),
+    }
+    by_index = isinstance(sample_time, str) and bool(choice("sample_time", sample_time, ["index"]))
+    reader = Reader(missing == "drop", LONGEST_DELAY + MOST_TAPS, by_index)
+    records = reader.records(u, y)
+    given = GivenOrders.checked(na, nb, nk, records[0].inputs.names)
+    if given.least.memory > reader.longest_gap - MOST_TAPS:
+        reader = replace(reader, longest_gap=given.least.memory + reader.longest_gap)
+        records = reader.records(u, y)
+    step = (
+        records[0].sample_time
+        if by_index or sample_time is None
+        else nonnegative("sample_time", sample_time)
+    )
+    if step == 0:
+        raise ValueError("sample_time must be above 0.")
+    cuts = [round(len(record) * (1 - holdout)) for record in records]
+    held_out = [record.part(cut, len(record)) for record, cut in zip(records, cuts, strict=True)]
+    records = [
+        record.part(0, cut) if holdout else record
+        for record, cut in zip(records, cuts, strict=True)
+    ]
+    _check_size(records, given.least)
+    with blas_threads_for(given.least.width(len(records[0].outputs.names))):
+        bad_inputs = find_bad_inputs(records, given, fit_intercept)
+        setting = Setting(reader, records, bad_inputs, held_out if holdout else [], step, options)
+        model = _fit(setting, given, method)
+        for doubt in model.warnings:
+            warnings.warn(doubt, PoorModelWarning, stacklevel=2)
+    return model
+
+
+def _check_size(records: list[Record], least: Orders) -> None:
+    inputs, outputs = records[0].inputs.names, records[0].outputs.names
+    if len({*inputs, *outputs}) < len(inputs) + len(outputs):
+        raise ValueError(f"Each channel needs its own name: {inputs} and {outputs}.")
+    for number, record in enumerate(records):
+        if len(record) <= least.memory:
+            raise ValueError(
+                f"{f'In record {number}: ' * (len(records) > 1)}The lags reach back {least.memory} "
+                f"samples, but the record has only {len(record)}. Give one sample a row, and "
+                "several records as a list of arrays."
+            )
+    samples, width = sum(map(len, records)), least.width(len(outputs))
+    if width > MOST_COEFFICIENTS or samples * width > MOST_LAGGED_VALUES:
         raise ValueError(
-            f"{len(labels)} equations in {len(names)} lagged signals pass the limit of "
-            f"{MOST_LAGGED_VALUES:.0e} values; lower na or nb."
+            f"{samples:,} samples of {width:,} lagged signals pass the limit of "
+            f"{MOST_COEFFICIENTS:,} signals and {MOST_LAGGED_VALUES:.0e} values. "
+            "Lower na or nb, or thin the record."
         )
-    lagged, explained = map(
-        np.vstack, zip(*(each.equations(orders) for each in records), strict=True)
+    for name, values in zip(
+        outputs, np.vstack([each.outputs.values for each in records]).T, strict=True
+    ):
+        if np.isnan(values).all():
+            raise ValueError(f"The output {name!r} has no readings.")
+
+
+def _fit(setting: Setting, given: GivenOrders, method: str) -> ARXModel:
+    options, first = setting.options, setting.records[0]
+    has_inputs = any(each != 0 for each in given.nb)
+    p = len(first.outputs.names)
+    too_large = (
+        p * (given.least.width(p) + (given.na or 0)) > MOST_OUTPUT_ERROR_PARAMETERS
+        and given.na is not None
     )
-    X = pd.DataFrame(lagged, labels, names, copy=False)
-    Y = pd.DataFrame(explained, labels, outputs.names)
-    balance = "isotropic" if balance == "auto" else balance
-    regressor = RobustRegressor(
-        norm=norm,
-        dead_zone=dead_zone,
-        fit_intercept=fit_intercept,
-        balance=balance,
-        missing=missing,
+    if method == "output-error" and (too_large or not has_inputs):
+        needs = f"at most {MOST_OUTPUT_ERROR_PARAMETERS} parameters" if has_inputs else "an input"
+        raise ValueError(f'An output-error fit needs {needs}; use the method "arx".')
+    reasons = {
+        "it was asked for": method == "arx",
+        "there is no input": not has_inputs,
+        "balance, norm or dead_zone was set, and those are its options": method == "auto"
+        and (options["balance"], options["norm"], options["dead_zone"]) != ("auto", 2, 0),
+        "the orders are too high for an output-error fit": too_large,
+    }
+    for reason, applies in reasons.items():
+        if applies:
+            orders, table = _search(setting, given)
+            model = _equation_error_model(setting, orders, f"ARX is used because {reason}.", False)
+            return replace(model, searched=table)
+
+    fitted = fit_output_error(setting.repaired, given, options["fit_intercept"])
+    model = ARXModel(
+        setting,
+        fitted.dynamics,
+        "Output error is used because it was asked for.",
+        output_error=fitted,
     )
-    return ARXModel(regressor.fit(X, Y.iloc[:, 0] if outputs.flat else Y), orders, records)
+    if method == "output-error":
+        return model
+    return _better_of_both(model, fitted, given)
+
+
+def _better_of_both(model: ARXModel, fitted: OutputErrorModel, given: GivenOrders) -> ARXModel:
+    setting, fits = model.setting, model.fitted.sound_fit
+    # Outputs that were searched one by one may share a smaller model.
+    orders, table = (fitted.orders, None) if len(fitted.fits) == 1 else _search(setting, given)
+    equations = Equations(setting.records, orders, setting.options)
+    use_equations, evidence = compare_held_out(fitted, equations, setting.repaired)
+    if use_equations:
+        reason = f"ARX was chosen: {evidence}, so output error gains nothing."
+        rival = _equation_error_model(setting, orders, reason, quietly=True)
+        # A fit of all the equations can go astray where those of half of them did not.
+        if (100 - rival.fitted.sound_fit < 2 * (101 - fits)).all():
+            return replace(rival, searched=fitted if table is None else table)
+    if not (fits > FOLLOWS_WELL).all():
+        reason = "ARX was chosen: it predicts far better, and only it can fit an unstable plant."
+        orders, table = _search(setting, given)
+        rival = _equation_error_model(setting, orders, reason, quietly=True)
+        if growth(rival.dynamics, max(map(len, setting.records))) > 5:
+            errors = [100 - each.scores()["robust_one_step"] for each in (rival, model)]
+            if (2 * errors[0] < errors[1]).all():
+                return replace(rival, searched=table)
+    return replace(model, method_reason=f"Output error was chosen: {evidence}.")
+
+
+def _search(setting: Setting, given: GivenOrders) -> tuple[Orders, pd.DataFrame | None]:
+    if given.complete:
+        return given.least, None
+    whole = Segments.of(setting.repaired, setting.options["fit_intercept"])
+    spans = lively_segments(setting.repaired, whole, given.least.memory).spans
+    parts = [setting.repaired[number].part(start, stop) for number, start, stop in spans]
+    return search_equations(parts, given, setting.options)
+
+
+def _equation_error_model(setting: Setting, orders: Orders, reason: str, quietly: bool) -> ARXModel:
+    equations = Equations(setting.records, orders, setting.options)
+    checked = fit_equations(equations, setting.repaired, quietly)
+    return ARXModel(setting, equations.dynamics(checked[0]), reason, equation_error=checked)

@@ -1,184 +1,311 @@
-"""An identified ARX model: its coefficients, predictions, free runs and scores."""
+"""An identified model: its coefficients, runs, scores, faults and certificate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.signal import StateSpace
 
-from certest.common.checks import Array, nonnegative
-from certest.identification.arx import (
-    Dynamics,
-    Orders,
-    state_space,
-    transition_matrix,
-)
-from certest.identification.records import (
-    Record,
-    check_channels,
-    is_several,
-    read_records,
-    read_signal,
-)
-from certest.identification.summary import ModelSummary
+from certest.common.checks import Array, count, nonnegative
+from certest.identification.arx import Dynamics, Orders
+from certest.identification.equation_error.bounds import ErrorBounds, SensorErrors, certify
+from certest.identification.equation_error.certificate import ModelCertificate
+from certest.identification.equation_error.equations import Equations
+from certest.identification.output_error.estimation import OutputErrorModel
+from certest.identification.readings.faults import fault_table
+from certest.identification.readings.records import Record, is_several
+from certest.identification.reports.diagnosis import diagnose
+from certest.identification.reports.evaluation import Evaluation, OutputErrorEvaluation, continued
+from certest.identification.reports.summary import ModelSummary, summarise
+from certest.identification.reports.uncertainty import output_error_covariance, static_gains
+from certest.identification.selection import fit_equations
+from certest.identification.setting import Setting
 from certest.regression.estimators.regressor import RobustRegressor
-from certest.regression.outliers.certificate import OutlierCertificate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ARXModel:
-    """An identified model with p outputs and q inputs. `regressor` holds its equations' fit.
+    """A model A(q) y = B(q) u + offset, with p outputs and q inputs.
 
-    `balance_reason` says which fit `balance="auto"` chose, and why; otherwise it is empty.
+    `method` says how it was fitted, and `method_reason` why.
     """
 
-    regressor: RobustRegressor
-    orders: Orders
-    records: list[Record]
-    balance_reason: str = ""
+    setting: Setting
+    dynamics: Dynamics
+    method_reason: str
+    output_error: OutputErrorModel | None = None
+    equation_error: tuple[RobustRegressor, str] | None = None
+    searched: OutputErrorModel | pd.DataFrame | None = None
+
+    @property
+    def method(self) -> str:
+        """Either "arx" or "output-error"."""
+        return "output-error" if self.output_error else "arx"
+
+    @property
+    def orders(self) -> Orders:
+        return self.dynamics.orders
 
     @property
     def a(self) -> Array:
         """(na, p, p): `a[i - 1]` multiplies y[t-i]."""
-        return self._dynamics.a
+        return self.dynamics.a
 
     @property
     def b(self) -> Array:
-        """(nb, p, q): `b[j]` multiplies u[t-nk-j]."""
-        outputs, inputs = len(self.offset), len(self.records[0].inputs.names)
-        taps = np.atleast_2d(self.regressor.coef_)[:, outputs * self.orders.na :]
-        return taps.reshape(outputs, inputs, self.orders.nb).transpose(2, 0, 1)
+        """(nb, p, q): `b[j]` multiplies u[t-nk-j], with each input's own nk."""
+        return self.dynamics.b
 
     @property
     def offset(self) -> Array:
         """(p,): the constant term of each equation."""
-        return np.atleast_1d(self.regressor.intercept_)
+        return self.dynamics.offset
 
     @property
     def poles(self) -> np.ndarray:
         """The na * p roots of det(z^na I - sum_i a[i-1] z^(na-i)), largest first."""
-        roots = np.linalg.eigvals(transition_matrix(self.a, self.orders.na))
-        return roots[np.argsort(-np.abs(roots), kind="stable")]
+        return self.dynamics.poles
 
     @property
     def stable(self) -> bool:
         """Whether every pole lies inside the unit circle."""
         return bool((np.abs(self.poles) < 1).all())
 
-    def certificate(self, effort: float = 1.0) -> OutlierCertificate:
-        """Return the certificate, counted in equations. Its `noise` is equation error."""
-        return self.regressor.certificate(effort)
+    @property
+    def gain(self) -> Array:
+        """(p, q): the lasting change of each output for a unit step of each input."""
+        return static_gains(self.dynamics)[0]
+
+    @property
+    def sample_time(self) -> float | None:
+        return self.setting.sample_time
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """A row for the intercept and for each lagged signal, and a column for each output."""
+        return self.by_term(self.dynamics.parameters)
+
+    def by_term(self, values: Array) -> pd.DataFrame:
+        """Label `values`, (n + 1, p) with the offset last, as `coefficients` is."""
+        terms, outputs = self._equations.terms, self.setting.records[0].outputs.names
+        table = pd.DataFrame(np.roll(values, 1, axis=0), ["intercept", *terms], outputs)
+        return table if self.setting.options["fit_intercept"] else table.iloc[1:]
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The asymptotic covariance of the parameters, (n + 1, p) raveled, with the offset last."""
+        if not self.output_error:
+            return self._equations.covariance(self.regressor)
+        covariance = np.zeros((self.dynamics.parameters.size,) * 2)
+        for fit, places in zip(self.output_error.fits, self.output_error.places, strict=True):
+            covariance[np.ix_(places, places)] = output_error_covariance(fit)
+        return covariance
+
+    @cached_property
+    def candidates(self) -> pd.DataFrame:
+        """The orders that were tried, best first, and their BIC above the best one's."""
+        searched = self.output_error or self.searched
+        if isinstance(searched, OutputErrorModel):
+            return searched.candidates(self.setting.records[0].outputs.names)
+        return (
+            pd.DataFrame([self.orders.shown() | {"criterion": 0.0}])
+            if searched is None
+            else searched
+        )
+
+    @cached_property
+    def faults(self) -> pd.DataFrame:
+        """A row for each run of bad readings: channel, kind, first, last and their number."""
+        return fault_table(self.setting.records, self.setting.input_faults, self.fitted.kinds)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What is wrong with the free run, if anything, and the likely cause."""
+        return diagnose(self.fitted, self.held_out)
+
+    @property
+    def regressor(self) -> RobustRegressor:
+        """The equation-error fit at these orders, whichever fit the model is."""
+        return self._checked[0]
+
+    @property
+    def balance_reason(self) -> str:
+        """What `balance="auto"` did in `regressor`, and why; otherwise empty."""
+        return self._checked[1]
+
+    def certificate(self, effort: float = 1.0) -> ModelCertificate:
+        """Return the certificate in equations. For the sensors' errors, see `error_bounds`."""
+        distance = (
+            self.dynamics.parameters - self._equations.dynamics(self.regressor).parameters
+        ).T
+        scope = "The counts are of equations, and hold for this model."
+        if self.output_error:
+            scope = (
+                "The counts hold for the equation-error fit of these orders, not for this "
+                "output-error model; error bounds hold for this model."
+            )
+        if self.warnings:
+            scope = f"{' '.join(self.warnings)} No certificate makes such a model good. {scope}"
+        distance = distance if self.regressor.fit_intercept else distance[:, :-1]
+        return ModelCertificate.of(self.regressor.certificate(effort), distance, scope)
 
     @property
     def max_bad_readings(self) -> int:
-        """How many readings, each of all outputs or of all inputs at one time, may be arbitrary."""
-        return self.certificate().max_outliers // self.orders.equations_per_reading
+        """How many bad readings, of all outputs or all inputs at a time, `regressor` survives."""
+        return self.regressor.certificate().max_outliers // self.orders.equations_per_reading
+
+    def error_bounds(
+        self, output_error: Any, input_error: Any = 0.0, bad_readings: int = 0
+    ) -> ErrorBounds:
+        """Certify how far each coefficient can be from the plant's, given the sensors' errors.
+
+        Each reading errs by at most `output_error` or `input_error`, one number or one for each
+        channel, except the listed `faults` and at most `bad_readings` others.
+        """
+        errors = SensorErrors.checked(output_error, input_error, bad_readings, self.dynamics)
+        faulty = self._equations.touching(self.setting.input_faults, self.fitted.kinds)
+        found = certify(self.dynamics, self._equations, faulty, errors, self.coefficients)
+        return replace(found, claim=" ".join([*self.warnings, found.claim]))
 
     def predict(self, u: Any, y: Any) -> Array | list[Array]:
         """Predict each output from the measured past. Shaped like `y`; NaN until the lags fill."""
-        runs = [self._shaped(self._one_step(record)) for record in self._read(u, y)]
-        return runs if is_several(y) else runs[0]
+        evaluation = self.evaluate(u, y)
+        return self._as_given(evaluation.one_step, evaluation.records, is_several(y))
 
-    def simulate(self, u: Any, y: Any = None) -> Array | list[Array]:
+    def simulate(self, u: Any, y: Any = None, steps: int = 0) -> Array | list[Array]:
         """Run the model on `u` alone, feeding back its own outputs.
 
-        With `y`, each run starts from the first measured outputs, which the result repeats.
-        Without, inputs and outputs are 0 before the start.
+        Without `y`, all is 0 before the start. A `y` as long as `u` gives the initial state. A
+        shorter one is the past: the result repeats it, and runs on. With no input, `steps` more
+        samples are forecast in that way.
         """
-        if y is not None:
-            runs = [self._free_run(record) for record in self._read(u, y)]
-        else:
-            runs = [self._from_rest(part) for part in (u if is_several(u) else [u])]
-        shaped = [self._shaped(run) for run in runs]
-        return shaped if is_several(u) or is_several(y) else shaped[0]
+        records = self._read(u, y)
+        if count("steps", steps, 0):
+            if self.orders.nb:
+                raise ValueError(
+                    "steps is for a series with no input; give the inputs to come in u."
+                )
+            records = [record.extended(steps) for record in records]
+        runs = [
+            self._evaluation([record]).free_run[0]
+            if record.history is None
+            else continued(self._evaluation([record]))
+            for record in records
+        ]
+        return self._as_given(runs, records, is_several(u) or is_several(y))
 
     def scores(self, u: Any = None, y: Any = None) -> pd.DataFrame:
         """Return the fit in percent, a row for each output, on new records or on the fitted ones.
 
         `one_step` and `free_run` are 100 (1 - |y - fit| / |y - mean y|). Faults in y spoil those
-        even for the true model, so `robust_one_step` and `robust_free_run` use median sizes.
+        even for the true model, so the `robust_` forms use median sizes, and `without_faults` is
+        the free run's fit to the other readings.
         """
-        records = self.records if u is None and y is None else self._read(u, y)
-        start = self.orders.memory
-        measured = np.vstack([record.outputs.values[start:] for record in records])
-        plain, robust = {}, {}
-        for name, run in [("one_step", self._one_step), ("free_run", self._free_run)]:
-            fitted = np.vstack([run(record)[start:] for record in records])
-            plain[name], robust[f"robust_{name}"] = _percent_fits(measured, fitted)
-        return pd.DataFrame(plain | robust, self.records[0].outputs.names)
+        return (self.fitted if u is None and y is None else self.evaluate(u, y)).scores.copy()
 
     @property
     def one_step_fit(self) -> Array:
         """(p,): the percent fit of predictions from the measured past, on the fitted records."""
-        return self._scores["one_step"].to_numpy()
+        return self.fitted.scores["one_step"].to_numpy()
 
     @property
     def free_run_fit(self) -> Array:
         """(p,): the percent fit of a simulation from the inputs alone, on the fitted records."""
-        return self._scores["free_run"].to_numpy()
+        return self.fitted.scores["free_run"].to_numpy()
 
-    def to_scipy(self, dt: float = 1.0) -> Any:
-        """Return a `scipy.signal.StateSpace` with sample time `dt`, without the offset."""
-        from scipy.signal import StateSpace  # slow to import
+    def to_scipy(self, dt: float | None = None) -> Any:
+        """Return a `scipy.signal.StateSpace` without the offset; `dt` is the sample time, or 1."""
+        return StateSpace(*self._state_space(dt), dt=dt or self.sample_time or 1.0)
 
-        if not self.b.size or nonnegative("dt", dt) == 0:
-            raise ValueError("A state-space model needs an input, and a sample time dt above 0.")
-        return StateSpace(*state_space(self.a, self.b, self.orders), dt=dt)
-
-    def summary(self) -> ModelSummary:
-        """Gather the regression's summary, the fits, the poles and the count of readings."""
-        regression = self.regressor.summary()
-        readings = None if regression.certificate is None else self.max_bad_readings
-        return ModelSummary(
-            self.orders, regression, self._scores, self.poles, readings, self.balance_reason
+    def to_control(self, dt: float | None = None) -> Any:
+        """Return a python-control `StateSpace` with the channels' names, without the offset."""
+        try:
+            import control
+        except ImportError:
+            raise ImportError(
+                "to_control needs python-control: pip install 'certest[control]'."
+            ) from None
+        first = self.setting.records[0]
+        # python-control reads a dot as a subsystem's name.
+        inputs, outputs = (
+            [name.replace(".", "_") for name in each.names]
+            for each in (first.inputs, first.outputs)
+        )
+        return control.ss(
+            *self._state_space(dt), dt or self.sample_time or True, inputs=inputs, outputs=outputs
         )
 
-    def __repr__(self) -> str:
-        _, outputs, inputs = self.b.shape
-        na, nb, nk = self.orders.na, self.orders.nb, self.orders.nk
-        return f"ARXModel({na=}, {nb=}, {nk=}, {inputs=}, {outputs=})"
+    def summary(self) -> ModelSummary:
+        """Gather the coefficients, gains, time constants, fits, faults and certificate."""
+        return summarise(self)
+
+    def plot(self, u: Any = None, y: Any = None) -> "Figure":
+        """Draw the fitted and held-out records, or new ones, with the step response and poles."""
+        from certest.plots.identification import identification
+
+        later = self.held_out if u is None and y is None else self.evaluate(u, y)
+        return identification(self, later)
+
+    def evaluate(self, u: Any, y: Any) -> Evaluation:
+        """Return the runs, predictions, faults and scores on new records."""
+        records = self._read(u, y)
+        for record in records:
+            if record.history is not None:
+                raise ValueError(f"u has {len(record)} samples, but y has {record.history}.")
+        return self._evaluation(records)
 
     @cached_property
-    def _scores(self) -> pd.DataFrame:
-        return self.scores()
+    def fitted(self) -> Evaluation:
+        """The same for the fitted records."""
+        known = self.output_error and (self.output_error.runs, self.output_error.kinds)
+        return self._evaluation(self.setting.repaired, known)
+
+    @cached_property
+    def held_out(self) -> Evaluation | None:
+        """The same for the part that `holdout` kept back."""
+        return self._evaluation(self.setting.held_out) if self.setting.held_out else None
+
+    def __repr__(self) -> str:
+        _, outputs, inputs = self.dynamics.taps.shape
+        return f"ARXModel({self.orders}, {inputs=}, {outputs=}, method={self.method!r})"
+
+    @cached_property
+    def _equations(self) -> Equations:
+        return Equations(self.setting.records, self.orders, self.setting.options)
+
+    @cached_property
+    def _checked(self) -> tuple[RobustRegressor, str]:
+        return self.equation_error or fit_equations(
+            self._equations, self.setting.repaired, quietly=True
+        )
 
     def _read(self, u: Any, y: Any) -> list[Record]:
-        records = read_records(u, y, self.orders, drop=self.regressor.missing == "drop")
-        check_channels(records[0].inputs, self.records[0].inputs)
-        check_channels(records[0].outputs, self.records[0].outputs)
-        return records
+        return self.setting.reader.records(u, y, like=self.setting.records[0])
 
-    def _shaped(self, run: Array) -> Array:
-        return run[:, 0] if self.records[0].outputs.flat else run
+    def _evaluation(self, records: list[Record], known: Any = None) -> Evaluation:
+        for record in records:
+            if record.history is None and len(record) <= self.orders.memory:
+                raise ValueError(
+                    f"The lags reach back {self.orders.memory} samples, but the record to be "
+                    f"scored has only {len(record)}."
+                )
+        if not self.output_error:
+            return Evaluation(self.dynamics, records)
+        return OutputErrorEvaluation(self.dynamics, records, self.output_error, known)
 
-    @property
-    def _dynamics(self) -> Dynamics:
-        return Dynamics(self.orders, np.atleast_2d(self.regressor.coef_), self.offset)
+    def _as_given(
+        self, runs: list[Array], records: list[Record], several: bool
+    ) -> Array | list[Array]:
+        columns = 0 if self.setting.records[0].outputs.flat else slice(None)
+        shaped = [run[record.rows, columns] for run, record in zip(runs, records, strict=True)]
+        return shaped if several else shaped[0]
 
-    def _one_step(self, record: Record) -> Array:
-        unknown = np.full((self.orders.memory, len(self.offset)), np.nan)
-        explained = self._dynamics.explained(record.inputs.values, record.outputs.values)
-        return np.vstack([unknown, explained])
-
-    def _free_run(self, record: Record) -> Array:
-        return self._dynamics.free_run(record.inputs.values, record.outputs.values)
-
-    def _from_rest(self, u: Any) -> Array:
-        inputs, memory = read_signal("u", u), self.orders.memory
-        check_channels(inputs, self.records[0].inputs)
-        inputs.incomplete_rows(drop=False)
-        padded = np.pad(inputs.values, [(memory, 0), (0, 0)])
-        return self._dynamics.run(padded, np.zeros((memory, len(self.offset))))[memory:]
-
-
-def _percent_fits(measured: Array, fitted: Array) -> tuple[Array, Array]:
-    """Return each output's fit by root mean squares, and by medians. Rows with NaN are left out."""
-    known = ~(np.isnan(measured) | np.isnan(fitted)).any(axis=1)
-    measured, errors = measured[known], np.abs(measured - fitted)[known]
-    if not len(measured):
-        return np.full(errors.shape[1], np.nan), np.full(errors.shape[1], np.nan)
-    with np.errstate(all="ignore"):
-        plain = np.hypot.reduce(errors) / np.linalg.norm(measured - measured.mean(axis=0), axis=0)
-        spread = np.median(np.abs(measured - np.median(measured, axis=0)), axis=0)
-        return 100 * (1 - plain), 100 * (1 - np.median(errors, axis=0) / spread)
+    def _state_space(self, dt: float | None) -> tuple[Array, Array, Array, Array]:
+        if not self.b.size or (dt is not None and nonnegative("dt", dt) == 0):
+            raise ValueError("A state-space model needs an input, and a sample time dt above 0.")
+        return self.dynamics.state_space()

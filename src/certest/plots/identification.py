@@ -1,46 +1,119 @@
-"""Figures of an identified model."""
+"""The figure of an identified model."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from certest.common.checks import Array
+from certest.identification.arx import run_recursion
+from certest.identification.model import ARXModel
+from certest.identification.reports.evaluation import Evaluation
 from certest.plots.panels import (
     MOST_DRAWN,
     MOST_PANELS,
     draw_crosses,
     label_text,
-    panel_grid,
     pinned,
     with_legend,
 )
-from certest.plots.style import PALETTE, styled
+from certest.plots.style import PALETTE, WIDTH, styled
+
+SETTLING = 5  # time constants of the step response
 
 
 @styled()
-def identification(
-    measured: pd.DataFrame, simulated: pd.DataFrame, residuals: pd.DataFrame, flagged: np.ndarray
-) -> Figure:
-    """For each output, the record beside a free run of the model, and the equations' residuals."""
-    figure, panels = panel_grid(2 * min(measured.shape[1], MOST_PANELS), 1, height=1.4)
-    joined = measured.index.nlevels > 1
-    x: Any = np.arange(len(measured)) if joined else measured.index.to_numpy()
-    thin: dict[str, Any] = {"linewidth": 0.7, "rasterized": len(x) > MOST_DRAWN}
-    for at, (upper, lower) in enumerate(zip(panels[::2], panels[1::2], strict=True)):
-        errors = residuals.iloc[:, at].to_numpy()
-        record = pinned(measured.iloc[:, at].to_numpy(), flagged)
-        upper.plot(x, record, color="0.45", label="measured", **thin)
-        (low, high), run = upper.get_ylim(), simulated.iloc[:, at].to_numpy()
-        # An unstable run must not flatten the record.
-        run = np.where(np.abs(run - (low + high) / 2) <= high - low, run, np.nan)
-        upper.plot(x, run, color=PALETTE[0], label="model, from the inputs alone", **thin)
-        lower.plot(x, pinned(errors, flagged), color="0.45", **thin)
-        draw_crosses(lower, x, errors, flagged, "treated as an outlier", 4)
-        upper.set_ylabel(label_text(measured.columns[at]))
-        lower.set_ylabel("one-step residual")
-    panels[-1].set_xlabel(
-        "equation, over all records" if joined else label_text(measured.index.name)
+def identification(model: ARXModel, later: Evaluation | None) -> Figure:
+    """Each output beside its free run and above its errors; then the step response and the poles.
+
+    `later` is the held-out part, or new records, which is drawn after the fitted one.
+    """
+    outputs = model.setting.records[0].outputs.names[:MOST_PANELS]
+    heights = [1.5, 0.8] * len(outputs) + [1.9]
+    figure = Figure(figsize=(WIDTH, 0.7 + sum(heights)))
+    grid = figure.add_gridspec(len(heights), 2, height_ratios=heights, width_ratios=[2, 1])
+    panels = [figure.add_subplot(grid[row, :]) for row in range(len(heights) - 1)]
+    for panel in panels[1:]:
+        panel.sharex(panels[0])
+    parts = [model.fitted, *filter(None, [later])]
+    x, name = _times(model, later)
+    for at, output in enumerate(outputs):
+        _draw_output(panels[2 * at], panels[2 * at + 1], x, parts, at)
+        panels[2 * at].set_ylabel(label_text(output))
+    for panel in panels[:-1]:
+        panel.tick_params(labelbottom=False)
+    if x.dtype.kind == "M":
+        panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))  # type: ignore[no-untyped-call]
+    panels[-1].set_xlabel(label_text(name))
+    figure.align_ylabels(panels)
+    with_legend(figure)
+    _draw_steps(figure.add_subplot(grid[-1, 0]), model)
+    _draw_poles(figure.add_subplot(grid[-1, 1]), model.poles)
+    return figure
+
+
+def _times(model: ARXModel, later: Evaluation | None) -> tuple[np.ndarray, object]:
+    """The rows' own labels, if they rise through all the records; otherwise a count."""
+    records = [*model.fitted.records, *(later.records if later else [])]
+    parts = [record.labels_at(np.arange(len(record))) for record in records]
+    labels = parts[0].append(parts[1:])
+    if labels.dtype.kind in "iufM" and labels.is_monotonic_increasing:
+        shown = labels.tz_localize(None) if hasattr(labels, "tz_localize") else labels
+        return shown.to_numpy(), labels.name or ("time" if model.sample_time else "sample")
+    return np.arange(len(labels)), "sample, over all records"
+
+
+def _draw_output(upper: Axes, lower: Axes, x: np.ndarray, parts: list[Evaluation], at: int) -> None:
+    measured = np.concatenate(
+        [record.outputs.values[:, at] for part in parts for record in part.records]
     )
-    figure.align_ylabels()
-    return with_legend(figure)
+    run = np.concatenate([each[:, at] for part in parts for each in part.free_run])
+    bad = np.concatenate([each[:, at] > 0 for part in parts for each in part.kinds])
+    thin: dict[str, Any] = {"linewidth": 0.7, "rasterized": len(x) > MOST_DRAWN}
+    upper.plot(x, pinned(measured, bad), color="0.55", label="measured", **thin)
+    low, high = upper.get_ylim()
+    # An unstable run must not flatten the record.
+    run = np.where(np.abs(run - (low + high) / 2) <= high - low, run, np.nan)
+    upper.plot(x, run, color=PALETTE[0], label="model, from the inputs alone", **thin)
+    draw_crosses(upper, x, measured, bad, "fault", 3)
+    lower.plot(x, np.where(bad, np.nan, measured - run), color="0.55", **thin)
+    lower.set_ylabel("error")
+    if len(parts) > 1:
+        first = x[sum(map(len, parts[0].records))]
+        for panel in (upper, lower):
+            panel.axvspan(first, x[-1], color=PALETTE[1], alpha=0.12, linewidth=0, label="held out")
+
+
+def _draw_steps(panel: Axes, model: ARXModel) -> None:
+    """The response to a step of each input or, with none, of each output's equation."""
+    dynamics, first = model.dynamics, model.setting.records[0]
+    slowest = np.abs(model.poles).max(initial=0.1)
+    settling = SETTLING / -np.log(slowest) if slowest < 1 else 50
+    length = model.orders.memory + 5 + int(min(settling, max(map(len, model.setting.records))))
+    sources = first.inputs.names or first.outputs.names
+    taps = dynamics.taps if first.inputs.names else np.eye(len(sources))[None]
+    drive: Array = np.pad(taps, [(0, length - len(taps)), (0, 0), (0, 0)]).cumsum(axis=0).T
+    responses = np.clip(run_recursion(model.a, drive), -1e100, 1e100)
+    times = np.arange(length) * (model.sample_time or 1)
+    pairs = [
+        (source, output)
+        for output in range(len(first.outputs.names))
+        for source in range(len(sources))
+    ]
+    lines = [panel.step(times, responses[pair], where="post")[0] for pair in pairs[: len(PALETTE)]]
+    if len(pairs) > 1:
+        names = [
+            f"{label_text(sources[source])} to {label_text(first.outputs.names[output])}"
+            for source, output in pairs
+        ]
+        panel.legend(lines, names[: len(lines)], fontsize=7, ncols=1 + len(lines) // 5)
+    panel.set(xlabel="time" if model.sample_time else "samples", ylabel="step response")
+
+
+def _draw_poles(panel: Axes, poles: np.ndarray) -> None:
+    circle = np.exp(2j * np.pi * np.linspace(0, 1, 200))
+    panel.plot(circle.real, circle.imag, color="0.55", linewidth=0.7)
+    panel.plot(poles.real, poles.imag, "x", color=PALETTE[0])
+    panel.set(aspect="equal", xlabel="poles")

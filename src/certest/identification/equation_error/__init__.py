@@ -1,0 +1,1 @@
+"""The fit of the equations, and what it certifies."""

@@ -1,0 +1,207 @@
+"""Certified bounds of a model's coefficients, from bounds of the sensors' errors.
+
+The regression's certificate needs a bound of the equation error, and that depends on the true
+coefficients: it is |dy + |A| dy + |B| du|. docs/identification-methods.md has the proof.
+"""
+
+import textwrap
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+import pandas as pd
+
+from certest.common.checks import Array, count, nonnegative
+from certest.common.wording import with_bound
+from certest.identification.arx import Dynamics
+from certest.identification.equation_error.certificate import SAFE
+from certest.identification.equation_error.equations import Equations
+from certest.identification.readings.records import Mask
+from certest.identification.reports.summary import WIDTH
+from certest.regression.estimators.regressor import RobustRegressor
+from certest.regression.outliers.certificate import UncertifiedWarning
+
+MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ErrorBounds:
+    """What `ARXModel.error_bounds` certifies, as tables of terms by outputs.
+
+    Attributes
+    ----------
+    lower, upper : intervals that hold the plant's coefficients; infinite if none is certified.
+    bounds : how far each of `coefficients`, the model's, can be from the plant's.
+    claim : the assumptions in words, or why there is no bound.
+    """
+
+    coefficients: pd.DataFrame
+    lower: pd.DataFrame
+    upper: pd.DataFrame
+    claim: str
+
+    @property
+    def bounds(self) -> pd.DataFrame:
+        farthest = np.maximum(self.upper - self.coefficients, self.coefficients - self.lower)
+        return pd.DataFrame(SAFE * farthest)
+
+    def __repr__(self) -> str:
+        bounds, claim = self.bounds, textwrap.fill(self.claim, WIDTH)
+        if not np.isfinite(bounds.to_numpy()).any():
+            return claim
+        columns: dict[tuple[object, str], tuple[str, ...]] = {}
+        for name, values in self.coefficients.items():
+            shown, covering = zip(*map(with_bound, values, bounds[name]), strict=True)
+            columns |= {(name, "estimate"): shown, (name, "off by at most"): covering}
+        return f"{claim}\n{pd.DataFrame(columns, bounds.index).to_string()}"
+
+
+@dataclass(frozen=True, eq=False)
+class SensorErrors:
+    """A sound reading errs by at most `outputs`, (p,), or `inputs`, (q,)."""
+
+    outputs: Array
+    inputs: Array
+    bad_readings: int
+
+    @classmethod
+    def checked(
+        cls, outputs: object, inputs: object, bad: object, model: Dynamics
+    ) -> "SensorErrors":
+        _, p, q = model.taps.shape
+        sizes = _each("output_error", outputs, p), _each("input_error", inputs, q)
+        return cls(*sizes, count("bad_readings", bad, least=0))
+
+    def __str__(self) -> str:
+        sizes = [
+            f"{errors[0] if len(set(errors)) == 1 else errors.tolist()} in the {name}"
+            for name, errors in [("outputs", self.outputs), ("inputs", self.inputs)]
+            if len(errors)
+        ]
+        return f"at most {' and '.join(sizes)}"
+
+
+def _each(name: str, given: object, channels: int) -> Array:
+    listed = np.atleast_1d(np.asarray(given, dtype=object))
+    if listed.shape not in [(1,), (channels,)]:
+        raise ValueError(f"{name} must be one number, or one for each of {channels} channels.")
+    return np.broadcast_to([nonnegative(name, each) for each in listed], channels)
+
+
+def certify(
+    model: Dynamics, equations: Equations, faulty: Mask, errors: SensorErrors, table: pd.DataFrame
+) -> ErrorBounds:
+    """Bound the error of `table`, the coefficients of `model`, from the equations not `faulty`."""
+
+    def none(reason: str) -> ErrorBounds:
+        return ErrorBounds(
+            table, table - np.inf, table + np.inf, f"No bound is certified: {reason}"
+        )
+
+    # The proof holds for any weights; the plain fit is the one that sound equations need.
+    options = equations.options | {"balance": "isotropic" if errors.bad_readings else None}
+    try:
+        regressor = Equations(equations.records, model.orders, options).fit_quietly(~faulty)
+        certified = regressor.certificate().max_outliers
+    except ValueError as refusal:
+        return none(str(refusal))
+    spoilt = errors.bad_readings * model.orders.equations_per_reading
+    if spoilt > certified:
+        return none(
+            f"{errors.bad_readings} bad readings can spoil {spoilt} equations, but the record "
+            f"certifies {certified}."
+        )
+    enclosure = _Enclosure(regressor, model, errors, spoilt)
+    free, stable = enclosure.noise_bound(stable=False), enclosure.noise_bound(stable=True)
+    if min(free, stable) == np.inf:
+        return none(
+            "errors of this size leave the coefficients undetermined. Excite the plant more "
+            "strongly, or lower the orders."
+        )
+    assume_stable = free == np.inf
+    lower, upper = enclosure.intervals(stable if assume_stable else free, assume_stable)
+    others = ["the listed faults"] * bool(faulty.any())
+    others += [f"at most {errors.bad_readings} bad readings"] * bool(errors.bad_readings)
+    assumed = (
+        f"the plant is {'a stable' if assume_stable else 'a'} linear system with "
+        f"{model.orders} and no disturbance, and each reading"
+        f"{' but ' * bool(others)}{' and '.join(others)} errs by "
+        f"{errors}"
+    )
+    if not (lower <= upper).all():
+        return none(f"the record contradicts that {assumed}.")
+    least, most = (
+        pd.DataFrame(
+            np.roll(ends, len(table) - len(equations.terms), 1).T, table.index, table.columns
+        )
+        for ends in (lower, upper)
+    )
+    return ErrorBounds(table, least, most, f"If {assumed}:")
+
+
+class _Enclosure:
+    """Boxes around the true coefficients, (p, n) with the intercept last, for an equation error."""
+
+    def __init__(
+        self, regressor: RobustRegressor, model: Dynamics, errors: SensorErrors, spoilt: int
+    ) -> None:
+        orders, outputs = model.orders, len(model.offset)
+        self.certificate, self.spoilt, self.norm = regressor.certificate(), spoilt, regressor.norm
+        self.centre = np.atleast_2d(regressor.coef_)
+        if regressor.fit_intercept:
+            self.centre = np.column_stack([self.centre, np.atleast_1d(regressor.intercept_)])
+        self.own_errors = errors.outputs
+        self.column_errors = np.zeros(self.centre.shape[1])
+        repeats = [*[orders.na] * outputs, *orders.nb]
+        self.column_errors[: sum(repeats)] = np.repeat([*errors.outputs, *errors.inputs], repeats)
+        # Poles in the unit disc bound the elementary symmetric sums; with one output, those are a.
+        self.stable_limits = np.full(self.centre.shape, np.inf)
+        if outputs == 1 and orders.na < 1000:
+            self.stable_limits[0, : orders.na] = [comb(orders.na, i + 1) for i in range(orders.na)]
+
+    def equation_error(self, sizes: Array) -> float:
+        """The largest equation error of a plant whose coefficients are at most `sizes` in size."""
+        errors = self.own_errors + np.where(self.column_errors > 0, sizes, 0) @ self.column_errors
+        return SAFE * float(np.linalg.norm(errors, self.norm))
+
+    def noise_bound(self, stable: bool) -> float:
+        """Bound the true equation error, by a point that the certificate maps below itself."""
+        limits = self.stable_limits if stable else np.inf
+
+        def implied(noise: float) -> float:
+            radii = self.certificate.coefficient_bounds(noise, self.spoilt)
+            return self.equation_error(np.minimum(np.abs(self.centre) + radii, limits))
+
+        return _contracted(implied)
+
+    def intervals(self, noise: float, stable: bool) -> tuple[Array, Array]:
+        """Each box bounds the equation error anew, and a smaller error gives a smaller box."""
+        limits = self.stable_limits if stable else np.inf
+        radii = self.certificate.coefficient_bounds(noise, self.spoilt)
+        lower = np.maximum(np.nextafter(self.centre - radii, -np.inf), -limits)
+        upper = np.minimum(np.nextafter(self.centre + radii, np.inf), limits)
+        for _ in range(MOST_ROUNDS):
+            with warnings.catch_warnings(action="ignore", category=UncertifiedWarning):
+                found = self.certificate.coefficient_intervals(noise, self.spoilt)
+            ends = found.reshape(len(lower), -1, 2)[:, : lower.shape[1]]
+            lower, upper = np.maximum(lower, ends[..., 0]), np.minimum(upper, ends[..., 1])
+            before, noise = noise, self.equation_error(np.maximum(np.abs(lower), np.abs(upper)))
+            if not (noise < 0.95 * before and (lower <= upper).all()):
+                break
+        return lower, upper
+
+
+def _contracted(implied: Callable[[float], float]) -> float:
+    """Bound every x with x <= implied(x), where `implied` rises and implied(x) / x falls."""
+    noise = implied(0)
+    if noise == 0:
+        return 0.0
+    for _ in range(40):
+        if implied(noise) < noise:
+            for _ in range(30):
+                noise = implied(noise)
+            return noise
+        noise *= 2
+    return np.inf

@@ -1,0 +1,1 @@
+"""The fit of the free run, and its search over orders."""

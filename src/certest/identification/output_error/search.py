@@ -1,0 +1,209 @@
+"""Search the orders and delays that are not given, and the starts of the output-error fit."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.identification.arx import Orders, companion
+from certest.identification.delays import scan
+from certest.identification.given_orders import MOST_POLES, READINGS_PER_COEFFICIENT, GivenOrders
+from certest.identification.output_error.descent import OutputErrorFit, fit_from_poles, stabilised
+from certest.identification.readings.segments import Segments, cleaned_versions
+from certest.identification.student import RESISTANT
+
+PREFILTER_POLES = (0.5, 0.9, 0.99)
+DRIFT_PRICE = np.log(2)  # a mode that only follows a drift must halve the variance
+
+
+class OrderSearch:
+    """Output-error fits of many orders, ranked by BIC for correlated residuals."""
+
+    def __init__(self, segments: Segments, given: GivenOrders, dof: float = RESISTANT) -> None:
+        self.segments, self.given, self.dof = segments, given, dof
+        self.fits: dict[Orders, OutputErrorFit] = {}
+        self._tries: Counter[Orders] = Counter()
+        self._ranking: tuple[float, dict[Orders, float]] | None = None
+        self._outputs = len(segments.floors)
+        self._samples = segments.outputs.shape[2]
+
+    def criterion(self, fit: OutputErrorFit) -> float:
+        return self._ranked()[1][fit.orders]
+
+    @property
+    def correlation_time(self) -> float:
+        return self._ranked()[0]
+
+    def best(self, na: int | None = None) -> OutputErrorFit:
+        criteria = self._ranked()[1]
+        return self.fits[
+            min((each for each in criteria if na in (None, each.na)), key=criteria.__getitem__)
+        ]
+
+    def _ranked(self) -> tuple[float, dict[Orders, float]]:
+        """Return the correlation time, and each model's BIC for so many fewer readings.
+
+        Too small a model overstates that time and too large a one understates it. So it is the
+        geometric mean of the closest fit's and the chosen one's, reached from the smallest model.
+        """
+        if len(self.fits) == 1:
+            return 1.0, dict.fromkeys(self.fits, 0.0)
+        if self._ranking is None:
+            fits, p = list(self.fits.values()), self._outputs
+            total, starts = self.segments.total_weight, len(self.segments.spans) * p
+            losses, drifts, widths, na, memory, delays = np.array(
+                [(fit.mean_loss, fit.drifts, *_sizes(fit.orders, p)) for fit in fits]
+            ).T
+            losses += DRIFT_PRICE * drifts
+            sizes = p * (widths + na)
+            # A sample that is skipped costs 1, and each value of a further segment's state 2.
+            misfits, states = total * losses + starts * (memory - na), 2 * (starts - p) * na
+            chosen, closest = int(np.lexsort([losses, sizes])[0]), fits[losses.argmin()]
+            for _ in range(5):
+                time = float(np.sqrt(closest.correlation_time * fits[chosen].correlation_time))
+                readings = total / time
+                price = max(np.log(readings / p), 2) * readings / np.maximum(readings - sizes, 1)
+                criteria = misfits / time + np.maximum(price, 2) * sizes + states + delays
+                before, chosen = chosen, int(criteria.argmin())
+                if chosen == before:
+                    break
+            self._ranking = time, dict(zip(self.fits, criteria.tolist(), strict=True))
+        return self._ranking
+
+    def pilot(self) -> "OrderSearch":
+        """Fit a first model, from each way of cleaning the outputs."""
+        na = self.given.na
+        if na is None:
+            na = 2 if self._affordable(replace(self.given.least, na=2)) else self.given.least.na
+        for cleaned in cleaned_versions(self.segments):
+            self._scan(na, cleaned, self._low_passes(na), None)
+        return self
+
+    def complete(self) -> "OrderSearch":
+        """After `pilot`, raise the order until two in a row bring no gain, and prune back."""
+        levels = range(MOST_POLES + 1) if self.given.na is None else [self.given.na]
+        for na in levels:
+            best = self.best()
+            if self.given.na is None and (
+                na > max(best.orders.na + 2, 4)
+                or not self._affordable(replace(self.given.least, na=na))
+            ):
+                break
+            prefilters = self._low_passes(na) if self.given.na is None else []
+            self._scan(na, self.cleaned(), prefilters, best.orders if na > 2 else None)
+            self._scan(na, self.cleaned(), [self._prefilter(self.best())], None)
+            self._descend(na)
+        return self._pruned()
+
+    def resume(self, earlier: "OrderSearch") -> "OrderSearch":
+        """Search around the best model of each order in an `earlier` search of the same samples."""
+        cleaned = earlier.cleaned()
+        for fit in [earlier.best(), *map(earlier.best, earlier.levels)]:
+            self.consider(fit.orders, fit.a, cleaned)
+        for na in self.levels:
+            if na <= self.best().orders.na + 1:
+                self._descend(na)
+        return self._pruned()
+
+    @property
+    def levels(self) -> list[int]:
+        """The values of na that were fitted."""
+        return sorted({orders.na for orders in self.fits})
+
+    def _pruned(self) -> "OrderSearch":
+        while self.given.na is None and self._prune():
+            pass
+        return self
+
+    def consider(self, orders: Orders, a: Array, cleaned: Array | None = None) -> None:
+        """Fit these `orders` from the feedback `a`, and keep the fit if it is their best."""
+        if self.fits and not (self.given.allows(orders) and self._affordable(orders)):
+            return
+        self._tries[orders] += 1
+        cleaned = self.cleaned() if cleaned is None else cleaned
+        fit = fit_from_poles(self.segments, orders, np.nan_to_num(a), cleaned, self.dof)
+        if orders not in self.fits or fit.loss < self.fits[orders].loss:
+            self.fits[orders], self._ranking = fit, None
+
+    def _affordable(self, orders: Orders) -> bool:
+        if orders == self.given.least:
+            return True
+        readings = int(np.count_nonzero(self.segments.weights[:, 0, orders.memory :]))
+        return READINGS_PER_COEFFICIENT * (orders.width(self._outputs) + 1) <= readings
+
+    def cleaned(self) -> Array:
+        """The best fit's run, plus its residuals unless they are gross."""
+        best = self.best()
+        cleaned = best.run + np.sqrt(best.trust) * (self.segments.outputs - best.run)
+        first = min(best.simulator.first, self._samples - 1)
+        cleaned[..., :first] = cleaned[..., first, None]
+        return cleaned
+
+    def _low_passes(self, na: int) -> list[Array]:
+        poles = PREFILTER_POLES if na else (0.0,)
+        return [np.poly([pole] * min(max(na, 1), 3)) for pole in poles]
+
+    def _prefilter(self, fit: OutputErrorFit) -> Array:
+        return (
+            np.concatenate([[1], -stabilised(fit.a).ravel()]) if self._outputs == 1 else np.ones(1)
+        )
+
+    def _scan(
+        self, na: int, cleaned: Array, prefilters: Sequence[Array], near: Orders | None
+    ) -> None:
+        choices = self.given.choices(na + 2, self._samples, near)
+        skipped = self.best().orders.memory if self.fits else self.given.least.memory
+        for prefilter in prefilters:
+            proposal = scan(self.segments, cleaned, na, choices, prefilter, skipped)[0]
+            orders = proposal.orders
+            if not self._affordable(orders):
+                orders = replace(self.given.least, na=na)
+            self.consider(orders, proposal.a, cleaned)
+
+    def _descend(self, na: int) -> None:
+        """Move to a neighbouring delay or number of taps for as long as that is better."""
+        current = None
+        while na in self.levels and (best := self.best(na)) is not current:
+            gain = np.inf if current is None else self.criterion(current) - self.criterion(best)
+            if gain < 1:
+                return
+            current = best
+            for orders in _neighbours(best.orders):
+                if self._tries[orders] < 2:
+                    self.consider(orders, best.a)
+
+    def _prune(self) -> bool:
+        """Try the best model without each pole or pair, which a zero may be cancelling."""
+        best = self.best()
+        orders = best.orders
+        poles = np.linalg.eigvals(companion(best.a, orders.na))
+        for pole in poles[poles.imag >= 0]:
+            kept = poles[(poles != pole) & (poles != np.conj(pole))]
+            a = -np.atleast_1d(np.poly(kept)).real[1:, None, None]
+            taps = zip(orders.nb, self.given.nb, strict=True)
+            fewer = tuple(
+                max(nb - orders.na + len(a), 1) if given is None else nb for nb, given in taps
+            )
+            for nb in {fewer, orders.nb}:
+                self.consider(Orders(len(a), nb, orders.nk), a)
+        for na in range(max(orders.na - 2, 0), orders.na):
+            self._descend(na)
+        return self.best().orders.na < orders.na
+
+
+@lru_cache(maxsize=4096)
+def _sizes(orders: Orders, outputs: int) -> tuple[int, int, int, float]:
+    """The last is the delays' price: long ones can fit by luck, and few plants have none."""
+    delays = sum(2 * np.log1p(nk / 10) if nk else 2 for nk in orders.nk)
+    return orders.width(outputs), orders.na, orders.memory, float(delays)
+
+
+def _neighbours(orders: Orders) -> Iterator[Orders]:
+    for at in range(len(orders.nb)):
+        for taps, delay in [(-1, 0), (-1, 1), (0, 1), (0, -1), (1, 0), (1, -1)]:
+            nb, nk = list(orders.nb), list(orders.nk)
+            nb[at], nk[at] = nb[at] + taps, nk[at] + delay
+            yield Orders(orders.na, tuple(nb), tuple(nk))

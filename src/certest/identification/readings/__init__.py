@@ -1,0 +1,1 @@
+"""Records: their times, their segments and their faults."""

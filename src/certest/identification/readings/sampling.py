@@ -1,0 +1,69 @@
+"""Place time stamps on an even grid: find the sample time, the gaps and the direction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter
+
+JITTER = 0.4  # of the sample time, in the step from one stamp to the next
+MOST_UNEVEN = 0.1  # the share of steps that may be further off
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """`ticks`, (T,), counts sample times from the earliest row. Dates give a time in seconds."""
+
+    ticks: NDArray[np.intp]
+    sample_time: float | None
+
+
+def read_sampling(labels: pd.Index, numbers_are_times: bool) -> Sampling:
+    """Read the rows' labels as times, if they are dates or durations, or if told so."""
+    in_order = np.arange(len(labels))
+    if isinstance(labels, pd.PeriodIndex):
+        labels = labels.to_timestamp()
+    dated = isinstance(labels, pd.DatetimeIndex | pd.TimedeltaIndex)
+    if len(labels) < 2 or not (dated or numbers_are_times):
+        return Sampling(in_order, None)
+    if labels.hasnans:
+        raise ValueError(f"The time is missing in row {labels.isna().argmax()}, counted from 0.")
+    stamps: Any = labels
+    since = stamps - stamps[0]
+    times = np.asarray(since / pd.Timedelta(seconds=1) if dated else since, dtype=float)
+    direction = 1 if np.median(np.diff(times)) >= 0 else -1
+    labels, times = labels[::direction], times[::direction]
+    steps = np.diff(times)
+    if (steps <= 0).any():
+        at = int((steps <= 0).argmax())
+        fault = "repeats" if steps[at] == 0 else f"runs backwards from {labels[at]}"
+        raise ValueError(
+            f"Time {fault} at {labels[at + 1]}. Sort the rows and remove repeats; if the clock was "
+            "put back, give the times in UTC, or the two parts as separate records."
+        )
+    # A calendar's own steps, such as working days, are even by definition.
+    if getattr(labels, "inferred_freq", None):
+        return Sampling(in_order[::direction], float(np.median(steps)))
+    ticks, sample_time = _ticks(times, labels)
+    return Sampling(ticks[::direction], sample_time)
+
+
+def _ticks(times: np.ndarray, labels: pd.Index) -> tuple[NDArray[np.intp], float]:
+    steps = np.diff(times)
+    middle = np.quantile(steps, 0.5, method="lower")
+    usual = steps[np.abs(steps - middle) <= middle / 2].mean()
+    # One late stamp is jitter; a gap makes all later ones late.
+    lateness = median_filter(times / usual - np.arange(len(times)), 3, mode="nearest")
+    extra = np.diff(lateness)
+    lost = np.rint(extra)
+    uneven = (np.abs(extra - lost) > JITTER) | (lost < 0)
+    if uneven.mean() > MOST_UNEVEN or (lost < 0).any():
+        at = int(uneven.argmax())
+        raise ValueError(
+            f"The samples are not evenly spaced: {labels[at + 1]} is {steps[at]:g} after the one "
+            f"before, but the usual step is {usual:g}. Resample the record to one rate."
+        )
+    ticks = np.concatenate([[0], np.cumsum(1 + lost)]).astype(np.intp)
+    return ticks, float(f"{steps[lost == 0].mean() if (lost == 0).any() else usual:.12g}")

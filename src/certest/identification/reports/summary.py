@@ -1,0 +1,227 @@
+"""An identified model's summary: tables to read in code, and a page of text when printed."""
+
+import html
+import textwrap
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from certest.common.wording import with_bound
+from certest.identification.reports.diagnosis import SIGNIFICANT
+from certest.identification.reports.uncertainty import (
+    residual_test,
+    standard_errors,
+    static_gains,
+    time_constants,
+)
+
+if TYPE_CHECKING:
+    from certest.identification.model import ARXModel
+
+WIDTH = 88
+ROWS_SHOWN = 10
+CANDIDATES_SHOWN = 5
+
+Section = tuple[str, pd.DataFrame | None]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSummary:
+    """What `ARXModel.summary` found. Standard errors are asymptotic, and are not certified.
+
+    Attributes
+    ----------
+    coefficients, standard_errors : a row for each term, and a column for each output.
+    gains : a row for each output and input.
+    modes : a row for each real pole or pair, with its time constant and period in sample times.
+    residual_test : the p-value that past inputs explain nothing more, by output and input.
+    max_bad_readings : None if there is no certificate; `explanation` then says why.
+    """
+
+    description: str
+    warnings: list[str]
+    coefficients: pd.DataFrame
+    standard_errors: pd.DataFrame
+    gains: pd.DataFrame
+    modes: pd.DataFrame
+    poles: np.ndarray
+    sample_time: float | None
+    scores: pd.DataFrame
+    holdout_scores: pd.DataFrame | None
+    residual_test: pd.DataFrame
+    faults: pd.DataFrame
+    candidates: pd.DataFrame
+    max_bad_readings: int | None
+    explanation: str
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            textwrap.fill(text, WIDTH)
+            + ("" if table is None else f"\n{table.to_string(max_cols=12)}")
+            for text, table in self._sections()
+        )
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            f"<p>{html.escape(text)}</p>{'' if table is None else table.to_html()}"
+            for text, table in self._sections()
+        )
+
+    def _sections(self) -> list[Section]:
+        beside = {
+            name: _with_errors(values, self.standard_errors[name])
+            for name, values in self.coefficients.items()
+        }
+        sections: list[Section] = [
+            (self.description, None),
+            *((f"Warning: {each}", None) for each in self.warnings),
+            ("Coefficients, with asymptotic standard errors", pd.concat(beside, axis=1)),
+        ]
+        if len(self.gains):
+            sections.append(
+                (
+                    "Static gains",
+                    _with_errors(self.gains["gain"], self.gains["standard_error"], "gain"),
+                )
+            )
+        if len(self.modes):
+            unit = "in samples" if self.sample_time is None else f"at {self.sample_time:g} a sample"
+            modes = _with_errors(
+                self.modes["time_constant"], self.modes["standard_error"], "time constant"
+            )
+            modes.index = pd.Index([_pole(pole) for pole in self.modes["pole"]])
+            if self.modes["period"].notna().any():
+                modes["period"] = [
+                    "" if np.isnan(each) else f"{each:.4g}" for each in self.modes["period"]
+                ]
+            verdict = "stable" if np.abs(self.poles).max() < 1 else "not stable"
+            sections.append((f"Poles ({verdict}), with times {unit}", modes.head(ROWS_SHOWN)))
+        sections.append(("Fit, in percent", _short(self.scores)))
+        if self.holdout_scores is not None:
+            sections.append(("Fit on the part that was held out", _short(self.holdout_scores)))
+        if self.residual_test.notna().any(axis=None):
+            verdict = (
+                "explain more than the model does"
+                if (self.residual_test < SIGNIFICANT).any(axis=None)
+                else "explain nothing more"
+            )
+            sections.append(
+                (f"Past inputs {verdict}; the p-values are", _short(self.residual_test, 2))
+            )
+        sections.append(self._faults())
+        if len(self.candidates) > 1:
+            groups = (
+                self.candidates.groupby("output", sort=False)
+                if "output" in self.candidates
+                else self.candidates
+            )
+            title = f"The best of {len(self.candidates)} candidates, by BIC above the least"
+            sections.append((title, _short(groups.head(CANDIDATES_SHOWN), 3)))
+        return [*sections, (f"Certificate: {self.explanation}", None)]
+
+    def _faults(self) -> Section:
+        if not len(self.faults):
+            return "No reading is treated as a fault.", None
+        longest = self.faults.nlargest(ROWS_SHOWN, "readings").sort_index()
+        shown = f"; the {ROWS_SHOWN} longest are" * (len(self.faults) > ROWS_SHOWN)
+        runs = f"{len(self.faults)} run{'s' * (len(self.faults) > 1)}"
+        return f"Bad readings: {self.faults['readings'].sum()}, in {runs}{shown}", longest
+
+
+def _with_errors(
+    values: "pd.Series[float]", errors: "pd.Series[float]", name: str = "estimate"
+) -> pd.DataFrame:
+    """Each value to the digits that its error leaves, but no more than 10."""
+    shown = [
+        with_bound(value, np.fmax(error, 1e-7 * abs(value)))[0]
+        for value, error in zip(values, errors, strict=True)
+    ]
+    return pd.DataFrame({name: shown, "standard error": errors.map("{:.2g}".format)}, values.index)
+
+
+def _short(table: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
+    return table.map(lambda cell: f"{cell:.{digits}g}" if isinstance(cell, float) else cell)
+
+
+def _pole(pole: complex) -> str:
+    return f"{pole.real:.5g}" + (f" +- {pole.imag:.4g}j" if pole.imag else "")
+
+
+def summarise(model: "ARXModel") -> ModelSummary:
+    dynamics, covariance, step = model.dynamics, model.covariance, model.sample_time or 1.0
+    first = model.setting.records[0]
+    gains, slopes = static_gains(dynamics)
+    channels = pd.MultiIndex.from_product(
+        [first.outputs.names, first.inputs.names], names=["output", "input"]
+    )
+    gain_errors = standard_errors(slopes, covariance).ravel()
+    poles, constants, slopes = time_constants(dynamics)
+    modes = {
+        "pole": poles.astype(complex),
+        "time_constant": step * constants,
+        "standard_error": step * standard_errors(slopes, covariance),
+        "period": 2 * np.pi * step / np.where(np.angle(poles) > 0, np.angle(poles), np.nan),
+    }
+    errors = np.sqrt(np.abs(np.diag(covariance))).reshape(dynamics.parameters.shape)
+    readings, explanation = _certified(model)
+    return ModelSummary(
+        description=_describe(model),
+        warnings=model.warnings,
+        coefficients=model.coefficients,
+        standard_errors=model.by_term(errors),
+        gains=pd.DataFrame({"gain": gains.ravel(), "standard_error": gain_errors}, channels),
+        modes=pd.DataFrame(modes),
+        poles=model.poles,
+        sample_time=model.sample_time,
+        scores=model.scores(),
+        holdout_scores=model.held_out.scores if model.held_out else None,
+        residual_test=residual_test(model.fitted),
+        faults=model.faults,
+        candidates=model.candidates,
+        max_bad_readings=readings,
+        explanation=explanation,
+    )
+
+
+def _describe(model: "ARXModel") -> str:
+    records = model.setting.records
+    samples = sum(len(record.rows) for record in records)
+    title = "Output-error" if model.output_error else "ARX"
+    parts = [
+        f"{title} model with {model.orders}, past outputs on the right-hand side,",
+        f"from {samples:,} samples.",
+        model.method_reason,
+    ]
+    if not model.output_error:
+        parts.append(model.balance_reason)
+    if any(record.rows[0] > record.rows[-1] for record in records):
+        parts.append(
+            "Time runs backwards in the rows, so they were read from the last to the first."
+        )
+    gaps = [record.labels[1:][np.abs(np.diff(record.rows)) > 1] for record in records]
+    if total := sum(map(len, gaps)):
+        where = next(each[0] for each in gaps if len(each))
+        parts.append(f"Gaps in time, which no lag reaches across: {total}, the first at {where}.")
+    return " ".join(filter(None, parts))
+
+
+def _certified(model: "ARXModel") -> tuple[int | None, str]:
+    try:
+        certificate = model.certificate()
+    except ValueError as refusal:
+        return None, f"there is none. {refusal}"
+    doubt = "See the warning above; no certificate makes such a model good. " * bool(model.warnings)
+    subject = "The equation-error fit of these orders" if model.output_error else "This model"
+    text = (
+        f"{doubt}{subject} survives any {certificate.max_outliers} bad equations in this "
+        f"record, and one bad reading spoils up to {model.orders.equations_per_reading}. "
+        f"Bad readings certified: {model.max_bad_readings}. "
+    )
+    if model.output_error:
+        text += "That count is not proved for the output-error model. "
+    return (
+        model.max_bad_readings,
+        f"{text}Give the sensors' errors for certified bounds of this model's coefficients.",
+    )
