@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from certest.common.checks import choice, fraction
+from certest.common.checks import Array, choice, fraction
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.convolution.arguments import arguments
@@ -12,13 +12,13 @@ from certest.inverse.convolution.certificate import Certificate, FilterProof, sa
 from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.convolution.reach import wiener_filter
-from certest.inverse.convolution.spectra import Filter
+from certest.inverse.convolution.spectra import Filter, Spectrum
 from certest.inverse.convolution.tuning import Tuned, Tuner
 from certest.inverse.solvers.control import Control, Progress
 
 CRITERIA = ("average", "radius")
 LARGEST_EXCESS = 1.25  # of the average criterion's radius over the least
-_BLENDS = (0.0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
+_BLENDS = (0.0, 0.05, 0.15, 0.3, 0.5, 0.75)
 
 
 def design_filter(
@@ -79,18 +79,19 @@ class _Designer:
     def least_radius(self) -> _Certified:
         if self.control.stopped:
             return self.unconstrained
-        ideals = map(self.tuner.least_radius, self.starts)
-        response, weights, tuned = min(ideals, key=lambda ideal: ideal[2].radius)
-        edge = self.frequencies.fitted(response, weights, self.reach, 1e-2)
-        # The ideal lies on the edge of its limits, which a short filter overshoots.
-        ends = self.frequencies.response(edge), self.frequencies.response(self.wiener)
-
-        def radius(t: float) -> float:
-            blend = (1 - t) * ends[0] + t * ends[1]
-            return self.tuner.radius_of(blend, tuned.argument)(tuned.logits)
-
-        found = self.analysed(_blended(edge, self.wiener, min(_BLENDS, key=radius)), tuned)
+        ideals = [self.tuner.least_radius(start) for start in self.starts]
+        best = min(tuned.radius for *_, tuned in ideals)
+        shortened = [self._shortened(*each) for each in ideals if each[2].radius < 1.1 * best]
+        found = self.certified(*min(shortened, key=lambda each: each[1].radius))
         return min(found, self.unconstrained, key=_radius)
+
+    def _shortened(self, ideal: Spectrum, weights: Array, tuned: Tuned) -> tuple[Filter, Tuned]:
+        """The ideal lies on the edge of its limits, which a short filter overshoots."""
+        edge = self.frequencies.fitted(ideal, weights, self.reach, 1.0)
+        ends = self.frequencies.response(edge), self.frequencies.response(self.wiener)
+        blends = {t: (1 - t) * ends[0] + t * ends[1] for t in _BLENDS}
+        t = min(blends, key=lambda t: self.tuner.radius_of(blends[t], tuned.argument)(tuned.logits))
+        return _blended(edge, self.wiener, t), self.tuner.multipliers(blends[t], tuned)
 
     def least_average(self, least: _Certified) -> _Certified:
         cap, found = LARGEST_EXCESS * least.radius, self.unconstrained

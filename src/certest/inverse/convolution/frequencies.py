@@ -20,6 +20,7 @@ from certest.inverse.convolution.spectra import (
 )
 
 _LEAST_NOISE = 1e-7  # of the scene's size: a filter for exact data would grow until rounding won
+_TYPICAL_ROUGHNESS = 0.7  # of the limit's square, since a limit is set with a margin
 _FIT_TOL = 1e-4  # of the average error
 _MOST_FIT_STEPS = 200
 _ROUGHNESS_BINS = 96
@@ -66,9 +67,14 @@ class Frequencies:
 
     @cached_property
     def typical(self) -> Array:
-        """S, a power spectrum that spreads the roughness evenly, and keeps the limit on size."""
+        """S, a power spectrum that spreads the roughness evenly over the sizes of frequencies.
+
+        For first differences it is the spectrum of sharp edges, |frequency|^-(dimensions + 1).
+        """
         room = np.array([*self.problem.stated_scene.budgets.values()]) ** 2 / self._samples
-        rough = (self.roughness[1:] * room[0] / room[1:, None]).max(axis=0, initial=0)
+        shells = difference_power(self.grid, 1).ravel() ** ((len(self.grid) - 1) / 2)
+        shells *= max(self.shares[1:] @ (1 / shells[1:]), 1e-3) / _TYPICAL_ROUGHNESS
+        rough = shells * (self.roughness[1:] * room[0] / room[1:, None]).max(axis=0, initial=0)
         ridge = brentq(lambda t: self.shares @ (1 / (np.exp(t) + rough)) - 1, -40, 1, xtol=0.01)
         return np.asarray(room[0] / (np.exp(ridge) + rough))
 

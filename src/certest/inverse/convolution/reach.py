@@ -11,7 +11,7 @@ from certest.inverse.convolution.spectra import Filter, Sizes, fast_grid
 
 _SMALL_TORUS = 2**14  # samples; up to here a periodic filter goes all the way around
 _LONGEST = {1: 2**13, 2: 128}  # by the number of dimensions
-_PRICE_OF_AREA = 0.2  # 1% of the r.m.s. error is worth 5% of the certified samples
+_PRICE_OF_AREA = 0.25  # 1% of the r.m.s. error is worth 4% of the certified samples
 _NEGLIGIBLE = 0.003
 _GROWTH = 1.5
 
