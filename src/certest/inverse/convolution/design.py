@@ -1,6 +1,7 @@
 """Design a filter of least radius, or of least average error at nearly that radius."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from certest.inverse.solvers.control import Control, Progress
 
 CRITERIA = ("average", "radius")
 LARGEST_EXCESS = 1.25  # of the average criterion's radius over the least
+_CLEARLY_WITHIN = 1.15  # of the ideal's radius, which is only estimated, on a coarse grid
 _BLENDS = (0.0, 0.05, 0.15, 0.3, 0.5, 0.75)
 
 
@@ -34,9 +36,7 @@ def design_filter(
         )
     with blas_threads_for(1):
         designer = _Designer(problem, epsilon, bound, control)
-        found = designer.least_radius()
-        if criterion == "average":
-            found = designer.least_average(found)
+        found = designer.least_average() if criterion == "average" else designer.least_radius()
     proof = FilterProof(found.tuned.argument.name, found.tuned.logits)
     trivial = problem.scene.spread(designer.tuner.samples)
     estimator = ConvolutionEstimator(
@@ -76,30 +76,38 @@ class _Designer:
     def analysed(self, h: Filter, start: Tuned) -> _Certified:
         return self.certified(h, self.tuner.multipliers(self.frequencies.response(h), start))
 
+    @cached_property
+    def ideals(self) -> list[tuple[Spectrum, Array, Tuned]]:
+        """For each argument, the response of least radius at any reach. The best is first."""
+        return sorted(map(self.tuner.least_radius, self.starts), key=lambda each: each[2].radius)
+
     def least_radius(self) -> _Certified:
         if self.control.stopped:
             return self.unconstrained
-        ideals = [self.tuner.least_radius(start) for start in self.starts]
-        best = min(tuned.radius for *_, tuned in ideals)
-        shortened = [self._shortened(*each) for each in ideals if each[2].radius < 1.1 * best]
+        best = self.ideals[0][2].radius
+        shortened = [self._shortened(*each) for each in self.ideals if each[2].radius <= 1.1 * best]
         found = self.certified(*min(shortened, key=lambda each: each[1].radius))
         return min(found, self.unconstrained, key=_radius)
 
     def _shortened(self, ideal: Spectrum, weights: Array, tuned: Tuned) -> tuple[Filter, Tuned]:
         """The ideal lies on the edge of its limits, which a short filter overshoots."""
-        edge = self.frequencies.fitted(ideal, weights, self.reach, 1.0)
+        edge = self.frequencies.fitted(ideal, weights, self.reach, self.wiener, 0.1)
         ends = self.frequencies.response(edge), self.frequencies.response(self.wiener)
         blends = {t: (1 - t) * ends[0] + t * ends[1] for t in _BLENDS}
         t = min(blends, key=lambda t: self.tuner.radius_of(blends[t], tuned.argument)(tuned.logits))
         return _blended(edge, self.wiener, t), self.tuner.multipliers(blends[t], tuned)
 
-    def least_average(self, least: _Certified) -> _Certified:
-        cap, found = LARGEST_EXCESS * least.radius, self.unconstrained
+    def least_average(self) -> _Certified:
+        found = self.unconstrained
+        if self.control.stopped or found.radius <= _CLEARLY_WITHIN * self.ideals[0][2].radius:
+            return found
+        least = self.least_radius()
+        cap = LARGEST_EXCESS * least.radius
         if found.radius > cap and not self.control.stopped:
             frequencies, aim = self.frequencies, cap * found.tuned.radius / found.radius
             response, tuned = self.tuner.least_average(least.tuned, aim)
             scale = frequencies.least_average_error
-            h = frequencies.fitted(response, frequencies.data_power, self.reach, scale)
+            h = frequencies.fitted(response, frequencies.data_power, self.reach, found.h, scale)
             found = self.analysed(h, tuned)
         for caution in (1.02, 1.2, 2.0, 4.0):
             if found.radius <= cap or self.control.stopped:

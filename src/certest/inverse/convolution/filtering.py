@@ -1,16 +1,17 @@
 """Apply a filter to long signals and large pictures, a strip at a time."""
 
 from math import prod
+from threading import local
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
 
 from certest.common.checks import Array, real_array
-from certest.inverse.convolution.spectra import Filter, Sizes, fast_grid, padded_response
+from certest.inverse.convolution.spectra import Filter, Sizes, Spectrum, fast_grid, padded_response
 
 _STRIP_SAMPLES = {1: 2**14, 2: 2**19}  # by the number of dimensions
+_THREAD = local()
 
 
 def as_batch(name: str, value: Any, shape: Sizes) -> tuple[NDArray[Any], Sizes]:
@@ -44,11 +45,11 @@ class Filtering:
 
     def __call__(self, batch: NDArray[Any]) -> Array:
         """The filtered `batch` (batch, *shape), plus the offset."""
-        result, strip = np.empty(batch.shape), np.zeros(self._grid)
+        result, (strip, spectrum) = np.empty(batch.shape), _workspace(self._grid)
         for data, filtered in zip(batch, result, strict=True):
             for start in range(0, len(data), self._height):
                 self._fill(strip, data, start)
-                self._filter(strip, filtered[start : start + self._height])
+                self._filter(strip, spectrum, filtered[start : start + self._height])
         return result
 
     def _sources(self, axis: int, places: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -64,19 +65,28 @@ class Filtering:
         first, last = max(-top, 0), min(len(data) - top, len(strip))
         inner = strip
         if data.ndim == 2:
-            (left, right), width = self._margins[1], self._shape[1]
+            left, width = self._margins[1][0], self._shape[1]
             inner = strip[:, left : left + width]
         inner[first:last] = data[top + first : top + last]
         rows = np.r_[:first, last : len(strip)]
         inner[rows] = 0 if is_zero else data[self._sources(0, top + rows)]
-        if data.ndim == 2 and not is_zero:
-            columns = np.r_[-left:0, width : width + right]
-            strip[:, left + columns] = inner[:, self._sources(1, columns)]
+        if data.ndim == 2:
+            columns = np.r_[-left:0, width : strip.shape[1] - left]
+            strip[:, left + columns] = 0 if is_zero else inner[:, self._sources(1, columns)]
 
-    def _filter(self, strip: Array, out: Array) -> None:
+    def _filter(self, strip: Array, spectrum: Spectrum, out: Array) -> None:
         kept = [slice(sum(m), sum(m) + n) for m, n in zip(self._margins, out.shape, strict=True)]
-        spectrum = fft.rfftn(strip)
+        np.fft.rfftn(strip, out=spectrum)
         spectrum *= self._response
         if strip.ndim == 2:
-            spectrum = fft.ifft(spectrum, axis=0, overwrite_x=True)[kept[0]]
-        np.add(fft.irfft(spectrum, self._grid[-1])[..., kept[-1]], self._offset, out=out)
+            spectrum = np.fft.ifft(spectrum, axis=0, out=spectrum)[kept[0]]
+        filtered = np.fft.irfft(spectrum, self._grid[-1], out=strip[kept[0]] if out.ndim == 2 else strip)
+        np.add(filtered[..., kept[-1]], self._offset, out=out)
+
+
+def _workspace(grid: Sizes) -> tuple[Array, Spectrum]:
+    """This thread's strip and its spectrum. Fresh memory would cost as much as the transforms."""
+    if getattr(_THREAD, "grid", None) != grid:
+        half = (*grid[:-1], grid[-1] // 2 + 1)
+        _THREAD.arrays, _THREAD.grid = (np.empty(grid), np.empty(half, complex)), grid
+    return _THREAD.arrays  # type: ignore[no-any-return]

@@ -21,8 +21,9 @@ from certest.inverse.convolution.spectra import (
 
 _LEAST_NOISE = 1e-7  # of the scene's size: a filter for exact data would grow until rounding won
 _TYPICAL_ROUGHNESS = 0.7  # of the limit's square, since a limit is set with a margin
-_FIT_TOL = 1e-4  # of the average error
-_MOST_FIT_STEPS = 200
+_PHOTOGRAPH_ROUGHNESS = 0.2  # over the limit on its size, for a picture that is given no other
+_FIT_TOL, _PATIENCE = 2e-3, 8  # a fit stops when it gains less than that share in so many steps
+_MOST_FIT_STEPS = 60
 _ROUGHNESS_BINS = 96
 
 
@@ -71,12 +72,16 @@ class Frequencies:
 
         For first differences it is the spectrum of sharp edges, |frequency|^-(dimensions + 1).
         """
-        room = np.array([*self.problem.stated_scene.budgets.values()]) ** 2 / self._samples
+        budgets = dict(self.problem.stated_scene.budgets)
+        size = budgets.pop(0)
+        if not budgets and len(self.grid) == 2:
+            budgets = {1: _PHOTOGRAPH_ROUGHNESS * size}
         shells = difference_power(self.grid, 1).ravel() ** ((len(self.grid) - 1) / 2)
         shells *= max(self.shares[1:] @ (1 / shells[1:]), 1e-3) / _TYPICAL_ROUGHNESS
-        rough = shells * (self.roughness[1:] * room[0] / room[1:, None]).max(axis=0, initial=0)
+        by_order = [difference_power(self.grid, j) * (size / r) ** 2 for j, r in budgets.items()]
+        rough = shells * np.max(by_order, axis=0, initial=0).ravel()
         ridge = brentq(lambda t: self.shares @ (1 / (np.exp(t) + rough)) - 1, -40, 1, xtol=0.01)
-        return np.asarray(room[0] / (np.exp(ridge) + rough))
+        return np.asarray(size**2 / self._samples / (np.exp(ridge) + rough))
 
     @cached_property
     def data_power(self) -> Array:
@@ -112,28 +117,39 @@ class Frequencies:
         """A response's taps, on the torus."""
         return np.asarray(fft.irfftn(response.reshape(*self.grid[:-1], -1), self.grid))
 
-    def fitted(self, target: Spectrum, weights: Array, reach: Sizes, scale: float) -> Filter:
-        """The filter within `reach` of least mean weights |H - target|^2, to a share of `scale`.
+    def fitted(
+        self, target: Spectrum, weights: Array, reach: Sizes, start: Filter, floor: float
+    ) -> Filter:
+        """The filter within `reach` of least `floor` + mean(weights |H - target|^2), from `start`.
 
-        This is conjugate gradients on a Toeplitz system, preconditioned by its circulant.
+        This is conjugate gradients on a Toeplitz system. The preconditioner is the circulant of
+        the weights as the window resolves them.
         """
-        inside = Filter.from_torus(np.ones(self.grid), reach).on_torus(self.grid)
+        window = Filter.from_torus(np.ones(self.grid), reach)
+        if window.taps.shape == self.grid:
+            return Filter.from_torus(self.taps(target), reach)
+        inside = window.on_torus(self.grid)
+        overlaps = self.taps(power(self.response(window))) / window.taps.size
+        inverse = 1 / np.abs(fft.rfftn(overlaps * self.taps(weights))).ravel()
 
         def times(factors: Array, taps: Array) -> Array:
             return inside * self.taps(factors * fft.rfftn(taps).ravel())
 
-        taps, inverse = inside * self.taps(target), 1 / weights
-        residual = inside * self.taps(weights * (target - fft.rfftn(taps).ravel()))
-        direction, previous, gains = np.zeros(self.grid), np.inf, []
-        while len(gains) < 4 or sum(gains[-4:]) > _FIT_TOL * scale:
+        taps, miss = start.on_torus(self.grid), target - self.response(start)
+        residual = inside * self.taps(weights * miss)
+        errors = [floor + self.shares @ (weights * power(miss))]
+        direction, previous = np.zeros(self.grid), np.inf
+        for _ in range(_MOST_FIT_STEPS):
             step = times(inverse, residual)
-            if (size := np.vdot(residual, step)) <= 1e-12 * scale or len(gains) > _MOST_FIT_STEPS:
+            if not (size := np.vdot(residual, step)) > 1e-9 * errors[-1]:
                 break
             direction, previous = step + size / previous * direction, size
             image = times(weights, direction)
             length = size / np.vdot(direction, image)
             taps, residual = taps + length * direction, residual - length * image
-            gains.append(length * size)
+            errors.append(errors[-1] - length * size)
+            if len(errors) > _PATIENCE and errors[-_PATIENCE] < (1 + _FIT_TOL) * errors[-1]:
+                break
         return Filter.from_torus(taps, reach)
 
     def extremes(self, *values: Array) -> NDArray[np.int64]:

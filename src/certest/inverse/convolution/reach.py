@@ -24,16 +24,19 @@ def wiener_filter(problem: ConvolutionProblem) -> tuple[Filter, Sizes, Frequenci
         torus = Frequencies(problem, shape)
         return Filter.from_torus(torus.taps(torus.wiener), shape), shape, torus
     reach = np.minimum(np.abs(problem.kernel.delays).max(axis=1) + 1, longest)
-    trials = []
+    trials: list[tuple[float, Filter, Sizes]] = []
+    h = Filter(np.zeros((1,) * len(shape)), (0,) * len(shape))
     while True:
         frequencies, sizes = _frequencies(problem, reach, 2), tuple(reach.tolist())
         least = frequencies.least_average_error
-        h = frequencies.fitted(frequencies.wiener, frequencies.data_power, sizes, least)
+        h = frequencies.fitted(frequencies.wiener, frequencies.data_power, sizes, h, least)
         excess = np.log(frequencies.average_error(frequencies.response(h)) / least) / 2
         trials.append((excess + _price(problem, reach), h, sizes))
         longer = _longer(frequencies, reach, longest)
-        is_hopeless = _price(problem, longer) > min(trial[0] for trial in trials) - _NEGLIGIBLE
-        if is_hopeless or (longer == reach).all():
+        best = min(trial[0] for trial in trials)
+        is_hopeless = _price(problem, longer) > best - _NEGLIGIBLE
+        has_stalled = len(trials) > 2 and trials[-3][0] - best < _NEGLIGIBLE
+        if is_hopeless or has_stalled or (longer == reach).all():
             break
         reach = longer
     _, h, sizes = min(trials, key=lambda trial: trial[0])

@@ -53,16 +53,21 @@ class Scene:
 
     def wrapped(self) -> "Scene":
         """The same scene, with limits that also cover the differences across its seams."""
-        return replace(self, limits=tuple(map(self._across_seams, self.limits)))
+        limits = (each for limit in self.limits for each in self._across_seams(limit))
+        return replace(self, limits=tuple(limits))
 
-    def _across_seams(self, limit: GridLimit) -> GridLimit:
+    def _across_seams(self, limit: GridLimit) -> list[GridLimit]:
+        """The limit in its own norm and in the Euclidean one, which few seams change little."""
         if limit.periodic or not limit.order:
-            return limit
-        wrapping = replace(limit, periodic=True)
-        seams = wrapping.count(self.shape) - limit.count(self.shape)
+            return [limit]
+        count = limit.count(self.shape)
+        seams = replace(limit, periodic=True).count(self.shape) - count
         jump = 2 ** (limit.order - 1) * (self.upper - self.lower)
-        radius = np.linalg.norm([limit.radius, jump * seams ** (1 / limit.p)], limit.p)
-        return replace(wrapping, radius=np.asarray(radius))
+        radii = {
+            p: np.linalg.norm([within, jump * seams ** (1 / p)], p)
+            for p, within in ((limit.p, limit.radius), (2.0, _euclidean(limit, count)))
+        }
+        return [GridLimit(limit.order, p, np.asarray(radius), True) for p, radius in radii.items()]
 
     @cached_property
     def budgets(self) -> dict[int, float]:
