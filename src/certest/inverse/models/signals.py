@@ -219,6 +219,8 @@ class Ellitope(SignalSet):
 
     @cached_property
     def _bounded(self) -> bool:
+        if self.is_axis_aligned:
+            return bool(self.rows.any(axis=0).all())
         return has_full_column_rank(self.rows)
 
     @property
@@ -255,6 +257,49 @@ class Ellitope(SignalSet):
     def is_axis_aligned(self) -> bool:
         """Whether every T_k is diagonal, as for balls and boxes."""
         return bool(np.count_nonzero(self.rows, axis=1).max() <= 1)
+
+    def in_basis(self, basis: Array) -> "Ellitope":
+        """The centred set of u (d,) for which centre + basis u is in this one."""
+        return replace(self, rows=self.rows @ basis, centre=np.zeros(basis.shape[1]))
+
+    def with_slabs(self, slabs: Array) -> "Ellitope":
+        """The part with |slabs (x - centre)|_inf <= 1. Each row (M, n) adds one multiplier."""
+        return replace(
+            self,
+            rows=np.vstack([self.rows, slabs]),
+            starts=np.append(self.starts, len(self.rows) + np.arange(len(slabs))),
+            exponents=np.append(self.exponents, np.full(len(slabs), 2.0)),
+        )
+
+    def per_constraint(self, per_row: Array) -> Array:
+        """Add up an array over rows, (..., R), into one over the T_k, (..., K)."""
+        return np.add.reduceat(per_row, self.constraint_starts, axis=-1)
+
+    def form_root(self, multipliers: Array) -> Array:
+        """F (..., R, n) with F'F = form(mu)."""
+        return np.asarray(np.sqrt(multipliers[..., self.row_constraints, None]) * self.rows)
+
+    @cached_property
+    def diagonals(self) -> Array:
+        """(K, n): the diagonal of each T_k."""
+        return np.ascontiguousarray(self.per_constraint(self.rows.T**2).T)
+
+    def traces(self, U: Array) -> Array:
+        """Tr(T_k U U') of shape (..., K), for U of shape (..., n, j)."""
+        return self.per_constraint(((self.rows @ U) ** 2).sum(axis=-1))
+
+    def moment_gauge(self, U: Array) -> Array:
+        """(...): at most 1 if the second moments U U' of x - centre obey every constraint."""
+        return np.asarray(self.group_norms(np.linalg.norm(self.rows @ U, axis=-1)).max(axis=-1))
+
+    def support_elasticities(self, multipliers: Array) -> tuple[Array, Array]:
+        """phi(mu) of shape (..., 1), and the gradient (..., K) of its logarithm in log(mu)."""
+        if len(self.starts) == self.constraints:
+            support = multipliers.sum(axis=-1, keepdims=True)
+            return support, multipliers / support
+        parts, groups = self.group_supports(multipliers), self.constraint_groups
+        support, own = parts.sum(axis=-1, keepdims=True), parts[..., groups]
+        return support, own * (multipliers / own) ** self.dual_exponents[groups] / support
 
     def form(self, multipliers: Array) -> Array:
         """sum_k mu_k T_k, of shape (..., n, n)."""
@@ -296,6 +341,8 @@ class Ellitope(SignalSet):
     def axes(self) -> Array:
         """W (n, n) such that centre + W (unit ball) contains the set, and equals an ellipsoid."""
         ones = np.ones(self.constraints)
+        if self.is_axis_aligned:
+            return np.diag(np.sqrt(self.support(ones) / (self.rows**2).sum(axis=0)))
         factor = np.linalg.qr(self.rows, mode="r")
         factor *= np.sign(np.diag(factor))[:, None]
         with blas_threads_for(self.dimension):  # woken threads would spin beside the design
