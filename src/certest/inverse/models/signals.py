@@ -260,12 +260,12 @@ class Ellitope(SignalSet):
 
     def in_basis(self, basis: Array) -> "Ellitope":
         """The centred set of u (d,) for which centre + basis u is in this one."""
-        return replace(self, rows=self.rows @ basis, centre=np.zeros(basis.shape[1]))
+        return Ellitope(self.rows @ basis, self.starts, self.exponents, np.zeros(basis.shape[1]))
 
     def with_slabs(self, slabs: Array) -> "Ellitope":
         """The part with |slabs (x - centre)|_inf <= 1. Each row (M, n) adds one multiplier."""
-        return replace(
-            self,
+        return Ellitope(
+            centre=self.centre,
             rows=np.vstack([self.rows, slabs]),
             starts=np.append(self.starts, len(self.rows) + np.arange(len(slabs))),
             exponents=np.append(self.exponents, np.full(len(slabs), 2.0)),
