@@ -146,14 +146,12 @@ class ConvolutionEstimator(Estimator):
         """Whether estimates (batch, *shape) are farther than the radius from every signal."""
         scene, found = self.problem.scene, []
         for estimate in estimates:
-            least, most = estimate.min(), estimate.max()
-            if not np.isfinite(most - least):
+            inside, is_far = estimate[self.region], False
+            beyond = np.maximum(scene.lower - estimate.min(-1), estimate.max(-1) - scene.upper)
+            if not np.isfinite(beyond).all():
                 raise FloatingPointError
-            inside, beyond = estimate[self.region], max(scene.lower - least, most - scene.upper)
-            is_far = False
-            if beyond > self.rms_radius:
-                outliers = inside[(inside < scene.lower) | (inside > scene.upper)]
-                excess = outliers - outliers.clip(scene.lower, scene.upper)
+            if np.linalg.norm(np.maximum(beyond, 0)) * sqrt(inside.shape[-1]) > self.radius:
+                excess = inside - inside.clip(scene.lower, scene.upper)
                 is_far = bool(np.linalg.norm(excess) > self.radius)
             if self.trivial_radius < sqrt(inside.size) * (scene.upper - scene.lower) / 2.001:
                 is_far |= np.linalg.norm(inside - scene.level) > self.trivial_radius + self.radius

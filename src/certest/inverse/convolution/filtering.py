@@ -1,7 +1,8 @@
 """Apply a filter to long signals and large pictures, a strip at a time."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from math import prod
-from threading import local
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 from certest.common.checks import Array, real_array
 from certest.inverse.convolution.spectra import Filter, Sizes, Spectrum, fast_grid, padded_response
 
-_STRIP_SAMPLES = {1: 2**14, 2: 2**19}  # by the number of dimensions
-_THREAD = local()
+_STRIP_SAMPLES = {1: 2**14, 2: 2**18}  # by the number of dimensions
+_THREAD_SAMPLES = 10**5  # the least work that is worth a thread
+_MOST_THREADS = 8
 
 
 def as_batch(name: str, value: Any, shape: Sizes) -> tuple[NDArray[Any], Sizes]:
@@ -37,20 +39,40 @@ class Filtering:
         overlap, *others = (size - 1 for size in taps.taps.shape)
         width = [size + extra for size, extra in zip(shape[1:], others, strict=True)]
         tallest = max(_STRIP_SAMPLES[len(shape)] // prod(width), 6 * overlap, 1)
-        height = -(-shape[0] // -(-shape[0] // tallest))  # strips of equal height
+        strips = max(-(-shape[0] // tallest), 1 + (prod(shape) >= 2 * _THREAD_SAMPLES))
+        height = -(-shape[0] // strips)
         self._grid = fast_grid([height + overlap, *width])
         self._height = self._grid[0] - overlap
         self._response = padded_response(taps.taps, self._grid)
         self._offset = offset
+        self._spare: list[tuple[Array, Spectrum]] = []  # fresh memory costs as much as transforms
 
     def __call__(self, batch: NDArray[Any]) -> Array:
         """The filtered `batch` (batch, *shape), plus the offset."""
-        result, (strip, spectrum) = np.empty(batch.shape), _workspace(self._grid)
-        for data, filtered in zip(batch, result, strict=True):
-            for start in range(0, len(data), self._height):
-                self._fill(strip, data, start)
-                self._filter(strip, spectrum, filtered[start : start + self._height])
+        result = np.empty(batch.shape)
+        jobs = [
+            (data, start, filtered[start : start + self._height])
+            for data, filtered in zip(batch, result, strict=True)
+            for start in range(0, len(data), self._height)
+        ]
+        threads = max(min(_MOST_THREADS, os.cpu_count() or 1, batch.size // _THREAD_SAMPLES), 1)
+        with ThreadPoolExecutor(threads) as pool:
+            others = [pool.submit(self._work, jobs[i::threads]) for i in range(1, threads)]
+            self._work(jobs[::threads])
+            for other in others:
+                other.result()
         return result
+
+    def _work(self, jobs: list[tuple[NDArray[Any], int, Array]]) -> None:
+        try:
+            strip, spectrum = self._spare.pop()
+        except IndexError:
+            strip, spectrum = np.empty(self._grid), np.empty_like(self._response)
+        with np.errstate(all="ignore"):  # the caller looks for values that are not finite
+            for data, start, out in jobs:
+                self._fill(strip, data, start)
+                self._filter(strip, spectrum, out)
+        self._spare.append((strip, spectrum))
 
     def _sources(self, axis: int, places: NDArray[np.int64]) -> NDArray[np.int64]:
         """The samples that stand in at `places`, which may lie past the edge."""
@@ -79,14 +101,6 @@ class Filtering:
         np.fft.rfftn(strip, out=spectrum)
         spectrum *= self._response
         if strip.ndim == 2:
-            spectrum = np.fft.ifft(spectrum, axis=0, out=spectrum)[kept[0]]
-        filtered = np.fft.irfft(spectrum, self._grid[-1], out=strip[kept[0]] if out.ndim == 2 else strip)
+            spectrum, strip = np.fft.ifft(spectrum, axis=0, out=spectrum)[kept[0]], strip[kept[0]]
+        filtered = np.fft.irfft(spectrum, self._grid[-1], out=strip)
         np.add(filtered[..., kept[-1]], self._offset, out=out)
-
-
-def _workspace(grid: Sizes) -> tuple[Array, Spectrum]:
-    """This thread's strip and its spectrum. Fresh memory would cost as much as the transforms."""
-    if getattr(_THREAD, "grid", None) != grid:
-        half = (*grid[:-1], grid[-1] // 2 + 1)
-        _THREAD.arrays, _THREAD.grid = (np.empty(grid), np.empty(half, complex)), grid
-    return _THREAD.arrays  # type: ignore[no-any-return]

@@ -56,7 +56,7 @@ class Convolution:
 
     def __matmul__(self, x: ArrayLike) -> Array:
         """Blur a signal, or a batch. An unknown scene is taken to go on as its mirror image."""
-        batch, given = as_batch("x", x, self.shape)
+        batch, given = as_batch("x", real_array("x", x, 1, 2, 3), self.shape)
         filtering = Filtering(self.filter, self.shape, CONTINUATIONS[self.boundary])
         return filtering(batch).reshape(given)
 
