@@ -90,7 +90,7 @@ def rms_optimum(problem):
 def relaxation_optimum(problem, epsilon=0.05, double_sum=False, chi=None, **solver):
     """Opt of (30). Off the paper's ball there is no q-by-q block, and Theorem 2.1 does the rest."""
     (m, _), A = problem.A.shape, problem.mean_matrix
-    chi = chi or 2 * np.sqrt(2 * np.log(2 * m * problem.norm.pieces / epsilon))
+    chi = chi or 2 * np.sqrt(2 * np.log(2 * m * problem.norm.seminorms / epsilon))
     stack, noise_groups = noise_side(problem)
     optima = []
     for target in problem.targets:

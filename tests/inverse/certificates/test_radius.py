@@ -7,7 +7,7 @@ from scipy.stats import norm as normal
 
 import certest as ce
 from certest.inverse.certificates.arguments import arguments
-from certest.inverse.certificates.radius import piece_values
+from certest.inverse.certificates.radius import seminorm_radii
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.linear import propose_multipliers
 from tests.inverse import oracle
@@ -20,10 +20,10 @@ def value_of(problem, H, name, epsilon=0.05):
     formula = next(each for each in arguments(problem, epsilon, "best") if each.name == name)
     G = problem.norm.roots @ H.T
     multipliers = propose_multipliers(problem, formula, G, Control(), 1e-7)
-    return piece_values(problem, formula, G, multipliers).max()
+    return seminorm_radii(problem, formula, G, multipliers).max()
 
 
-def pieces(problem, H):
+def parts(problem, H):
     """E, the C_a and sigma G, with the plane of signals made a unit disc."""
     W = np.linalg.inv(problem.signals.rows)
     E, C = (problem.B - H.T @ problem.A) @ W, H.T @ oracle.expanded(problem) @ W
@@ -56,24 +56,24 @@ def worst_over_circle(radius_at):
 def test_a_radius_is_its_formula_at_the_worst_signal(seed, noise, name):
     problem = small(seed, noise=noise, shape=(4, 2, 3), size=0.05)
     H = np.linalg.pinv(problem.A, 0.2).T @ problem.B.T
-    E, C, G = pieces(problem, H)
+    E, C, G = parts(problem, H)
     join = np.hypot if noise.independent else np.add
     envelope = np.hstack(list(C))
 
     def radius_at(x):
         b, s2, o1 = np.linalg.norm(E @ x), np.linalg.norm(C @ x), np.linalg.norm(G, 2)
         s = join(np.linalg.norm(G), s2)
-        peak = join(o1, s2)
+        largest = join(o1, s2)
         if name.endswith("cross"):
-            peak = join(o1, np.linalg.norm(C.reshape(len(C), -1), 2))
+            largest = join(o1, np.linalg.norm(C.reshape(len(C), -1), 2))
         if name.endswith("envelope"):
             apart = o1 + np.linalg.norm(envelope, 2)
-            peak = np.linalg.norm(np.hstack([G, envelope]), 2) if noise.independent else apart
+            largest = np.linalg.norm(np.hstack([G, envelope]), 2) if noise.independent else apart
         return {
             "gaussian": b + normal.ppf(0.975) * s,
             "chebyshev": b + s / np.sqrt(0.05),
             "markov": np.hypot(b, s) / np.sqrt(0.05),
-        }.get(name, np.hypot(b, s) + np.sqrt(2 * T) * peak)
+        }.get(name, np.hypot(b, s) + np.sqrt(2 * T) * largest)
 
     assert value_of(problem, H, name) == pytest.approx(worst_over_circle(radius_at), rel=1e-6)
 
@@ -81,7 +81,7 @@ def test_a_radius_is_its_formula_at_the_worst_signal(seed, noise, name):
 def test_the_papers_radius_and_rms_bound_have_closed_forms_on_an_ellipsoid():
     problem = small()
     H = np.random.default_rng(0).standard_normal((6, 3))
-    E, C, G = pieces(problem, H)
+    E, C, G = parts(problem, H)
     bias, spread = np.linalg.norm(E, 2), np.linalg.norm(G) + np.linalg.norm(np.vstack(C), 2)
     expected = bias + (1 + np.sqrt(2 * np.log(40))) * spread
     estimator = ce.LinearEstimator.from_contrast(problem, H, bound="paper")

@@ -31,14 +31,26 @@ def test_best_is_far_below_the_papers_radius(noise, ratio):
 
 
 @pytest.mark.parametrize(("index", "kinds"), list(enumerate(every_kind())))
-def test_best_is_never_above_the_paper_and_splits_its_radius(index, kinds):
+def test_best_is_never_above_the_paper(index, kinds):
     problem = small(index, *kinds, noise=NOISES[index % 4])
     epsilon = (0.05, 0.5, 1e-4)[index % 3]
     best = ce.design_linear(problem, epsilon)
     assert best.radius <= ce.design_linear(problem, epsilon, bound="paper").radius
     assert best.gap <= 1.001e-3
-    assert sum(best.split.values()) == pytest.approx(best.radius)
     assert best.radius * (1 - 2e-3) <= ce.certify_linear(problem, best.contrast, epsilon)
+
+
+@pytest.mark.parametrize(
+    ("noise", "factor"), [(ce.Gaussian, 1.959964), (ce.SubGaussian, np.sqrt(2 * np.log(40)))]
+)
+def test_the_split_is_in_proportion_to_each_part_alone(noise, factor):
+    problem = ce.InverseProblem(
+        [[1.0]], uncertainty=[[[0.03]]], noise=noise(0.02), signals=ce.Ellitope.ball(1)
+    )
+    estimator = ce.LinearEstimator.from_contrast(problem, [[0.999]])
+    alone = np.array([0.001, 0.999 * factor * 0.02, 0.999 * factor * 0.03])
+    found = [estimator.split[name] for name in ("bias", "noise", "uncertainty")]
+    np.testing.assert_allclose(found, estimator.radius * alone / alone.sum(), rtol=1e-5)
 
 
 def test_stronger_assumptions_only_shrink_the_radius():

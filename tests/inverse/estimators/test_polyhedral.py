@@ -20,9 +20,9 @@ from tests.inverse.problems import (
 def test_the_examples_relaxations(gamma, optimum):
     estimator = ce.design_polyhedral(example(gamma), bound="paper")
     assert estimator.relaxation == pytest.approx(optimum, rel=2e-3)
-    assert 2 * optimum * 0.998 <= estimator.radius <= estimator.a_priori_radius
-    kappa = 4 * np.log(4 * 32 * (32 + 32 + 9 + 1))
-    assert estimator.a_priori_radius == pytest.approx(2 * np.sqrt(kappa) * estimator.relaxation)
+    promised = 2 * np.sqrt(4 * np.log(4 * 32 * (32 + 32 + 9 + 1))) * optimum
+    assert 2 * optimum * 0.998 <= estimator.radius <= promised
+    assert estimator.a_priori_radius == pytest.approx(promised, rel=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_design_agrees_with_the_literal_30_23_and_24(kinds):
     H = estimator.contrast
     risk = oracle.polyhedral_risk(problem, H, estimator.proof.blocks)
     assert risk * (1 - 1e-6) <= estimator.radius <= risk * (1 + 1e-3)
-    chi = 2 * np.sqrt(2 * np.log(2 * 4 * problem.norm.pieces / 0.05))
+    chi = 2 * np.sqrt(2 * np.log(2 * 4 * problem.norm.seminorms / 0.05))
     assert (0.005 * chi * np.linalg.norm(H, axis=0) <= 1).all()
     if problem.families and H.size:
         assert chi * oracle.column_norm(problem, H[:, 0]) <= 1 + 1e-6
@@ -140,9 +140,14 @@ def test_recovery_finds_the_least_residual_within_the_set(kind):
     assert contradicts[-1]
 
 
-def test_the_a_priori_radius_never_undercuts_the_certified_one():
-    estimator = replace(ce.design_polyhedral(example(n=16)), relaxation=0.0)
-    assert estimator.a_priori_radius == estimator.radius
+@pytest.mark.parametrize("uncertainty", UNCERTAINTIES)
+def test_the_rounding_keeps_the_papers_promise_on_an_ellipsoid(uncertainty):
+    problem = small(5, uncertainty=uncertainty, noise=ce.SubGaussian(2e-4), size=1e-4)
+    estimator, q = ce.design_polyhedral(problem, bound="paper"), len(oracle.expanded(problem))
+    kappa = 4 * np.log(4 * 6 * (6 + 5 + q + 1))
+    promised = 2 * np.sqrt(kappa) * oracle.relaxation_optimum(problem)
+    assert estimator.radius <= promised
+    assert estimator.a_priori_radius == pytest.approx(promised, rel=2e-3)
 
 
 def test_on_an_ellipsoid_any_gap_well_above_tol_is_reported():

@@ -10,12 +10,11 @@ from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.inverse.certificates.arguments import deviation, simplified
 from certest.inverse.certificates.formulas import Formula
-from certest.inverse.certificates.radius import Multipliers, piece_values, separate_sizes
+from certest.inverse.certificates.radius import Multipliers, seminorm_radii, separate_sizes
 from certest.inverse.certificates.tails import tolerable_rate
 from certest.inverse.models.problem import InverseProblem
 
 _PAPER_MEDIAN_FACTOR = 4.0  # half of the chi = 8 of section 3.7
-_CHUNK_NUMBERS = 2**22
 
 
 @storable
@@ -34,7 +33,7 @@ class AdmissibleSet:
 
     @cached_property
     def formula(self) -> Formula:
-        """The scale of one column, which is a piece of height 1."""
+        """The scale of one column, which is a contrast of height 1."""
         return simplified(self.problem, Formula("admissible set", deviation(self.problem)))
 
     def factor(self, levels: Array) -> Array:
@@ -49,23 +48,18 @@ class AdmissibleSet:
         chernoff = np.sqrt(2 * np.log(2 / levels))
         return np.asarray(chernoff if self.paper else np.minimum(chernoff, chebyshev))
 
-    def chunks(self, columns: int) -> list[slice]:
-        """Runs of columns that are small enough to be treated at once."""
-        step = max(1, _CHUNK_NUMBERS // max(self.problem.A.shape) ** 2)
-        return [slice(first, first + step) for first in range(0, columns, step)]
-
     def scales(self, H: Array, multipliers: Array) -> Array:
         """Upper bounds (M,) of the columns' scales, from multipliers (M, K) for (23)."""
-        scales: list[Array] = [np.empty(0)]
-        for chunk in self.chunks(H.shape[1]):
-            G = H.T[chunk, None, :]
-            proof = Multipliers(np.empty(0), (multipliers[chunk],) * len(self.formula.terms))
-            if self.paper:
-                scales.append(2 * separate_sizes(self.problem, self.formula, G, proof).max(axis=1))
-            else:
-                scales.append(piece_values(self.problem, self.formula, G, proof))
+        G, formula = H.T[:, None, :], self.formula
+        proof = Multipliers(np.empty(0), (multipliers,) * len(formula.terms))
+        if not H.size:
+            return np.empty(0)
+        if self.paper:
+            scales = 2 * separate_sizes(self.problem, formula, G, proof).max(axis=1)
+        else:
+            scales = seminorm_radii(self.problem, formula, G, proof)
         # Even a noiseless observation is rounded, and so is the residual that is checked.
-        return np.asarray(np.maximum(np.concatenate(scales), self.problem.resolution @ np.abs(H)))
+        return np.asarray(np.maximum(scales, self.problem.resolution @ np.abs(H)))
 
     def allot(self, scales: Array, budget: float) -> Array:
         """Levels (M,) that sum to `budget` and nearly minimise sum_j (c(delta_j) scales_j)^2."""

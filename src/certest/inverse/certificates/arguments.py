@@ -14,6 +14,16 @@ from certest.inverse.certificates.formulas import (
     total,
     without,
 )
+from certest.inverse.certificates.quantities import (
+    BIAS,
+    CROSS,
+    MATRIX_ERROR,
+    NOISE,
+    SPECTRAL_BOTH,
+    SPECTRAL_ENVELOPE,
+    SPECTRAL_NOISE,
+    Quantity,
+)
 from certest.inverse.models.problem import InverseProblem
 
 BOUNDS = ("best", "paper")
@@ -38,43 +48,41 @@ def arguments(problem: InverseProblem, epsilon: float, bound: str) -> list[Formu
     level = epsilon / problem.norm.pieces
     formulas = _sharper(problem, level) if bound == "best" else []
     if problem.is_sub_gaussian:
-        spread = times(1 + np.sqrt(2 * np.log(2 / level)), total("noise", "stack"))
-        formulas.append(Formula("paper", total("bias", spread), pooled=True))
+        spread = times(1 + np.sqrt(2 * np.log(2 / level)), total(NOISE, MATRIX_ERROR))
+        formulas.append(Formula("paper", total(BIAS, spread), pooled=True))
     else:
-        tree = times(level**-0.5, total("bias", "noise", "stack"))
+        tree = times(level**-0.5, total(BIAS, NOISE, MATRIX_ERROR))
         formulas.append(Formula("paper-markov", tree))
     return [simplified(problem, formula) for formula in formulas]
 
 
 def rms_formula(problem: InverseProblem) -> Formula:
-    """(13), which bounds each piece's root-mean-square error and is no radius."""
-    return simplified(problem, Formula("rms", total("bias", "noise", "stack")))
+    """(13), which bounds each seminorm's root-mean-square error and is no radius."""
+    return simplified(problem, Formula("rms", total(BIAS, NOISE, MATRIX_ERROR)))
 
 
 def deviation_formula(problem: InverseProblem, name: str, factor: float) -> Formula:
     """The bias, plus `factor` times the root-mean-square deviation from the estimate's mean."""
-    tree = total("bias", times(factor, deviation(problem)))
+    tree = total(BIAS, times(factor, deviation(problem)))
     return simplified(problem, Formula(name, tree, joint=True))
 
 
-def deviation(problem: InverseProblem, noise: str = "noise", matrix: str = "stack") -> Node:
+def deviation(
+    problem: InverseProblem, noise: Quantity = NOISE, matrix: Quantity = MATRIX_ERROR
+) -> Node:
     """The scale of the two disturbances together: squares add only if they are independent."""
     return (hypot if problem.is_independent else total)(noise, matrix)
 
 
 def simplified(problem: InverseProblem, formula: Formula) -> Formula:
     """`formula` less the quantities that vanish on this problem, whatever the contrast."""
-    vanishing = set()
-    if not problem.noise_matrix.any():
-        vanishing |= {"noise", "peak_noise"}
-    if not problem.families:
-        vanishing |= {"stack", "peak_matrix", "cross"}
-    return replace(formula, tree=without(formula.tree, vanishing) or Leaf("noise"))
+    vanishing = {quantity for quantity in formula.quantities if quantity.vanishes(problem)}
+    return replace(formula, tree=without(formula.tree, vanishing) or Leaf(NOISE))
 
 
 def _sharper(problem: InverseProblem, level: float) -> list[Formula]:
-    """The radii that hold for each piece with probability 1 - level."""
-    whole = hypot("bias", deviation(problem))
+    """The radii that hold for each seminorm with probability 1 - level."""
+    whole = hypot(BIAS, deviation(problem))
     tail = np.sqrt(2 * np.log(1 / level))
     formulas = []
     if problem.is_gaussian and level <= LARGEST_GAUSSIAN_LEVEL:
@@ -84,8 +92,8 @@ def _sharper(problem: InverseProblem, level: float) -> list[Formula]:
         formulas.append(deviation_formula(problem, "sub-gaussian-scalar", scalar))
     if problem.is_sub_gaussian:
         formulas += [
-            Formula(name, total(whole, times(tail, peak)), joint=True)
-            for name, peak in _peaks(problem).items()
+            Formula(name, total(whole, times(tail, largest)), joint=True)
+            for name, largest in _spectral_bounds(problem).items()
         ]
     if not problem.is_sub_gaussian or level**-0.5 < 1 + tail:
         formulas.append(deviation_formula(problem, "chebyshev", level**-0.5))
@@ -93,17 +101,17 @@ def _sharper(problem: InverseProblem, level: float) -> list[Formula]:
     return formulas
 
 
-def _peaks(problem: InverseProblem) -> dict[str, Node]:
+def _spectral_bounds(problem: InverseProblem) -> dict[str, Node]:
     """Upper bounds of the disturbance's scale in its largest direction."""
-    if problem.norm.roots.shape[1] == 1:  # a piece of rank one has only one direction
+    if problem.norm.roots.shape[1] == 1:  # a seminorm of rank one has only one direction
         return {"sub-gaussian": deviation(problem)}
-    peaks = {"sub-gaussian": deviation(problem, "peak_noise")}
+    bounds = {"sub-gaussian": deviation(problem, SPECTRAL_NOISE)}
     if not problem.families:
-        return peaks
-    apart = total("peak_noise", "peak_matrix")
-    peaks["sub-gaussian-envelope"] = Leaf("peak_both") if problem.is_independent else apart
+        return bounds
+    apart = total(SPECTRAL_NOISE, SPECTRAL_ENVELOPE)
+    bounds["sub-gaussian-envelope"] = Leaf(SPECTRAL_BOTH) if problem.is_independent else apart
     count = sum(family.count for family in problem.families)
     affordable = count * max(problem.A.size * problem.norm.pieces, count**2) < _LARGEST_CROSS_IMAGES
     if problem.listed_families == problem.families and affordable:
-        peaks["sub-gaussian-cross"] = deviation(problem, "peak_noise", "cross")
-    return peaks
+        bounds["sub-gaussian-cross"] = deviation(problem, SPECTRAL_NOISE, CROSS)
+    return bounds

@@ -27,12 +27,12 @@ class ConsistencyTest:
             abs(float(np.vdot(whitener @ part, whitener)))
             for part in (problem.noise_matrix, problem.envelope)
         )
-        # D zeta has a scale matrix below `peak` I, with at most this trace, since each D A_a x
+        # D zeta has a scale matrix below `largest` I, with at most this trace, since each D A_a x
         # has length at most 1. The 1 is for rounding.
-        peak, count = 1 if problem.is_independent else 2, sum(f.count for f in problem.families)
-        trace = 1 + peak * (noise + min(matrix, count))
+        largest, count = 1 if problem.is_independent else 2, sum(f.count for f in problem.families)
+        trace = 1 + largest * (noise + min(matrix, count))
         if problem.is_sub_gaussian:
-            tau = np.sqrt(trace) + np.sqrt(2 * peak * np.log(1 / epsilon))
+            tau = np.sqrt(trace) + np.sqrt(2 * largest * np.log(1 / epsilon))
         else:
             tau = np.sqrt(trace / epsilon)
         vectors, singular, _ = np.linalg.svd(whitener @ problem.mean_matrix @ problem.ellitope.axes)

@@ -1,15 +1,6 @@
 """Radii as data: trees of sums and root-sums-of-squares over a few norms of the contrast.
 
-The certificate, the native engine and the CVXPY back end all read these trees. For one piece R
-of the norm, with G = R^(1/2) H', E = R^(1/2) B - G A and C_a = G A_a, the quantities are:
-
-    bias            |E (x - centre)|
-    stack           |[C_1 x; ...; C_q x]|
-    noise           |G N^(1/2)|_F, where N is the noise's scale matrix
-    peak_noise      |G N^(1/2)|_2
-    peak_matrix     |G V^(1/2)|_2, where V is the problem's envelope
-    peak_both       |G (N + V)^(1/2)|_2
-    cross           the root of the largest eigenvalue of [Tr(C_a P C_b')], P the enclosure
+The certificate, the native engine and the CVXPY back end all read these trees.
 
 A sum is a least weighted sum of squares: (a + b)^2 = min a^2/theta + b^2/(1 - theta). So each
 choice of the shares theta gives an upper bound, sum_j w_j (quantity j)^2, of the squared radius.
@@ -23,15 +14,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from certest.common.checks import Array
+from certest.inverse.certificates.quantities import Quantity, SignalQuantity
 
-SIGNAL_QUANTITIES = ("bias", "stack")
+Group: TypeAlias = tuple[Quantity, ...]
 
 
 @dataclass(frozen=True)
 class Leaf:
     """A quantity times a positive factor."""
 
-    quantity: str
+    quantity: Quantity
     factor: float = 1.0
 
 
@@ -52,14 +44,14 @@ class Hypot:
 Node: TypeAlias = Leaf | Sum | Hypot
 
 
-def total(*children: Node | str) -> Node:
-    """A `Sum`, in which a name stands for its leaf."""
-    return Sum(tuple(Leaf(child) if isinstance(child, str) else child for child in children))
+def total(*children: Node | Quantity) -> Node:
+    """A `Sum`, in which a quantity stands for its leaf."""
+    return Sum(tuple(Leaf(child) if isinstance(child, Quantity) else child for child in children))
 
 
-def hypot(*children: Node | str) -> Node:
-    """A `Hypot`, in which a name stands for its leaf."""
-    return Hypot(tuple(Leaf(child) if isinstance(child, str) else child for child in children))
+def hypot(*children: Node | Quantity) -> Node:
+    """A `Hypot`, in which a quantity stands for its leaf."""
+    return Hypot(tuple(Leaf(child) if isinstance(child, Quantity) else child for child in children))
 
 
 def times(factor: float, node: Node) -> Node:
@@ -69,7 +61,7 @@ def times(factor: float, node: Node) -> Node:
     return type(node)(tuple(times(factor, child) for child in node.children))
 
 
-def without(node: Node, vanishing: set[str]) -> Node | None:
+def without(node: Node, vanishing: set[Quantity]) -> Node | None:
     """`node` less the quantities known to be zero, and less any node with a single child."""
     if isinstance(node, Leaf):
         return None if node.quantity in vanishing else node
@@ -81,7 +73,7 @@ def without(node: Node, vanishing: set[str]) -> Node | None:
 
 @dataclass(frozen=True)
 class Formula:
-    """A radius, and how its suprema over signals and over the norm's pieces are taken.
+    """A radius, and how its suprema over signals and over the seminorms are taken.
 
     Arrays over leaves have shape (..., J), in the tree's order. The edges are the children of
     the sums; arrays over them have shape (..., E).
@@ -89,8 +81,8 @@ class Formula:
 
     name: str
     tree: Node
-    joint: bool = False  # one worst signal for bias and stack together, not one for each
-    pooled: bool = False  # each quantity takes its own worst piece, as in (10)
+    joint: bool = False  # one worst signal for bias and matrix error together, not one for each
+    pooled: bool = False  # each quantity takes its own worst seminorm, as in (10)
 
     @cached_property
     def _paths(self) -> tuple[list[Leaf], list[tuple[int, ...]], list[list[int]]]:
@@ -114,7 +106,7 @@ class Formula:
         return leaves, paths, sums
 
     @cached_property
-    def quantities(self) -> tuple[str, ...]:
+    def quantities(self) -> Group:
         """The quantity at each leaf."""
         return tuple(leaf.quantity for leaf in self._paths[0])
 
@@ -138,11 +130,11 @@ class Formula:
         return matrix
 
     @cached_property
-    def terms(self) -> tuple[tuple[str, ...], ...]:
-        """The quantities, grouped into those that share one largest eigenvalue."""
+    def terms(self) -> tuple[Group, ...]:
+        """The quantities, grouped into those that have one largest eigenvalue."""
         distinct = tuple(dict.fromkeys(self.quantities))
-        shared = tuple(name for name in distinct if self.joint and name in SIGNAL_QUANTITIES)
-        apart = tuple((name,) for name in distinct if name not in shared)
+        shared = tuple(each for each in distinct if self.joint and isinstance(each, SignalQuantity))
+        apart = tuple((each,) for each in distinct if each not in shared)
         return (shared, *apart) if shared else apart
 
     def shares(self, sizes: Array) -> Array:
@@ -153,16 +145,16 @@ class Formula:
         """The leaves' weights w (..., J) for the given theta."""
         return np.asarray(self.factors**2 * np.exp(-np.log(shares) @ self.incidence))
 
-    def by_quantity(self, values: Array) -> dict[str, Array]:
+    def by_quantity(self, values: Array) -> dict[Quantity, Array]:
         """Add up an array over leaves, (..., J), into one array (...) for each quantity."""
-        sums: dict[str, Array] = {}
-        for leaf, name in enumerate(self.quantities):
-            sums[name] = sums[name] + values[..., leaf] if name in sums else values[..., leaf]
+        sums: dict[Quantity, Array] = {}
+        for leaf, each in enumerate(self.quantities):
+            sums[each] = sums[each] + values[..., leaf] if each in sums else values[..., leaf]
         return sums
 
-    def by_leaf(self, values: dict[str, Array]) -> Array:
+    def by_leaf(self, values: dict[Quantity, Array]) -> Array:
         """Lay out one array (L,) for each quantity as an array over leaves, (L, J)."""
-        return np.array([values[name] for name in self.quantities]).T
+        return np.array([values[each] for each in self.quantities]).T
 
     def value(self, sizes: Array) -> Array:
         """The tree's value (...) when the leaves' quantities are `sizes` (..., J)."""

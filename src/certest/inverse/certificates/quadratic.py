@@ -66,7 +66,7 @@ def _enclosing_axes(signals: Ellitope, multipliers: Array) -> tuple[Array, Array
         valid = np.asarray(usable.all(axis=1) & multipliers.any(axis=1))
         mu = np.where(valid[:, None], multipliers, 1)
         mu = mu / signals.support(mu)[:, None]
-        rows = np.sqrt(mu[:, signals.row_constraints, None]) * signals.rows
+        rows = signals.form_root(mu)
         factors = np.asarray(np.linalg.qr(rows, mode="r"))
         valid &= _diagonals(factors).all(axis=1)
         axes = np.linalg.inv(np.where(valid[:, None, None], factors, np.eye(n)))

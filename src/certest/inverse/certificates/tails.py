@@ -11,10 +11,10 @@ from certest.common.archive import storable
 from certest.common.checks import Array
 
 MEDIAN_INEXACTNESS = 1e-4  # g: a computed median's least subgradient has norm at most g blocks
-PAPER_BAD_SHARE = 2 * np.sqrt(3) - 3  # a = 0.4641, at which the median's constant is 2
+PAPER_BAD_FRACTION = 2 * np.sqrt(3) - 3  # a = 0.4641, at which the median's constant is 2
 PAPER_EXPONENT = float(  # 0.106982, the divergence of a from 1/4
-    PAPER_BAD_SHARE * np.log(4 * PAPER_BAD_SHARE)
-    + (1 - PAPER_BAD_SHARE) * np.log(4 * (1 - PAPER_BAD_SHARE) / 3)
+    PAPER_BAD_FRACTION * np.log(4 * PAPER_BAD_FRACTION)
+    + (1 - PAPER_BAD_FRACTION) * np.log(4 * (1 - PAPER_BAD_FRACTION) / 3)
 )
 _SAFE_SIDE = 1 - 1e-9
 
@@ -58,7 +58,7 @@ def best_blocks(samples: int, level: float, factor: Callable[[int], float]) -> i
 
 def _median_factors(blocks: int, bad: Any, level: float) -> Array:
     """Chebyshev's radius for one block, times Minsker's constant for an inexact median."""
-    share = bad / blocks
-    cosine = (share + MEDIAN_INEXACTNESS) / (1 - share)
+    strays = bad / blocks
+    cosine = (strays + MEDIAN_INEXACTNESS) / (1 - strays)
     squared = (1 - cosine**2) * tolerable_rate(blocks, bad + 1, level)
     return np.asarray(np.where(squared > 0, np.maximum(squared, 1e-300) ** -0.5, np.inf))

@@ -1,13 +1,16 @@
 """Theorem 2.1 as a function, and the radius of ignoring the data."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from certest.common.checks import require_type
+from certest.common.checks import Array, require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.formulas import Formula, Leaf
 from certest.inverse.certificates.quadratic import quadratic_bounds
-from certest.inverse.certificates.radius import Multipliers, piece_values
+from certest.inverse.certificates.quantities import BIAS
+from certest.inverse.certificates.radius import Multipliers, seminorm_radii
 from certest.inverse.models.forms import symmetric
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
@@ -15,7 +18,7 @@ from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.linear import propose_multipliers
 from certest.inverse.solvers.quadratic import propose_quadratic_multipliers
 
-NO_DATA = Formula("no-data", Leaf("bias"))
+NO_DATA = Formula("no-data", Leaf(BIAS))
 
 
 def quadratic_bound(C: ArrayLike, signals: Ellitope, tol: float = 1e-4) -> float:
@@ -34,8 +37,30 @@ def quadratic_bound(C: ArrayLike, signals: Ellitope, tol: float = 1e-4) -> float
         return float(quadratic_bounds(signals, form[None], mu[None])[0])
 
 
-def trivial_bound(problem: InverseProblem, control: Control) -> tuple[float, Multipliers]:
-    """The radius of the estimate B centre, with the multipliers that prove it."""
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Contrasts G (L, r, m), with the radii (L,) that a formula and its multipliers prove."""
+
+    G: Array
+    formula: Formula
+    multipliers: Multipliers
+    radii: Array
+
+    @staticmethod
+    def of(
+        problem: InverseProblem, G: Array, formula: Formula, multipliers: Multipliers
+    ) -> "Candidate":
+        """Compute the radii."""
+        return Candidate(G, formula, multipliers, seminorm_radii(problem, formula, G, multipliers))
+
+    @property
+    def radius(self) -> float:
+        """That of the whole norm."""
+        return float(self.radii.max())
+
+
+def ignoring_the_data(problem: InverseProblem, control: Control) -> Candidate:
+    """The estimate B centre."""
     G = np.zeros((*problem.targets.shape[:2], len(problem.A)))
     multipliers = propose_multipliers(problem, NO_DATA, G, control, min(control.tol, 1e-3) / 2)
-    return float(piece_values(problem, NO_DATA, G, multipliers).max()), multipliers
+    return Candidate.of(problem, G, NO_DATA, multipliers)

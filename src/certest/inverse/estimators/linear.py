@@ -13,11 +13,12 @@ from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS, MEANINGS, arguments, rms_formula
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
-from certest.inverse.certificates.radius import Multipliers, piece_values, split
+from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
 from certest.inverse.estimators.base import Estimator, Recovery, dominance
-from certest.inverse.estimators.bounds import NO_DATA, trivial_bound
+from certest.inverse.estimators.bounds import NO_DATA, Candidate, ignoring_the_data
 from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.signals import Indices
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.linear import propose_multipliers
 
@@ -27,13 +28,17 @@ ANALYSIS_TOL = 1e-6
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearEstimator(Estimator):
-    """The estimate contrast' omega + offset. `argument` names the bound behind its radius."""
+    """The estimate contrast' omega + offset. `argument` names the bound behind its radius.
+
+    Each seminorm of the error takes the least of that bound and the `alternatives`.
+    """
 
     contrast: Array  # H, (m, nu)
     offset: Array  # (nu,)
     argument: str
     multipliers: Multipliers
     rivals_left: bool = False  # whether the design stopped before other bounds were ruled out
+    alternatives: tuple[tuple[str, Multipliers], ...] = ()
 
     @staticmethod
     def from_contrast(
@@ -63,70 +68,91 @@ class LinearEstimator(Estimator):
         with blas_threads_for(max(problem.A.shape)):
             tol = ANALYSIS_TOL if problem.ellitope.constraints == 1 else 1e-4
             control = Control(tol)
-            ignoring = ignoring_the_data(problem, epsilon, control)
-            estimator = analysed(ignoring, contrast, formulas, control)
-            estimator = replace(estimator, offset=np.full(shape[1], shift))
-            return replace(estimator, radius=estimator.certified_radius())
+            ignoring = ignoring_the_data(problem, control)
+            found = analysed(problem, contrast, formulas, ignoring, control)
+            return best_of(
+                problem, epsilon, found, ignoring, given=(contrast, np.full(shape[1], shift))
+            )
 
     @property
     def method(self) -> str:
         return "linear estimate"
 
     @cached_property
-    def _formula(self) -> Formula:
-        if self.argument == NO_DATA.name and not self.contrast.any():
-            return NO_DATA
+    def _proofs(self) -> list[tuple[Formula, Multipliers]]:
         formulas = {each.name: each for each in arguments(self.problem, self.epsilon, "best")}
-        if self.argument not in formulas:
-            raise ValueError(f"The argument {self.argument!r} does not apply to this problem.")
-        return formulas[self.argument]
+        formulas[NO_DATA.name] = NO_DATA
+        proofs = [(self.argument, self.multipliers), *self.alternatives]
+        if unknown := [name for name, _ in proofs if name not in formulas]:
+            raise ValueError(f"The argument {unknown[0]!r} does not apply to this problem.")
+        return [(formulas[name], multipliers) for name, multipliers in proofs]
 
     @cached_property
-    def _pieces(self) -> Array:
+    def _G(self) -> Array:
         return self.problem.norm.roots @ self.contrast.T
 
     @cached_property
-    def _offset_error(self) -> float:
-        return float(self.problem.norm(self.offset - _centring(self.problem, self.contrast)))
+    def _offset_errors(self) -> Array:
+        return self.problem.norm.by_seminorm(self.offset - _centring(self.problem, self.contrast))
+
+    def _seminorm_radii(self, may_pool: bool) -> Array:
+        G, radii = self._G, []
+        for formula, multipliers in self._proofs:
+            own = formula if may_pool else replace(formula, pooled=False)
+            values = seminorm_radii(self.problem, own, G, multipliers)
+            radii.append(
+                np.where(G.any(axis=(1, 2)), np.inf, values) if formula is NO_DATA else values
+            )
+        return np.asarray(np.min(radii, axis=0) + self._offset_errors)
 
     def certified_radius(self) -> float:
-        values = piece_values(self.problem, self._formula, self._pieces, self.multipliers)
-        return float(values.max()) + self._offset_error
+        return float(self._seminorm_radii(may_pool=True).max())
+
+    @cached_property
+    def radii(self) -> Array:
+        """(nu,): bounds of each quantity's error, which all hold with probability 1 - epsilon."""
+        with blas_threads_for(max(self.problem.A.shape)):
+            radii = np.minimum(self._seminorm_radii(may_pool=False), self.radius)
+        return self.problem.norm.coordinate_bounds(radii)
 
     @property
     def rests_on_gaussian_bound(self) -> bool:
-        """Whether the radius is the bias plus a multiple of the deviation, or uses no data."""
-        return self.argument in ("gaussian", NO_DATA.name)
+        """Whether each radius is the bias plus a multiple of the deviation, or uses no data."""
+        return all(formula.name in ("gaussian", NO_DATA.name) for formula, _ in self._proofs)
 
     def with_gaussian_bound(self, problem: InverseProblem) -> "LinearEstimator":
-        """This contrast on another, Gaussian problem, or none if that is no better."""
+        """This contrast on another, Gaussian problem, or none where that is no better."""
         control = Control(1e-4)
-        ignoring = ignoring_the_data(problem, self.epsilon, control)
+        ignoring = ignoring_the_data(problem, control)
         formulas = [f for f in arguments(problem, self.epsilon, "best") if f.name == "gaussian"]
-        found = analysed(ignoring, self.contrast, formulas, control)
-        return min(found, ignoring, key=lambda each: each.radius)
+        found = analysed(problem, self.contrast, formulas, ignoring, control)
+        return best_of(problem, self.epsilon, [ignoring, *found], ignoring)
 
     @cached_property
     def rms_bound(self) -> float:
-        """The value of (13), which bounds each piece's root-mean-square error. It is no radius."""
+        """The value of (13), which bounds each seminorm's root mean square. It is no radius."""
         problem = self.problem.second_moments()
         formula = rms_formula(problem)
         with blas_threads_for(max(problem.A.shape)):
-            multipliers = propose_multipliers(problem, formula, self._pieces, Control(), 1e-4)
-            values = piece_values(problem, formula, self._pieces, multipliers)
-        return float(values.max()) + self._offset_error
+            multipliers = propose_multipliers(problem, formula, self._G, Control(), 1e-4)
+            values = seminorm_radii(problem, formula, self._G, multipliers)
+        return float((values + self._offset_errors).max())
 
     @cached_property
     def split(self) -> dict[str, float]:
-        """The radius, shared among "bias", "noise" and "uncertainty" as each alone would weigh."""
-        shares = split(self.problem, self._formula, self._pieces, self.multipliers)
-        parts = {name: share * (self.radius - self._offset_error) for name, share in shares.items()}
-        return parts | {"bias": parts["bias"] + self._offset_error}
+        """The radius, divided among "bias", "noise" and "uncertainty" as each alone would weigh."""
+        worst = int(self._seminorm_radii(may_pool=True).argmax()) if len(self._G) > 1 else 0
+        (formula, multipliers), moved = self._proofs[0], float(self._offset_errors[worst])
+        fractions = split(self.problem, formula, self._G, multipliers, worst)
+        parts = {name: fraction * (self.radius - moved) for name, fraction in fractions.items()}
+        return parts | {"bias": parts["bias"] + moved}
 
     @property
     def reasoning(self) -> list[str]:
-        if self._formula is NO_DATA or not self.radius:
+        if not (self.contrast.any() and self.radius):
             return ["The estimate uses no data: it is the centre of the signal set."]
+        if self.argument == NO_DATA.name:
+            return ["The radius is that of a quantity on which the data are of no use."]
         lines = [f"The radius comes from {MEANINGS[self.argument]}.", dominance(self.split)]
         if self.rivals_left:
             lines.append("The gap is that bound's: the design stopped before ruling out others.")
@@ -161,37 +187,58 @@ def _centring(problem: InverseProblem, contrast: Array) -> Array:
     return problem.B @ centre - (problem.mean_matrix @ centre) @ contrast
 
 
-def ignoring_the_data(problem: InverseProblem, epsilon: float, control: Control) -> LinearEstimator:
-    """The estimator with H = 0."""
-    radius, multipliers = trivial_bound(problem, control)
-    contrast = np.zeros((len(problem.A), len(problem.B)))
-    offset = _centring(problem, contrast)
-    return LinearEstimator(
-        problem, epsilon, radius, np.nan, radius, contrast, offset, NO_DATA.name, multipliers
-    )
-
-
-def certified(
-    like: LinearEstimator, contrast: Array, formula: Formula, multipliers: Multipliers
-) -> LinearEstimator:
-    """The contrast with the radius that these multipliers prove, on the problem of `like`."""
-    offset = _centring(like.problem, contrast)
-    estimator = replace(
-        like, contrast=contrast, offset=offset, argument=formula.name, multipliers=multipliers
-    )
-    return replace(estimator, radius=estimator.certified_radius())
-
-
 def analysed(
-    like: LinearEstimator, contrast: Array, formulas: Sequence[Formula], control: Control
-) -> LinearEstimator:
-    """The contrast with the least of its radii."""
+    problem: InverseProblem,
+    contrast: Array,
+    formulas: Sequence[Formula],
+    ignoring: Candidate,
+    control: Control,
+) -> list[Candidate]:
+    """The contrast (m, nu) under each formula."""
     if not contrast.any():
-        return ignoring_the_data(like.problem, like.epsilon, control)
-    problem, found = like.problem, list[LinearEstimator]()
-    G = problem.norm.roots @ contrast.T
+        return [ignoring]
+    G, found = problem.norm.roots @ contrast.T, list[Candidate]()
     for formula in formulas:
-        cutoff = min((each.radius for each in found), default=np.inf)
+        cutoff = np.min([each.radii for each in found], axis=0) if found else np.inf
         multipliers = propose_multipliers(problem, formula, G, control, control.tol, cutoff)
-        found.append(certified(like, contrast, formula, multipliers))
-    return min(found, key=lambda each: each.radius, default=like)
+        found.append(Candidate.of(problem, G, formula, multipliers))
+    return found
+
+
+def winners(problem: InverseProblem, candidates: Sequence[Candidate]) -> Indices:
+    """(L,): the first of the best candidates for each seminorm, or for all if they cannot mix."""
+    radii = np.array([each.radii for each in candidates])
+    if problem.norm.is_blockwise or all(each.G is candidates[0].G for each in candidates):
+        return np.asarray(radii.argmin(axis=0))
+    return np.full(radii.shape[1], radii.max(axis=1).argmin())
+
+
+def best_of(
+    problem: InverseProblem,
+    epsilon: float,
+    candidates: Sequence[Candidate],
+    ignoring: Candidate,
+    given: tuple[Array, Array] | None = None,
+) -> LinearEstimator:
+    """The estimator that is put together from the `winners`. Its gap is NaN.
+
+    `given` is the candidates' common contrast, and an offset for it.
+    """
+    chosen = list(enumerate(candidates[index] for index in winners(problem, candidates)))
+    if given is None:
+        contrast = problem.norm.assemble(np.array([each.G[index] for index, each in chosen])).T
+        given = contrast, _centring(problem, contrast)
+    radii = np.array([each.radii[index] for index, each in chosen])
+    radii += problem.norm.by_seminorm(given[1] - _centring(problem, given[0]))
+    used = dict.fromkeys([chosen[radii.argmax()][1], *(each for _, each in chosen)])
+    first, *others = ((each.formula.name, each.multipliers) for each in used)
+    return LinearEstimator(
+        problem,
+        epsilon,
+        float(radii.max()),
+        np.nan,
+        ignoring.radius,
+        *given,
+        *first,
+        alternatives=tuple(others),
+    )

@@ -11,14 +11,14 @@ from certest.common.checks import Array, choice, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS, arguments, rms_formula
 from certest.inverse.certificates.formulas import Formula
-from certest.inverse.certificates.radius import piece_values
 from certest.inverse.estimators.base import relative_gap
+from certest.inverse.estimators.bounds import Candidate, ignoring_the_data
 from certest.inverse.estimators.linear import (
     ANALYSIS_TOL,
     LinearEstimator,
     analysed,
-    certified,
-    ignoring_the_data,
+    best_of,
+    winners,
 )
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.problem import InverseProblem
@@ -71,48 +71,66 @@ def least_radius(
     problem: InverseProblem, epsilon: float, bound: str, control: Control
 ) -> LinearEstimator:
     """Design for each argument in turn, leaving one as soon as duality shows that it loses."""
-    formulas = arguments(problem, epsilon, bound)
-    operators = Operators(problem, control.xp, rescale=True)
-    best, lower_bounds = ignoring_the_data(problem, epsilon, control), {}
-    for formula in formulas if problem.B.any() else ():
+    formulas = arguments(problem, epsilon, bound) if problem.B.any() else []
+    ignoring, operators = ignoring_the_data(problem, control), Operators(problem, control.xp, True)
+    candidates, lowers = [ignoring], dict[Formula, Array]()
+    for formula in formulas:
+        cutoff = _radii(problem, candidates)
         # The paper's own design runs in full unless it is proved worse, so "best" never loses.
-        cutoff = best.radius / (1 - control.tol) if formula is formulas[-1] else best.radius
-        contrast, proposal = _proposed(operators, formula, control, cutoff)
-        lower_bounds[formula] = proposal.lower
-        if proposal.lower < best.radius:
-            found = certified(best, contrast, formula, proposal.multipliers)
-            best = min(best, found, key=lambda each: each.radius)
+        cutoff = cutoff / (1 - control.tol) if formula is formulas[-1] else cutoff
+        if lowers and control.stopped:
+            lowers[formula] = np.zeros(1)
+            continue
+        proposal = _proposed(operators, formula, control, cutoff)
+        lowers[formula] = proposal.lower
+        if (proposal.lower < cutoff * (1 - control.tol * (formula is not formulas[-1]))).any():
+            candidates.append(Candidate.of(problem, proposal.G, formula, proposal.multipliers))
+    best = best_of(problem, epsilon, candidates, ignoring)
     if problem.ellitope.constraints == 1 and best.contrast.any() and not control.stopped:
         # Here the analysis is cheap, and it makes the radius that of `certify_linear`.
-        rivals = [formula for formula, lower in lower_bounds.items() if lower <= best.radius]
-        again = analysed(best, best.contrast, rivals, replace(control, tol=ANALYSIS_TOL))
-        best = min(again, best, key=lambda each: each.radius)
-    lowers = {formula.name: lower for formula, lower in lower_bounds.items()}
-    lower = lowers.get(best.argument, min(lowers.values(), default=0.0))
+        radii = _radii(problem, candidates)
+        rivals = [each for each, lower in lowers.items() if each.joint and (lower <= radii).any()]
+        if rivals:
+            exact = replace(control, tol=ANALYSIS_TOL)
+            candidates += analysed(problem, best.contrast, rivals, ignoring, exact)
+            best = best_of(problem, epsilon, candidates, ignoring)
+    bounds = {formula.name: float(lower.max()) for formula, lower in lowers.items()}
+    least = float(np.minimum.reduce(np.broadcast_arrays(*lowers.values())).max()) if lowers else 0.0
     gap = partial(relative_gap, best.radius, trivial=best.trivial_radius)
-    rivals_left = any(gap(other) > max(gap(lower), 2 * control.tol) for other in lowers.values())
-    return replace(best, gap=gap(lower), rivals_left=rivals_left)
+    if gap(least) <= 2 * control.tol:
+        return replace(best, gap=gap(least))
+    own = gap(bounds.get(best.argument, least))
+    return replace(best, gap=own, rivals_left=gap(least) > own)
+
+
+def _radii(problem: InverseProblem, candidates: list[Candidate]) -> Array:
+    """(L,): what a further candidate has to beat."""
+    chosen = enumerate(winners(problem, candidates))
+    radii = np.array([candidates[winner].radii[index] for index, winner in chosen])
+    return radii if problem.norm.is_blockwise else np.full(len(radii), radii.max())
 
 
 def _least_rms(
     problem: InverseProblem, epsilon: float, bound: str, control: Control
 ) -> LinearEstimator:
     weaker = problem.second_moments()
-    formula, ignoring = rms_formula(weaker), ignoring_the_data(problem, epsilon, control)
-    operators = Operators(weaker, control.xp, rescale=True)
-    contrast, proposal = _proposed(operators, formula, control, np.inf)
-    G = problem.norm.roots @ contrast.T
-    value = piece_values(weaker, formula, G, proposal.multipliers).max()
-    best = ignoring
+    formula, ignoring = rms_formula(weaker), ignoring_the_data(problem, control)
+    proposal = _proposed(Operators(weaker, control.xp, rescale=True), formula, control, np.inf)
+    value, found = (
+        Candidate.of(weaker, proposal.G, formula, proposal.multipliers).radius,
+        [ignoring],
+    )
     if value < ignoring.radius:
-        best = analysed(ignoring, contrast, arguments(problem, epsilon, bound), control)
-    gap = relative_gap(min(float(value), ignoring.radius), proposal.lower, ignoring.radius)
-    return replace(best, gap=gap)
+        contrast = problem.norm.assemble(proposal.G).T
+        found = analysed(problem, contrast, arguments(problem, epsilon, bound), ignoring, control)
+    gap = relative_gap(min(value, ignoring.radius), proposal.lower.max(), ignoring.radius)
+    return replace(best_of(problem, epsilon, found, ignoring), gap=gap)
 
 
 def _proposed(
-    operators: Operators, formula: Formula, control: Control, cutoff: float
-) -> tuple[Array, Proposal]:
+    operators: Operators, formula: Formula, control: Control, cutoff: Array | float
+) -> Proposal:
+    """With the very G that a certificate will form from the contrast H."""
     norm = operators.problem.norm
     proposal = propose_contrast(operators, formula, control, not norm.is_separable, cutoff)
-    return norm.assemble(proposal.G).T, proposal
+    return replace(proposal, G=norm.roots @ norm.assemble(proposal.G))

@@ -1,6 +1,6 @@
-"""The reliable estimate of section 2.3: a geometric median for each piece, and their agreement."""
+"""The reliable estimate of section 2.3: geometric medians of the seminorms, made to agree."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,10 +11,10 @@ from certest.common.checks import Array
 from certest.inverse.certificates.arguments import deviation_formula, rms_formula
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
-from certest.inverse.certificates.radius import Multipliers, piece_values, split
+from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
 from certest.inverse.certificates.tails import MEDIAN_INEXACTNESS, PAPER_EXPONENT, MedianPlan
 from certest.inverse.estimators.base import Estimator, Recovery, dominance, relative_gap
-from certest.inverse.estimators.bounds import trivial_bound
+from certest.inverse.estimators.bounds import ignoring_the_data
 from certest.inverse.models.forms import EPS
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control
@@ -25,9 +25,9 @@ from certest.regression.solvers.median import geometric_median
 _AGREEMENT_STEPS = 500
 
 
-def paper_repeats(pieces: int, epsilon: float) -> int:
+def paper_repeats(seminorms: int, epsilon: float) -> int:
     """The repeats that Proposition 2.2 needs: ln(L / epsilon) / 0.106982."""
-    return int(np.ceil(np.log(pieces / epsilon) / PAPER_EXPONENT))
+    return int(np.ceil(np.log(seminorms / epsilon) / PAPER_EXPONENT))
 
 
 @storable
@@ -50,7 +50,7 @@ class MedianEstimator(Estimator):
 
     @property
     def contrast(self) -> Array:
-        """H (m, nu), or one for each piece (L, m, nu) when the norm's pieces overlap."""
+        """H (m, nu), or one for each seminorm (L, m, nu) when the norm's seminorms overlap."""
         norm = self.problem.norm
         if norm.is_separable:
             return norm.assemble(self.pieces).T
@@ -63,7 +63,7 @@ class MedianEstimator(Estimator):
         multipliers = self.multipliers
         if not self.paper:
             multipliers = propose_multipliers(self.problem, formula, self.pieces, Control(), 1e-4)
-        return float(piece_values(self.problem, formula, self.pieces, multipliers).max())
+        return float(seminorm_radii(self.problem, formula, self.pieces, multipliers).max())
 
     @property
     def argument(self) -> str:
@@ -72,10 +72,11 @@ class MedianEstimator(Estimator):
 
     @cached_property
     def split(self) -> dict[str, float]:
-        """The radius, shared among "bias", "noise" and "uncertainty" as each alone would weigh."""
+        """The radius, divided among "bias", "noise" and "uncertainty" as each alone would weigh."""
         formula = _formula(self.problem, self.plan, self.epsilon, self.paper)
-        shares = split(self.problem, formula, self.pieces, self.multipliers)
-        return {name: share * self.radius for name, share in shares.items()}
+        worst = int(self._median_radii.argmax())
+        fractions = split(self.problem, formula, self.pieces, self.multipliers, worst)
+        return {name: fraction * self.radius for name, fraction in fractions.items()}
 
     @property
     def reasoning(self) -> list[str]:
@@ -88,19 +89,23 @@ class MedianEstimator(Estimator):
         return [source, dominance(self.split)]
 
     @cached_property
-    def _piece_radii(self) -> Array:
-        """(L,): how far each piece's median can be from the truth."""
+    def _median_radii(self) -> Array:
+        """(L,): how far each seminorm's median can be from the truth."""
         formula = _formula(self.problem, self.plan, self.epsilon, self.paper)
-        values = piece_values(self.problem, formula, self.pieces, self.multipliers)
-        if not self.paper:
-            return values
-        # The paper's 4 is checked by the exact tail, which also covers an inexact median.
-        level = self.epsilon / self.problem.norm.pieces
-        return values * max(4.0, self.plan.factor(level))
+        values = seminorm_radii(self.problem, formula, self.pieces, self.multipliers)
+        return values * _factors(self.problem, self.plan, self.epsilon, self.paper)[0]
+
+    @cached_property
+    def _seminorm_radii(self) -> Array:
+        return self._median_radii * _factors(self.problem, self.plan, self.epsilon, self.paper)[1]
 
     def certified_radius(self) -> float:
-        assembled = self.problem.norm.is_separable and not self.paper
-        return float((1 if assembled else 2) * self._piece_radii.max())
+        return float(self._seminorm_radii.max())
+
+    @property
+    def radii(self) -> Array:
+        """(nu,): bounds of each quantity's error, which all hold with probability 1 - epsilon."""
+        return self.problem.norm.coordinate_bounds(self._seminorm_radii)
 
     @cached_property
     def _consistency(self) -> ConsistencyTest:
@@ -119,7 +124,7 @@ class MedianEstimator(Estimator):
         if problem.norm.is_separable:
             estimate = problem.norm.assemble(images).T
         else:
-            estimate, agreed = _agreement(problem.norm.roots, images, self._piece_radii)
+            estimate, agreed = _agreement(problem.norm.roots, images, self._median_radii)
             trusted &= agreed
         trusted &= self._consistency.rejects(observations).mean(axis=1) <= 0.5
         return Recovery(problem.B @ centre + estimate, ~trusted)
@@ -131,25 +136,35 @@ def median_estimator(
     epsilon: float,
     paper: bool,
     control: Control,
-    cutoff: float = np.inf,
 ) -> MedianEstimator:
-    """Design each piece's contrast on its own, for one block's observation `problem`."""
+    """Design each seminorm's contrast on its own, for one block's observation `problem`."""
     formula = _formula(problem, plan, epsilon, paper)
     operators = Operators(problem, control.xp, rescale=True)
-    found = propose_contrast(operators, formula, control, tied=False, cutoff=cutoff)
-    trivial = trivial_bound(problem, control)[0]
-    value = piece_values(problem, formula, found.G, found.multipliers).max()
-    gap = relative_gap(float(value), found.lower, trivial)
-    draft = MedianEstimator(
-        problem, epsilon, np.inf, gap, trivial, found.G, found.multipliers, plan, paper
+    found = propose_contrast(operators, formula, control, tied=False)
+    trivial = ignoring_the_data(problem, control).radius
+    value = seminorm_radii(problem, formula, found.G, found.multipliers).max()
+    gap = relative_gap(float(value), found.lower.max(), trivial)
+    to_median, to_estimate = _factors(problem, plan, epsilon, paper)
+    radius = float(value * to_median * to_estimate)
+    return MedianEstimator(
+        problem, epsilon, radius, gap, trivial, found.G, found.multipliers, plan, paper
     )
-    return replace(draft, radius=draft.certified_radius())
+
+
+def _factors(
+    problem: InverseProblem, plan: MedianPlan, epsilon: float, paper: bool
+) -> tuple[float, float]:
+    """From the formula's value to a median's radius, and from that to the estimate's."""
+    if not paper:
+        return 1, 1 if problem.norm.is_separable else 2
+    # The paper's 4 is checked by the exact tail, which also covers an inexact median.
+    return max(4.0, plan.factor(epsilon / problem.norm.seminorms)), 2
 
 
 def _formula(problem: InverseProblem, plan: MedianPlan, epsilon: float, paper: bool) -> Formula:
     if paper:
         return rms_formula(problem)
-    return deviation_formula(problem, "median", plan.factor(epsilon / problem.norm.pieces))
+    return deviation_formula(problem, "median", plan.factor(epsilon / problem.norm.seminorms))
 
 
 def _is_median(points: Array, medians: Array) -> NDArray[np.bool_]:

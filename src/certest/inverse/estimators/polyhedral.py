@@ -16,15 +16,20 @@ from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.polyhedral import PolyhedralProof
 from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
-from certest.inverse.estimators.bounds import trivial_bound
-from certest.inverse.estimators.contrasts import Contrast, certified, paper_rounding, polished
+from certest.inverse.estimators.bounds import ignoring_the_data
+from certest.inverse.estimators.contrasts import (
+    Contrast,
+    admissible_contrast,
+    descended,
+    paper_rounding,
+)
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
+from certest.inverse.solvers.factored import Factors
 from certest.inverse.solvers.recovery import LeastResidual
 from certest.inverse.solvers.relaxation import propose_relaxation, relaxation_tol
-from certest.inverse.solvers.spanning import Spanning
 from certest.inverse.solvers.spectratope import compatibility
 
 
@@ -68,9 +73,17 @@ class PolyhedralEstimator(Estimator):
     def attainable(self, tol: float) -> float:
         return relaxation_tol(self.problem, tol)
 
-    def certified_radius(self) -> float:
+    def _seminorm_radii(self) -> Array:
         proof = replace(self.proof, admissible=replace(self.proof.admissible, problem=self.problem))
-        return proof.radius(self.contrast, self.epsilon)
+        return proof.radii(self.contrast, self.epsilon)
+
+    def certified_radius(self) -> float:
+        return float(self._seminorm_radii().max())
+
+    @cached_property
+    def radii(self) -> Array:
+        """(nu,): bounds of each quantity's error, which all hold with probability 1 - epsilon."""
+        return self.problem.norm.coordinate_bounds(np.minimum(self._seminorm_radii(), self.radius))
 
     @property
     def rests_on_gaussian_bound(self) -> bool:
@@ -156,7 +169,7 @@ def design_polyhedral(
     """A polyhedral estimate with a certified radius.
 
     `bound="paper"` solves (30) and rounds it at random from `seed`, as in section 3.6. "best"
-    polishes the columns within a larger admissible set. The rest is as in `design_linear`.
+    descends on the columns within a larger admissible set. The rest is as in `design_linear`.
     """
     require_type("problem", problem, InverseProblem)
     control = Control(tol, solver, time_limit, progress)
@@ -187,10 +200,12 @@ def certify_polyhedral(
     columns, control = columns[:, columns.any(axis=0)], Control(1e-4)
     everything = np.arange(columns.shape[1])
     levels = np.full(len(everything), epsilon) / len(everything)
-    owned = (everything,) * problem.norm.pieces
+    owned = (everything,) * problem.norm.seminorms
     with blas_threads_for(max(problem.A.shape)):
-        contrast = certified(admissible, columns, levels, owned, control)
-        return _estimator(contrast, epsilon, trivial_bound(problem, control)[0], np.nan, np.nan)
+        contrast = admissible_contrast(admissible, columns, levels, owned, control)
+        return _estimator(
+            contrast, epsilon, ignoring_the_data(problem, control).radius, np.nan, np.nan
+        )
 
 
 def designed(
@@ -202,26 +217,27 @@ def designed(
 
 def _relax(admissible: AdmissibleSet, epsilon: float, control: Control) -> Relaxation:
     problem = admissible.problem
-    (pieces, height, _), m = problem.targets.shape, len(problem.A)
+    (seminorms, height, _), m = problem.targets.shape, len(problem.A)
+    problem.require_room_for_all_seminorms()
     if problem.B.any():
-        chi = 2 * replace(admissible, paper=True).factor(np.array(epsilon / (pieces * m)))
+        chi = 2 * replace(admissible, paper=True).factor(np.array(epsilon / (seminorms * m)))
         found = propose_relaxation(problem, float(chi), control)
     else:
-        mu = np.ones((pieces, problem.ellitope.constraints))
-        found = Spanning(np.zeros((pieces, height, m)), mu, 0.0, 0.0)
-    return Relaxation(
-        admissible, epsilon, control.tol, found.factors, found.mu, found.upper, found.lower
-    )
+        mu = np.ones((seminorms, problem.ellitope.constraints))
+        found = Factors(np.zeros((seminorms, height, m)), mu, 0.0, 0.0)
+    return Relaxation(admissible, epsilon, control.tol, found.F, found.mu, found.upper, found.lower)
 
 
 def _extract(relaxation: Relaxation, seed: int, control: Control) -> PolyhedralEstimator:
     admissible, epsilon = relaxation.admissible, relaxation.epsilon
     problem = admissible.problem
-    start = Spanning(relaxation.factors, relaxation.mu, relaxation.value, relaxation.lower)
-    trivial = trivial_bound(problem, control)[0]
+    start = Factors(relaxation.factors, relaxation.mu, relaxation.value, relaxation.lower)
+    trivial = ignoring_the_data(problem, control).radius
     gap = relative_gap(relaxation.value, relaxation.lower, trivial)
-    no_columns = (np.arange(0),) * problem.norm.pieces
-    nothing = certified(admissible, np.empty((len(problem.A), 0)), np.empty(0), no_columns, control)
+    no_columns = (np.arange(0),) * problem.norm.seminorms
+    nothing = admissible_contrast(
+        admissible, np.empty((len(problem.A), 0)), np.empty(0), no_columns, control
+    )
     options = [_estimator(nothing, epsilon, trivial, relaxation.value, gap)]
 
     def consider(contrast: Contrast) -> float:
@@ -231,7 +247,7 @@ def _extract(relaxation: Relaxation, seed: int, control: Control) -> PolyhedralE
     # No contrast in the paper's set has a radius below 2 Opt.
     if problem.B.any() and (
         admissible.paper
-        or consider(polished(admissible, start, epsilon, control)) > 2 * start.lower
+        or consider(descended(admissible, start, epsilon, control)) > 2 * start.lower
     ):
         consider(paper_rounding(replace(admissible, paper=True), start, epsilon, seed, control))
     return min(options, key=lambda option: option.radius)
@@ -241,5 +257,5 @@ def _estimator(
     contrast: Contrast, epsilon: float, trivial: float, relaxation: float, gap: float
 ) -> PolyhedralEstimator:
     H, proof = contrast
-    radius, problem = proof.radius(H, epsilon), proof.admissible.problem
+    radius, problem = float(proof.radii(H, epsilon).max()), proof.admissible.problem
     return PolyhedralEstimator(problem, epsilon, radius, gap, trivial, H, relaxation, proof)

@@ -136,10 +136,10 @@ class _Design:
     @property
     def paper_needs(self) -> int:
         """The repeats that Proposition 2.2 or Lemma 3.1 needs."""
-        pieces = self.problem.norm.pieces
+        seminorms = self.problem.norm.seminorms
         if self.linear:
-            return max(2, paper_repeats(pieces, self.epsilon))
-        return max(2, int(np.ceil(2.5 * np.log(len(self.problem.A) * pieces / self.epsilon))))
+            return max(2, paper_repeats(seminorms, self.epsilon))
+        return max(2, int(np.ceil(2.5 * np.log(len(self.problem.A) * seminorms / self.epsilon))))
 
     def paper(self) -> Estimator:
         if not _independent(self.problem, self.redrawn):
@@ -161,8 +161,8 @@ class _Design:
         yield self._core(1, paper=False)
         if not _independent(self.problem, self.redrawn):
             return
-        pieces, height, _ = self.problem.targets.shape
-        level = self.epsilon / (pieces if self.linear else pieces * height)
+        seminorms, height, _ = self.problem.targets.shape
+        level = self.epsilon / (seminorms if self.linear else seminorms * height)
         blocks = best_blocks(self.samples, level, lambda blocks: self._factor(blocks, level))
         # No median beats a sub-Gaussian mean, except that medians see dropout's smaller scale.
         heavy = not self.problem.is_sub_gaussian or self.problem.uncertainty.dropout_rate
@@ -193,7 +193,7 @@ class _Design:
         if blocks == 1 or not self.linear:
             core: Estimator = reduced(problem, self.epsilon, design, self.linear)
             return core
-        plan = MedianPlan.of(blocks, self.epsilon / problem.norm.pieces)
+        plan = MedianPlan.of(blocks, self.epsilon / problem.norm.seminorms)
         return self.control.best_in_time(
             partial(median_estimator, problem, plan, self.epsilon, paper)
         )

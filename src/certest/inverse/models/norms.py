@@ -47,17 +47,23 @@ class ErrorNorm:
         return _from_roots(np.eye(side("size", size))[:, None])
 
     def __repr__(self) -> str:
-        return f"ErrorNorm(dimension={self.dimension}, pieces={self.pieces})"
+        return f"ErrorNorm(dimension={self.dimension}, seminorms={self.seminorms})"
 
     def __call__(self, errors: ArrayLike) -> Array:
         """The norms (...) of errors (..., nu)."""
+        return np.asarray(self.by_seminorm(errors).max(axis=-1))
+
+    def by_seminorm(self, errors: ArrayLike) -> Array:
+        """The seminorms (..., L) of errors (..., nu)."""
         images = np.tensordot(np.asarray(errors, dtype=float), self.roots, (-1, -1))
-        return np.asarray(np.linalg.norm(images, axis=-1).max(axis=-1))
+        return np.asarray(np.linalg.norm(images, axis=-1))
 
     @property
-    def pieces(self) -> int:
+    def seminorms(self) -> int:
         """L."""
         return len(self.roots)
+
+    pieces = seminorms
 
     @property
     def dimension(self) -> int:
@@ -66,22 +72,38 @@ class ErrorNorm:
 
     @cached_property
     def is_separable(self) -> bool:
-        """Whether the pieces see independent coordinates, so each can be estimated on its own."""
+        """Whether the seminorms see independent coordinates, so each can be estimated alone."""
         return int(self.roots.any(axis=2).sum()) == self.dimension
 
     @cached_property
     def half_widths(self) -> Array:
         """(nu,): upper bounds of each coordinate of an error whose norm is 1."""
         rows = self.roots.reshape(-1, self.dimension)
-        pooled = np.sqrt(self.pieces * np.diag(np.linalg.inv(rows.T @ rows)))
+        pooled = np.sqrt(self.seminorms * np.diag(np.linalg.inv(rows.T @ rows)))
         return narrowed(pooled, rows)
+
+    @cached_property
+    def is_blockwise(self) -> bool:
+        """Whether each coordinate enters one seminorm alone, as in `linf`."""
+        return self.is_separable and bool((self.roots.any(axis=1).sum(axis=0) == 1).all())
+
+    def coordinate_bounds(self, radii: Array) -> Array:
+        """(nu,): upper bounds of each coordinate of an error whose seminorms are within (L,)."""
+        if self.is_blockwise:  # a block's coordinates feel its own radius alone
+            rows = self.roots.reshape(-1, self.dimension)
+            lengths = narrowed(np.sqrt(np.diag(np.linalg.inv(rows.T @ rows))), rows)
+            return np.asarray(radii[self.roots.any(axis=1).argmax(axis=0)] * lengths)
+        return np.asarray(radii.max() * self.half_widths)
 
     def assemble(self, images: Array) -> Array:
         """The U (nu, k) with roots[l] U = images[l], given such images of shape (L, r, k)."""
         used = self.roots.any(axis=2)
+        rows = self.roots[used]
         if self.is_separable:
-            return np.linalg.solve(self.roots[used], images[used])
-        Q, R = np.linalg.qr(self.roots[used])
+            if np.count_nonzero(rows) == np.count_nonzero(diagonal := rows.diagonal()):
+                return np.asarray(images[used] / diagonal[:, None])
+            return np.linalg.solve(rows, images[used])
+        Q, R = np.linalg.qr(rows)
         return np.linalg.solve(R, Q.T @ images[used])
 
     def describe(self) -> str:
@@ -91,7 +113,7 @@ class ErrorNorm:
             return "Euclidean norm"
         if np.array_equal(self.roots, identity[:, None]):
             return "largest absolute error"
-        return "weighted norm" if self.pieces == 1 else f"largest of {self.pieces} seminorms"
+        return "weighted norm" if self.seminorms == 1 else f"largest of {self.seminorms} seminorms"
 
 
 def _from_roots(roots: Array) -> ErrorNorm:

@@ -49,7 +49,7 @@ class Family(ABC):
         """h' A_a x, of shape (k, q), for rows h of shape (k, m)."""
 
     def members(self) -> Array:
-        """The A_a as a dense stack (q, m, n), which only small problems can afford."""
+        """The A_a as a dense array (q, m, n), which only small problems can afford."""
         every = np.eye(self.count)
         return np.stack([self.perturb(every, unit) for unit in np.eye(self.shape[1])], axis=2)
 
@@ -65,9 +65,9 @@ class Family(ABC):
         """The family of the factor A_a."""
         return replace(self, values=self.values * factor)
 
-    def moved(self, xp: Any) -> Self:
-        """The same family, with its arrays in the namespace `xp`."""
-        return replace(self, values=xp.asarray(self.values))
+    def moved(self, xp: Any, dtype: Any) -> "Family":
+        """The same A_a, in the namespace `xp` and in the form that is fastest there."""
+        return replace(self, values=xp.asarray(self.values, dtype=dtype))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +82,12 @@ class ListedFamily(Family):
     def pull(self, D: Any, xp: Any) -> Any:
         """The adjoint of `images`: sum_a D_a A_a', of shape (L, r, m)."""
 
+    @abstractmethod
+    def applied(self, signals: Any, xp: Any) -> Any:
+        """A_a x for each a and each row x of `signals` (L, j, n), as rows (L, q j, m)."""
+
     def perturb(self, eta: Array, x: Array) -> Array:
-        directions = self.pull(np.eye(self.count)[None, :, :, None] * x, np)[0]
-        return np.asarray(eta @ directions)
+        return np.asarray(eta @ self.applied(x[None, None], np)[0])
 
     def sensitivities(self, h: Array, x: Array) -> Array:
         return np.asarray(h @ self.perturb(np.eye(self.count), x).T)
@@ -93,7 +96,7 @@ class ListedFamily(Family):
 @storable
 @dataclass(frozen=True, eq=False)
 class Dense(ListedFamily):
-    """`values` is the stack (q, m, n) itself."""
+    """`values` is the array (q, m, n) itself."""
 
     @property
     def count(self) -> int:
@@ -110,19 +113,20 @@ class Dense(ListedFamily):
         return xp.sum(D @ self.values.mT, axis=1)
 
     def gram(self, G: Any, xp: Any) -> Any:
-        stacked = xp.reshape(self.images(G, xp), (G.shape[0], -1, self.shape[1]))
-        return stacked.mT @ stacked
+        rows = xp.reshape(self.images(G, xp), (G.shape[0], -1, self.shape[1]))
+        return rows.mT @ rows
 
     def pull_gram(self, G: Any, X: Any, xp: Any) -> Any:
         return self.pull(self.images(G, xp) @ X[:, None, ...], xp)
 
     def covariance(self, X: Any, xp: Any) -> Any:
-        # One piece at a time: all at once would take L q m n numbers.
-        pieces = (self.values @ X[piece, ...] @ self.values.mT for piece in range(X.shape[0]))
-        return xp.stack([xp.sum(piece, axis=0) for piece in pieces])
+        # One seminorm at a time: all at once would take L q m n numbers.
+        parts = (self.values @ X[index, ...] @ self.values.mT for index in range(X.shape[0]))
+        return xp.stack([xp.sum(part, axis=0) for part in parts])
 
-    def perturb(self, eta: Array, x: Array) -> Array:
-        return np.asarray(eta @ (self.values @ x))
+    def applied(self, signals: Any, xp: Any) -> Any:
+        rows = signals[:, None, ...] @ self.values.mT
+        return xp.reshape(rows, (signals.shape[0], -1, self.shape[0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,8 +211,9 @@ class RankOneColumns(ColumnFamily):
     def shape(self) -> tuple[int, int]:
         return self.values.shape[1], self.columns.shape[1]
 
-    def moved(self, xp: Any) -> Self:
-        return replace(self, values=xp.asarray(self.values), columns=xp.asarray(self.columns))
+    def moved(self, xp: Any, dtype: Any) -> Self:
+        values, columns = (xp.asarray(part, dtype=dtype) for part in (self.values, self.columns))
+        return replace(self, values=values, columns=columns)
 
     def gram_diagonal(self, G: Any, xp: Any) -> Any:
         return xp.sum((G @ self.values.T) ** 2, axis=1) @ self.columns

@@ -26,6 +26,8 @@ from certest.inverse.models.signals import Ellitope
 from certest.inverse.models.tails import NORMAL, SUB_GAUSSIAN, Tails
 from certest.inverse.models.uncertainty import Uncertainty, dropout_scale, stacked_parts
 
+_BATCH_NUMBERS = 2**20
+
 
 @storable
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -139,13 +141,21 @@ class InverseProblem:
         elif self._enclosure is None:
             obstacle = "a signal set that is unbounded, or is no ellitope or simplex"
         else:
-            pieces = self.norm.pieces
-            require_room(f"A norm of {pieces} pieces at this size", pieces * max(self.A.shape) ** 2)
             return
         raise ValueError(
             f"Linear and polyhedral estimates cannot handle {obstacle}. Intervals can: use "
             "design_intervals, or --kind intervals."
         )
+
+    def batches(self, count: int) -> list[slice]:
+        """Runs of `count` seminorms or columns, each of which may need a few square matrices."""
+        step = max(1, _BATCH_NUMBERS // max(self.A.shape) ** 2)
+        return [slice(first, first + step) for first in range(0, count, step)]
+
+    def require_room_for_all_seminorms(self) -> None:
+        """Refuse work that cannot take the seminorms in batches, if it would not fit."""
+        count = self.norm.seminorms
+        require_room(f"A norm of {count} seminorms at this size", count * max(self.A.shape) ** 2)
 
     @cached_property
     def _enclosure(self) -> Ellitope | None:
@@ -166,7 +176,7 @@ class InverseProblem:
 
     @cached_property
     def mean_matrix(self) -> Array:
-        """E A[eta], of shape (m, n): A and its shift, less the share that drops out."""
+        """E A[eta], of shape (m, n): A and its shift, less the fraction that drops out."""
         return (1 - self.uncertainty.dropout_rate) * self._intact
 
     @property
@@ -186,6 +196,11 @@ class InverseProblem:
     def listed_families(self) -> tuple[ListedFamily, ...]:
         """Those of `families` whose members can be listed one by one."""
         return tuple(family for family in self.families if isinstance(family, ListedFamily))
+
+    @cached_property
+    def noise_variances(self) -> Array:
+        """The diagonal (m,) of `noise_matrix`."""
+        return np.diag(self.noise_matrix)
 
     @cached_property
     def noise_matrix(self) -> Array:

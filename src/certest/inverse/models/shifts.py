@@ -45,24 +45,32 @@ class Shifts(ListedFamily):
             windows.append((float(scale), tuple(outputs), tuple(inputs)))
         return windows
 
-    def moved(self, xp: Any) -> Self:
+    def moved(self, xp: Any, dtype: Any) -> Self:
         return self
 
     def images(self, G: Any, xp: Any) -> Any:
-        pieces, height, _ = G.shape
-        source = xp.reshape(G, (pieces, height, *self.output_grid))
-        result = xp.zeros((pieces, self.count, height, *self.input_grid), dtype=G.dtype)
+        count, height, _ = G.shape
+        source = xp.reshape(G, (count, height, *self.output_grid))
+        result = xp.zeros((count, self.count, height, *self.input_grid), dtype=G.dtype)
         for a, (scale, outputs, inputs) in enumerate(self._windows):
             result[:, a, :, *inputs] = scale * source[..., *outputs]
-        return xp.reshape(result, (pieces, self.count, height, -1))
+        return xp.reshape(result, (count, self.count, height, -1))
 
     def pull(self, D: Any, xp: Any) -> Any:
-        pieces, _, height, _ = D.shape
-        source = xp.reshape(D, (pieces, self.count, height, *self.input_grid))
-        result = xp.zeros((pieces, height, *self.output_grid), dtype=D.dtype)
+        count, _, height, _ = D.shape
+        source = xp.reshape(D, (count, self.count, height, *self.input_grid))
+        result = xp.zeros((count, height, *self.output_grid), dtype=D.dtype)
         for a, (scale, outputs, inputs) in enumerate(self._windows):
             result[..., *outputs] += scale * source[:, a, :, *inputs]
-        return xp.reshape(result, (pieces, height, -1))
+        return xp.reshape(result, (count, height, -1))
+
+    def applied(self, signals: Any, xp: Any) -> Any:
+        count, height, _ = signals.shape
+        source = xp.reshape(signals, (count, height, *self.input_grid))
+        result = xp.zeros((count, self.count, height, *self.output_grid), dtype=signals.dtype)
+        for a, (scale, outputs, inputs) in enumerate(self._windows):
+            result[:, a, :, *outputs] = scale * source[..., *inputs]
+        return xp.reshape(result, (count, self.count * height, -1))
 
     def gram(self, G: Any, xp: Any) -> Any:
         return _shifted_sum(G.mT @ G, self.output_grid, self.input_grid, self._windows, xp)
@@ -89,9 +97,9 @@ def _shifted_sum(
     windows: list[tuple[float, tuple[slice, ...], tuple[slice, ...]]],
     xp: Any,
 ) -> Any:
-    pieces = matrices.shape[0]
-    source = xp.reshape(matrices, (pieces, *from_grid, *from_grid))
-    result = xp.zeros((pieces, *to_grid, *to_grid), dtype=matrices.dtype)
+    count = matrices.shape[0]
+    source = xp.reshape(matrices, (count, *from_grid, *from_grid))
+    result = xp.zeros((count, *to_grid, *to_grid), dtype=matrices.dtype)
     for scale, read, written in windows:
         result[:, *written, *written] += scale**2 * source[:, *read, *read]
-    return xp.reshape(result, (pieces, prod(to_grid), prod(to_grid)))
+    return xp.reshape(result, (count, prod(to_grid), prod(to_grid)))

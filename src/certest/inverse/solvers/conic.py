@@ -12,8 +12,17 @@ import cvxpy as cp
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.certificates.formulas import SIGNAL_QUANTITIES, Formula, Hypot, Leaf, Node
-from certest.inverse.certificates.radius import domain, peak_matrix
+from certest.inverse.certificates.formulas import Formula, Group, Hypot, Leaf, Node
+from certest.inverse.certificates.quantities import (
+    BIAS,
+    CROSS,
+    MATRIX_ERROR,
+    NOISE,
+    Quantity,
+    SignalQuantity,
+    SpectralNorm,
+)
+from certest.inverse.certificates.radius import domain
 from certest.inverse.models.forms import root
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
@@ -25,23 +34,26 @@ from certest.inverse.solvers.operators import Operators
 def conic_contrast(
     problem: InverseProblem, formula: Formula, tied: bool, control: Control
 ) -> Array:
-    """The pieces' contrasts G (L, r, m) that minimise the formula."""
-    pieces, height, _ = problem.targets.shape
+    """The seminorms' contrasts G (L, r, m) that minimise the formula."""
+    count, height, _ = problem.targets.shape
     data = _Scaled(problem)
     shared = cp.Variable((len(problem.B), data.width))
     V = [R @ shared if tied else cp.Variable((height, data.width)) for R in problem.norm.roots]
     constraints: list[Any] = []
     totals = []
-    for group in [range(pieces)] if formula.pooled else np.arange(pieces)[:, None]:
+    for group in [range(count)] if formula.pooled else np.arange(count)[:, None]:
         budget = cp.Variable(nonneg=True)
         budgets = list(_budgets(formula.tree, budget, constraints))
         squares = cp.Variable(len(formula.terms))
-        for piece in group:
+        for index in group:
             for term, square in zip(formula.terms, squares, strict=True):
                 leaves = [(leaf, tau) for leaf, tau in budgets if leaf.quantity in term]
-                constraints += data.bound_term(V[piece], data.targets[piece], term, leaves, square)
+                constraints += data.bound_term(V[index], data.targets[index], term, leaves, square)
         totals.append((budget + cp.sum(squares)) / 2)
-    _solve(cp.Problem(cp.Minimize(cp.max(cp.hstack(totals))), constraints), control)
+    _solve(
+        cp.Problem(cp.Minimize((cp.max if tied else cp.sum)(cp.hstack(totals))), constraints),
+        control,
+    )
     return np.asarray(data.size * np.array([each.value for each in V]) @ data.basis.T)
 
 
@@ -54,8 +66,8 @@ def conic_relaxation(
         Theta, height = cp.Variable((data.width, data.width), PSD=True), cp.Variable()
         form, support = _set_multipliers(problem.ellitope)
         constraints = [data.A.T @ Theta @ data.A + form >> target.T @ target]
-        for name in formula.quantities:
-            constraints += data.bound_gram(Theta, name, height / chi**2)
+        for quantity in formula.quantities:
+            constraints += data.bound_gram(Theta, quantity, height / chi**2)
         _solve(cp.Problem(cp.Minimize(support + height), constraints), control)
         levels, vectors = np.linalg.eigh(Theta.value)
         factors.append((data.basis @ vectors * np.sqrt(np.maximum(levels, 0))).T)
@@ -80,7 +92,7 @@ class _Scaled:
             yield from self.basis.T @ family.members()
 
     def _signal_axes(self) -> Array:
-        """Maps the unit coordinates of the stack's domain to signals."""
+        """Maps the unit coordinates of the matrix error's domain to signals."""
         problem = self._problem
         axes = problem.ellitope.homogenised.axes
         return axes if problem.lift is None else problem.lift @ axes
@@ -89,45 +101,48 @@ class _Scaled:
         self,
         V: Any,
         target: Array,
-        term: tuple[str, ...],
+        term: Group,
         leaves: list[tuple[Leaf, Any]],
         square: Any,
     ) -> list[Any]:
         """square >= the term's sum of (factor quantity)^2 / budget."""
-        problem, name = self._problem, term[0]
+        problem, quantity = self._problem, term[0]
         form, constraints = None, []
-        if name in SIGNAL_QUANTITIES:
+        if isinstance(quantity, SignalQuantity):
             signals = domain(problem, term)
             form, support = _set_multipliers(signals)
             constraints.append(support <= square)
             n = problem.ellitope.dimension
             to_bias = np.linalg.solve(problem.ellitope.axes, signals.axes[:n])
-            rows = {"bias": (target - V @ self.A) @ to_bias}
-            if "stack" in term:
+            rows: dict[Quantity, Any] = {BIAS: (target - V @ self.A) @ to_bias}
+            if MATRIX_ERROR in term:
                 axes = self._signal_axes()
-                rows["stack"] = cp.vstack([V @ (each @ axes) for each in self._perturbations()])
-        elif name == "cross":
+                rows[MATRIX_ERROR] = cp.vstack(
+                    [V @ (each @ axes) for each in self._perturbations()]
+                )
+        elif quantity is CROSS:
             axes = root("the enclosure", problem.enclosure).T
             images = [cp.vec(V @ (each @ axes), order="C") for each in self._perturbations(True)]
-            rows = {name: cp.vstack(images)}
+            rows = {quantity: cp.vstack(images)}
         else:
-            rows = {name: V @ (root("the noise", peak_matrix(problem, name)) @ self.basis).T}
-        if name == "noise":
-            parts = [cp.quad_over_lin(leaf.factor * rows[name], tau) for leaf, tau in leaves]
+            assert isinstance(quantity, SpectralNorm)
+            rows = {quantity: V @ (root("the noise", quantity.form(problem)) @ self.basis).T}
+        if quantity is NOISE:
+            parts = [cp.quad_over_lin(leaf.factor * rows[quantity], tau) for leaf, tau in leaves]
             return [sum(parts) <= square]
         M = cp.vstack([leaf.factor * rows[leaf.quantity] for leaf, _ in leaves])
         budgets = cp.hstack([tau * np.ones(rows[leaf.quantity].shape[0]) for leaf, tau in leaves])
         corner = square * np.eye(M.shape[1]) if form is None else form
         return [*constraints, cp.bmat([[cp.diag(budgets), M], [M.T, corner]]) >> 0]
 
-    def bound_gram(self, Theta: Any, name: str, square: Any) -> list[Any]:
+    def bound_gram(self, Theta: Any, quantity: Quantity, square: Any) -> list[Any]:
         """square >= the quantity's square, which is linear in Theta = V'V."""
         problem = self._problem
-        if name == "noise":
+        if quantity is NOISE:
             return [cp.trace(self.basis.T @ problem.noise_matrix @ self.basis @ Theta) <= square]
         axes = self._signal_axes()
-        matrices = [each @ axes for each in self._perturbations(name == "cross")]
-        if name == "cross":
+        matrices = [each @ axes for each in self._perturbations(quantity is CROSS)]
+        if quantity is CROSS:
             q = len(matrices)
             products = np.einsum("aik,bjk->abij", matrices, matrices).reshape(q**2, -1)
             gram = cp.reshape(products @ cp.vec(Theta, order="C"), (q, q), order="C")
@@ -152,10 +167,10 @@ def _budgets(node: Node, budget: Any, constraints: list[Any]) -> Iterator[tuple[
 def _set_multipliers(signals: Ellitope) -> tuple[Any, Any]:
     """sum_k mu_k T_k in the coordinates of the set's axes, and phi(mu)."""
     mu = cp.Variable(signals.constraints, nonneg=True)
-    rows, n = signals.rows @ signals.axes, signals.dimension
+    n = signals.dimension
     if signals.constraints == 1:
         return mu[0] * np.eye(n), mu[0]
-    forms = np.add.reduceat(rows[:, :, None] * rows[:, None, :], signals.constraint_starts)
+    forms = signals.in_basis(signals.axes).form(np.eye(signals.constraints))
     form = cp.reshape(mu @ forms.reshape(len(forms), -1), (n, n), order="C")
     support = cp.sum(mu[signals.dual_exponents[signals.constraint_groups] == 1]) + sum(
         cp.pnorm(mu[signals.constraint_groups == group], exponent)

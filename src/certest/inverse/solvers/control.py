@@ -11,6 +11,7 @@ import numpy as np
 from certest.common.checks import choice, fraction, nonnegative
 
 SOLVERS = ("native", "clarabel", "scs", "cvxopt", "mosek")
+_GRACE = 0.5  # seconds past the limit in which a lower bound is still worth finding
 
 
 class _Bounded(Protocol):
@@ -69,6 +70,12 @@ class Control:
         """Infinite when there is no time limit."""
         limit = np.inf if self.time_limit is None else self.time_limit
         return limit - (time.monotonic() - self._started)
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether the time limit is so long past that only what a result needs is still done."""
+        self.stopped |= (overdue := self.seconds_left < -_GRACE)
+        return overdue
 
     @property
     def calls_cvxpy(self) -> bool:

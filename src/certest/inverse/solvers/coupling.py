@@ -1,4 +1,4 @@
-"""How the pieces' contrasts depend on the design variable, and the linear systems that follow."""
+"""How the seminorms' contrasts depend on the design variable, and the systems that follow."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,21 +9,21 @@ from scipy.linalg import eigh
 from certest.common.checks import Array
 from certest.inverse.models.limits import require_room
 from certest.inverse.models.norms import ErrorNorm
+from certest.inverse.solvers.arrays import Map, double
 
 Solve = Callable[[Any], Any]
 
 
-class FreePieces:
-    """Each piece has a contrast of its own, and the variable is V (L, r, k) itself."""
+class Coupling:
+    """Each seminorm has a contrast of its own, and the variable is V (L, r, k) itself."""
 
     tied = False
 
-    def __init__(self, norm: ErrorNorm, width: int, xp: Any) -> None:
-        self.xp = xp
-        self.shape: tuple[int, ...] = (*norm.roots.shape[:2], width)
+    def __init__(self, shape: tuple[int, int, int], xp: Any) -> None:
+        self.xp, self.shape = xp, shape
 
     def spread(self, variable: Any) -> Any:
-        """The pieces' V."""
+        """The seminorms' V."""
         return variable
 
     def gather(self, gradients: Any) -> Any:
@@ -31,9 +31,8 @@ class FreePieces:
         return gradients
 
     def preconditioner(self, K: Any) -> Solve:
-        """An approximate inverse of variable -> gather(spread(variable) K), for K (L, k, k)."""
-        inverse = self.xp.linalg.inv(self._regular(K))
-        return lambda right: right @ inverse
+        """A rough inverse of variable -> gather(spread(variable) K), for K (L or 1, k, k)."""
+        return Map(self.xp.linalg.inv(self._regular(K)), self.xp)
 
     def solve(self, K: Any, right: Any) -> Any:
         """The exact inverse of that map at `right`, or None if it cannot be found."""
@@ -44,8 +43,8 @@ class FreePieces:
         return K + ridge * self.xp.eye(K.shape[1], dtype=K.dtype)
 
 
-class TiedPieces(FreePieces):
-    """The pieces overlap, so they share one contrast U (nu, 1, k): V_l = R_l^(1/2) basis U.
+class TiedCoupling(Coupling):
+    """The seminorms overlap, so they have one contrast U (nu, 1, k): V_l = R_l^(1/2) basis U.
 
     In `basis` the R_l are diagonal if there are two of them or they commute. Rows of U are then
     independent; otherwise treating them so is the preconditioner of conjugate gradients.
@@ -54,7 +53,7 @@ class TiedPieces(FreePieces):
     tied = True
 
     def __init__(self, norm: ErrorNorm, width: int, xp: Any) -> None:
-        require_room("A norm with overlapping pieces", norm.dimension * width**2)
+        require_room("A norm with overlapping seminorms", norm.dimension * width**2)
         self.xp, self.shape = xp, (norm.dimension, 1, width)
         generic = np.sqrt(np.arange(1, norm.pieces + 1))[:, None, None] * norm.roots
         mixed, whole = (roots.reshape(-1, norm.dimension) for roots in (generic, norm.roots))
@@ -65,10 +64,11 @@ class TiedPieces(FreePieces):
         return self._roots @ variable[:, 0, :]
 
     def gather(self, gradients: Any) -> Any:
-        return self.xp.sum(self._roots.mT @ gradients, axis=0)[:, None, :]
+        return self.xp.sum(self._roots.mT @ double(gradients, self.xp), axis=0)[:, None, :]
 
     def preconditioner(self, K: Any) -> Solve:
         diagonals = self.xp.sum(self._roots**2, axis=1)
+        K = self.xp.broadcast_to(K, (diagonals.shape[0], *K.shape[1:]))
         return super().preconditioner(self.xp.tensordot(diagonals.T, K, axes=1))
 
     def solve(self, K: Any, right: Any) -> Any:

@@ -6,10 +6,11 @@ give a lower bound and the iterate an upper bound, so the run ends on a proved g
 
 Weights that vanish at the optimum, such as the bias's share when there is no bias, would freeze
 their multipliers too early. A fading logarithmic barrier keeps them positive.
+
+A program may be P independent ones side by side. Bounds have shape (P,), and every gap must close.
 """
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from certest.inverse.solvers.arrays import host
+from certest.common.checks import Array
+from certest.inverse.models.signals import Indices
+from certest.inverse.solvers.arrays import host, numpy_errors
 from certest.inverse.solvers.control import Control, Progress
 
 _MEMORY = (10, 30)  # pairs: with a few multipliers among the variables, and with many
@@ -27,21 +30,18 @@ _PENALTIES = (0.6, 1.0, 1e4)  # least, first, greatest
 _FIRST_BARRIER, _BARRIER_FADING = 0.03, 0.6
 _BOUND_EVERY = 8  # rounds
 _PATIENCE = 60  # rounds in which the gap must shrink by a tenth
+_AIM = 0.99  # of the tolerance, since single precision blurs the upper bound
 MOST_ROUNDS = 2000
 
 
-class Program(ABC):
-    """A function of one flat vector. All methods but `evaluate` refer to the last evaluation."""
+class Evaluation(ABC):
+    """A program at one point, under the multipliers of that moment."""
 
-    stage: str
-    xp: Any = np
-    start: Any
-    first_log: int  # the entries from here on are logarithms of positive multipliers
-    negligible: float = 0.0  # an objective this small counts as zero
+    value: float  # of the smoothed objective
 
     @abstractmethod
-    def evaluate(self, point: Any) -> tuple[float, Any]:
-        """The smoothed objective and its gradient."""
+    def gradient(self) -> Any:
+        """That of `value`."""
 
     @abstractmethod
     def preconditioner(self) -> Callable[[Any], Any]:
@@ -49,149 +49,197 @@ class Program(ABC):
 
     @abstractmethod
     def multiplier_move(self) -> float:
-        """How much of the smoothed objective is owed to the multipliers' distance from centre."""
+        """How much of `value` is owed to the multipliers' distance from their centre."""
 
     @abstractmethod
-    def recentre(self, penalty: float, barrier: float) -> None:
-        """Move the multipliers, and set the barrier's weight relative to the objective."""
-
-    @abstractmethod
-    def upper(self) -> tuple[float, float]:
+    def upper(self) -> tuple[Array, Array]:
         """The true objective, and the guess of the optimum that the multipliers suggest."""
 
     @abstractmethod
-    def lower_bounds(self, tol: float) -> Iterator[float]:
+    def lower_bounds(self, tol: float) -> Iterator[Array]:
         """Lower bounds of the optimum by duality, computed as they are asked for."""
 
 
+class Program(ABC):
+    """A function of one flat vector."""
+
+    stage: str
+    xp: Any = np
+    start: Any
+    first_log: int  # the entries from here on are logarithms of positive multipliers
+    negligible: Array | float = 0.0  # an objective this small counts as zero
+    owners: Indices | None = None  # for each entry, which of the P programs it belongs to
+    single = False  # whether to evaluate in single precision; bounds never are
+
+    @abstractmethod
+    def evaluate(self, point: Any) -> Evaluation:
+        """The program at `point`."""
+
+    @abstractmethod
+    def recentre(self, last: Any, penalty: float, barrier: float) -> None:
+        """Move the multipliers to those of an evaluation, and set the barrier's relative weight."""
+
+
 @dataclass(frozen=True)
-class Solution:
-    """The best point found, its objective, and a lower bound of the optimum."""
+class Bracket:
+    """The best point found, its objectives (P,), and lower bounds (P,) of the optima."""
 
     point: Any
-    upper: float
-    lower: float
+    upper: Array
+    lower: Array
 
 
-@np.errstate(all="ignore")  # a trial point may overflow, and is then simply rejected
 def minimise(
     program: Program,
     control: Control,
     tol: float,
-    cutoff: float = np.inf,
+    cutoff: Array | float = np.inf,
     rounds: int = MOST_ROUNDS,
-) -> Solution:
-    """Run until the relative gap is `tol`, or the optimum is proved no better than `cutoff`."""
-    point = best = program.start
-    program.evaluate(point)
-    (upper, guess), lower = program.upper(), 0.0
-    search, steps, penalty = _QuasiNewton(program), float(_STEPS[0]), _PENALTIES[1]
-    mark, marked_at = np.inf, 0
-    for index in range(rounds):
-        goal = min(upper, cutoff) * (1 - tol) - program.negligible
-        if lower < goal and (guess >= goal or (index + 1) % _BOUND_EVERY == 0):
-            lower = _raised(lower, program.lower_bounds(tol), goal)
-        gap = 1 - lower / upper if upper else 0.0
-        if lower >= goal:
-            break
-        if control.should_stop(Progress(program.stage, upper, gap)):
-            lower = _raised(lower, program.lower_bounds(tol), 0.0)
-            break
-        if gap < 0.9 * mark:
-            mark, marked_at = gap, index
-        elif index > marked_at + _PATIENCE:
-            break
-        elif (index - marked_at) % (_BOUND_EVERY + 1) == 0:
-            steps = min(2 * steps, _STEPS[1])
-        # The barrier also steadies the lower bound, so it does not run far ahead of the gap.
-        lagging = min(gap, _FIRST_BARRIER) / 8 if lower else 0.0
-        program.recentre(penalty, max(tol / 2, _FIRST_BARRIER * _BARRIER_FADING**index, lagging))
-        point, unfinished = search.run(point, int(steps))
-        value, guess = program.upper()
-        if value < upper:
-            best, upper = point, value
-        # A firm penalty speeds the upper bound, but slows the descent and shakes the lower one.
-        move, overshoot = program.multiplier_move(), value - guess
-        if unfinished > move or overshoot < 0.2 * tol * upper:
-            penalty = max(penalty / 1.2, _PENALTIES[0])
-        elif unfinished < 0.1 * move and overshoot > 0.5 * tol * upper:
-            penalty = min(penalty * 1.5, _PENALTIES[2])
-    return Solution(best, upper, min(lower, upper))
+) -> Bracket:
+    """Run until each relative gap is `tol`, or its optimum is proved no better than `cutoff`."""
+    with numpy_errors(program.xp):
+        return _Descent(program, control, tol, cutoff).run(rounds)
 
 
-def _raised(lower: float, bounds: Iterator[float], goal: float) -> float:
-    """The best of `lower` and `bounds`, taken until one reaches `goal` or a system is singular."""
-    with suppress(np.linalg.LinAlgError):
-        for bound in bounds:
-            if np.isfinite(bound) and (lower := max(lower, bound)) >= goal:
+class _Descent:
+    def __init__(self, program: Program, control: Control, tol: float, cutoff: Any) -> None:
+        self._program, self._control, self._tol, self._cutoff = program, control, tol, cutoff
+        self._point = self._best = program.start
+        self._here = program.evaluate(program.start)
+        self._upper, self._guess = self._here.upper()
+        self._lower = np.zeros(len(self._upper))
+        self._search, self._penalty = _QuasiNewton(program, control), _PENALTIES[1]
+
+    def run(self, rounds: int) -> Bracket:
+        program, control, tol = self._program, self._control, self._tol
+        steps, mark, marked_at = _STEPS[0], np.inf, 0
+        for index in range(0 if control.is_overdue else rounds):
+            goal = np.minimum(self._upper, self._cutoff) * (1 - _AIM * tol) - program.negligible
+            unsettled = self._lower < goal
+            if (self._guess >= goal)[unsettled].all() or (index + 1) % _BOUND_EVERY == 0:
+                self._raise_lower(goal)
+            if not (unsettled := self._lower < goal).any():
                 break
-    return lower
+            gap = float(1 - (self._lower / self._upper)[unsettled].min())
+            if control.should_stop(Progress(program.stage, float(self._upper.max()), gap)):
+                self._raise_lower(np.full(len(goal), 1e-300) + self._lower)
+                break
+            if gap < 0.9 * mark:
+                mark, marked_at = gap, index
+            elif index > marked_at + _PATIENCE:
+                break
+            elif (index - marked_at) % (_BOUND_EVERY + 1) == 0:
+                steps = min(2 * steps, _STEPS[1])
+                program.single &= index - marked_at < 2 * _BOUND_EVERY
+            # The barrier also steadies the lower bound, so it does not run far ahead of the gap.
+            lagging = min(gap, _FIRST_BARRIER) / 8 if self._lower.any() else 0.0
+            self._round(steps, max(tol / 2, _FIRST_BARRIER * _BARRIER_FADING**index, lagging))
+        return Bracket(self._best, self._upper, np.minimum(self._lower, self._upper))
+
+    def _round(self, steps: int, barrier: float) -> None:
+        program, tol = self._program, self._tol
+        program.recentre(self._here, self._penalty, barrier)
+        self._point, self._here, unfinished = self._search.run(self._point, steps)
+        value, self._guess = self._here.upper()
+        if (better := value < self._upper).all():
+            self._best = self._point
+        elif program.owners is not None:
+            taken = program.xp.asarray(better[program.owners])
+            self._best = program.xp.where(taken, self._point, self._best)
+        self._upper = np.where(better, value, self._upper)
+        # A firm penalty speeds the upper bound, but slows the descent and shakes the lower one.
+        move = self._here.multiplier_move()
+        overshoot = ((value - self._guess) / (self._upper + 1e-300)).max()
+        if unfinished > move or overshoot < 0.2 * tol:
+            self._penalty = max(self._penalty / 1.2, _PENALTIES[0])
+        elif unfinished < 0.1 * move and overshoot > 0.5 * tol:
+            self._penalty = min(self._penalty * 1.5, _PENALTIES[2])
+
+    def _raise_lower(self, goal: Array) -> None:
+        """Take bounds until they reach `goal`, time is up, or a system is singular."""
+        bounds = self._here.lower_bounds(self._tol)
+        with suppress(np.linalg.LinAlgError, StopIteration):
+            while (self._lower < goal).any() and not self._control.is_overdue:
+                bound = next(bounds)
+                self._lower = np.maximum(self._lower, np.where(np.isfinite(bound), bound, 0))
 
 
 class _QuasiNewton:
-    """L-BFGS whose memory outlives a round, since recentring hardly changes the Hessian."""
+    """L-BFGS whose memory outlives a round, since recentring hardly changes the Hessian.
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
-        many = program.start.shape[0] - program.first_log > _MEMORY[0]
-        self._pairs: deque[tuple[Any, Any, float]] = deque(maxlen=_MEMORY[many])
+    The pairs are rows of S and Y in a ring. With R the triangle of S Y' in order of age, the two
+    loops of the usual recursion are products with R^-1.
+    """
 
-    def run(self, point: Any, steps: int) -> tuple[Any, float]:
-        """Take a few steps. Return the new point and the decrease that the last one predicted."""
-        program = self._program
-        value, gradient = program.evaluate(point)
-        precondition = program.preconditioner()
-        slope = 0.0
+    def __init__(self, program: Program, control: Control) -> None:
+        self._program, self._control, xp = program, control, program.xp
+        size = program.start.shape[0]
+        memory = _MEMORY[size - program.first_log > _MEMORY[0]]
+        self._S, self._Y = (xp.zeros((memory, size), dtype=xp.float64) for _ in range(2))
+        self._inverse, self._curvatures = np.zeros((memory, memory)), np.zeros(memory)
+        self._count = 0
+
+    def run(self, point: Any, steps: int) -> tuple[Any, Evaluation, float]:
+        """Take a few steps. Return the new point, and the decrease that the last one predicted."""
+        program, slope = self._program, 0.0
+        here = program.evaluate(point)
+        gradient, precondition = here.gradient(), here.preconditioner()
         for _ in range(steps if point.shape[0] else 0):
             direction = self._direction(gradient, precondition)
             slope = float(gradient @ direction)
-            if not slope > 1e-15 * abs(value):
-                self._pairs.clear()
+            if not slope > 1e-15 * abs(here.value):
+                self._count = 0
                 break
-            length = self._first_length(direction)
-            for _ in range(12):
-                step = -length * direction
-                new_value, new_gradient = self._try(trial := point + step)
-                excess = new_value - value + length * slope
-                if excess <= (1 - 1e-4) * length * slope:
-                    break
-                length *= min(0.5, max(0.1, length * slope / (2 * excess)))
-            else:
-                self._pairs.clear()
-                program.evaluate(point)
-                return point, 0.0
-            change = new_gradient - gradient
+            if (found := self._line_search(point, here.value, direction, slope)) is None:
+                self._count, program.single = 0, False
+                return point, here, 0.0
+            length, point, here, new_gradient = found
+            step, change, gradient = -length * direction, new_gradient - gradient, new_gradient
             if (curvature := float(step @ change)) > 1e-10 * length * slope:
-                self._pairs.append((step, change, curvature))
-            point, value, gradient = trial, new_value, new_gradient
-        return point, slope
+                self._remember(step, change, curvature)
+            if self._control.seconds_left <= 0:
+                break
+        return point, here, slope
 
-    def _try(self, point: Any) -> tuple[float, Any]:
-        try:
-            value, gradient = self._program.evaluate(point)
-        except np.linalg.LinAlgError:
-            return np.inf, None
-        return value if np.isfinite(
-            value + float(self._program.xp.sum(gradient))
-        ) else np.inf, gradient
+    def _line_search(
+        self, point: Any, value: float, direction: Any, slope: float
+    ) -> tuple[float, Any, Evaluation, Any] | None:
+        """A step's length, its end, and the evaluation and gradient there."""
+        program, length = self._program, 1.0
+        if program.first_log < direction.shape[0]:  # no multiplier may change by a large factor
+            longest = float(np.abs(host(direction[program.first_log :])).max())
+            length = _LONGEST_LOG_STEP / max(longest, _LONGEST_LOG_STEP)
+        for _ in range(3 if program.single else 12):
+            trial, excess = point - length * direction, np.inf
+            with suppress(np.linalg.LinAlgError):
+                there = program.evaluate(trial)
+                excess = there.value - value + length * slope
+                if -np.inf < excess <= (1 - 1e-4) * length * slope:
+                    if np.isfinite(float(program.xp.sum(gradient := there.gradient()))):
+                        return length, trial, there, gradient
+                    excess = np.inf
+            length *= min(0.5, max(0.1, length * slope / (2 * excess))) if excess > 0 else 0.1
+        return None
 
-    def _first_length(self, direction: Any) -> float:
-        """1, or less if a multiplier would change by too large a factor."""
-        program = self._program
-        if program.first_log == direction.shape[0]:
-            return 1.0
-        longest = float(np.abs(host(direction[program.first_log :])).max())
-        return _LONGEST_LOG_STEP / max(longest, _LONGEST_LOG_STEP)
+    def _remember(self, step: Any, change: Any, curvature: float) -> None:
+        slot, inverse = self._count % len(self._inverse), self._inverse
+        if not self._count:
+            inverse[...] = 0
+        self._count += 1
+        self._S[slot, :], self._Y[slot, :], self._curvatures[slot] = step, change, curvature
+        used = min(self._count, len(inverse))
+        inverse[slot], inverse[:, slot] = 0, 0
+        inverse[:, slot] = inverse[:, :used] @ host(self._S[:used, :] @ change) / -curvature
+        inverse[slot, slot] = 1 / curvature
 
     def _direction(self, gradient: Any, precondition: Callable[[Any], Any]) -> Any:
-        if not self._pairs:
+        if not self._count:
             return precondition(gradient)
-        amounts = []
-        for step, change, curvature in reversed(self._pairs):
-            amounts.append(float(step @ gradient) / curvature)
-            gradient = gradient - amounts[-1] * change
-        _, change, curvature = self._pairs[-1]
-        direction = precondition(gradient) * (curvature / float(change @ precondition(change)))
-        for step, change, curvature in self._pairs:
-            direction += (amounts.pop() - float(change @ direction) / curvature) * step
-        return direction
+        xp, memory = self._program.xp, len(self._inverse)
+        used, newest = min(self._count, memory), (self._count - 1) % memory
+        S, Y, inverse = self._S[:used, :], self._Y[:used, :], self._inverse[:used, :used]
+        amounts, change = inverse @ host(S @ gradient), Y[newest, :]
+        scale = float(self._curvatures[newest]) / float(change @ precondition(change))
+        direction = scale * precondition(gradient - xp.asarray(amounts) @ Y)
+        back = (self._curvatures[:used] * amounts - host(Y @ direction)) @ inverse
+        return direction + xp.asarray(back) @ S

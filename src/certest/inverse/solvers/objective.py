@@ -1,147 +1,182 @@
 """A formula's square as a smooth function of the contrast and of its multipliers' logarithms."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.certificates.formulas import SIGNAL_QUANTITIES, Formula
+from certest.inverse.certificates.formulas import Formula, Group
+from certest.inverse.certificates.quantities import (
+    CrossProducts,
+    FrobeniusNorm,
+    Quantity,
+    SpectralNorm,
+)
 from certest.inverse.certificates.radius import Multipliers
+from certest.inverse.models.signals import Indices
 from certest.inverse.solvers.arrays import add
-from certest.inverse.solvers.frames import MovingFrame, multipliers_from
+from certest.inverse.solvers.ellipsoids import MovingEllipsoid, multipliers_from
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.signal_terms import SignalTerm, signal_term
+from certest.inverse.solvers.signal_terms import SignalTerm, SignalValue
 from certest.inverse.solvers.smoothing import STIFFNESS
-from certest.inverse.solvers.terms import Cross, Peak, Term, Trace
+from certest.inverse.solvers.terms import CrossValue, FrobeniusValue, SpectralValue, Term, TermValue
 
 _TINY = 1e-300
-_MOVING_PENALTY = 2  # a moving frame can dodge a soft penalty, and then the rounds oscillate
+_MOVING_PENALTY = 2  # a moving ellipsoid can dodge a soft penalty, and then the rounds oscillate
+_KINDS: dict[type[Quantity], type[TermValue]] = {
+    FrobeniusNorm: FrobeniusValue,
+    SpectralNorm: SpectralValue,
+    CrossProducts: CrossValue,
+}
 
 
 class Objective:
-    """The terms' values (T, L), and the derivatives of any weighted sum of them.
+    """The T terms of a formula, for V of `shape` (L, r). `targets` (L, r, n) serve the bias.
 
-    `logs` is flat: first the shares theta, then each term's multipliers mu. `importance` (T, L)
-    weighs each term of each piece. All methods but `evaluate` refer to the last evaluation.
+    `logs` is flat: first the shares theta, then each term's multipliers mu.
     """
 
-    def __init__(self, operators: Operators, formula: Formula, pieces: int, height: int) -> None:
-        self.operators, self.formula = operators, formula
-        self.terms = [_term(operators, names, height) for names in formula.terms]
-        self._moving = [
-            (index, term, term.frame)
-            for index, term in enumerate(self.terms)
-            if isinstance(term, SignalTerm) and isinstance(term.frame, MovingFrame)
-        ]
-        shapes = [(1 if formula.pooled else pieces, len(formula.siblings))]
-        shapes += [(pieces, term.log_count) for term in self.terms]
+    def __init__(
+        self, operators: Operators, formula: Formula, shape: tuple[int, ...], targets: Any = None
+    ) -> None:
+        self.operators, self.formula, (count, height) = operators, formula, shape[:2]
+        self.terms = [_term(operators, each, height, targets) for each in formula.terms]
+        shapes = [(1 if formula.pooled else count, len(formula.siblings))]
+        shapes += [(count, term.log_count) for term in self.terms]
         edges = np.cumsum([0, *(rows * columns for rows, columns in shapes)]).tolist()
         self._layout = list(zip(map(slice, edges, edges[1:]), shapes, strict=True))
         self.log_count: int = edges[-1]
         self.term_of_leaf = np.array(
-            [[name in names for names in formula.terms].index(True) for name in formula.quantities]
+            [[leaf in term for term in formula.terms].index(True) for leaf in formula.quantities]
         )
-        self._fellows = formula.siblings.sum(axis=0)
-        self.set_barrier(np.zeros(pieces))
+        self.fellows = formula.siblings.sum(axis=0)
+        self.set_barrier(np.zeros(count))
 
-    def _unpack(self, logs: Array) -> list[Array]:
+    def unpack(self, logs: Array) -> list[Array]:
+        """Views of the shares' logarithms, and of each term's."""
         return [logs[span].reshape(shape) for span, shape in self._layout]
+
+    def log_owners(self) -> Indices:
+        """The seminorm to which each of `logs` belongs."""
+        return np.concatenate([np.arange(rows).repeat(size) for _, (rows, size) in self._layout])
 
     def multipliers(self, logs: Array) -> Multipliers:
         """The multipliers that a certificate takes."""
-        shares, *signal = self._unpack(logs)
+        shares, *signal = self.unpack(logs)
         return Multipliers(np.exp(shares), tuple(map(multipliers_from, signal)))
+
+    def evaluate(self, V: Any, logs: Array) -> "Values":
+        """The terms at one point."""
+        return Values(self, V, logs)
 
     def starting_logs(self, V: Any) -> Array:
         """Uniform multipliers mu, and the shares that suit V under them."""
         logs = np.zeros(self.log_count)
-        if self._fellows.size:
-            self.evaluate(V, logs)
-            ratios = self.exact() / np.maximum(self.linearised(), _TINY)
-            sizes = np.sqrt(np.abs(self.squares() * ratios[self.term_of_leaf].T))
+        if self.fellows.size:
+            values = self.evaluate(V, logs)
+            ratios = values.exact / np.maximum(values.linearised, _TINY)
+            sizes = np.sqrt(np.abs(values.squares * ratios[self.term_of_leaf].T))
             pooled = sizes.max(axis=0, keepdims=True) if self.formula.pooled else sizes
-            logs[self._layout[0][0]] = np.log(self.formula.best_shares(pooled, 1e-6)).ravel()
+            self.unpack(logs)[0][...] = np.log(self.formula.best_shares(pooled, 1e-6))
         return logs
 
-    def evaluate(self, V: Any, logs: Array) -> Array:
-        """The smoothed terms, (T, L)."""
-        shares, *signal = self._unpack(logs)
+    def recentre(self, last: "Values", penalty: float, totals: Array) -> None:
+        """Move every term's multiplier. A term that is tiny beside `totals` (L,) stays soft."""
+        for term, value in zip(self.terms, last.terms, strict=True):
+            firm = penalty * (_MOVING_PENALTY if term.log_count else 1)
+            term.smoothing.recentre(value.top, firm, 1e-7 * totals)
+
+    def set_barrier(self, strength: Array) -> None:
+        """Set the weight (L,) of each seminorm's barrier against vanishing multipliers."""
+        pooled = strength.sum(keepdims=True) if self.formula.pooled else strength
+        self.strengths = strength, pooled[:, None] / max(1, self.fellows.size)
+
+
+class Values:
+    """The terms at one point, and the derivatives of their sum with weights `importance` (T, L)."""
+
+    def __init__(self, objective: Objective, V: Any, logs: Array) -> None:
+        self.objective, self.formula, self.V = objective, objective.formula, V
+        self._strength, self._edge_strength = objective.strengths
+        shares, *signal = objective.unpack(logs)
         self.shares = self.formula.shares(np.exp(shares))
         self.weights = self.formula.weights(self.shares)
         weights = self.formula.by_quantity(self.weights)
-        return np.array(
-            [term.evaluate(V, weights, mu) for term, mu in zip(self.terms, signal, strict=True)]
-        )
+        self.terms = [
+            term.kind(term, V, weights, mu)
+            for term, mu in zip(objective.terms, signal, strict=True)
+        ]
+        self.smoothed = np.array([term.top.value for term in self.terms])  # (T, L)
+        self._moving = [
+            (index, term, term.ellipsoid)
+            for index, term in enumerate(self.terms)
+            if signal[index].size
+            and isinstance(term, SignalValue)
+            and isinstance(term.ellipsoid, MovingEllipsoid)
+        ]
 
+    @cached_property
     def exact(self) -> Array:
         """The terms without smoothing, (T, L)."""
-        return np.array([term.top.exact() for term in self.terms])
+        return np.array([term.top.exact for term in self.terms])
 
+    @cached_property
     def linearised(self) -> Array:
         """The terms as their multipliers see them, (T, L)."""
-        return np.array([term.top.linearised() for term in self.terms])
+        return np.array([term.top.linearised for term in self.terms])
 
+    @cached_property
     def squares(self) -> Array:
         """Each leaf's squared quantity as the multipliers see it, (L, J)."""
         return self.formula.by_leaf({k: v for t in self.terms for k, v in t.squares().items()})
 
-    def recentre(self, penalty: float, totals: Array) -> None:
-        """Move every term's multiplier. A term that is tiny beside `totals` (L,) stays soft."""
-        for term in self.terms:
-            term.top.recentre(penalty * (_MOVING_PENALTY if term.log_count else 1), 1e-7 * totals)
-
-    def set_barrier(self, strength: Array) -> None:
-        """Set the weight (L,) of each piece's barrier against vanishing multipliers."""
-        self._strength = strength
-        pooled = strength.sum(keepdims=True) if self.formula.pooled else strength
-        self._edge_strength = pooled[:, None] / max(1, self._fellows.size)
+    def barrier(self) -> float:
+        """The barrier's value."""
+        barrier = -float((self._edge_strength * np.log(self.shares)).sum())
+        return barrier + sum(float(self._strength @ each.barrier()) for _, _, each in self._moving)
 
     def gradient(self, importance: Array) -> Any:
         """The gradient in V."""
-        weights = self.operators.xp.asarray(2 * importance[:, :, None, None])
-        return add([weights[t, ...] * term.gradient() for t, term in enumerate(self.terms)])
+        return add([t.gradient(row) for t, row in zip(self.terms, 2 * importance, strict=True)])
 
     def curvature(self, importance: Array) -> Any:
         """K (L, k, k) such that the Hessian in V is roughly D -> D K."""
-        weights = self.operators.xp.asarray(2 * importance[:, :, None, None])
-        return add([weights[t, ...] * term.curvature() for t, term in enumerate(self.terms)])
+        return add([t.curvature(row) for t, row in zip(self.terms, 2 * importance, strict=True)])
 
     def _edge_amounts(self, importance: Array) -> tuple[Array, Array]:
         """What lies below each edge, and what would lie there if its share were right."""
-        leaves = self.weights * self.squares() * importance[self.term_of_leaf].T
+        leaves = self.weights * self.squares * importance[self.objective.term_of_leaf].T
         if len(leaves) > len(self.shares):
             leaves = leaves.sum(axis=0, keepdims=True)
         below = leaves @ self.formula.incidence.T
         return below, self.shares * (below @ self.formula.siblings)
 
-    def barrier_and_log_gradient(self, importance: Array) -> tuple[float, Array]:
-        """The barrier, and the gradient in `logs` of the weighted terms plus the barrier."""
-        barrier, parts = 0.0, [np.empty(0)]
-        if self._fellows.size:
+    def log_gradient(self, importance: Array) -> Array:
+        """The gradient in `logs` of the weighted terms plus the barrier."""
+        parts, fellows = [np.empty(0)], self.objective.fellows
+        if fellows.size:
             below, due = self._edge_amounts(importance)
-            barrier -= float((self._edge_strength * np.log(self.shares)).sum())
-            parts[0] = due - below + self._edge_strength * (self.shares * self._fellows - 1)
-        for index, term, frame in self._moving:
-            values, gradient = frame.barrier()
-            barrier += float(self._strength @ values)
-            slope = importance[index, :, None] * term.log_derivatives(frame)
-            parts.append(slope + self._strength[:, None] * gradient)
-        return barrier, np.concatenate(parts, axis=None) if self._moving else parts[0].ravel()
+            parts[0] = due - below + self._edge_strength * (self.shares * fellows - 1)
+        for index, term, ellipsoid in self._moving:
+            slope = importance[index, :, None] * term.log_gradient(ellipsoid)
+            parts.append(slope + self._strength[:, None] * ellipsoid.barrier_gradient())
+        return np.concatenate(parts, axis=None) if self._moving else parts[0].ravel()
 
     def log_curvature(self, importance: Array) -> Array:
         """A guess of the Hessian's diagonal in `logs`."""
-        amounts = np.abs(importance * self.linearised())
+        amounts = np.abs(importance * self.linearised)
         firmness = max(term.top.firmness.max() for term in self.terms)
         edges = np.abs(np.add(*self._edge_amounts(importance))) * (1 + STIFFNESS * firmness)
         parts = [edges + self._edge_strength] + [
-            amounts[index, :, None] * frame.log_curvature(term.log_firmness())
-            + self._strength[:, None] / frame.size
-            for index, term, frame in self._moving
+            amounts[index, :, None] * ellipsoid.log_curvature(term.log_firmness())
+            + self._strength[:, None] / ellipsoid.family.size
+            for index, term, ellipsoid in self._moving
         ]
         return np.asarray(np.concatenate(parts, axis=None) + 1e-12 * amounts.max() + _TINY)
 
 
-def _term(operators: Operators, names: tuple[str, ...], height: int) -> Term:
-    if names[0] in SIGNAL_QUANTITIES:
-        return signal_term(operators, names, height)
-    return {"noise": Trace, "cross": Cross}.get(names[0], Peak)(operators, names)
+def _term(operators: Operators, quantities: Group, height: int, targets: Any) -> Term:
+    if (kind := _KINDS.get(type(quantities[0]))) is None:
+        return SignalTerm(operators, quantities, height, targets)
+    return Term(operators, quantities, kind)

@@ -7,178 +7,199 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula
-from certest.inverse.solvers.arrays import host
-from certest.inverse.solvers.coupling import FreePieces, TiedPieces
-from certest.inverse.solvers.descent import Program
+from certest.inverse.certificates.quantities import BIAS, NOISE, SPECTRAL_ENVELOPE
+from certest.inverse.solvers.arrays import double, host
+from certest.inverse.solvers.coupling import Coupling, TiedCoupling
+from certest.inverse.solvers.descent import Evaluation, Program
 from certest.inverse.solvers.duality import DualBounds, Frozen
-from certest.inverse.solvers.objective import Objective
+from certest.inverse.solvers.objective import Objective, Values
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 
 NEGLIGIBLE = 1e-12  # of the targets' size
 
 
-class _Pieces(Program):
-    """What design and analysis share: how the terms of all pieces make one number.
+class _SeminormProgram(Program):
+    """What design and analysis have in common: how the terms of all seminorms make one number.
 
-    Pieces that do not compete are solved side by side, each relative to its own size. Otherwise
-    the largest is smoothed: of the pieces' totals, or of each term when the formula is pooled.
+    Seminorms that do not compete are solved side by side, each relative to its own size. Otherwise
+    the largest is smoothed: of the seminorms' totals, or of each term when the formula is pooled.
     """
 
-    def __init__(self, objective: Objective, competing: bool) -> None:
+    def __init__(self, objective: Objective, count: int, competing: bool) -> None:
         self.objective, self.xp = objective, objective.operators.xp
         self.stage = objective.formula.name
-        self._largest = SmoothMax() if competing else None
-        self._pooled = objective.formula.pooled
-        self._importance: Any = None
-        self._overall: Callable[[Array], Any] = np.max
+        self.largest = SmoothMax() if competing else None
+        self.scales = np.ones((len(objective.terms), count))
+        self.apart = not (competing or objective.formula.pooled)
 
-    def _combine(self, V: Any, logs: Array) -> float:
-        values = self._values = self.objective.evaluate(V, logs)
-        if self._largest is None:
-            if self._importance is None:
-                self._rescale()
-            return float(np.vdot(self._importance, values))
-        smoothed = self._largest(values if self._pooled else values.sum(axis=0, keepdims=True))
-        self._importance = np.broadcast_to(self._largest.weights, values.shape)
-        self._smoothed = float(smoothed.sum())
-        return self._smoothed
+    def overall(self, radii: Array) -> Array:
+        """The objectives (P,), from each seminorm's (L,)."""
+        return radii if self.apart else radii.max(keepdims=True)
 
-    def _rescale(self) -> None:
-        totals = self.objective.exact().sum(axis=0)
-        scales = 1 / np.maximum(totals, 1e-12 * totals.max() + 1e-300)
-        self._importance = np.broadcast_to(scales, self._values.shape)
-
-    def _curved_importance(self) -> Any:
-        if self._largest is None:
-            return self._importance
-        return self._importance + STIFFNESS * self._largest.firmness[:, None]
-
-    def _largest_total(self, values: Array) -> float:
-        objective = self.objective
-        if objective.formula.joint:
-            return float(self._overall(np.sqrt(np.abs(values.sum(axis=0)))))
-        return self._from_squares(values[objective.term_of_leaf].T / objective.weights)
-
-    def _from_squares(self, squares: Array) -> float:
-        sizes = np.sqrt(np.abs(squares))
-        pooled = sizes.max(axis=0, keepdims=True) if self._pooled else sizes
-        return float(self._overall(self.objective.formula.value(pooled)))
-
-    def multiplier_move(self) -> float:
-        linearised = float(np.vdot(self._importance, self.objective.linearised()))
-        if self._largest is None:
-            return linearised - float(np.vdot(self._importance, self._values))
-        return linearised - self._smoothed
-
-    def recentre(self, penalty: float, barrier: float) -> None:
-        totals = self.objective.linearised().sum(axis=0)
-        if self._largest is None:
-            self._rescale()
+    def recentre(self, last: "_SeminormEvaluation", penalty: float, barrier: float) -> None:
+        totals = last.values.linearised.sum(axis=0)
+        if self.largest is None:
+            exact = last.values.exact.sum(axis=0)
+            scales = 1 / np.maximum(exact, 1e-24 * exact.max() + 1e-300)
+            self.scales = np.tile(scales, (len(self.scales), 1))
         else:
-            self._largest.recentre(penalty, 1e-7 * float(totals.max()))
+            self.largest.recentre(last.largest, penalty, 1e-7 * float(totals.max()))
             barrier *= float(totals.max()) / len(totals)
         self.objective.set_barrier(np.full(len(totals), barrier))
-        self.objective.recentre(penalty, totals)
+        self.objective.recentre(last.values, penalty, totals)
 
-    def upper(self) -> tuple[float, float]:
-        linearised = self.objective.linearised()
-        if self._largest is None:
-            guess = self._largest_total(linearised)
+
+class _SeminormEvaluation(Evaluation):
+    def __init__(self, program: _SeminormProgram, values: Values) -> None:
+        self._overall, self.values, self._competing = program.overall, values, program.largest
+        terms = values.smoothed
+        if program.largest is None:
+            self.importance = self._curved_importance = program.scales
+            self._smoothed = float(np.vdot(self.importance, terms))
         else:
-            guess = float(np.sqrt(abs(np.vdot(self._importance, linearised))))
-        return self._largest_total(self.objective.exact()), guess
+            pooled = values.formula.pooled
+            self.largest = program.largest(terms if pooled else terms.sum(axis=0, keepdims=True))
+            self.importance = np.broadcast_to(self.largest.weights, terms.shape)
+            self._curved_importance = self.importance + STIFFNESS * self.largest.firmness[:, None]
+            self._smoothed = float(self.largest.value.sum())
+        self.value = self._smoothed + values.barrier()
+
+    def _objectives(self, terms: Array) -> Array:
+        values = self.values
+        if values.formula.joint:
+            return self._overall(np.sqrt(np.abs(terms.sum(axis=0))))
+        return self._from_squares(terms[values.objective.term_of_leaf].T / values.weights)
+
+    def _from_squares(self, squares: Array) -> Array:
+        sizes, formula = np.sqrt(np.abs(squares)), self.values.formula
+        pooled = sizes.max(axis=0, keepdims=True) if formula.pooled else sizes
+        return self._overall(formula.value(pooled))
+
+    def multiplier_move(self) -> float:
+        return float(np.vdot(self.importance, self.values.linearised)) - self._smoothed
+
+    def upper(self) -> tuple[Array, Array]:
+        linearised = self.values.linearised
+        if self._competing is None:
+            guess = self._objectives(linearised)
+        else:
+            guess = np.full(1, np.sqrt(abs(np.vdot(self.importance, linearised))))
+        return self._objectives(self.values.exact), guess
 
 
-class AnalysisProgram(_Pieces):
-    """The variable is `logs` alone."""
+class AnalysisProgram(_SeminormProgram):
+    """The variable is `logs` alone, for the contrasts G (L, r, m) of `targets` (L, r, n)."""
 
     first_log = 0
 
-    def __init__(self, operators: Operators, formula: Formula, G: Array) -> None:
-        super().__init__(Objective(operators, formula, *G.shape[:2]), competing=False)
-        self._V = self.xp.asarray(G)
-        if "bias" not in formula.quantities:  # columns of a polyhedral contrast: each one counts
-            self._overall = np.mean
+    def __init__(self, operators: Operators, formula: Formula, G: Array, targets: Array) -> None:
+        super().__init__(Objective(operators, formula, G.shape, targets), len(G), competing=False)
+        self._V, self._columns = self.xp.asarray(G), BIAS not in formula.quantities
         self.start = self.xp.asarray(self.objective.starting_logs(self._V))
+        if self.apart and not self._columns:
+            self.owners = self.objective.log_owners()
 
-    def evaluate(self, point: Any) -> tuple[float, Any]:
-        value = self._combine(self._V, host(point))
-        barrier, gradient = self.objective.barrier_and_log_gradient(self._importance)
-        return value + barrier, self.xp.asarray(gradient)
+    def overall(self, radii: Array) -> Array:
+        """The columns of a polyhedral contrast, which have no bias, count by their mean."""
+        return radii.mean(keepdims=True) if self._columns else super().overall(radii)
+
+    def evaluate(self, point: Any) -> Evaluation:
+        return _AnalysisEvaluation(self, self.objective.evaluate(self._V, host(point)))
+
+
+class _AnalysisEvaluation(_SeminormEvaluation):
+    def gradient(self) -> Any:
+        return self.values.objective.operators.xp.asarray(self.values.log_gradient(self.importance))
 
     def preconditioner(self) -> Callable[[Any], Any]:
-        diagonal = self.xp.asarray(self.objective.log_curvature(self._importance))
+        xp = self.values.objective.operators.xp
+        diagonal = xp.asarray(self.values.log_curvature(self.importance))
         return lambda gradient: gradient / diagonal
 
-    def lower_bounds(self, tol: float) -> Iterator[float]:
-        squares = Frozen(self.objective, tol).squares(self._V)[0]
-        yield self._from_squares(self.objective.formula.by_leaf(squares))
+    def lower_bounds(self, tol: float) -> Iterator[Array]:
+        squares = Frozen(self.values, tol).squares(self.values.V)[0]
+        yield self._from_squares(self.values.formula.by_leaf(squares))
 
 
-class DesignProgram(_Pieces):
-    """The variable is the contrast, then `logs`."""
+class DesignProgram(_SeminormProgram):
+    """The variable is the contrast for `targets` (L, r, n), then `logs`."""
 
-    def __init__(self, operators: Operators, formula: Formula, tied: bool) -> None:
-        problem = operators.problem
-        pieces, height, _ = problem.targets.shape
-        competing = pieces > 1 and (tied or formula.pooled)
-        super().__init__(Objective(operators, formula, pieces, height), competing)
-        kind = TiedPieces if tied else FreePieces
-        self._coupling = kind(problem.norm, operators.A.shape[0], self.xp)
-        self.first_log = int(np.prod(self._coupling.shape))
-        size = np.linalg.norm(problem.targets * problem.ellitope.half_widths, axis=(1, 2)).max()
-        self.negligible = NEGLIGIBLE * size / np.sqrt(height)
-        variable = self._wiener_filter()
-        logs = self.objective.starting_logs(self._coupling.spread(variable))
-        self.start = self._pack(variable, logs)
+    def __init__(self, operators: Operators, formula: Formula, targets: Array, tied: bool) -> None:
+        problem, (count, height, _) = operators.problem, targets.shape
+        objective, width = Objective(operators, formula, targets.shape, targets), operators.width
+        super().__init__(objective, count, competing=count > 1 and (tied or formula.pooled))
+        self.coupling = (
+            TiedCoupling(problem.norm, width, self.xp)
+            if tied
+            else Coupling((count, height, width), self.xp)
+        )
+        self.first_log = int(np.prod(self.coupling.shape))
+        sizes = np.linalg.norm(targets * problem.ellitope.half_widths, axis=(1, 2))
+        self.negligible = NEGLIGIBLE * self.overall(sizes) / np.sqrt(height)
+        variable = self._wiener_filter(targets)
+        logs = objective.starting_logs(self._working(self.coupling.spread(variable)))
+        self.start = self.pack(variable, logs)
+        if self.apart and count > 1:
+            rows = np.arange(count).repeat(height * width)
+            self.owners = np.concatenate([rows, objective.log_owners()])
 
-    def _wiener_filter(self) -> Any:
+    def _wiener_filter(self, targets: Array) -> Any:
         """The best contrast for a signal that is uniform on the enclosing ellipsoid."""
         operators, formula, xp = self.objective.operators, self.objective.formula, self.xp
-        problem = operators.problem
-        emphasis = (formula.factors.max() / formula.factors.min()) ** 2
-        disturbance = emphasis * (
-            problem.ellitope.dimension * problem.noise_matrix + problem.envelope
-        )
-        axes = xp.asarray(problem.ellitope.axes)
-        signal = operators.A @ axes
-        system = signal @ signal.T + operators.in_basis(xp.asarray(disturbance))
-        systems = xp.broadcast_to(system, (problem.norm.pieces, *system.shape))
-        right = self._coupling.gather(operators.targets @ axes @ signal.T)
-        return self._coupling.preconditioner(systems)(right)
+        emphasis = float(formula.factors.max() / formula.factors.min()) ** 2
+        disturbance = targets.shape[2] * operators.form(NOISE)[0]
+        if operators.problem.families:
+            disturbance = disturbance + operators.form(SPECTRAL_ENVELOPE)[0]
+        domain = operators.domain((BIAS,))
+        system = domain.uniform_covariance(BIAS) + emphasis * disturbance
+        right = self.coupling.gather(domain.A.adjoint(domain.centred(xp.asarray(targets))))
+        return self.coupling.preconditioner(system)(right)
 
-    def _pack(self, variable: Any, logs: Array) -> Any:
-        return self.xp.concat([self.xp.reshape(variable, (-1,)), self.xp.asarray(logs)])
+    def pack(self, variable: Any, logs: Array) -> Any:
+        """One flat vector."""
+        xp = self.xp
+        if xp is np:
+            return np.concatenate([variable, logs], axis=None)
+        return xp.concat([xp.reshape(double(variable, xp), (-1,)), xp.asarray(logs)])
 
-    def _split(self, point: Any) -> tuple[Any, Array]:
-        variable = self.xp.reshape(point[: self.first_log], self._coupling.shape)
+    def split(self, point: Any) -> tuple[Any, Array]:
+        """The inverse of `pack`."""
+        variable = self.xp.reshape(point[: self.first_log], self.coupling.shape)
         return variable, host(point[self.first_log :]) if self.objective.log_count else np.empty(0)
 
-    def unpack(self, point: Any) -> tuple[Any, Array]:
-        """The pieces' V, and `logs`."""
-        variable, logs = self._split(point)
-        return self._coupling.spread(variable), logs
+    def _working(self, V: Any) -> Any:
+        return self.xp.astype(V, self.xp.float32) if self.single else V
 
-    def evaluate(self, point: Any) -> tuple[float, Any]:
-        self._V, logs = self.unpack(point)
-        value, objective = self._combine(self._V, logs), self.objective
-        gradient = self._coupling.gather(objective.gradient(self._importance))
-        barrier, in_logs = objective.barrier_and_log_gradient(self._importance)
-        return value + barrier, self._pack(gradient, in_logs)
+    def evaluate(self, point: Any) -> "_DesignEvaluation":
+        variable, logs = self.split(point)
+        V = self._working(self.coupling.spread(variable))
+        return _DesignEvaluation(self, self.objective.evaluate(V, logs))
+
+
+class _DesignEvaluation(_SeminormEvaluation):
+    def __init__(self, program: DesignProgram, values: Values) -> None:
+        super().__init__(program, values)
+        self._program = program
+
+    def gradient(self) -> Any:
+        program, values = self._program, self.values
+        in_V = program.coupling.gather(values.gradient(self.importance))
+        return program.pack(in_V, values.log_gradient(self.importance))
 
     def preconditioner(self) -> Callable[[Any], Any]:
-        importance = self._curved_importance()
-        solve = self._coupling.preconditioner(self.objective.curvature(importance))
-        diagonal = self.objective.log_curvature(importance)
+        program, importance = self._program, self._curved_importance
+        solve = program.coupling.preconditioner(self.values.curvature(importance))
+        diagonal = self.values.log_curvature(importance)
 
         def precondition(gradient: Any) -> Any:
-            variable, logs = self._split(gradient)
-            return self._pack(solve(variable), logs / diagonal)
+            variable, logs = program.split(gradient)
+            return program.pack(solve(variable), logs / diagonal)
 
         return precondition
 
-    def lower_bounds(self, tol: float) -> Iterator[float]:
-        bounds = DualBounds(self.objective, self._coupling, self._V, self._importance, tol)
+    def lower_bounds(self, tol: float) -> Iterator[Array]:
+        program = self._program
+        bounds = DualBounds(self.values, program.coupling, self.importance, tol, program.apart)
         yield from bounds.exactly()
         yield from bounds.nearby()

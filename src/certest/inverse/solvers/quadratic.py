@@ -7,8 +7,8 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.descent import Program, minimise
-from certest.inverse.solvers.frames import MovingFrame, frame_for, multipliers_from
+from certest.inverse.solvers.descent import Evaluation, Program, minimise
+from certest.inverse.solvers.ellipsoids import Enclosures, MovingEllipsoid, multipliers_from
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothTopEigenvalue
 
 
@@ -16,47 +16,59 @@ def propose_quadratic_multipliers(
     signals: Ellitope, form: Array, control: Control, tol: float, start: Array | None = None
 ) -> Array:
     """The mu (K,) that minimises phi(mu) lambda_max(form, sum_k mu_k T_k)."""
-    frame = frame_for(signals, np)
-    if not isinstance(frame, MovingFrame):
+    if signals.constraints == 1:
         return np.ones(1)
-    logs = np.zeros(frame.size) if start is None else np.log(start / start.max() + 1e-9)
-    point = minimise(_Quadratic(frame, form, logs), control, tol).point
-    return np.asarray(multipliers_from(point[None])[0])
+    logs = np.zeros(signals.constraints) if start is None else np.log(start / start.max() + 1e-9)
+    if not control.is_overdue:
+        logs = minimise(QuadraticProgram(signals, form, logs), control, tol).point
+    return np.asarray(multipliers_from(logs[None])[0])
 
 
-class _Quadratic(Program):
+class QuadraticProgram(Program):
+    """The variable is log(mu)."""
+
     stage = "quadratic bound"
     first_log = 0
 
-    def __init__(self, frame: MovingFrame, form: Array, start: Array) -> None:
-        self._frame, self._form, self.start = frame, form[None], start
-        self._top, self._barrier = SmoothTopEigenvalue(), 0.0
+    def __init__(self, signals: Ellitope, form: Array, start: Array) -> None:
+        self.enclosures, self.start = Enclosures(signals, np), start
+        self.form = (self.enclosures.basis.T @ form @ self.enclosures.basis)[None]
+        self.smoothing, self.scale, self.barrier = SmoothTopEigenvalue(), 1.0, 0.0
 
-    def evaluate(self, point: Array) -> tuple[float, Array]:
-        frame = self._frame
-        frame.move(point[None])
-        whitened = frame.whiten(frame.whiten(self._form).mT)
-        self._value = float(self._top(whitened)[0])
-        barrier, repulsion = frame.barrier()
-        gradient = 2 * frame.log_gradient(whitened, self._top.weights) + self._barrier * repulsion
-        return self._value + self._barrier * float(barrier[0]), gradient[0]
+    def evaluate(self, point: Array) -> "_Evaluation":
+        return _Evaluation(self, point)
+
+    def recentre(self, last: "_Evaluation", penalty: float, barrier: float) -> None:
+        self.scale = float(last.upper()[0][0]) or 1.0
+        self.smoothing.recentre(last.top, penalty, 0.0)
+        self.barrier = barrier * self.scale
+
+
+class _Evaluation(Evaluation):
+    def __init__(self, program: QuadraticProgram, point: Array) -> None:
+        ellipsoid = program.enclosures.at(point[None])
+        assert isinstance(ellipsoid, MovingEllipsoid)
+        self._ellipsoid, self._form = ellipsoid, program.form
+        self._scale, self._barrier = program.scale, program.barrier
+        self.top = program.smoothing(ellipsoid.whiten(ellipsoid.whiten(program.form).mT))
+        self.value = float(self.top.value[0] + self._barrier * ellipsoid.barrier()[0])
+
+    def gradient(self) -> Array:
+        rows = self.top.root.mT
+        slope = 2 * self._ellipsoid.log_gradient(rows @ self.top.argument, rows)
+        return np.asarray((slope + self._barrier * self._ellipsoid.barrier_gradient())[0])
 
     def preconditioner(self) -> Callable[[Array], Array]:
-        curvature = self._frame.log_curvature(STIFFNESS * self._top.firmness)[0]
+        curvature = self._ellipsoid.log_curvature(STIFFNESS * self.top.firmness)[0]
         diagonal = curvature * self._scale + self._barrier / len(curvature)
         return lambda gradient: gradient / diagonal
 
     def multiplier_move(self) -> float:
-        return float(self._top.linearised()[0]) - self._value
+        return float(self.top.linearised[0] - self.top.value[0])
 
-    def recentre(self, penalty: float, barrier: float) -> None:
-        self._scale = self.upper()[0] or 1.0
-        self._top.recentre(penalty, 0.0)
-        self._barrier = barrier * self._scale
+    def upper(self) -> tuple[Array, Array]:
+        return np.maximum(self.top.exact, 0.0), self.top.linearised
 
-    def upper(self) -> tuple[float, float]:
-        return max(float(self._top.exact()[0]), 0.0), float(self._top.linearised()[0])
-
-    def lower_bounds(self, tol: float) -> Iterator[float]:
-        moments = self._frame.feasible(self._frame.signal_moments(self._top.weights))
-        yield float(np.vdot(moments, self._form))
+    def lower_bounds(self, tol: float) -> Iterator[Array]:
+        moments = self._ellipsoid.feasible(self._ellipsoid.signal_moments(self.top.weights))
+        yield np.full(1, np.vdot(moments, self._form))

@@ -9,15 +9,23 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.certificates.arguments import simplified
 from certest.inverse.certificates.formulas import Formula, hypot
+from certest.inverse.certificates.quantities import CROSS, MATRIX_ERROR, NOISE, SPECTRAL_ENVELOPE
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty
 from certest.inverse.solvers.backends import require_backend
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.duality import FLOOR
-from certest.inverse.solvers.frames import frame_for
+from certest.inverse.solvers.ellipsoids import Enclosures
+from certest.inverse.solvers.factored import (
+    Cost,
+    FactoredEvaluation,
+    FactoredProgram,
+    Factors,
+    resolvable,
+)
 from certest.inverse.solvers.objective import Objective
+from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
-from certest.inverse.solvers.spanning import Spanning, SpanningProgram, resolvable
 
 ELLITOPE_TOL = 5e-3  # beyond the paper's case the relaxation is only a start for the contrast
 LARGEST_MIXED_BLOCK = 200
@@ -31,7 +39,7 @@ def relaxation_formula(problem: InverseProblem) -> Formula:
     and where the paper has no counterpart (the set is no centred ellipsoid).
     """
     crossed = problem.listed_families and _is_ball(problem)
-    quantities = ("noise", "stack", "cross") if crossed else ("noise", "stack")
+    quantities = (NOISE, MATRIX_ERROR, CROSS) if crossed else (NOISE, MATRIX_ERROR)
     return simplified(problem, Formula("relaxation", hypot(*quantities)))
 
 
@@ -40,19 +48,19 @@ def relaxation_tol(problem: InverseProblem, tol: float) -> float:
     return tol if _is_ball(problem) else max(tol, ELLITOPE_TOL)
 
 
-def propose_relaxation(problem: InverseProblem, chi: float, control: Control) -> Spanning:
+def propose_relaxation(problem: InverseProblem, chi: float, control: Control) -> Factors:
     """Solve (30). The lower bound is always the native engine's, as no other solver's is proved."""
     listed = sum(family.count for family in problem.listed_families)
     require_backend(control.solver, max(*problem.A.shape, listed), 3)
     problem = _all_listed(resolvable(problem))
-    tol = relaxation_tol(problem, control.tol)
-    native = _Relaxation(problem, chi).solve(control, tol)
+    tol, operators = relaxation_tol(problem, control.tol), Operators(problem, np, rescale=True)
+    native = RelaxationProgram(operators, chi).solve(control, tol)
     if not control.calls_cvxpy:
         return native
     from certest.inverse.solvers.conic import conic_relaxation
 
     factors, mu = conic_relaxation(problem, relaxation_formula(problem), chi, control)
-    found = _Relaxation(problem, chi, (factors, mu)).solve(control, tol / 10, _VALUE_ROUNDS)
+    found = RelaxationProgram(operators, chi, (factors, mu)).solve(control, tol / 10, _VALUE_ROUNDS)
     return replace(found, lower=native.lower)
 
 
@@ -62,8 +70,8 @@ def _all_listed(problem: InverseProblem) -> InverseProblem:
     mixed = 0 < len(problem.listed_families) < len(families) and _is_ball(problem)
     if not mixed or sum(family.count for family in families) > LARGEST_MIXED_BLOCK:
         return problem
-    stack = np.concatenate([family.members() for family in families])
-    return replace(problem, A=problem.mean_matrix, uncertainty=Uncertainty.dense(stack))
+    members = np.concatenate([family.members() for family in families])
+    return replace(problem, A=problem.mean_matrix, uncertainty=Uncertainty.dense(members))
 
 
 def _is_ball(problem: InverseProblem) -> bool:
@@ -71,82 +79,85 @@ def _is_ball(problem: InverseProblem) -> bool:
     return problem.ellitope.homogenised.constraints == 1
 
 
-class _Relaxation(SpanningProgram):
+class RelaxationProgram(FactoredProgram):
+    """The cost is chi^2 times the largest term. With `given` (F, mu), F is held."""
+
     stage = "relaxation"
 
     def __init__(
-        self, problem: InverseProblem, chi: float, given: tuple[Array, Array] | None = None
+        self, operators: Operators, chi: float, given: tuple[Array, Array] | None = None
     ) -> None:
-        super().__init__(problem)
+        super().__init__(operators)
         self._chi, self._largest = chi, SmoothMax()
-        self._frame = frame_for(problem.ellitope, np)
-        F = self._wiener_filter(problem) if given is None else self._in_basis(given[0])
-        self.objective = Objective(self.operators, relaxation_formula(problem), *F.shape[:2])
+        self._enclosures = Enclosures(self.signals, np)
+        F = self._wiener_filter() if given is None else self._in_basis(given[0])
+        self.objective = Objective(operators, relaxation_formula(operators.problem), F.shape)
         if given is not None:
             self.frozen = True
             self._begin(F, given[1])
             return
-        self.objective.evaluate(F, np.zeros(self.objective.log_count))
-        height = np.maximum(self._plain_cost(self.objective.exact()), 1e-6 * self._sizes[:, 0])
-        count = problem.ellitope.constraints
+        terms = self.objective.evaluate(F, np.zeros(self.objective.log_count)).exact
+        height = np.maximum(self.plain_cost(terms), 1e-6 * self._sizes[:, 0])
+        count = self.signals.constraints
         self._begin(F, np.repeat(np.minimum(height[:, None], self._sizes) / count, count, axis=1))
 
-    def _wiener_filter(self, problem: InverseProblem) -> Array:
-        disturbance = problem.ellitope.dimension * problem.noise_matrix + problem.envelope
-        system = self._A @ self._A.T + self.operators.in_basis(disturbance)
+    def _wiener_filter(self) -> Array:
+        noise, envelope = (self.operators.form(each)[0][0] for each in (NOISE, SPECTRAL_ENVELOPE))
+        system = self.A @ self.A.T + self.signals.dimension * noise + envelope
         system += 1e-14 * np.eye(len(system))
-        return np.asarray(self._B @ np.linalg.solve(system, self._A).T)
+        return np.asarray(self.B @ np.linalg.solve(system, self.A).T)
 
-    def _as_pieces(self, F: Array) -> Array:
+    def as_contrasts(self, F: Array) -> Array:
         return F
 
-    def _cost(self, terms: Array) -> tuple[Array, Array]:
-        return self._largest(self._chi**2 * terms.T), self._chi**2 * self._largest.weights.T
+    def cost(self, terms: Array) -> Cost:
+        largest = self._largest(self._chi**2 * terms.T)
+        return Cost(largest.value, self._chi**2 * largest.weights.T, largest)
 
-    def _plain_cost(self, terms: Array) -> Array:
+    def plain_cost(self, terms: Array) -> Array:
         return np.asarray(self._chi**2 * terms.max(axis=0))
 
-    def _curved_importance(self) -> Array:
-        slopes = self._slopes + STIFFNESS * self._chi**2 * self._largest.firmness
-        return np.asarray(slopes * np.abs(self._push))
+    def cost_curvature(self, at: FactoredEvaluation) -> tuple[Array, Any]:
+        assert at.cost.largest is not None
+        slopes = at.cost.slopes + STIFFNESS * self._chi**2 * at.cost.largest.firmness
+        importance = slopes * np.abs(at.push)
+        return importance, at.values.curvature(importance)
 
-    def recentre(self, penalty: float, barrier: float) -> None:
-        super().recentre(penalty, barrier)
-        self._largest.recentre(penalty, 1e-6 * self._total)
+    def recentre(self, last: FactoredEvaluation, penalty: float, barrier: float) -> None:
+        assert last.cost.largest is not None
+        super().recentre(last, penalty, barrier)
+        self._largest.recentre(last.cost.largest, penalty, 1e-6 * last.total)
 
-    def lower_bounds(self, tol: float) -> Iterator[float]:
+    def lower_bounds(self, at: FactoredEvaluation, tol: float) -> Iterator[Array]:
         """max <X, B'B> over the set's moments X with A X A' <= Q, the cost's multiplier."""
-        signals = self._signals
-        ratio = self._total / np.maximum(self._top.linearised(), 1e-100)
-        D = signals.axes @ self._D
-        self._frame.move(np.log(self._mu))
-        X = self._frame.feasible(ratio[:, None, None] * D @ self._top.weights @ D.mT)
-        units = signals.half_widths[:, None]
-        levels, vectors = np.linalg.eigh(X / units / units.T)
-        V = units * vectors * np.sqrt(np.maximum(levels, 0))[:, None, :]
+        V = np.sqrt(at.total / np.maximum(at.top.linearised, 1e-100))[:, None, None] * at.worst
+        if self._enclosures.size:
+            basis = self._enclosures.basis
+            V = np.linalg.solve(basis, V)
+            levels, vectors = np.linalg.eigh(self._enclosures.at(np.log(at.mu)).feasible(V @ V.mT))
+            V = basis @ (vectors * np.sqrt(np.maximum(levels, 0))[:, None, :])[:, :, -V.shape[2] :]
         # Q is nearly singular, so it is mixed with the uniform multiplier: a little, then more.
         for floor in (FLOOR * tol, tol / 2, 0.03):
-            slopes = (1 - floor) * self._slopes + floor * self._chi**2 / len(self._slopes)
+            slopes = (1 - floor) * at.cost.slopes + floor * self._chi**2 / len(at.cost.slopes)
             Q = sum(
-                slope[:, None, None] * term.moments(floor)[term.names[0]]
-                for slope, term in zip(slopes, self.objective.terms, strict=True)
+                slope[:, None, None] * term.minorants(floor)[term.quantities[0]]
+                for slope, term in zip(slopes, at.values.terms, strict=True)
             )
             yield self._feasible_value(V, Q)
             # Take out of the signal what is seen where Q leaves no room for it.
             for tau in (1e3, 1e5):
-                system = self._A @ self._A.T + tau * Q + 1e-15 * np.eye(len(self._A))
-                seen = self._A.T @ np.linalg.solve(system, self.operators.A @ V)
-                yield self._feasible_value(V - signals.axes @ seen, Q)
+                system = self.A @ self.A.T + tau * Q + 1e-15 * np.eye(len(self.A))
+                yield self._feasible_value(V - self.A.T @ np.linalg.solve(system, self.A @ V), Q)
 
-    def _feasible_value(self, V: Array, Q: Any) -> float:
-        """The dual objective, once X = V V' has been shrunk until it is feasible."""
-        signals = self._signals
+    def _feasible_value(self, V: Array, Q: Any) -> Array:
+        """The dual objective (1,), once X = V V' has been shrunk until it is feasible."""
         try:
-            seen = np.linalg.solve(np.linalg.cholesky(Q), self.operators.A @ V)
+            seen = np.linalg.solve(np.linalg.cholesky(Q), self.A @ V)
         except np.linalg.LinAlgError:
-            return 0.0
-        _, excess, turn = np.linalg.svd(seen)
+            return np.zeros(1)
+        _, excess, turn = np.linalg.svd(seen, full_matrices=seen.shape[1] < seen.shape[2])
         excess = np.pad(excess, ((0, 0), (0, V.shape[2] - excess.shape[1])))
         V = V @ turn.mT / np.maximum(excess, 1)[:, None, :]
-        usage = signals.group_norms(np.linalg.norm(signals.rows @ V, axis=2)).max(axis=1, initial=1)
-        return float((np.linalg.norm(self.operators.targets @ V, axis=(1, 2)) / usage).max())
+        problem, usage = self.operators.problem, np.maximum(self.signals.moment_gauge(V), 1)
+        lengths = np.linalg.norm(problem.targets @ (problem.ellitope.axes @ V), axis=(1, 2))
+        return np.asarray((lengths / usage).max(keepdims=True))

@@ -1,224 +1,238 @@
-"""The terms that are a supremum over signals: of the bias, the stack, or both at once.
+"""The terms that are a supremum over signals: of the bias, the matrix error, or both at once.
 
-With M the weighted rows of those quantities, each is lambda_max(W'M'M W) in a frame W.
+With M the weighted rows of those quantities, each is lambda_max(W'M'M W) for an enclosing
+ellipsoid's W.
 """
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.certificates.radius import domain
-from certest.inverse.models.signals import Ellitope
-from certest.inverse.solvers.arrays import add, host
-from certest.inverse.solvers.frames import MovingFrame, frame_for
+from certest.inverse.certificates.formulas import Group
+from certest.inverse.certificates.quantities import BIAS, MATRIX_ERROR, Quantity
+from certest.inverse.solvers.arrays import add, double, host, identity, inner, scaled
+from certest.inverse.solvers.ellipsoids import MovingEllipsoid
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
-from certest.inverse.solvers.terms import Term, Weights
-
-
-def signal_term(operators: Operators, names: tuple[str, ...], height: int) -> "SignalTerm":
-    """The term in the form with the smaller matrix, for V of r = height."""
-    if names == ("stack",) and not operators.listed and _is_aligned(operators.problem.ellitope):
-        return _ByDiagonal(operators, names)
-    listable = "stack" not in names or len(operators.listed) == len(operators.families)
-    rows = height * sum(1 if name == "bias" else operators.listed_count for name in names)
-    return (_ByRows if listable and rows < operators.A.shape[1] else _ByGram)(operators, names)
-
-
-def _is_aligned(signals: Ellitope) -> bool:
-    return signals.is_axis_aligned and not signals.centre.any()
+from certest.inverse.solvers.terms import Term, TermValue, Weights
 
 
 class SignalTerm(Term):
-    """Off centre, the term lives on the homogenised set, to which `lifted` carries matrices."""
+    """The term in the form with the smaller matrix, for V of r = height.
 
-    def __init__(self, operators: Operators, names: tuple[str, ...]) -> None:
-        super().__init__(operators, names)
-        problem = operators.problem
-        self.frame = frame_for(domain(problem, names), self.xp)
-        self.log_count = self.frame.size
-        self._lifts: dict[str, Any] = {}
-        if "stack" in names and problem.lift is not None:
-            lifts = {"stack": problem.lift, "bias": np.eye(*problem.lift.shape)}
-            self._lifts = {name: self.xp.asarray(lift) for name, lift in lifts.items()}
+    `targets` (L, r, n) are those of the bias, if it has one.
+    """
 
-    def lifted(self, name: str, M: Any) -> Any:
-        """Rows that act on signals, as rows that act on the term's domain."""
-        return M @ self._lifts[name] if self._lifts else M
+    def __init__(self, operators: Operators, quantities: Group, height: int, targets: Any) -> None:
+        signals = operators.problem.ellitope
+        rows = height * sum(1 if each is BIAS else operators.listed_count for each in quantities)
+        listed = operators.is_listed or MATRIX_ERROR not in quantities
+        super().__init__(
+            operators, quantities, _ByRows if listed and rows < signals.dimension else _ByGram
+        )
+        aligned = signals.is_axis_aligned and not signals.centre.any()
+        if aligned and quantities == (MATRIX_ERROR,) and not operators.listed_count:
+            self.kind, self.smoothing = _ByDiagonal, SmoothMax()
+        self.domain = operators.domain(quantities)
+        self.log_count = self.domain.enclosures.size
+        if BIAS in quantities:
+            self.targets = self.domain.centred(operators.xp.asarray(targets))
 
-    def _lowered(self, name: str, D: Any) -> Any:
-        return D @ self._lifts[name].T if self._lifts else D
+    def residual(self, V: Any) -> Any:
+        """E, of shape (L, r, d)."""
+        return self.operators.xp.asarray(self.targets, dtype=V.dtype) - self.domain.A(V)
 
-    def lowered_moments(self, name: str, X: Any) -> Any:
-        """Moments on the term's domain, as the moments (L, n, n) that a quantity sees."""
-        return self._lowered(name, self._lowered(name, X).mT) if self._lifts else X
 
-    def stack_gram(self, G: Any) -> Any:
-        """sum_a (G A_a)'(G A_a), on the term's domain."""
-        gram = add([family.gram(G, self.xp) for family in self.operators.families])
-        return self.lifted("stack", self.lifted("stack", gram).mT) if self._lifts else gram
+class SignalValue(TermValue):
+    """Moments and rows are in the coordinates of the term's domain."""
 
-    def covariance(self, name: str, X: Any) -> Any:
-        """The K (L, k, k) of the quantity's quadratic in V, under moments X on the domain."""
-        operators, X = self.operators, self.lowered_moments(name, X)
-        if name == "bias":
-            return operators.A @ X @ operators.A.T
-        return operators.in_basis(add([each.covariance(X, self.xp) for each in operators.families]))
+    def __init__(self, term: SignalTerm, V: Any, weights: Weights, logs: Array) -> None:
+        super().__init__(term, V, weights, logs)
+        self.term, self.domain, self.ellipsoid = term, term.domain, term.domain.enclosures.at(logs)
+
+    @property
+    @abstractmethod
+    def rows_in_ball(self) -> Any:
+        """F (L, j, d), with F'F the multiplier: second moments of trace 1 in the unit ball."""
 
     @abstractmethod
-    def _in_ball(self) -> Any:
-        """The multiplier as second moments (L, d, d), of trace 1, of a point in the unit ball."""
-
-    @abstractmethod
-    def log_derivatives(self, frame: MovingFrame) -> Array:
+    def log_gradient(self, ellipsoid: MovingEllipsoid) -> Array:
         """The gradient (L, K) in log(mu)."""
 
     def log_firmness(self) -> Array:
         """How much curvature (L,) the smoothing adds in log(mu)."""
         rows = self.top.argument.shape[1]
-        return np.asarray(STIFFNESS * self.top.firmness * rows / self.frame.signals.dimension)
+        return np.asarray(STIFFNESS * self.top.firmness * rows / self.domain.dimension)
 
-    def multiplier(self, floor: float) -> Any:
-        """The multiplier as moments X on the domain, which need not quite be feasible."""
-        return self.frame.signal_moments(self._floored(self._in_ball(), floor))
+    @cached_property
+    def _rows(self) -> Any:
+        return self.ellipsoid.unwhiten(self.rows_in_ball)
 
-    def curvature(self) -> Any:
-        if self.top.argument.shape[1] == 1:  # a single row's square is exactly quadratic
-            in_ball = self._identity(self.frame.signals.dimension)[None, ...]
-        else:
-            in_ball = self._softened(self._in_ball())
-        X = self.frame.signal_moments(in_ball)
-        return add([self._weight(name) * self.covariance(name, X) for name in self.names])
+    @cached_property
+    def _covariances(self) -> dict[Quantity, tuple[Any, Any]]:
+        """Each quantity's K under the multiplier, and under W W'."""
+        domain, found = self.domain, {}
+        for each in self.quantities:
+            if self.term.log_count:
+                uniform = domain.covariance(each, self._uniform_moments)
+            else:
+                uniform = domain.uniform_covariance(each)
+            found[each] = domain.covariance_of_rows(each, self._rows), uniform
+        return found
 
-    def moments(self, floor: float) -> dict[str, Any]:
-        X = self.frame.feasible(self.multiplier(floor))
-        return {
-            name: (self.lowered_moments if name == "bias" else self.covariance)(name, X)
-            for name in self.names
-        }
+    @cached_property
+    def _uniform_moments(self) -> Any:
+        return self.ellipsoid.signal_moments(identity(self.domain.dimension, self.xp))
+
+    def moments(self, floor: float) -> Any:
+        """The multiplier, mixed with `floor` of the uniform one. It need not quite be feasible."""
+        uniform = floor / self.domain.dimension * self._uniform_moments
+        return uniform if floor == 1 else (1 - floor) * (self._rows.mT @ self._rows) + uniform
+
+    def covariance(self, quantity: Quantity, floor: float) -> Any:
+        """The quantity's K under `moments(floor)`."""
+        own, uniform = self._covariances[quantity]
+        return (1 - floor) * own + floor / self.domain.dimension * uniform
+
+    def curvature(self, factors: Array) -> Any:
+        xp, parts = self.xp, []
+        for quantity, (own, uniform) in self._covariances.items():
+            weights = factors * self._weights[quantity]
+            if self.top.argument.shape[1] == 1:  # a single row's square is exactly quadratic
+                parts.append(scaled(weights, uniform, xp))
+            else:
+                extra = weights * STIFFNESS * self.top.firmness
+                parts += [scaled(weights, own, xp), scaled(extra, uniform, xp)]
+        return add(parts)
+
+    def feasible(self, floor: float) -> tuple[Any, dict[Quantity, Any]]:
+        """Feasible moments X near `moments(floor)`, and each quantity's K under them."""
+        X = self.ellipsoid.feasible(self.moments(floor))
+        if self.term.log_count:
+            return X, {each: self.domain.covariance(each, X) for each in self.quantities}
+        return X, {each: self.covariance(each, floor) for each in self.quantities}
+
+    def minorants(self, floor: float) -> dict[Quantity, Any]:
+        return {each: K for each, K in self.feasible(floor)[1].items() if each is not BIAS}
 
 
-class _ByGram(SignalTerm):
+class _ByGram(SignalValue):
     """The matrix has the signal's dimension, and the A_a are never listed."""
 
-    def evaluate(self, V: Any, weights: Weights, logs: Array) -> Array:
-        operators, frame = self.operators, self.frame
-        self._weights, self._grams = weights, {}
-        frame.move(logs)
-        if "bias" in self.names:
-            self._E = operators.targets - V @ operators.A
-            lifted = self.lifted("bias", self._E)
-            self._grams["bias"] = lifted.mT @ lifted
-        if "stack" in self.names:
-            self._G = operators.contrast(V)
-            self._grams["stack"] = self.stack_gram(self._G)
-        whole = add([self._weight(name) * gram for name, gram in self._grams.items()])
-        values = self.top(frame.whiten(frame.whiten(whole).mT))
-        self._X = frame.signal_moments(self.top.weights)
-        return values
+    def __init__(self, term: SignalTerm, V: Any, weights: Weights, logs: Array) -> None:
+        super().__init__(term, V, weights, logs)
+        self._grams, whiten = {}, self.ellipsoid.whiten
+        if BIAS in self.quantities:
+            self._E = term.residual(V)
+            self._grams[BIAS] = self._E.mT @ self._E
+        if MATRIX_ERROR in self.quantities:
+            self._G = self.operators.contrast(V)
+            self._grams[MATRIX_ERROR] = self.domain.gram(self._G)
+        whole = add([scaled(weights[each], gram, self.xp) for each, gram in self._grams.items()])
+        self.top = term.smoothing(whiten(whiten(whole).mT))
+        self._signals = self.ellipsoid.unwhiten(self.top.root.mT)
 
-    def gradient(self) -> Any:
-        operators, parts = self.operators, []
-        for name in self.names:
-            X = self.lowered_moments(name, self._X)
-            if name == "bias":
-                part = -(self._E @ X) @ operators.A.T
-            else:
-                pulled = [family.pull_gram(self._G, X, self.xp) for family in operators.families]
-                part = operators.pull(add(pulled))
-            parts.append(self._weight(name) * part)
+    def gradient(self, factors: Array) -> Any:
+        xp, signals, parts = self.xp, self._signals, []
+        if BIAS in self.quantities:
+            errors = scaled(-factors * self._weights[BIAS], self._E @ signals.mT, xp)
+            parts.append(errors @ self.domain.A.adjoint(signals))
+        if MATRIX_ERROR in self.quantities:
+            slope = self.domain.matrix_slope(self._G, signals)
+            parts.append(scaled(factors * self._weights[MATRIX_ERROR], slope, xp))
         return add(parts)
 
     def squares(self) -> Weights:
-        if len(self.names) == 1:
+        if len(self.quantities) == 1:
             return super().squares()
-        return {name: self.operators.inner(self._X, gram) for name, gram in self._grams.items()}
+        signals = self._signals
+        return {each: inner(signals @ gram, signals, self.xp) for each, gram in self._grams.items()}
 
-    def log_derivatives(self, frame: MovingFrame) -> Array:
-        return 2 * frame.log_gradient(self.top.argument, self.top.weights)
+    def log_gradient(self, ellipsoid: MovingEllipsoid) -> Array:
+        return 2 * ellipsoid.log_gradient(self.top.root.mT @ self.top.argument, self.top.root.mT)
 
-    def _in_ball(self) -> Any:
-        return self.top.weights
+    @property
+    def rows_in_ball(self) -> Any:
+        return self.top.feasible_root.mT
 
 
-class _ByRows(SignalTerm):
+class _ByRows(SignalValue):
     """The matrix is M W W'M', for an M with fewer rows than the signal has entries."""
 
-    def evaluate(self, V: Any, weights: Weights, logs: Array) -> Array:
-        operators, xp = self.operators, self.xp
-        self._weights, self._height = weights, V.shape[1]
-        self._parts: dict[str, tuple[Any, slice]] = {}
-        self.frame.move(logs)
-        blocks, first = [], 0
-        for name in self.names:
-            if name == "bias":
-                rows = operators.targets - V @ operators.A
+    def __init__(self, term: SignalTerm, V: Any, weights: Weights, logs: Array) -> None:
+        super().__init__(term, V, weights, logs)
+        xp, blocks, first = self.xp, [], 0
+        self._spans: dict[Quantity, slice] = {}
+        for quantity in self.quantities:
+            if quantity is BIAS:
+                rows = term.residual(V)
             else:
-                rows = xp.reshape(operators.images(V), (V.shape[0], -1, operators.A.shape[1]))
-            root = operators.per_piece(np.sqrt(weights[name]))
-            blocks.append(root * self.lifted(name, rows))
-            self._parts[name] = root, slice(first, first := first + rows.shape[1])
-        self._M = self.frame.whiten(blocks[0] if len(blocks) == 1 else xp.concat(blocks, axis=1))
-        values = self.top(self._M @ self._M.mT)
-        self._D = self.top.weights @ self._M
-        return values
+                images = self.operators.images(V)
+                rows = self.domain.signal(xp.reshape(images, (V.shape[0], -1, images.shape[3])))
+            blocks.append(scaled(np.sqrt(weights[quantity]), rows, xp))
+            self._spans[quantity] = slice(first, first := first + rows.shape[1])
+        self._M = self.ellipsoid.whiten(
+            blocks[0] if len(blocks) == 1 else xp.concat(blocks, axis=1)
+        )
+        self.top = term.smoothing(self._M @ self._M.mT)
+        self._F = self.top.root.mT @ self._M
 
-    def gradient(self) -> Any:
-        operators, whole, parts = self.operators, self.frame.unwhiten(self._D), []
-        for name, (root, span) in self._parts.items():
-            D = root * self._lowered(name, whole[:, span, :])
-            if name == "bias":
-                parts.append(-(D @ operators.A.T))
+    def gradient(self, factors: Array) -> Any:
+        xp, signals, parts = self.xp, self.ellipsoid.unwhiten(self._F), []
+        for quantity, span in self._spans.items():
+            root = scaled(factors * np.sqrt(self._weights[quantity]), self.top.root[:, span, :], xp)
+            if quantity is BIAS:
+                parts.append(-root @ self.domain.A.adjoint(signals))
             else:
-                shape = (D.shape[0], operators.listed_count, self._height, -1)
-                parts.append(operators.pull_images(self.xp.reshape(D, shape)))
+                D = root @ self.domain.signal.adjoint(signals)
+                shape = (D.shape[0], self.operators.listed_count, self._V.shape[1], -1)
+                parts.append(self.operators.pull_images(xp.reshape(D, shape)))
         return add(parts)
 
     def squares(self) -> Weights:
-        if len(self.names) == 1:
+        if len(self.quantities) == 1:
             return super().squares()
-        inner, M, D = self.operators.inner, self._M, self._D
+        root = self.top.root
+        image = self.top.argument @ root
         return {
-            name: inner(M[:, span, :], D[:, span, :]) / self._weights[name]
-            for name, (_, span) in self._parts.items()
+            quantity: inner(root[:, span, :], image[:, span, :], self.xp) / self._weights[quantity]
+            for quantity, span in self._spans.items()
         }
 
-    def log_derivatives(self, frame: MovingFrame) -> Array:
-        return 2 * frame.log_gradient(self._M, self._D)
+    def log_gradient(self, ellipsoid: MovingEllipsoid) -> Array:
+        return 2 * ellipsoid.log_gradient(self._F, self._F)
 
-    def _in_ball(self) -> Any:
-        traces = self.top.linearised()
-        unit = self.operators.per_piece(1 / np.where(traces > 1e-300, traces, np.inf))
-        return unit * (self._M.mT @ self._D)
+    @property
+    def rows_in_ball(self) -> Any:
+        traces = inner(F := double(self._F, self.xp), F, self.xp)
+        return scaled(np.where(traces > 1e-300, traces, np.inf) ** -0.5, F, self.xp)
 
 
-class _ByDiagonal(SignalTerm):
-    """The stack of A_a with one column each, on a ball or a box: the matrix is its diagonal."""
+class _ByDiagonal(SignalValue):
+    """The matrix error of A_a with one column each, on a ball or a box: a diagonal matrix."""
 
-    def __init__(self, operators: Operators, names: tuple[str, ...]) -> None:
-        super().__init__(operators, names)
-        self.top = SmoothMax()
-        self._families: list[Any] = operators.families
-
-    def evaluate(self, V: Any, weights: Weights, logs: Array) -> Array:
-        xp, frame = self.xp, self.frame
-        self._weights, self._G = weights, self.operators.contrast(V)
-        frame.move(logs)
+    def __init__(self, term: SignalTerm, V: Any, weights: Weights, logs: Array) -> None:
+        super().__init__(term, V, weights, logs)
+        xp, self._G = self.xp, self.operators.contrast(V)
+        self._families = self.operators.families(V)
         diagonal = add([family.gram_diagonal(self._G, xp) for family in self._families])
-        self._M = frame.whiten(xp.sqrt(self._weight("stack") * diagonal[:, None, :]))
-        values = self.top(host(self._M[:, 0, :] ** 2))
-        self._Y = xp.asarray(self.top.weights[:, None, :])
-        return values
+        lengths = xp.sqrt(scaled(self._weight, diagonal[:, None, :], xp))
+        self._M = self.ellipsoid.whiten(self.domain.signal(lengths))
+        self.top = term.smoothing(host(self._M[:, 0, :]).astype(float) ** 2)
+        self._root = xp.asarray(np.sqrt(self.top.weights)[:, None, :], dtype=V.dtype)
 
-    def gradient(self) -> Any:
-        squares = self.frame.unwhiten(self.xp.sqrt(self._Y))[:, 0, :] ** 2
+    def gradient(self, factors: Array) -> Any:
+        squares = self.domain.signal.adjoint(self.ellipsoid.unwhiten(self._root))[:, 0, :] ** 2
         pulled = add([family.pull_squares(self._G, squares) for family in self._families])
-        return self._weight("stack") * self.operators.pull(pulled)
+        return scaled(factors * self._weight, self.operators.pull(pulled), self.xp)
 
-    def log_derivatives(self, frame: MovingFrame) -> Array:
-        return 2 * frame.log_gradient(self._M, self._Y * self._M)
+    def log_gradient(self, ellipsoid: MovingEllipsoid) -> Array:
+        return 2 * ellipsoid.log_gradient(self._root * self._M, self._root * self._M)
 
-    def _in_ball(self) -> Any:
-        return self._Y * self._identity(self._Y.shape[2])
+    @property
+    def rows_in_ball(self) -> Any:
+        root = self.xp.asarray(np.sqrt(self.top.weights)[:, None, :])
+        return root * identity(self.domain.dimension, self.xp)

@@ -5,14 +5,22 @@
 The maximiser Y is the gradient. Moving the centre to Y, again and again, removes the error.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.solvers.arrays import host, inner
+from certest.inverse.solvers.arrays import (
+    double,
+    eigenpairs,
+    host,
+    inner,
+    largest_eigenvalues,
+    scaled,
+)
 
-STIFFNESS = 0.3  # the share of the smoothing's curvature that a preconditioner allows for
+STIFFNESS = 0.3  # the fraction of the smoothing's curvature that a preconditioner allows for
 _TINY = 1e-150
 
 
@@ -23,83 +31,117 @@ def simplex_weights(values: Array) -> Array:
     return np.asarray(np.maximum(values - thresholds.max(axis=1, keepdims=True), 0))
 
 
+class Maximum:
+    """The smoothed largest entry of each row of `argument` (L, d), with its multiplier."""
+
+    xp: Any = np
+
+    def __init__(self, argument: Any, weights: Any, value: Array | None, firmness: Array) -> None:
+        self.argument, self.weights = argument, weights  # S and Y
+        self.firmness = firmness  # (L,): the step, relative to the value
+        self.value = self.linearised if value is None else value  # (L,)
+
+    @cached_property
+    def exact(self) -> Array:
+        """The true maxima (L,)."""
+        return np.asarray(self.argument.max(axis=1))
+
+    @cached_property
+    def linearised(self) -> Array:
+        """<Y, S> of shape (L,), which lies between the smoothed and the true maxima."""
+        return inner(self.weights, self.argument, self.xp)
+
+
+class TopEigenvalue(Maximum):
+    """The same for the eigenvalues of symmetric matrices (L, d, d). Y = root root'."""
+
+    def __init__(
+        self, argument: Any, root: Any, value: Array | None, firmness: Array, xp: Any
+    ) -> None:
+        self.argument, self.root, self.firmness, self.xp = argument, root, firmness, xp
+        self.value = self.linearised if value is None else value
+
+    @cached_property
+    def weights(self) -> Any:  # type: ignore[override]
+        """Y."""
+        return self.root @ self.root.mT
+
+    @cached_property
+    def exact(self) -> Array:
+        if self.argument.shape[1] == 1:
+            return self.value
+        return largest_eigenvalues(self.argument, self.xp)
+
+    @cached_property
+    def feasible_root(self) -> Any:
+        """`root` in double precision, with Tr Y = 1 to that precision."""
+        root = double(self.root, self.xp)
+        return scaled(inner(root, root, self.xp) ** -0.5, root, self.xp)
+
+    def weighted(self, rows: Any) -> Any:
+        """Y @ rows."""
+        side, rank = self.root.shape[1:]
+        if side == 1:
+            return rows
+        return self.root @ (self.root.mT @ rows) if 2 * rank < side else self.weights @ rows
+
+
 class SmoothMax:
-    """The largest entry of each row of an array (L, d). It remembers its last argument."""
+    """Makes a `Maximum`. Until the first `recentre` its value is the mean."""
 
     def __init__(self, xp: Any = np) -> None:
         self.xp = xp
-        self.argument: Any = None
-        self.weights: Any = None  # Y
-        self.firmness: Array = np.zeros(1)  # (L,): the step, relative to the value
+        self._firmness: Array = np.zeros(1)
         self._centre: Any = None
-        self._exact: Array | None = None
-        self._linearised: Array | None = None
 
-    def __call__(self, argument: Any) -> Array:
-        """The smoothed maxima (L,). Before the first `recentre`, the means."""
-        self.argument, self._exact, self._linearised = argument, None, None
+    def __call__(self, argument: Any) -> Maximum:
         if self._centre is None:
-            if self.weights is None:
-                self.weights = self._uniform(argument)
-            return self.linearised()
-        levels, self.weights, shares = self._project(self._centre + self._steps * argument)
-        return np.asarray(
-            ((shares * (levels - shares / 2)).sum(axis=1) - self._offset) / self._step
-        )
+            uniform = np.full(argument.shape, 1 / argument.shape[1])
+            return Maximum(argument, uniform, None, self._firmness)
+        shifted = self._centre + self._step[:, None] * argument
+        order, weights = shifted.argsort(axis=1), np.empty_like(shifted)
+        rows = np.arange(len(order))[:, None]
+        weights[rows, order] = simplex_weights(shifted[rows, order])
+        return Maximum(argument, weights, self._smoothed(shifted, weights), self._firmness)
 
-    def exact(self) -> Array:
-        """The true maxima (L,) of the last argument."""
-        if self._exact is None:
-            self._exact = self._maxima()
-        return self._exact
+    def _smoothed(self, levels: Array, weights: Array) -> Array:
+        return np.asarray((np.vecdot(weights, levels - weights / 2) - self._offset) / self._step)
 
-    def _maxima(self) -> Array:
-        return np.asarray(self.argument.max(axis=1))
-
-    def linearised(self) -> Array:
-        """<Y, S> of shape (L,), which lies between the smoothed and the true maxima."""
-        if self._linearised is None:
-            self._linearised = inner(self.weights, self.argument, self.xp)
-        return self._linearised
-
-    def recentre(self, penalty: float, floor: Array | float) -> None:
-        """Move the centre to the last Y. Values below `floor` (L,) are treated as that large."""
-        if self.argument.shape[1] == 1:
+    def recentre(self, last: Maximum, penalty: float, floor: Array | float) -> None:
+        """Move the centre to the Y of `last`. Values below `floor` (L,) count as that large."""
+        if last.argument.shape[1] == 1:
             return
-        Y = self._centre = self.weights
+        Y = self._centre = last.weights
         size = inner(Y, Y, self.xp)
-        self.firmness, self._offset = penalty * np.sqrt(size), size / 2
-        self._step = self.firmness / np.maximum(np.abs(self.exact()), floor + _TINY)
-        self._steps = self.xp.asarray(self._step.reshape(-1, *[1] * (Y.ndim - 1)))
-
-    def _uniform(self, argument: Any) -> Any:
-        return np.full(argument.shape, 1 / argument.shape[1])
-
-    def _project(self, shifted: Any) -> tuple[Array, Any, Array]:
-        """The levels that are projected on the simplex, Y, and the levels' shares."""
-        order = shifted.argsort(axis=1)
-        shares = np.empty_like(shifted)
-        ascending = np.take_along_axis(shifted, order, axis=1)
-        np.put_along_axis(shares, order, simplex_weights(ascending), axis=1)
-        return shifted, shares, shares
+        self._firmness, self._offset = penalty * np.sqrt(size), size / 2
+        self._step = self._firmness / np.maximum(np.abs(last.exact), floor + _TINY)
 
 
 class SmoothTopEigenvalue(SmoothMax):
-    """The largest eigenvalue of each symmetric matrix of an array (L, d, d)."""
+    """Makes a `TopEigenvalue`. Only the eigenvectors that Y is likely to need are found."""
 
-    def _maxima(self) -> Array:
-        if self.argument.shape[1] == 1:
-            return host(self.argument[:, 0, 0])
-        return host(self.xp.linalg.eigvalsh(self.argument))[:, -1]
+    _wanted: int | None = None
 
-    def _uniform(self, argument: Any) -> Any:
-        side = argument.shape[1]
-        return self.xp.zeros_like(argument) + self.xp.eye(side, dtype=argument.dtype) / side
+    def __call__(self, argument: Any) -> TopEigenvalue:
+        xp, (count, side, _), dtype = self.xp, argument.shape, argument.dtype
+        if side == 1:
+            value = host(argument[:, 0, 0]).astype(float)
+            return TopEigenvalue(argument, xp.ones_like(argument), value, self._firmness, xp)
+        if self._centre is None:
+            root = xp.broadcast_to(xp.eye(side, dtype=dtype) * side**-0.5, argument.shape)
+            mean = host(xp.linalg.trace(argument)).astype(float) / side
+            return TopEigenvalue(argument, root, mean, self._firmness, xp)
+        shifted = scaled(self._step, argument, xp) + xp.asarray(self._centre, dtype=dtype)
+        for wanted in (self._wanted, None):
+            levels, vectors = eigenpairs(shifted, xp, wanted)
+            weights = simplex_weights(levels)
+            first = int((weights[0] if count == 1 else weights.max(axis=0)).astype(bool).argmax())
+            if first or levels.shape[1] == side:  # else a smaller eigenvalue may have weight too
+                break
+        root = vectors[:, :, first:] * xp.asarray(np.sqrt(weights[:, None, first:]), dtype=dtype)
+        return TopEigenvalue(argument, root, self._smoothed(levels, weights), self._firmness, xp)
 
-    def _project(self, shifted: Any) -> tuple[Array, Any, Array]:
-        levels, vectors = self.xp.linalg.eigh(shifted)
-        levels = host(levels)
-        shares = simplex_weights(levels)
-        first = int(shares.any(axis=0).argmax())
-        active = vectors[:, :, first:]
-        return levels, (active * self.xp.asarray(shares[:, None, first:])) @ active.mT, shares
+    def recentre(self, last: Maximum, penalty: float, floor: Array | float) -> None:
+        assert isinstance(last, TopEigenvalue)
+        self._wanted = 2 + 3 * last.root.shape[2] // 2
+        super().recentre(last, penalty, floor)

@@ -1,126 +1,116 @@
 """The terms of a formula: weighted squares of its quantities, smoothed, with their derivatives.
 
 Each is the largest eigenvalue of a matrix that is quadratic in V (L, r, k). This file has the
-terms that do not depend on the signal.
+terms that do not depend on the signal. Values and gradients are in the precision of V;
+whatever serves a preconditioner or a lower bound is in double precision.
 """
 
 from abc import ABC, abstractmethod
 from typing import Any
 
 from certest.common.checks import Array
-from certest.inverse.certificates.radius import peak_matrix
+from certest.inverse.certificates.formulas import Group
+from certest.inverse.certificates.quantities import Quantity
+from certest.inverse.solvers.arrays import double, identity, inner, scaled
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax, SmoothTopEigenvalue
+from certest.inverse.solvers.smoothing import STIFFNESS, SmoothTopEigenvalue
 
-Weights = dict[str, Array]
+Weights = dict[Quantity, Array]
 
 
-class Term(ABC):
-    """All methods but `evaluate` refer to the last evaluation."""
+class Term:
+    """What a term keeps from one evaluation to the next. `kind` evaluates it."""
 
-    log_count = 0  # of Theorem 2.1's multipliers, for each piece
-    _weights: Weights
+    log_count = 0  # of Theorem 2.1's multipliers, for each seminorm
 
-    def __init__(self, operators: Operators, names: tuple[str, ...]) -> None:
-        self.operators, self.names, self.xp = operators, names, operators.xp
-        self.top: SmoothMax = SmoothTopEigenvalue(operators.xp)
+    def __init__(self, operators: Operators, quantities: Group, kind: type["TermValue"]) -> None:
+        self.operators, self.quantities, self.kind = operators, quantities, kind
+        self.smoothing: Any = SmoothTopEigenvalue(operators.xp)
+
+
+class TermValue(ABC):
+    """A term at V, for the given weights (L,) and log(mu) (L, K). `top.value` is its value."""
+
+    top: Any
+
+    def __init__(self, term: Term, V: Any, weights: Weights, logs: Array) -> None:
+        self.operators, self.xp, self.quantities = (
+            term.operators,
+            term.operators.xp,
+            term.quantities,
+        )
+        self._V, self._weights, self._weight = V, weights, weights[term.quantities[0]]
 
     @abstractmethod
-    def evaluate(self, V: Any, weights: Weights, logs: Array) -> Array:
-        """The smoothed values (L,)."""
-
-    @abstractmethod
-    def gradient(self) -> Any:
-        """Half the gradient in V."""
+    def gradient(self, factors: Array) -> Any:
+        """Half the gradient in V, times `factors` (L,)."""
 
     def squares(self) -> Weights:
         """The gradient (L,) in each quantity's weight."""
-        return {self.names[0]: self.top.linearised() / self._weights[self.names[0]]}
+        return {self.quantities[0]: self.top.linearised / self._weight}
 
     @abstractmethod
-    def curvature(self) -> Any:
-        """K (L, k, k) such that half the Hessian is roughly D -> D K."""
+    def curvature(self, factors: Array) -> Any:
+        """K (L, k, k) such that half the Hessian, times `factors`, is roughly D -> D K."""
 
     @abstractmethod
-    def moments(self, floor: float) -> dict[str, Any]:
-        """Dual data for the lower bound, mixed with `floor` of the uniform multiplier.
+    def minorants(self, floor: float) -> dict[Quantity, Any]:
+        """For each quantity that has one, K (L, k, k) with a square of at least Tr(V K V').
 
-        For the bias, feasible signal moments X. For other quantities, K (L, k, k) such that the
-        square is at least Tr(V K V'), or None when it has no such form.
+        It comes from the multiplier, mixed with `floor` of the uniform one.
         """
 
-    def _weight(self, name: str) -> Any:
-        return self.operators.per_piece(self._weights[name])
 
-    def _identity(self, side: int) -> Any:
-        return self.xp.eye(side, dtype=self.xp.float64)
-
-    def _softened(self, Y: Any) -> Any:
-        """Y, plus the curvature that the smoothing adds in every direction."""
-        extra = self.operators.per_piece(STIFFNESS * self.top.firmness)
-        return Y + extra * self._identity(Y.shape[1])
-
-    def _floored(self, Y: Any, floor: float) -> Any:
-        return (1 - floor) * Y + floor / Y.shape[1] * self._identity(Y.shape[1])
-
-
-class Peak(Term):
+class SpectralValue(TermValue):
     """lambda_max(G K G')."""
 
-    def __init__(self, operators: Operators, names: tuple[str, ...]) -> None:
-        super().__init__(operators, names)
-        self._K = operators.in_basis(self.xp.asarray(peak_matrix(operators.problem, names[0])))
+    def __init__(self, term: Term, V: Any, weights: Weights, logs: Array) -> None:
+        super().__init__(term, V, weights, logs)
+        self._K, self._times_K = self.operators.form(self.quantities[0])
+        self._image = self._times_K(V)
+        self.top = term.smoothing(scaled(self._weight, self._matrix(), self.xp))
 
-    def evaluate(self, V: Any, weights: Weights, logs: Array) -> Array:
-        self._weights = weights
-        self._image = self._weight(self.names[0]) * (V @ self._K)
-        return self.top(self._matrix(V))
+    def _matrix(self) -> Any:
+        return self._image @ self._V.mT
 
-    def _matrix(self, V: Any) -> Any:
-        return self._image @ V.mT
+    def gradient(self, factors: Array) -> Any:
+        return scaled(factors * self._weight, self.top.weighted(self._image), self.xp)
 
-    def gradient(self) -> Any:
-        return self.top.weights @ self._image
-
-    def curvature(self) -> Any:
+    def curvature(self, factors: Array) -> Any:
         # Y multiplies from the left here, so one typical eigenvalue has to stand for it.
         Y = self.top.weights
-        typical = self.operators.inner(Y, Y) + STIFFNESS * self.top.firmness
-        return self.operators.per_piece(self._weights[self.names[0]] * typical) * self._K
+        typical = inner(Y, Y, self.xp) + STIFFNESS * self.top.firmness
+        return scaled(factors * self._weight * typical, self._K, self.xp)
 
-    def moments(self, floor: float) -> dict[str, Any]:
-        return {self.names[0]: None}
+    def minorants(self, floor: float) -> dict[Quantity, Any]:
+        return {}
+
+    def slope(self) -> Any:
+        """Y V K, for unit weight."""
+        root = self.top.feasible_root
+        return root @ self._times_K(root.mT @ double(self._V, self.xp))
 
 
-class Trace(Peak):
+class FrobeniusValue(SpectralValue):
     """Tr(G N G'), as a matrix of side 1."""
 
-    def _matrix(self, V: Any) -> Any:
-        flat = (V.shape[0], 1, -1)
-        return self.xp.reshape(self._image, flat) @ self.xp.reshape(V, flat).mT
+    def _matrix(self) -> Any:
+        flat = (self._V.shape[0], 1, -1)
+        return self.xp.reshape(self._image, flat) @ self.xp.reshape(self._V, flat).mT
 
-    def gradient(self) -> Any:
-        return self._image
-
-    def moments(self, floor: float) -> dict[str, Any]:
-        return {"noise": self._K[None, ...]}
+    def minorants(self, floor: float) -> dict[Quantity, Any]:
+        return {self.quantities[0]: self._K}
 
 
-class Cross(Term):
+class CrossValue(TermValue):
     """lambda_max of [Tr(G A_a P A_b' G')], over the listed A_a."""
 
-    def __init__(self, operators: Operators, names: tuple[str, ...]) -> None:
-        super().__init__(operators, names)
-        self._enclosure = self.xp.asarray(operators.problem.enclosure)
-        everything = self._identity(operators.A.shape[0])[None, ...]
-        self._basis_images = operators.images(everything) @ self._enclosure
-
-    def evaluate(self, V: Any, weights: Weights, logs: Array) -> Array:
-        self._weights = weights
+    def __init__(self, term: Term, V: Any, weights: Weights, logs: Array) -> None:
+        super().__init__(term, V, weights, logs)
         images = self.operators.images(V)
-        self._images = images @ self._enclosure
+        self._images = self.operators.enclosure(images)
         products = self._flat(self._images) @ self._flat(images).mT
-        return self.top(self._weight("cross") * products)
+        self.top = term.smoothing(scaled(self._weight, products, self.xp))
 
     def _flat(self, images: Any) -> Any:
         return self.xp.reshape(images, (*images.shape[:2], -1))
@@ -129,15 +119,19 @@ class Cross(Term):
         mixed = self.xp.reshape(Y @ self._flat(images), (Y.shape[0], *images.shape[1:]))
         return self.operators.pull_images(mixed)
 
-    def _covariance(self, Y: Any) -> Any:
-        pieces = (Y[piece : piece + 1, ...] for piece in range(Y.shape[0]))
-        return self.xp.concat([self._pull(each, self._basis_images) for each in pieces])
+    def _covariance(self, kept: float, uniform: Array) -> Any:
+        """Under the multiplier kept Y + uniform I."""
+        xp, root, images = self.xp, self.top.feasible_root, self.operators.basis_images
+        Y = kept * root @ root.mT + scaled(uniform, identity(root.shape[1], xp), xp)
+        return xp.concat([self._pull(Y[i : i + 1, ...], images) for i in range(Y.shape[0])])
 
-    def gradient(self) -> Any:
-        return self._weight("cross") * self._pull(self.top.weights, self._images)
+    def gradient(self, factors: Array) -> Any:
+        return scaled(factors * self._weight, self._pull(self.top.weights, self._images), self.xp)
 
-    def curvature(self) -> Any:
-        return self._weight("cross") * self._covariance(self._softened(self.top.weights))
+    def curvature(self, factors: Array) -> Any:
+        K = self._covariance(1.0, STIFFNESS * self.top.firmness)
+        return scaled(factors * self._weight, K, self.xp)
 
-    def moments(self, floor: float) -> dict[str, Any]:
-        return {"cross": self._covariance(self._floored(self.top.weights, floor))}
+    def minorants(self, floor: float) -> dict[Quantity, Any]:
+        uniform = 0 * self.top.firmness + floor / self.top.argument.shape[1]
+        return {self.quantities[0]: self._covariance(1 - floor, uniform)}

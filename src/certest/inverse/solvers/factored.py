@@ -1,0 +1,230 @@
+"""What the relaxation (30) and the descent on a polyhedral contrast's columns have in common.
+
+For each seminorm, with F'F = Theta and the rows of F (J, m) as candidate columns, both minimise
+
+    (phi(mu) + cost(F)) lambda_max(B (A' F'F A + sum_k mu_k T_k)^-1 B'),
+
+whose root is half the radius. The relaxation's cost is the cone's height rho(Theta); the true
+cost is the sum of the rows' squared gauges.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.inverse.models.noise import FiniteVariance
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.solvers.arrays import eigenpairs
+from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.descent import MOST_ROUNDS, Evaluation, Program, minimise
+from certest.inverse.solvers.objective import Objective, Values
+from certest.inverse.solvers.operators import Operators
+from certest.inverse.solvers.smoothing import STIFFNESS, Maximum, SmoothTopEigenvalue
+
+_LEAST_MULTIPLIER = 1e-12  # of the largest
+_ANCHOR = 0.01  # scaling F and mu together changes nothing, so a weak spring holds the scale
+
+
+@dataclass(frozen=True)
+class Factors:
+    """Factors F (L, J, m), multipliers mu (L, K), and bounds of the program's optimum."""
+
+    F: Array
+    mu: Array
+    upper: float
+    lower: float
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The smoothed cost (L,), and its gradient in the objective's terms."""
+
+    value: Array
+    slopes: Array
+    largest: Maximum | None = None  # if it is the largest of the terms
+
+
+def resolvable(problem: InverseProblem) -> InverseProblem:
+    """Add the noise of rounding, without which a column could grow without end."""
+    if np.linalg.eigvalsh(problem.noise_matrix - np.diag(problem.resolution**2) * 1e3)[0] > 0:
+        return problem
+    floor = len(problem.A) * np.diag(problem.resolution**2)
+    noise = FiniteVariance(1.0, problem.is_independent, covariance=problem.noise_matrix + floor)
+    return replace(problem.averaged(1, redrawn=True), noise=noise)
+
+
+class FactoredProgram(Program):
+    """The variable is F in the operators' basis, then log(mu), then the cost's `logs`.
+
+    Signals are in the coordinates of the set's axes.
+    """
+
+    objective: Objective
+    frozen = False  # whether F is held, so that only its multipliers are sought
+
+    def __init__(self, operators: Operators) -> None:
+        self.operators, problem = operators, operators.problem
+        axes = problem.ellitope.axes
+        self.signals = problem.ellitope.in_basis(axes)
+        self.A, self.B = operators.A @ axes, problem.targets @ axes
+        sizes = np.sqrt(eigenpairs(self.B @ self.B.mT, np, 1)[0][:, -1])
+        idle = sizes < 1e-9 * sizes.max()  # such a seminorm still needs something to work on
+        self.B[idle], sizes[idle] = 1e-9 * self.B[sizes.argmax()], 1e-9 * sizes.max()
+        self._sizes, self.negligible = sizes[:, None] ** 2, 1e-9 * sizes.max()
+        self.smoothing, self.barrier = SmoothTopEigenvalue(), 0.0
+        self.scales = np.ones(len(sizes))
+        self.anchor: Array | None = None
+
+    def _begin(self, F: Array, mu: Array) -> None:
+        self._shape, self.first_log = F.shape, F.size
+        logs = self.objective.starting_logs(self.as_contrasts(F))
+        self.start = np.concatenate([F, np.log(mu), logs], axis=None)
+
+    def _in_basis(self, factors: Array) -> Array:
+        basis = self.operators.basis
+        lengths = np.linalg.norm(basis, axis=1)
+        units = np.where(lengths > 0, lengths, np.inf)
+        return np.asarray(factors / units @ np.linalg.pinv(basis / units[:, None]).T)
+
+    def unpack(self, point: Array) -> tuple[Array, Array, Array]:
+        """F, log(mu) and `logs`."""
+        end = self.first_log + len(self.B) * self.signals.constraints
+        logs = point[self.first_log : end].reshape(len(self.B), -1)
+        return point[: self.first_log].reshape(self._shape), logs, point[end:]
+
+    def solve(self, control: Control, tol: float, rounds: int = MOST_ROUNDS) -> Factors:
+        """Run the engine, and scale the result so that the eigenvalue is 1."""
+        found = minimise(self, control, tol, rounds=rounds)
+        best = self.evaluate(found.point)
+        top = best.top.exact[:, None]
+        F = self.operators.contrast(best.F) * np.sqrt(top)[:, :, None]
+        return Factors(F, best.mu * top + 1e-300, float(best.upper()[0][0]), float(found.lower[0]))
+
+    def evaluate(self, point: Array) -> "FactoredEvaluation":
+        return FactoredEvaluation(self, point)
+
+    def recentre(self, last: "FactoredEvaluation", penalty: float, barrier: float) -> None:
+        self.scales, self.barrier = 1 / (last.total * last.top.exact), barrier
+        self.anchor = last.total if self.anchor is None else self.anchor
+        count, slopes = last.cost.slopes.shape[1], last.cost.slopes
+        self.objective.set_barrier(np.full(count, barrier * len(self.B) / count / 2))
+        self.smoothing.recentre(last.top, penalty, 0.0)
+        self.objective.recentre(last.values, penalty, last.repeated(last.total) / slopes.max())
+
+    @abstractmethod
+    def as_contrasts(self, F: Array) -> Array:
+        """F as the cost's objective sees it."""
+
+    @abstractmethod
+    def cost(self, terms: Array) -> Cost:
+        """From the objective's smoothed terms."""
+
+    @abstractmethod
+    def plain_cost(self, terms: Array) -> Array:
+        """The cost (L,) without smoothing."""
+
+    @abstractmethod
+    def cost_curvature(self, at: "FactoredEvaluation") -> tuple[Array, Any]:
+        """The terms' importance, and K (L, k, k) such that the Hessian is roughly D -> D K."""
+
+    @abstractmethod
+    def lower_bounds(self, at: "FactoredEvaluation", tol: float) -> Iterator[Array]:
+        """As `Evaluation.lower_bounds`."""
+
+
+class FactoredEvaluation(Evaluation):
+    """The value is total * top, plus a barrier: log(total) less the mean logarithm of its parts."""
+
+    def __init__(self, program: FactoredProgram, point: Array) -> None:
+        self._program, signals, barrier = program, program.signals, program.barrier
+        self.F, log_mu, logs = program.unpack(point)
+        self._free = np.exp(log_mu)
+        mu = self.mu = self._free + _LEAST_MULTIPLIER * self._free.max(axis=1, keepdims=True)
+        support, self._elasticities = signals.support_elasticities(mu)
+        self._support, self._barrier = support[:, 0], barrier
+        self.values: Values = program.objective.evaluate(program.as_contrasts(self.F), logs)
+        self.cost = program.cost(self.values.smoothed)
+        cost, self._seen = np.maximum(self.cost.value, 1e-30 * self._support), self.F @ program.A
+        self._N = self._seen.mT @ self._seen + signals.form(mu)
+        np.einsum("lii->li", self._N)[...] *= 1 + 1e-14
+        self.D = np.linalg.solve(self._N, program.B.mT)
+        self.top = program.smoothing(program.B @ self.D)
+        total = self.total = self._support + cost
+        drift = np.log(total / (total if program.anchor is None else program.anchor))
+        # The derivatives in top, and in total.
+        self._pull = program.scales * total
+        self.push = program.scales * self.top.value + (barrier + 2 * _ANCHOR * drift) / total
+        self._importance = self.cost.slopes * self.repeated(self.push - barrier / 2 / cost)
+        self._smoothed = float(self._pull @ self.top.value)
+        spread = float(np.log(total / cost * (total / mu.T)).sum()) / mu.shape[1]
+        barriers = self.values.barrier() + barrier / 2 * spread + _ANCHOR * float(drift @ drift)
+        self.value = self._smoothed + barriers
+
+    def repeated(self, values: Array) -> Array:
+        """One number for each seminorm, repeated for each of the objective's contrasts."""
+        return values.repeat(self.cost.slopes.shape[1] // len(values))
+
+    @cached_property
+    def worst(self) -> Array:
+        """U (L, n, j), where U U' = D Y D' are the moments of the worst signals."""
+        return np.asarray(self.D @ self.top.root)
+
+    def gradient(self) -> Array:
+        program, mu, pull = self._program, self.mu, self._pull[:, None]
+        in_F = self.values.gradient(self._importance).reshape(self.F.shape)
+        in_F = (
+            in_F - (2 * pull[:, :, None] * (self._seen @ self.worst)) @ (program.A @ self.worst).mT
+        )
+        amounts = (self.push * self._support)[:, None] * self._elasticities
+        in_mu = (amounts - self._barrier / 2 / mu.shape[1]) / mu
+        in_mu -= pull * program.signals.traces(self.worst)
+        in_logs = self.values.log_gradient(self._importance)
+        return np.concatenate([in_F, in_mu * self._free, in_logs], axis=None)
+
+    def preconditioner(self) -> Callable[[Array], Array]:
+        """Half the Hessian in F is roughly D -> D K + S D C, which two eigenbases diagonalise."""
+        program = self._program
+        pull, firmness = self._pull[:, None, None], STIFFNESS * self.top.firmness[:, None, None]
+        importance, curvature = program.cost_curvature(self)
+        image = program.A @ self.D
+        moments = image @ (self.top.weights + firmness * np.eye(image.shape[2])) @ image.mT
+        levels, vectors = np.linalg.eigh(curvature / 2 + firmness * pull * moments)
+        whitener = (vectors / np.sqrt(np.abs(levels) + 1e-14 * levels[:, -1:] + 1e-100)[:, None]).mT
+        white = whitener @ program.A
+        right_levels, right = np.linalg.eigh(white @ np.linalg.solve(self._N, white.mT))
+        left_levels, left = np.linalg.eigh(4 * pull * (self.F @ moments @ self.F.mT))
+        right = whitener.mT @ right
+        products = np.abs(left_levels[:, :, None] * right_levels[:, None, :])
+        damping = 0.5 * (not program.frozen) / (1 + products)
+        amounts = np.abs(self.push * self._support)[:, None] * self._elasticities
+        amounts = amounts + self._pull[:, None] * program.signals.traces(self.worst) * self.mu
+        in_mu = amounts * (1 + 4 * firmness[:, 0]) + self._barrier / amounts.shape[1] + 1e-12
+        in_logs = self.values.log_curvature(importance)
+
+        def precondition(gradient: Array) -> Array:
+            F, log_mu, logs = program.unpack(gradient)
+            F = left @ (left.mT @ F @ right * damping) @ right.mT
+            return np.concatenate([F, log_mu / in_mu, logs / in_logs], axis=None)
+
+        return precondition
+
+    @cached_property
+    def _linearised(self) -> Array:
+        terms = (self.cost.slopes * self.values.linearised).sum(axis=0)
+        cost = terms.reshape(len(self.F), -1).sum(axis=1)
+        return np.asarray((self._support + cost) * self.top.linearised)
+
+    def multiplier_move(self) -> float:
+        return float(self._pull / self.total @ self._linearised) - self._smoothed
+
+    def upper(self) -> tuple[Array, Array]:
+        exact = (self._support + self._program.plain_cost(self.values.exact)) * self.top.exact
+        return np.sqrt(exact.max(keepdims=True)), np.sqrt(self._linearised.max(keepdims=True))
+
+    def lower_bounds(self, tol: float) -> Iterator[Array]:
+        return self._program.lower_bounds(self, tol)
