@@ -11,6 +11,8 @@ from certest.common.checks import Array, choice, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS, arguments, rms_formula
 from certest.inverse.certificates.formulas import Formula
+from certest.inverse.convolution.design import design_filter
+from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.estimators.base import relative_gap
 from certest.inverse.estimators.bounds import Candidate, ignoring_the_data
 from certest.inverse.estimators.linear import (
@@ -34,12 +36,12 @@ def design_linear(
     solver: str = "native",
     tol: float = 1e-3,
     *,
-    criterion: str = "radius",
+    criterion: str | None = None,
     time_limit: float | None = None,
     progress: Callable[[Progress], bool | None] | None = None,
     namespace: Any = None,
-) -> LinearEstimator:
-    """The linear estimate of least certified radius.
+) -> LinearEstimator | Any:
+    """The linear estimate of least certified radius; for a `Convolution`, a filter.
 
     Parameters
     ----------
@@ -47,13 +49,17 @@ def design_linear(
     bound : "best", the least radius that the declared noise justifies, or "paper", (9)-(10).
     solver : "native", or through CVXPY "clarabel", "scs", "cvxopt" or "mosek".
     tol : the relative duality gap at which to stop.
-    criterion : "radius", or "rms" to minimise (13) instead.
+    criterion : "radius", or "rms" to minimise (13) instead. A `Convolution` takes "average",
+        its default, or "radius".
     time_limit : seconds after which the best estimator so far is certified and returned.
     progress : called with a `Progress` each round; returning True stops the design likewise.
     namespace : an array API namespace, such as `cupy`, on whose arrays the engine then runs.
     """
-    require_type("problem", problem, InverseProblem)
     control = Control(tol, solver, time_limit, progress, namespace)
+    if isinstance(problem, ConvolutionProblem):
+        return design_filter(problem, epsilon, bound, criterion, control)
+    require_type("problem", problem, InverseProblem)
+    criterion = "radius" if criterion is None else criterion
     by_rms = choice("criterion", criterion, ("radius", "rms")) == "rms"
     with blas_threads_for(max(problem.A.shape)):
         epsilon, bound = fraction("epsilon", epsilon), choice("bound", bound, BOUNDS)

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
 from certest.common.checks import Array, flag
+from certest.inverse.convolution.operator import Convolution
+from certest.inverse.convolution.problem import convolution_problem
 from certest.inverse.models.forms import rounding
 from certest.inverse.models.limits import limited_array, require_room
 from certest.inverse.models.noise import (
@@ -38,6 +41,7 @@ class InverseProblem:
     ----------
     A : (m, n) nominal matrix. With dropout, the intact one; with replicates, their mean.
         A complex one is kept as its real part above its imaginary part, and so are readings.
+        A `Convolution` is never formed, and gives a `ConvolutionProblem`.
     B : (nu, n) matrix of the quantities to estimate; the identity by default.
     uncertainty : an `Uncertainty`, an array (q, m, n) of the A_a, or None.
     noise : a class such as `Gaussian` or `Poisson`; it describes both xi and eta.
@@ -55,9 +59,14 @@ class InverseProblem:
     normalised: bool = False
     is_complex: bool = False
 
+    def __new__(cls, A: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(A, Convolution):
+            return convolution_problem(A, *args, **kwargs)
+        return super().__new__(cls)
+
     def __init__(
         self,
-        A: ArrayLike,
+        A: ArrayLike | Convolution,
         B: ArrayLike | None = None,
         uncertainty: Uncertainty | ArrayLike | None = None,
         *,
@@ -67,6 +76,8 @@ class InverseProblem:
         normalised: bool = False,
         is_complex: bool = False,
     ) -> None:
+        if isinstance(A, Convolution):  # `__new__` has built its dense form
+            return
         matrix = limited_array("A", A, 2, allow_complex=True)
         if B is None:
             targets: Array = np.eye(matrix.shape[1])
