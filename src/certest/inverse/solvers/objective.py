@@ -75,7 +75,8 @@ class Objective:
         logs = np.zeros(self.log_count)
         if self.fellows.size:
             values = self.evaluate(V, logs)
-            ratios = values.exact / np.maximum(values.linearised, _TINY)
+            means = np.maximum(values.linearised, 1e-16 * np.abs(values.exact) + _TINY)
+            ratios = values.exact / means
             sizes = np.sqrt(np.abs(values.squares * ratios[self.term_of_leaf].T))
             pooled = sizes.max(axis=0, keepdims=True) if self.formula.pooled else sizes
             self.unpack(logs)[0][...] = np.log(self.formula.best_shares(pooled, 1e-6))
