@@ -174,12 +174,23 @@ class ConvolutionEstimator(Estimator):
         ]
 
     def summary(self) -> str:
+        heading = (
+            f"{self.method.capitalize()}, with {_sizes(self.filter.taps.shape)} taps, for "
+            f"{_sizes(self.observation_shape)} {self._unit}."
+        )
+        assumed = (f"  - {each}" for each in self.assumptions())
+        return "\n".join([heading, *self.promise(), *self.reasoning, "It assumes that:", *assumed])
+
+    @property
+    def _unit(self) -> str:
+        return ("samples", "pixels")[len(self.observation_shape) - 1]
+
+    def promise(self) -> list[str]:
+        """Sentences on what is certified."""
         shape, scene = self.observation_shape, self.problem.scene
-        unit, count = ("samples", "pixels")[len(shape) - 1], samples_in(self.region)
+        unit, count = self._unit, samples_in(self.region)
         covered = ", ".join(f"{axis.start}:{axis.stop}" for axis in self.region)
         lines = [
-            f"{self.method.capitalize()}, with {_sizes(self.filter.taps.shape)} taps, for "
-            f"{_sizes(shape)} {unit}.",
             f"With probability at least {confidence(self.epsilon)}, the r.m.s. error is at most "
             f"{rounded_up(self.rms_radius)}: a PSNR of at least "
             f"{np.floor(10 * self.psnr) / 10:.1f} dB, and a Euclidean radius of "
@@ -202,8 +213,7 @@ class ConvolutionEstimator(Estimator):
                 "The set allows jumps that leave single samples undetermined. For a narrow band, "
                 "limit each difference (p = inf)."
             )
-        assumed = (f"  - {each}" for each in self.assumptions())
-        return "\n".join([*lines, *self.reasoning, "It assumes that:", *assumed])
+        return lines
 
     def __repr__(self) -> str:
         return (

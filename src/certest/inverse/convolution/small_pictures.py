@@ -26,6 +26,13 @@ def flattened(problem: InverseProblem, omega: Any) -> Any:
     return np.reshape(np.asanyarray(omega), (*np.shape(omega)[:-2], -1))
 
 
+def recovered_shape(problem: InverseProblem) -> tuple[int, ...] | None:
+    """`picture_shape`, if what is estimated is the pixels, in the Euclidean norm."""
+    shape = picture_shape(problem)
+    is_plain = shape and np.array_equal(problem.norm.roots @ problem.B, np.eye(prod(shape))[None])
+    return shape if is_plain else None
+
+
 def as_pictures(problem: InverseProblem, estimates: Array) -> Array:
     """Estimates (..., nu) as pictures, if they are the pixels."""
     shape = picture_shape(problem)

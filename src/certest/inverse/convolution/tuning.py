@@ -127,8 +127,11 @@ class Tuner:
         gain = amplitudes**2
         noise = variance * (w.noise * self.samples * (on.shares @ gain) + w.peak_noise * gain.max())
         signal = self._worst_signal(w, (1 - amplitudes * on.gain) ** 2, gain, form)
-        weights = (curvature / form + w.noise * variance * self.samples) / (signal + noise)
-        return sqrt(signal + noise), amplitudes, weights
+        return (
+            sqrt(signal + noise),
+            amplitudes,
+            curvature / form + w.noise * variance * self.samples,
+        )
 
     @cached_property
     def _level_energy(self) -> float:
