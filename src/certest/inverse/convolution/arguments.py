@@ -10,17 +10,18 @@ from scipy.special import ndtri
 from certest.common.checks import Array
 from certest.inverse.certificates.arguments import LARGEST_GAUSSIAN_LEVEL
 from certest.inverse.certificates.formulas import Formula, Node, hypot, times, total, without
+from certest.inverse.certificates.quantities import BIAS, MATRIX_ERROR, NOISE, SPECTRAL_NOISE
 from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.models.tails import NORMAL
 
 
 class Weights(NamedTuple):
-    """radius^2 <= the sum of these times the squares of the quantities in `formulas`."""
+    """radius^2 <= the sum of these times the squares of the `quantities` so named."""
 
     bias: float
-    stack: float
+    matrix_error: float
     noise: float
-    peak_noise: float
+    spectral_noise: float
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Argument:
     @cached_property
     def _quantities(self) -> Array:
         """(J, 4): 1 where a leaf is each quantity."""
-        return np.equal.outer(self.formula.quantities, Weights._fields).astype(float)
+        order = (BIAS, MATRIX_ERROR, NOISE, SPECTRAL_NOISE)
+        return np.eye(len(order))[[order.index(each) for each in self.formula.quantities]]
 
     @property
     def size(self) -> int:
@@ -59,22 +61,22 @@ class Argument:
 def arguments(problem: ConvolutionProblem, epsilon: float, bound: str = "best") -> list[Argument]:
     """Those that the declared noise justifies, leaving out any that another never exceeds."""
     joined = hypot if problem.is_independent else total
-    deviation, tail = joined("noise", "stack"), np.sqrt(2 * np.log(1 / epsilon))
+    deviation, tail = joined(NOISE, MATRIX_ERROR), np.sqrt(2 * np.log(1 / epsilon))
     trees: dict[str, Node] = {}
     if bound == "paper" and problem.is_sub_gaussian:
         factor = 1 + np.sqrt(2 * np.log(2 / epsilon))
-        trees["paper"] = total("bias", times(factor, total("noise", "stack")))
+        trees["paper"] = total(BIAS, times(factor, total(NOISE, MATRIX_ERROR)))
     elif bound == "paper":
-        trees["paper-markov"] = times(epsilon**-0.5, total("bias", "noise", "stack"))
+        trees["paper-markov"] = times(epsilon**-0.5, total(BIAS, NOISE, MATRIX_ERROR))
     else:
         if problem.tails is NORMAL and epsilon <= LARGEST_GAUSSIAN_LEVEL:
-            trees["gaussian"] = total("bias", times(-ndtri(epsilon / 2), deviation))
+            trees["gaussian"] = total(BIAS, times(-ndtri(epsilon / 2), deviation))
         if problem.is_sub_gaussian:
-            peak = times(tail, joined("peak_noise", "stack"))
-            trees["sub-gaussian"] = total(hypot("bias", deviation), peak)
+            peak = times(tail, joined(SPECTRAL_NOISE, MATRIX_ERROR))
+            trees["sub-gaussian"] = total(hypot(BIAS, deviation), peak)
         if not problem.is_sub_gaussian or epsilon**-0.5 < 1 + tail:
-            trees["chebyshev"] = total("bias", times(epsilon**-0.5, deviation))
-            trees["markov"] = times(epsilon**-0.5, hypot("bias", deviation))
-    absent = set() if problem.tap_error else {"stack"}
-    absent |= set() if problem.noise.sigma else {"noise", "peak_noise"}
+            trees["chebyshev"] = total(BIAS, times(epsilon**-0.5, deviation))
+            trees["markov"] = times(epsilon**-0.5, hypot(BIAS, deviation))
+    absent = set() if problem.tap_error else {MATRIX_ERROR}
+    absent |= set() if problem.noise.sigma else {NOISE, SPECTRAL_NOISE}
     return [Argument(Formula(name, without(tree, absent) or tree)) for name, tree in trees.items()]

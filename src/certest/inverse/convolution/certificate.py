@@ -46,16 +46,16 @@ def unpacked(
     return argument.weights(logits[: argument.size]), shares / (shares.sum() * budgets**2)
 
 
-def with_level(top: float, bias: float, stack: float, cross: float, level: float) -> float:
+def with_level(top: float, bias: float, gain: float, cross: float, level: float) -> float:
     """A bound on |Psi u + (0, f)|^2 over |u| <= 1, for a constant f with |f|^2 = `level`.
 
-    `top` bounds |Psi|^2, and [[bias, cross], [cross, stack]] is Psi Psi' at frequency 0.
+    `top` bounds |Psi|^2, and [[bias, cross], [cross, gain]] is Psi Psi' at frequency 0.
     """
     if not level:
         return top
-    half_gap = hypot((stack - bias) / 2, cross)
-    first, second = (bias + stack) / 2 + half_gap, max((bias + stack) / 2 - half_gap, 0)
-    along = 0.5 + (stack - bias) / (4 * half_gap) if half_gap else 1.0
+    half_gap = hypot((gain - bias) / 2, cross)
+    first, second = (bias + gain) / 2 + half_gap, max((bias + gain) / 2 - half_gap, 0)
+    along = 0.5 + (gain - bias) / (4 * half_gap) if half_gap else 1.0
     bound = max(top, first * (1 + 1e-5) + sqrt(level * max(along, 0) * first), 1e-300)
     return bound + level * bound * (along / (bound - first) + (1 - along) / (bound - second))
 
@@ -117,24 +117,24 @@ class Certificate:
         w, multipliers = unpacked(problem, argument, logits)
         by_order = dict(zip(scene.budgets, multipliers.tolist(), strict=True))
         gram = self._periodic_gram if self.wraps else self._windowed_gram
-        (bias, stack, cross), excess, lost = gram(by_order)
-        on_stack = w.stack * problem.tap_error**2
-        bias, stack, cross = w.bias * bias, on_stack * stack, w.bias * on_stack * cross
-        top = excess * ((bias + stack) / 2 + np.sqrt(((bias - stack) / 2) ** 2 + cross)).max()
-        level = on_stack * n * (scene.level * self.h.taps.sum()) ** 2
-        signal = with_level(top, bias.flat[0], stack.flat[0], sqrt(cross.flat[0]), level)
+        (bias, gain, cross), excess, lost = gram(by_order)
+        on_taps = w.matrix_error * problem.tap_error**2
+        bias, gain, cross = w.bias * bias, on_taps * gain, w.bias * on_taps * cross
+        top = excess * ((bias + gain) / 2 + np.sqrt(((bias - gain) / 2) ** 2 + cross)).max()
+        level = on_taps * n * (scene.level * self.h.taps.sum()) ** 2
+        signal = with_level(top, bias.flat[0], gain.flat[0], sqrt(cross.flat[0]), level)
         energy = samples_in(self.region) * np.vdot(self.h.taps, self.h.taps)
-        noise = problem.noise.sigma**2 * (w.noise * energy + w.peak_noise * self._peak_gain**2)
+        noise = problem.noise.sigma**2 * (w.noise * energy + w.spectral_noise * self._peak_gain**2)
         size = abs(scene.level) * sqrt(n) + scene.budgets[0]
-        allowance = (self.rounding + lost * sqrt(w.bias + on_stack)) * size
+        allowance = (self.rounding + lost * sqrt(w.bias + on_taps)) * size
         return float(sqrt(signal + noise) * (1 + 1e-9) + allowance)
 
     def _periodic_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, float]:
         """As `_windowed_gram`. Here every matrix is a circulant, so nothing is lost."""
         grid = self.problem.A.shape
         form = sum(m * difference_power(grid, order) for order, m in multipliers.items())
-        bias, stack = (power(padded_response(g, grid)) / form for g in (self.bias, self.h.taps))
-        return [bias, stack, bias * stack], 1.0, 0.0
+        bias, gain = (power(padded_response(g, grid)) / form for g in (self.bias, self.h.taps))
+        return [bias, gain, bias * gain], 1.0, 0.0
 
     def _windowed_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, float]:
         """Psi Psi' at each frequency, where Psi's rows are the parts of g and of h.

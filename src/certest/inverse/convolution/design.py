@@ -92,7 +92,7 @@ class _Designer:
     def _shortened(self, ideal: Spectrum, weights: Array, tuned: Tuned) -> tuple[Filter, Tuned]:
         """The ideal lies on the edge of its limits, which a short filter overshoots."""
         edge = self.frequencies.fitted(
-            ideal, weights, self.reach, self.wiener, 0.1 * tuned.radius**2
+            ideal, weights, self.reach, self.wiener, 0.1 * self.unconstrained.radius**2
         )
         ends = self.frequencies.response(edge), self.frequencies.response(self.wiener)
         blends = {t: (1 - t) * ends[0] + t * ends[1] for t in _BLENDS}

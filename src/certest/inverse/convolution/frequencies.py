@@ -141,7 +141,7 @@ class Frequencies:
         direction, previous = np.zeros(self.grid), np.inf
         for _ in range(_MOST_FIT_STEPS):
             step = times(inverse, residual)
-            if not (size := np.vdot(residual, step)) > 1e-9 * errors[-1]:
+            if not (size := np.vdot(residual, step)) > 1e-9 * errors[0]:
                 break
             direction, previous = step + size / previous * direction, size
             image = times(weights, direction)

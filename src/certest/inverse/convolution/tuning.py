@@ -52,7 +52,7 @@ class Tuner:
 
         def radius(logits: Array) -> float:
             w, multipliers = unpacked(problem, argument, logits)
-            noise = problem.noise.sigma**2 * (w.noise * energy + w.peak_noise * peak)
+            noise = problem.noise.sigma**2 * (w.noise * energy + w.spectral_noise * peak)
             return sqrt(self._worst_signal(w, bias, gain, multipliers @ roughness) + noise)
 
         return radius
@@ -91,10 +91,10 @@ class Tuner:
 
     def _worst_signal(self, w: Weights, bias: Array, gain: Array, form: Array) -> float:
         """The most that the bias and the taps' errors add to radius^2, given |G|^2 and |H|^2."""
-        on_stack = w.stack * self.frequencies.problem.tap_error**2
-        top = float(((w.bias * bias + on_stack * gain) / form).max())
-        first, second = w.bias * bias[0] / form[0], on_stack * gain[0] / form[0]
-        level = on_stack * gain[0] * self._level_energy
+        on_taps = w.matrix_error * self.frequencies.problem.tap_error**2
+        top = float(((w.bias * bias + on_taps * gain) / form).max())
+        first, second = w.bias * bias[0] / form[0], on_taps * gain[0] / form[0]
+        level = on_taps * gain[0] * self._level_energy
         return with_level(top, first, second, sqrt(first * second), level)
 
     def _radius(
@@ -108,11 +108,11 @@ class Tuner:
         """
         problem, variance = self.frequencies.problem, self.frequencies.variance
         w, multipliers = unpacked(problem, argument, point[:-1])
-        on_stack = w.stack * problem.tap_error**2 + w.bias * on.least_gain**2
-        form, curvature = multipliers @ on.roughness, w.bias * on.gain**2 + on_stack
-        lowest = w.bias * on_stack / (curvature * form).min()
+        on_taps = w.matrix_error * problem.tap_error**2 + w.bias * on.least_gain**2
+        form, curvature = multipliers @ on.roughness, w.bias * on.gain**2 + on_taps
+        lowest = w.bias * on_taps / (curvature * form).min()
         room = form * (lowest + problem.scene.budgets[0] ** 2 * np.exp(min(point[-1], 30)))
-        reach = w.bias * on.gain + np.sqrt(np.maximum(curvature * room - w.bias * on_stack, 0))
+        reach = w.bias * on.gain + np.sqrt(np.maximum(curvature * room - w.bias * on_taps, 0))
         amplitudes = np.maximum(w.bias - room, 0) / (reach + 1e-300)
         least, most = amplitudes[0], reach[0] / curvature[0]
         if damping is not None:
@@ -120,12 +120,14 @@ class Tuner:
             amplitudes = np.maximum(amplitudes, np.minimum(damped, reach / curvature))
         if problem.tap_error and self._level_energy and least:  # the level's error needs room too
             trials = least + (most - least) * _LEVEL_STEPS
-            left, used = room[0] - w.bias * (1 - trials * on.gain[0]) ** 2, on_stack * trials**2
+            left, used = room[0] - w.bias * (1 - trials * on.gain[0]) ** 2, on_taps * trials**2
             costs = used * self._level_energy * left / np.maximum(left - used, 1e-100 * room[0])
             costs += w.noise * variance * self.samples * on.shares[0] * trials**2
             amplitudes[0] = trials[costs.argmin()]
         gain = amplitudes**2
-        noise = variance * (w.noise * self.samples * (on.shares @ gain) + w.peak_noise * gain.max())
+        noise = variance * (
+            w.noise * self.samples * (on.shares @ gain) + w.spectral_noise * gain.max()
+        )
         signal = self._worst_signal(w, (1 - amplitudes * on.gain) ** 2, gain, form)
         return (
             sqrt(signal + noise),
