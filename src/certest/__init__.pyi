@@ -1,8 +1,11 @@
 from .identification.fit import identify as identify
 from .identification.model import ARXModel as ARXModel
+from .identification.reports.diagnosis import PoorModelWarning as PoorModelWarning
 from .inverse.audit.laws import simulate as simulate
 from .inverse.audit.report import AuditReport as AuditReport
 from .inverse.audit.report import audit as audit
+from .inverse.convolution.estimator import ConvolutionEstimator as ConvolutionEstimator
+from .inverse.convolution.operator import Convolution as Convolution
 from .inverse.estimators.base import Estimator as Estimator
 from .inverse.estimators.base import GapWarning as GapWarning
 from .inverse.estimators.base import ModelContradictionWarning as ModelContradictionWarning
@@ -20,6 +23,10 @@ from .inverse.estimators.polyhedral import design_polyhedral as design_polyhedra
 from .inverse.estimators.repeated import RepeatedEstimator as RepeatedEstimator
 from .inverse.estimators.repeated import design_repeated as design_repeated
 from .inverse.estimators.stored import load as load
+from .inverse.intervals.design import design_intervals as design_intervals
+from .inverse.intervals.diagnosis import Diagnosis as Diagnosis
+from .inverse.intervals.estimator import IntervalEstimator as IntervalEstimator
+from .inverse.intervals.search import IntervalRecovery as IntervalRecovery
 from .inverse.models.noise import Bounded as Bounded
 from .inverse.models.noise import FiniteVariance as FiniteVariance
 from .inverse.models.noise import Gaussian as Gaussian

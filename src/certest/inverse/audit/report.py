@@ -1,8 +1,9 @@
 """The audit: an estimator's error quantile at the worst signal found, law by law."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import bdtr
@@ -11,10 +12,13 @@ from certest.common.archive import storable
 from certest.common.checks import Array, count, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.common.wording import rounded_up
+from certest.inverse.audit.intervals import awkward_signals, miss_scores
 from certest.inverse.audit.laws import allowed_laws, simulate
 from certest.inverse.audit.search import linearisation, suspects, worst_signal
-from certest.inverse.estimators.base import Estimator
+from certest.inverse.certificates.disturbance import fixes_the_sum
+from certest.inverse.estimators.base import BaseEstimator, Estimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
+from certest.inverse.intervals.estimator import IntervalEstimator
 
 _SEARCH_SHARE = 16  # each signal of the search gets trials / 16 draws
 _CHUNK_NUMBERS = 2**23
@@ -42,6 +46,7 @@ class AuditReport:
     radius: float
     epsilon: float
     rows: tuple[AuditRow, ...]
+    of_intervals: bool = False
 
     @property
     def passed(self) -> bool:
@@ -60,11 +65,14 @@ class AuditReport:
             for row in self.rows
         ]
         verdict = "stands" if self.passed else "is exceeded"
-        return "\n".join([f"The radius {rounded_up(self.radius)} {verdict}.", *lines])
+        claim = (
+            "intervals' half-width" if self.of_intervals else f"radius {rounded_up(self.radius)}"
+        )
+        return "\n".join([f"The {claim} {verdict}.", *lines])
 
 
 def audit(
-    estimator: Estimator,
+    estimator: BaseEstimator,
     trials: int = 4000,
     seed: int = 0,
     *,
@@ -74,9 +82,14 @@ def audit(
     """Search for the worst signal under each law, then measure the error there on fresh draws.
 
     `laws` defaults to all that the declared noise allows. A valid radius is reported as exceeded
-    with probability at most `significance`. Passing is evidence, and no proof.
+    with probability at most `significance`. Passing is evidence, and no proof. For
+    intervals, the error is measured from their middles in half-widths, and the radius is 1.
     """
-    require_type("estimator", estimator, Estimator)
+    require_type("estimator", estimator, BaseEstimator)
+    if estimator.problem.normalised and not fixes_the_sum(estimator.problem):
+        raise ValueError(
+            "The audit of normalised readings needs a set that fixes the signal's sum."
+        )
     problem, epsilon = estimator.problem, estimator.epsilon
     trials, rng = count("trials", trials, 20), np.random.default_rng(count("seed", seed, 0))
     names = allowed_laws(problem) if laws is None else (laws,) if isinstance(laws, str) else laws
@@ -88,28 +101,52 @@ def audit(
     # Spikes are made as rare, and so as large, as still reaches the interval's lower end.
     reach = 1 - (low - 1) / trials
     spike_rate = min(reach + 3 * float(np.sqrt(reach / trials)), 0.99)
-    rows = []
+    rows, radius = [], estimator.radius if isinstance(estimator, Estimator) else 1.0
     with blas_threads_for(max(problem.A.shape)):
-        linear = linearisation(estimator)
-        starts = suspects(problem, linear, rng)
-        sorted_errors = partial(_errors, estimator, linear, spike_rate)
-        for law in names:
-            common = int(rng.integers(2**63))  # the same draws for every signal of the search
-
-            def badness(x: Array, law: str = law, common: int = common) -> float:
-                few = max(100, trials // _SEARCH_SHARE)
-                errors = sorted_errors(x, law, few, np.random.default_rng(common))
-                return float(errors[int(few * (1 - max(2 * epsilon, 0.1))) :].mean())
-
-            signal = worst_signal(problem.ellitope, starts, badness, rng)
-            errors = sorted_errors(signal, law, trials, rng)
+        attack = _on_intervals if isinstance(estimator, IntervalEstimator) else _on_radius
+        for law, (signal, errors) in zip(
+            names, attack(estimator, names, trials, spike_rate, rng), strict=True
+        ):
             lower, upper = np.concatenate([[0], errors, [np.inf]])[[low, high + 1]].tolist()
             quantile = float(np.quantile(errors, 1 - epsilon, method="inverted_cdf"))
-            coverage = float(np.mean(errors <= estimator.radius))
-            rows.append(
-                AuditRow(law, signal, quantile, lower, upper, coverage, lower > estimator.radius)
-            )
-    return AuditReport(estimator.radius, epsilon, tuple(rows))
+            coverage = float(np.mean(errors <= radius))
+            rows.append(AuditRow(law, signal, quantile, lower, upper, coverage, lower > radius))
+    return AuditReport(radius, epsilon, tuple(rows), not isinstance(estimator, Estimator))
+
+
+def _badness(
+    sorted_errors: Callable[..., Array], epsilon: float, law: str, few: int, seed: int, attack: Any
+) -> float:
+    """The mean of the largest errors. One `seed` gives every attack of a search the same draws."""
+    errors = sorted_errors(attack, law, few, np.random.default_rng(seed))
+    return float(errors[int(few * (1 - max(2 * epsilon, 0.1))) :].mean())
+
+
+def _on_radius(
+    estimator: Any, laws: Sequence[str], trials: int, spike_rate: float, rng: np.random.Generator
+) -> Iterator[tuple[Array, Array]]:
+    """For each law, the worst signal found, and sorted errors there on fresh draws."""
+    linear, few = linearisation(estimator), max(100, trials // _SEARCH_SHARE)
+    starts = suspects(estimator.problem, linear, rng)
+    errors = partial(_errors, estimator, linear, spike_rate)
+    for law in laws:
+        badness = partial(_badness, errors, estimator.epsilon, law, few, int(rng.integers(2**63)))
+        signal = worst_signal(estimator.problem.ellitope, starts, badness, rng)
+        yield signal, errors(signal, law, trials, rng)
+
+
+def _on_intervals(
+    estimator: Any, laws: Sequence[str], trials: int, spike_rate: float, rng: np.random.Generator
+) -> Iterator[tuple[Array, Array]]:
+    signals, few = awkward_signals(estimator, rng), max(20, trials // (2 * _SEARCH_SHARE))
+    attacks = list(
+        zip(signals, rng.integers(len(estimator.problem.B), size=len(signals)), strict=True)
+    )
+    scores = partial(miss_scores, estimator, spike_rate)
+    for law in laws:
+        badness = partial(_badness, scores, estimator.epsilon, law, few, int(rng.integers(2**63)))
+        worst = max(attacks, key=badness)
+        yield worst[0], scores(worst, law, trials, rng)
 
 
 def _errors(

@@ -7,7 +7,7 @@ is estimated from replicates takes Student's factor, column by column, by Banerj
 docs/intervals-proofs.md has the proofs.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ from certest.inverse.models.uncertainty import Uncertainty
 from certest.ranges.duality import product
 
 SUM_SHARE = 0.1  # of epsilon, for the sum by which normalised readings were divided
+REPEATS_SHARE = 0.1  # of epsilon: the chance of finding that sound repeats disagree
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,37 +41,42 @@ class Disturbance:
     def along(
         problem: InverseProblem,
         H: Array,
-        level: float,
+        level: Array | float,
         sides: int,
         measured: Replicates | None = None,
     ) -> "Disturbance":
         """For rows H (k, m), which must not depend on `measured`: by default, all replicates."""
         (m, n), stated = problem.A.shape, problem.uncertainty
-        factor, sizes = float(problem.tails.factor(level, sides)), np.abs(H)
-        families: list[Family] = [family.scaled(factor) for family in problem.families]
-        matrix, limits = problem.mean_matrix, np.zeros((m, n))
+        levels, sizes = np.broadcast_to(level, len(H))[:, None], np.abs(H)
+        factors = problem.tails.factor(levels, sides)
+        families: list[tuple[Family, Array]] = [(family, factors) for family in problem.families]
+        matrix, slopes = problem.mean_matrix, np.zeros((len(H), n))
         if stated.limits is not None:
-            limits = limits + stated.limits
+            slopes += sizes @ stated.limits
         if stated.measured:
             measured = measured or stated.measured
-            student = np.maximum(-stdtrit(measured.counts - 1, level / sides), 0)
-            families.append(measured.spread(student))
-            matrix, limits = matrix - problem.A + measured.mean, limits + measured.rounding(student)
+            student = np.maximum(-stdtrit(measured.counts - 1, levels / sides), 0)
+            families.append((measured.spread(), student))
+            matrix = matrix - problem.A + measured.mean
+            slopes += sizes @ measured.steps * measured.rounding(student)
         N, fixed = problem.noise.scale_matrix(m), sizes @ problem.noise.limits(m)
         doubt = 1e-15 * m * (sizes @ np.sqrt(np.diag(N))) ** 2  # if h'Nh cancels
-        noise = factor**2 * (np.maximum(np.sum((H @ N) * H, axis=1), 0) + doubt)
+        noise = factors[:, 0] ** 2 * (np.maximum(np.sum((H @ N) * H, axis=1), 0) + doubt)
         if not problem.is_independent:
             fixed, noise = fixed + np.sqrt(noise), np.zeros(len(H))
         columns, members = np.zeros((len(H), n)), [np.empty((len(H), 0, n))]
-        for family in families:
+        for family, factor in families:
             if isinstance(family, ColumnFamily):
-                columns += family.gram_diagonal(H[:, None], np)
+                columns += factor**2 * family.gram_diagonal(H[:, None], np)
             else:
                 assert isinstance(family, ListedFamily)
                 require_room("The matrix's uncertainty", len(H) * family.count * n)
-                members.append(family.images(H[None], np)[0].transpose(1, 0, 2))
+                members.append((factor * family.images(H[None], np)[0]).transpose(1, 0, 2))
         listed = np.concatenate(members, axis=1)
-        return Disturbance(H @ matrix, fixed, sizes @ limits, noise, columns, listed)
+        return Disturbance(H @ matrix, fixed, slopes, noise, columns, listed)
+
+    def __getitem__(self, chosen: Array) -> "Disturbance":
+        return Disturbance(*(getattr(self, part.name)[chosen] for part in fields(self)))
 
     @cached_property
     def is_constant(self) -> bool:
@@ -155,16 +161,22 @@ def sum_margin(problem: InverseProblem, level: float, lower: Array, upper: Array
 
 
 def repeats_disagree(
-    problem: InverseProblem, redrawn: bool, repeats: Array, level: float, box: tuple[Array, Array]
+    problem: InverseProblem,
+    redrawn: bool,
+    repeats: Array,
+    level: float,
+    box: tuple[Array, Array],
+    tau: float = 0.0,
 ) -> Array:
-    """Whether some reading's repeats (batch, samples, m) fit no common mean, for x in `box`.
+    """(batch, m): the readings whose repeats (batch, samples, m) fit no one mean, for x in `box`.
 
-    Under the model that has a probability of at most `level`.
+    Under the model there is one with probability at most `level`. `tau` is the `sum_margin`.
     """
     _, samples, m = repeats.shape
     each = level / (2 * samples * m)
-    varying = problem if redrawn else replace(problem, uncertainty=Uncertainty())
+    shared = Uncertainty(limits=problem.uncertainty.limits)  # a tolerance may drift
+    varying = problem if redrawn else replace(problem, uncertainty=shared)
     margins = Disturbance.along(varying, np.eye(m), each, 2).largest(*box)
     low, high = problem.noise.means(repeats, each)
-    slack = 1e-9 * np.abs(repeats).max(axis=1)
-    return np.asarray((low.max(axis=1) - high.min(axis=1) > 2 * margins + slack).any(axis=1))
+    slack = (2 * tau + 1e-9) * np.abs(repeats).max(axis=1)
+    return np.asarray(low.max(axis=1) - high.min(axis=1) > 2 * margins + slack)

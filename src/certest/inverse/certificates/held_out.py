@@ -55,7 +55,7 @@ def design_problem(problem: InverseProblem, level: float, extents: Array) -> Inv
     seen, held = specimens_of(problem).split
     normal, student = float(NORMAL.factor(level, 2)), -stdtrit(held.counts - 1, level / 2)
     guess = seen.guess(held.weights * (student / normal) ** 2 + 1 / seen.counts)
-    hidden = held.rounding(student) @ extents / normal
+    hidden = held.steps @ (held.rounding(student) * extents) / normal
     return _known(problem, seen.mean, guess, 1.0, hidden**2 * np.sqrt(len(hidden)))
 
 
@@ -71,7 +71,7 @@ def certifying_problem(
     held = specimens_of(problem).split[1]
     normal, student = float(NORMAL.factor(level, 2)), _factors(held, level, rank)
     scale = 1 / (normal * np.sqrt(1 - shares.sum()))
-    hidden = held.rounding(student) @ problem.ellitope.extents / normal
+    hidden = held.steps @ (held.rounding(student) * problem.ellitope.extents) / normal
     known = scale * student_factor(np.inf, level, rank)
     return _known(problem, held.mean, (held.spread(scale * student),), known, hidden**2 / shares)
 
@@ -80,7 +80,7 @@ def rounding_shares(problem: InverseProblem, H: Array, level: float, rank: int) 
     """The `shares` that nearly minimise the bound for a contrast H (m, M)."""
     held, extents = specimens_of(problem).split[1], problem.ellitope.extents
     student, normal = _factors(held, level, rank), float(NORMAL.factor(level, 2))
-    hidden = np.linalg.norm(H, axis=1) * (held.rounding(student) @ extents)
+    hidden = np.linalg.norm(H, axis=1) * (held.steps @ (held.rounding(student) * extents))
     random = normal**2 * np.vdot(H, problem.noise.scale_matrix(len(H)) @ H)
     for family in (held.spread(student), *(each.scaled(normal) for each in problem.families)):
         random += np.diag(family.gram(H.T[None], np)[0]) @ extents**2

@@ -15,6 +15,7 @@ from certest.common import archive
 from certest.common.checks import Array
 from certest.common.wording import confidence, rounded_up
 from certest.inverse.certificates.disturbance import fixes_the_sum
+from certest.inverse.convolution.small_pictures import as_pictures, flattened
 from certest.inverse.estimators.readings import model_readings
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
@@ -167,9 +168,10 @@ class Estimator(BaseEstimator):
         return self.trivial_radius > 0 and self.radius >= _VACUOUS_SHARE * self.trivial_radius
 
     def recover_checked(self, omega: ArrayLike) -> Recovery:
-        batch, alone = self._readings(omega)
+        batch, alone = self._readings(flat := flattened(self.problem, omega))
         found = self._recover(batch)
-        found = Recovery(found.estimate, found.contradicts | self._is_out_of_reach(found.estimate))
+        estimate = found.estimate if flat is omega else as_pictures(self.problem, found.estimate)
+        found = Recovery(estimate, found.contradicts | self._is_out_of_reach(found.estimate))
         return found[0] if alone else found
 
     def _is_out_of_reach(self, estimates: Array) -> NDArray[np.bool_]:

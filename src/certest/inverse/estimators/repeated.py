@@ -11,7 +11,7 @@ from certest.common.checks import Array, choice, count, flag, fraction, require_
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
-from certest.inverse.certificates.disturbance import repeats_disagree
+from certest.inverse.certificates.disturbance import REPEATS_SHARE, repeats_disagree
 from certest.inverse.certificates.tails import MedianPlan, best_blocks
 from certest.inverse.estimators.base import Estimator, Recovery, Wrapper
 from certest.inverse.estimators.linear_design import least_radius
@@ -22,7 +22,6 @@ from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
 
 KINDS = ("linear", "polyhedral")
-REPEATS_SHARE = 0.1  # of epsilon: the chance of finding that sound repeats disagree
 
 
 @storable
@@ -66,7 +65,7 @@ class RepeatedEstimator(Wrapper):
         found = self.core._recover(means[0] if self.blocks == 1 else np.stack(means, axis=1))
         level, box = REPEATS_SHARE * self.epsilon, self.problem.signals.bounds
         disagree = repeats_disagree(self.problem, self.redrawn, observations, level, box)
-        return Recovery(found.estimate, found.contradicts | disagree)
+        return Recovery(found.estimate, found.contradicts | disagree.any(axis=1))
 
 
 def design_repeated(

@@ -7,15 +7,19 @@ from typing import Any
 
 from certest.common import archive
 from certest.common.threads import blas_threads_for
+from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.estimators.base import BaseEstimator, Estimator, OutdatedEstimatorWarning
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator
 from certest.inverse.estimators.reductions import HeldOutEstimator, NormalisedEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
+from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.models.polyhedra import Polyhedron
 
 _KINDS = (
+    IntervalEstimator,
     LinearEstimator,
+    ConvolutionEstimator,
     PolyhedralEstimator,
     RepeatedEstimator,
     HeldOutEstimator,
@@ -41,8 +45,10 @@ def load(path: str | Path) -> Any:
 
 
 def _check(estimator: BaseEstimator) -> None:
-    if not isinstance(estimator, Estimator):
-        return  # intervals are proved anew for each observation
+    if isinstance(estimator, IntervalEstimator):
+        estimator.check()  # its intervals are proved anew for each observation
+        return
+    assert isinstance(estimator, Estimator)
     if "outdated" in estimator.notes:  # as it was designed, knowing nothing of normalising
         estimator = replace(estimator, problem=replace(estimator.problem, normalised=False))
     if not (radius := estimator.certified_radius()) <= estimator.radius * (

@@ -51,12 +51,12 @@ class Replicates(ABC):
         return self._deviations(factors * np.sqrt(self.weights))
 
     def rounding(self, factors: Array) -> Array:
-        """(..., m, n): what rounding can hide of the mean, and of `factors` (..., n) spreads.
+        """(..., n): the steps that rounding can hide in the mean and `factors` (..., n) spreads.
 
         Errors of at most d change a mean by d, and a standard deviation by d sqrt(r / (r - 1)).
         """
         hidden = factors * np.sqrt(self.weights * self.counts / np.maximum(self.counts - 1, 1))
-        return np.asarray(self.steps / 2 * (1 + hidden[..., None, :]))
+        return np.asarray((1 + hidden) / 2)
 
 
 @storable

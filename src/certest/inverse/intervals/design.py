@@ -1,0 +1,79 @@
+"""Design an interval estimator: share out epsilon, and choose the contrasts."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from certest.common.checks import count, flag, fraction, real_array, require_type
+from certest.common.threads import blas_threads_for
+from certest.inverse.estimators.repeated import is_redrawn
+from certest.inverse.intervals.contrasts import designed_contrasts, has_contrasts
+from certest.inverse.intervals.estimator import IntervalEstimator
+from certest.inverse.intervals.space import Space
+from certest.inverse.models.limits import require_room
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.solvers.control import Control, Progress
+
+AIMED_SHARE = 0.9  # of epsilon for the contrasts, when a bounded set or `typical` aims them
+GUESSED_SHARE = 0.25  # and when they can only be guessed
+
+
+def design_intervals(
+    problem: InverseProblem,
+    epsilon: float = 0.05,
+    simultaneous: bool = True,
+    typical: ArrayLike | None = None,
+    outliers: int = 0,
+    *,
+    samples: int | None = None,
+    redrawn: bool | None = None,
+    time_limit: float | None = None,
+    progress: Callable[[Progress], bool | None] | None = None,
+) -> IntervalEstimator:
+    """An estimate in the set and a certified interval of each quantity, for each observation.
+
+    Parameters
+    ----------
+    epsilon : the probability with which the intervals may miss.
+    simultaneous : whether they hold all together, or each on its own, which is narrower.
+    typical : a signal (n,) like those expected, known without the observations. A good one
+        narrows the intervals, and a wrong one leaves them valid.
+    outliers : how many readings of an observation may be arbitrary.
+    samples, redrawn : for repeats of one signal, as in `design_repeated`.
+    time_limit, progress : as in `design_linear`. A design that stops has fewer contrasts.
+    """
+    require_type("problem", problem, InverseProblem)
+    epsilon, simultaneous = fraction("epsilon", epsilon), flag("simultaneous", simultaneous)
+    (m, n), outliers = problem.A.shape, count("outliers", outliers, 0)
+    require_room("An interval estimator", (2 * m + 4 * len(problem.B)) * (m + n))
+    if 2 * outliers >= m // (1 + problem.is_complex):
+        raise ValueError(f"outliers must be fewer than half of the readings, not {outliers}.")
+    if outliers and problem.normalised:
+        raise ValueError("A gross reading spoils the sum, so outliers do not go with normalising.")
+    guess = None if typical is None else real_array("typical", typical, 1)
+    if guess is not None and len(guess) != n:
+        raise ValueError(f"typical must have {n} entries, one for each unknown, not {len(guess)}.")
+    of_mean, fresh = problem, False
+    if samples is not None:
+        samples, fresh = count("samples", samples), is_redrawn(redrawn)
+        of_mean = problem.averaged(samples, fresh)
+    control = Control(time_limit=time_limit, progress=progress)
+    with blas_threads_for(n):
+        space = Space(of_mean)
+        share = AIMED_SHARE if space.is_bounded or guess is not None else GUESSED_SHARE
+        contrasts, owners = np.empty((0, m)), np.empty(0, dtype=np.intp)
+        if has_contrasts(space) and not outliers:
+            level = share * epsilon / (2 * len(problem.B) if simultaneous else 2)
+            contrasts, owners = designed_contrasts(
+                space,
+                guess,
+                level,
+                lambda done: control.should_stop(Progress("contrasts", done, np.inf)),
+            )
+        share *= bool(len(contrasts))
+        estimator = IntervalEstimator(
+            problem, epsilon, simultaneous, outliers, samples, fresh, contrasts, owners, share
+        )
+        estimator.check()
+    return estimator

@@ -1,0 +1,173 @@
+"""The interval estimator: fixed tests, and for each observation the ranges that they leave."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from certest.common.archive import storable
+from certest.common.checks import Array
+from certest.common.threads import blas_threads_for
+from certest.common.wording import confidence
+from certest.inverse.certificates.disturbance import REPEATS_SHARE, repeats_disagree
+from certest.inverse.convolution.small_pictures import flattened
+from certest.inverse.estimators.base import BaseEstimator
+from certest.inverse.intervals.certificates.acceptance import Acceptance
+from certest.inverse.intervals.diagnosis import Diagnosis, diagnosed
+from certest.inverse.intervals.search import IntervalRecovery, Search
+from certest.inverse.intervals.space import Space
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.replicates import Specimens
+
+_CHUNK_NUMBERS = 2**22
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False)
+class IntervalEstimator(BaseEstimator):
+    """For every signal in the set, the intervals miss with probability at most `epsilon`.
+
+    That is for all quantities together if `simultaneous`, and otherwise for each on its own.
+    """
+
+    simultaneous: bool
+    outliers: int
+    samples: int | None
+    redrawn: bool
+    contrasts: Array  # (J, m)
+    owners: NDArray[np.intp]  # (J,): the quantity that each was designed for
+    contrast_share: float  # of epsilon; the rest is for tests of the fit as a whole
+
+    @property
+    def method(self) -> str:
+        return "interval estimate"
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return (*([self.samples] if self.samples else []), *super().observation_shape)
+
+    def _searching(self, problem: InverseProblem) -> Search:
+        """The levels follow from epsilon and the count of tests, so a file cannot overspend."""
+        if not (0 < self.epsilon < 1 and 0 <= self.contrast_share < 1):
+            raise ValueError("epsilon and its shares must lie between 0 and 1")
+        if self.outliers and len(self.contrasts):
+            raise ValueError("a gross reading would spoil every contrast")
+        of_mean = problem.averaged(self.samples, self.redrawn) if self.samples else problem
+        acceptance = Acceptance(
+            of_mean,
+            self.epsilon,
+            self.contrasts,
+            self.contrast_share,
+            0 * self.owners if self.simultaneous else self.owners,
+            self.samples or 1,
+            bool(self.outliers),
+            problem,
+        )
+        owners = None if self.simultaneous else self.owners
+        return Search(Space(of_mean), acceptance, owners, self.outliers * (1 + problem.is_complex))
+
+    @cached_property
+    def _search(self) -> Search:
+        return self._searching(self.problem)
+
+    def check(self) -> None:
+        """Raise unless the set has a point, and the tests can be built."""
+        search = self._search
+        nominal = search.space.A @ search.space.anchor
+        search.acceptance.readings(nominal[None, None])
+        if len(self.contrasts):
+            search.acceptance.along_contrasts(nominal[None, None])
+
+    @property
+    def prior_ranges(self) -> tuple[Array, Array]:
+        """(nu,), (nu,): each quantity's ends over the signal set, without any data."""
+        return self._search.prior_ranges
+
+    def _repeats(self, omega: ArrayLike) -> tuple[Array, bool]:
+        batch, alone = self._readings(flattened(self.problem, omega))
+        return np.clip(batch.reshape(len(batch), self.samples or 1, -1), -1e100, 1e100), alone
+
+    def recover_checked(
+        self, omega: ArrayLike, progress: Callable[[int], object] | None = None
+    ) -> IntervalRecovery:
+        """Estimates with their intervals. `progress` hears how many observations are done."""
+        repeats, alone = self._repeats(omega)
+        m, n = self.problem.A.shape
+        step = max(1, _CHUNK_NUMBERS // ((m + n) * (2 * m + len(self.contrasts) + 4 * n)))
+        parts = []
+        with blas_threads_for(n):
+            for first in range(0, len(repeats), step):
+                parts.append(self._recover(repeats[first : first + step]))
+                if progress:
+                    progress(min(first + step, len(repeats)))
+        names = [part.name for part in fields(IntervalRecovery)]
+        found = IntervalRecovery(
+            *(np.concatenate([vars(p)[name] for p in parts]) for name in names)
+        )
+        return found[0] if alone else found
+
+    def _recover(self, repeats: Array) -> IntervalRecovery:
+        found, n = self._search(repeats), self.problem.signals.dimension
+        disagree = self._disagree(repeats, found.box_lower[:, :n], found.box_upper[:, :n])
+        if disagree.any():
+            found.lower[disagree], found.upper[disagree] = self.prior_ranges
+        suspects = found.suspects
+        if self.problem.is_complex:
+            suspects = np.logical_or(*np.split(suspects, 2, axis=1))
+        return replace(found, contradicts=found.contradicts | disagree, suspects=suspects)
+
+    def _disagree(self, repeats: Array, lower: Array, upper: Array) -> NDArray[np.bool_]:
+        level, tau = REPEATS_SHARE * self.epsilon, self._search.acceptance.sum_margin
+        readings = repeats_disagree(self.problem, self.redrawn, repeats, level, (lower, upper), tau)
+        return np.asarray(readings.sum(axis=1) > self.outliers * (1 + self.problem.is_complex))
+
+    def diagnose(self, omega: ArrayLike) -> Diagnosis:
+        """How well one observation fits the model, where it fails, and what noise would fit."""
+        repeats, _ = self._repeats(omega)
+        if len(repeats) != 1:
+            raise ValueError(f"diagnose takes one observation, not {len(repeats)}.")
+        with blas_threads_for(self.problem.signals.dimension):
+            box = self.problem.signals.bounds
+            disagree = bool(self._disagree(repeats, *box)[0])
+            names = self.notes.get("observations")
+            return diagnosed(self.problem, self._searching, repeats, disagree, names)
+
+    def assumptions(self) -> list[str]:
+        lines = super().assumptions()
+        if self.samples:
+            matrix = "is drawn afresh for each" if self.redrawn else "may be the same in all"
+            lines.append(f"the repeats have independent noise, and the matrix {matrix}")
+        if self.outliers:
+            lines.append(f"at most {self.outliers} readings are exceptions, which may be anything")
+        return lines
+
+    @property
+    def promise(self) -> str:
+        """What the intervals cover, as a sentence."""
+        whole = "all its intervals hold the true values together"
+        claim = whole if self.simultaneous else "each interval, taken alone, holds the true value"
+        return (
+            f"For each observation, with probability at least {confidence(self.epsilon)}, {claim}."
+        )
+
+    def summary(self) -> str:
+        lines = [
+            f"Interval estimate of {len(self.problem.B)} quantities from "
+            f"{self.observation_shape[-1]} readings.",
+            self.promise,
+            "The intervals are found from each observation, so their widths depend on it.",
+        ]
+        if isinstance(measured := self.problem.uncertainty.measured, Specimens):
+            seen, held = (int(part.counts.sum()) for part in measured.split)
+            if measured.together:
+                seen, held = (count // len(measured.counts) for count in (seen, held))
+            lines.append(f"It is designed on {seen} replicates, and certified on {held} others.")
+        return "\n".join([*lines, "It assumes that:", *(f"  - {a}" for a in self.assumptions())])
+
+    def __repr__(self) -> str:
+        return (
+            f"IntervalEstimator(quantities={len(self.problem.B)}, epsilon={self.epsilon:g}, "
+            f"simultaneous={self.simultaneous}, outliers={self.outliers})"
+        )

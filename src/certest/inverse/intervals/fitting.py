@@ -1,0 +1,154 @@
+"""The point estimate: weighted least squares within the set, with a penalty that the data weigh.
+
+The penalty is the entropy of the signal's height above its lower bounds, relative to a flat signal.
+Near a bound it leaves spikes sharp, and far from one it is Tikhonov's. The estimate carries no
+certificate, so it may use every replicate, and weights that follow the fit.
+"""
+
+import numpy as np
+
+from certest.common.checks import Array
+from certest.inverse.intervals.certificates.region import widened
+from certest.inverse.intervals.solvers.interior import Curvature, minimise, solved
+from certest.inverse.intervals.space import Space
+from certest.inverse.models.noise import Poisson
+from certest.inverse.models.perturbations import ColumnFamily, Family
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.replicates import Specimens
+
+# The penalty's curvature, in units of one over the variance that the readings suggest for x.
+_USUAL = 0.5
+_STRENGTHS = _USUAL * 10 ** np.arange(-0.5, 2.1, 0.5)
+_PRICE = 2.8  # of a degree of freedom: 1.4 times C_p's own, as is usual against undersmoothing
+_GAP = 1e-4  # of chi-square
+
+
+def working_families(problem: InverseProblem) -> tuple[Family, ...]:
+    """The matrix's random errors, with a guess in place of the replicates' unknown covariance."""
+    measured = problem.uncertainty.measured
+    if isinstance(measured, Specimens):
+        return *problem.families, *measured.guess(measured.weights)
+    return (*problem.families, measured.spread()) if measured else problem.families
+
+
+def working_covariance(
+    problem: InverseProblem, families: tuple[Family, ...], x: Array, means: Array
+) -> Array:
+    """(B, m, m): that of the readings at signals x (B, n), taking limits for uniform errors."""
+    m, stated = len(problem.A), problem.uncertainty
+    limits = np.broadcast_to(problem.noise.limits(m), means.shape)
+    if stated.limits is not None:
+        limits = limits + np.abs(x) @ stated.limits.T
+    if stated.measured:
+        limits = limits + np.abs(x) @ stated.measured.steps.T / 2
+    variances = limits**2 / 3
+    if isinstance(noise := problem.noise, Poisson):
+        variances += (
+            np.maximum(means + noise.background, 0) + 1 / noise.exposures
+        ) / noise.exposures
+    S = problem.noise.scale_matrix(m) + variances[:, :, None] * np.eye(m)
+    for family in families:
+        if isinstance(family, ColumnFamily):
+            S += family.covariance_of_squares(x**2, np)
+        else:
+            S += family.covariance(x[:, :, None] * x[:, None, :], np)
+    diagonal = np.einsum("bii->bi", S)
+    exact = (1e-7 * (np.abs(means) + np.abs(means).mean(axis=1, keepdims=True))) ** 2
+    diagonal += np.where(diagonal > 0, 1e-10 * diagonal + 1e-12 * exact, exact + 1e-100)
+    return S
+
+
+def whitened(S: Array, sides: Array) -> Array:
+    """L^-1 sides, where L L' = S: (B, m, m) and (B, m, k)."""
+    diagonal = np.einsum("bii->bi", S)
+    if np.count_nonzero(S) == diagonal.size:
+        return np.asarray(sides / np.sqrt(diagonal)[..., None])
+    return np.linalg.solve(np.linalg.cholesky(S), sides)
+
+
+class Fitter:
+    """Fits batches of observations of one problem."""
+
+    def __init__(self, space: Space) -> None:
+        self._space, problem = space, space.problem
+        self._families = working_families(problem)
+        follows = isinstance(problem.noise, Poisson) or problem.uncertainty.limits is not None
+        self._passes = 1 + 2 * bool(self._families or follows)
+        n, widths = space.n, space.upper - space.lower
+        is_sized = np.isfinite(widths[:n]).all() and widths[:n].all()
+        self._level = widened(widths[:n] if is_sized else np.ones(n), space.region)
+
+    def __call__(self, mean: Array, used: Array, lower: Array, upper: Array) -> Array:
+        """Signals (B, N) for the `used` readings (B, m), within finite boxes (B, N)."""
+        space = self._space
+        mean = np.where(used, mean, 0)
+        x, means = np.broadcast_to(space.anchor, lower.shape), mean - self._background
+        for left in reversed(range(self._passes)):
+            strengths = np.array([_USUAL]) if left else _STRENGTHS
+            x = self._fitted(*self._weighted(mean, used, x, means), strengths, lower, upper)
+            means = x @ space.A.T
+        return space.inside(x)
+
+    @property
+    def _background(self) -> Array | float:
+        noise = self._space.problem.noise
+        return noise.background if isinstance(noise, Poisson) else 0.0
+
+    def standardised(self, mean: Array, x: Array) -> Array:
+        """(B, m): each residual at the signals x (B, N), in its own standard deviations."""
+        means = x @ self._space.A.T
+        S = working_covariance(self._space.problem, self._families, x[:, : self._space.n], means)
+        return np.asarray((mean - self._background - means) / np.sqrt(np.einsum("bii->bi", S)))
+
+    def _weighted(self, mean: Array, used: Array, x: Array, means: Array) -> tuple[Array, Array]:
+        """The whitened matrix (B, m, N), or (1, m, N) if all share it, and readings (B, m)."""
+        space, data = self._space, mean - self._background
+        is_shared = self._passes == 1 and used.all()
+        if is_shared:
+            x, means = x[:1], np.abs(means).max(axis=0, keepdims=True)
+        S = working_covariance(space.problem, self._families, x[:, : space.n], means)
+        if is_shared:
+            return whitened(S, space.A[None]), whitened(S, data.T[None])[0].T
+        S = np.where(used[:, None] & used[..., None], S, np.eye(used.shape[1]))
+        sides = np.concatenate([used[..., None] * space.A, (used * data)[..., None]], axis=2)
+        both = whitened(S, sides)
+        return both[..., :-1], both[..., -1]
+
+    def _prior(self, A: Array, data: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """The flat signal (B, N) that fits best, and one over the signal's variance about it."""
+        space, shape = self._space, self._level
+        residual, flat = data - A @ space.anchor, A @ shape
+        level = np.sum(residual * flat, axis=1) / np.maximum(np.sum(flat**2, axis=1), 1e-300)
+        level = level[:, None] * (not len(space.region.e))
+        spread = np.sum((residual - level * flat) ** 2, axis=1) + A.shape[1]
+        precision = np.sum((A * shape) ** 2, axis=(1, 2)) / spread
+        precision = precision[:, None] / np.where(shape > 0, shape**2, np.inf)
+        room = 0.01 * np.minimum(upper - lower, np.maximum(precision, 1e-300) ** -0.5)
+        return np.clip(space.anchor + level * shape, lower + room, upper - room), precision
+
+    def _fitted(self, A: Array, data: Array, strengths: Array, lower: Array, upper: Array) -> Array:
+        """The fit of least Mallows' C_p. Where that is nearly flat, the usual strength wins."""
+        (prior, precision), Q = self._prior(A, data, lower, upper), A.mT @ A
+        heights = (prior - lower)[:, None]
+        curvature = Curvature(
+            Q[:, None], strengths[:, None] * precision[:, None] * heights, heights
+        )
+        slopes = ((A @ prior[..., None])[..., 0] - data)[:, None] @ A
+        objectives = np.broadcast_to(slopes, curvature.weights.shape)
+        program = self._space.regions(lower, upper)
+        found = minimise(program, objectives, prior, lambda _: _GAP, curvature)
+        if len(strengths) == 1:
+            return found.points[:, 0]
+        assert found.hessians is not None
+        misfit = np.sum((found.points @ A.mT - data[:, None]) ** 2, axis=-1)
+        risks = misfit + _PRICE * _freedom(found.hessians, Q) + np.log(strengths / _USUAL) ** 2
+        best = np.where(np.isfinite(risks), risks, np.inf).argmin(axis=1)
+        return np.asarray(found.points[np.arange(len(best)), best])
+
+
+def _freedom(hessians: Array, Q: Array) -> Array:
+    """(B, K): the trace of the fit's derivative. The barrier freezes what is at a constraint."""
+    diagonal = np.einsum("...ii->...i", hessians)
+    diagonal *= 1 + 1e-12
+    sides = np.broadcast_to(Q[:, None], hessians.shape)
+    return np.asarray(np.einsum("...ii->...", solved(hessians, sides)))

@@ -1,0 +1,1 @@
+"""A batched interior-point method, which proposes points and multipliers."""
