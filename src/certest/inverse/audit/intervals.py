@@ -25,8 +25,8 @@ def awkward_signals(estimator: IntervalEstimator, rng: np.random.Generator) -> A
     far = space.nearest(bases + reach * sizes * rng.standard_normal(bases.shape), 1e-9)
     signals = space.inside(np.vstack([middling, far]))[:, : space.n]
     if isinstance(problem.noise, Poisson):
-        return signals[(signals @ problem.mean_matrix.T + problem.noise.background >= 0).all(1)]
-    return signals
+        signals = signals[(signals @ problem.mean_matrix.T + problem.noise.background >= 0).all(1)]
+    return np.asarray(signals)
 
 
 def miss_scores(

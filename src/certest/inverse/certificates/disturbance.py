@@ -11,6 +11,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from certest.common.checks import Array
@@ -75,7 +76,7 @@ class Disturbance:
         listed = np.concatenate(members, axis=1)
         return Disturbance(H @ matrix, fixed, slopes, noise, columns, listed)
 
-    def __getitem__(self, chosen: Array) -> "Disturbance":
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Disturbance":
         return Disturbance(*(getattr(self, part.name)[chosen] for part in fields(self)))
 
     @cached_property

@@ -163,6 +163,11 @@ class Estimator(BaseEstimator):
         """Recover a batch, which is the first axis."""
 
     @property
+    def radii(self) -> Array:
+        """(nu,): bounds of each quantity's error, which hold whenever the radius does."""
+        return self.radius * self.problem.norm.half_widths
+
+    @property
     def vacuous(self) -> bool:
         """Whether ignoring the data does as well."""
         return self.trivial_radius > 0 and self.radius >= _VACUOUS_SHARE * self.trivial_radius

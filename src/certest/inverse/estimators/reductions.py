@@ -43,9 +43,9 @@ def reduced(problem: InverseProblem, epsilon: float, design: Design, linear: boo
         return NormalisedEstimator(problem, epsilon, radius, core.gap, core.trivial_radius, core)
     if not problem.uncertainty.measured:
         return design(problem, epsilon)
-    pieces = problem.norm.pieces
+    seminorms = problem.norm.seminorms
     safe = min(epsilon, LARGEST_GAUSSIAN_LEVEL)
-    trial = design(design_problem(problem, safe / pieces, problem.ellitope.extents), safe)
+    trial = design(design_problem(problem, safe / seminorms, problem.ellitope.extents), safe)
     level, rank = _level_and_rank(trial, safe, linear)
     shares = rounding_shares(problem, trial.contrast, level, rank)
     core = trial.with_gaussian_bound(certifying_problem(problem, level, rank, shares))
@@ -67,6 +67,10 @@ class HeldOutEstimator(Wrapper):
         seen, held = (int(part.counts.min()) for part in specimens_of(self.problem).split)
         use = f"It is designed on {seen} replicates, and certified on {held} others."
         return [use, *self.core.reasoning]
+
+    @property
+    def radii(self) -> Array:
+        return np.asarray(self.core.radii)
 
     def certified_radius(self) -> float:
         safe = min(self.epsilon, LARGEST_GAUSSIAN_LEVEL)
@@ -105,6 +109,14 @@ class NormalisedEstimator(Wrapper):
     def reasoning(self) -> list[str]:
         return ["The radius covers the division by a noisy sum.", *self.core.reasoning]
 
+    @cached_property
+    def radii(self) -> Array:
+        problem, tau = self.problem, _sum_margin(self.problem, self.epsilon)
+        reach = np.abs(self.offset - problem.B @ problem.ellitope.centre)
+        reach += np.linalg.norm(problem.B @ problem.ellitope.axes, axis=1)
+        own = (self.core.radii + tau * reach) / (1 - tau) * (1 + 1e-12)
+        return np.asarray(np.minimum(own, self.radius * problem.norm.half_widths))
+
     def certified_radius(self) -> float:
         problem, epsilon = _unnormalised(self.problem, self.epsilon)
         radius = replace(self.core, problem=problem, epsilon=epsilon).certified_radius()
@@ -120,9 +132,9 @@ class NormalisedEstimator(Wrapper):
 
 
 def _level_and_rank(core: Any, epsilon: float, linear: bool) -> tuple[float, int]:
-    """Of each event: a piece of the norm for a linear estimate, and otherwise a column."""
+    """Of each event: a seminorm for a linear estimate, and otherwise a column."""
     if linear:
-        return epsilon / core.problem.norm.pieces, core.problem.norm.roots.shape[1]
+        return epsilon / core.problem.norm.seminorms, core.problem.norm.roots.shape[1]
     return epsilon / max(1, core.contrast.shape[1]), 1
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from certest.common.checks import Array
@@ -37,7 +38,7 @@ def has_contrasts(space: Space) -> bool:
 
 def designed_contrasts(
     space: Space, typical: Array | None, level: float, stop: Callable[[float], bool]
-) -> tuple[Array, Array]:
+) -> tuple[Array, NDArray[np.intp]]:
     """Rows (J, m), and the quantity (J,) that each is for. `level` is for one side of one test.
 
     `stop` hears the share that is done, and ends the design by returning True.
@@ -112,7 +113,7 @@ def _multipliers(
     return y, is_useful & np.isfinite(y).all(axis=1) & np.isfinite(moves).all(axis=1)
 
 
-def _distinct(rows: Array, owners: Array) -> tuple[Array, Array]:
+def _distinct(rows: Array, owners: NDArray[np.intp]) -> tuple[Array, NDArray[np.intp]]:
     """Unit rows, less those that repeat an earlier one of the same quantity."""
     rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     alike = (rows @ rows.T > 1 - 1e-9) & (owners[:, None] == owners)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from certest.common.checks import count, flag, fraction, real_array, require_type
+from certest.common.checks import Array, count, flag, fraction, real_array, require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.estimators.repeated import is_redrawn
 from certest.inverse.intervals.contrasts import designed_contrasts, has_contrasts
@@ -62,7 +62,8 @@ def design_intervals(
     with blas_threads_for(n):
         space = Space(of_mean)
         share = AIMED_SHARE if space.is_bounded or guess is not None else GUESSED_SHARE
-        contrasts, owners = np.empty((0, m)), np.empty(0, dtype=np.intp)
+        contrasts: Array = np.empty((0, m))
+        owners: NDArray[np.intp] = np.empty(0, dtype=np.intp)
         if has_contrasts(space) and not outliers:
             level = share * epsilon / (2 * len(problem.B) if simultaneous else 2)
             contrasts, owners = designed_contrasts(

@@ -6,6 +6,7 @@ certificate, so it may use every replicate, and weights that follow the fit.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.inverse.intervals.certificates.region import widened
@@ -78,7 +79,7 @@ class Fitter:
         is_sized = np.isfinite(widths[:n]).all() and widths[:n].all()
         self._level = widened(widths[:n] if is_sized else np.ones(n), space.region)
 
-    def __call__(self, mean: Array, used: Array, lower: Array, upper: Array) -> Array:
+    def __call__(self, mean: Array, used: NDArray[np.bool_], lower: Array, upper: Array) -> Array:
         """Signals (B, N) for the `used` readings (B, m), within finite boxes (B, N)."""
         space = self._space
         mean = np.where(used, mean, 0)
@@ -100,7 +101,9 @@ class Fitter:
         S = working_covariance(self._space.problem, self._families, x[:, : self._space.n], means)
         return np.asarray((mean - self._background - means) / np.sqrt(np.einsum("bii->bi", S)))
 
-    def _weighted(self, mean: Array, used: Array, x: Array, means: Array) -> tuple[Array, Array]:
+    def _weighted(
+        self, mean: Array, used: NDArray[np.bool_], x: Array, means: Array
+    ) -> tuple[Array, Array]:
         """The whitened matrix (B, m, N), or (1, m, N) if all share it, and readings (B, m)."""
         space, data = self._space, mean - self._background
         is_shared = self._passes == 1 and used.all()

@@ -35,7 +35,7 @@ class Accepted:
     misfit: Array  # (B,): the factor on all margins that this point needs
     is_empty: NDArray[np.bool_]
 
-    def __getitem__(self, which: Array) -> "Accepted":
+    def __getitem__(self, which: NDArray[np.intp]) -> "Accepted":
         return Accepted(*(array[which] for array in vars(self).values()))
 
 
@@ -146,7 +146,7 @@ def _program(
     tests: list[Bands],
     ball: Ball | None,
     near: list[Array],
-    which: Array,
+    which: NDArray[np.intp],
 ) -> tuple[Program, Array]:
     """The accepted signals of the observations `which`, and the margins of the tests' rows."""
     program, margins, n = space.regions(now.lower, now.upper), [np.empty((len(which), 0))], space.n
@@ -163,7 +163,7 @@ def _program(
 
 
 def _move_tangents(
-    near: list[Array], which: Array, program: Program, points: Array, n: int
+    near: list[Array], which: NDArray[np.intp], program: Program, points: Array, n: int
 ) -> None:
     """Take each row's next tangent at the end that came closest to it."""
     closest, last = (points @ program.rows.mT).argmax(axis=1), program.rows.shape[1]

@@ -74,7 +74,7 @@ def _relaxed(
     X, objectives = widened(stated.matrix[:m], region), np.vstack([targets, -targets])
     lower, negated = np.split(Minorant.of(objectives).least(known.lower, known.upper), 2, axis=1)
     upper = -negated
-    is_closed = np.isfinite([known.lower, known.upper]).all(axis=(0, 2))
+    is_closed = np.asarray(np.isfinite(known.upper - known.lower).all(axis=1))
     for at in np.flatnonzero(is_closed & ~known.is_empty):
         for _ in range(1 if stated.is_constant else _ROUNDS):
             box = known.lower[at].copy(), known.upper[at].copy()

@@ -45,7 +45,7 @@ class Search:
     """`owners` (J,) gives each contrast's quantity, or is None if all are tested together."""
 
     def __init__(
-        self, space: Space, acceptance: Acceptance, owners: Array | None, outliers: int
+        self, space: Space, acceptance: Acceptance, owners: NDArray[np.intp] | None, outliers: int
     ) -> None:
         self.space, self.acceptance = space, acceptance
         self._owners, self._outliers = owners, outliers
@@ -141,8 +141,8 @@ class Search:
         return lower, upper
 
     def _despite(
-        self, mean: Array, used: Array, readings: Bands, reach: tuple[Array, Array]
-    ) -> tuple[Array, Array]:
+        self, mean: Array, used: NDArray[np.bool_], readings: Bands, reach: tuple[Array, Array]
+    ) -> tuple[Array, NDArray[np.bool_]]:
         """The fit by least trimmed squares from the `used` readings, and those that it rejects."""
         for _ in range(_TRIMMING_STEPS):
             signal = self.fit(mean, used, *reach)[:, : self.space.n]

@@ -35,7 +35,7 @@ class Bands:
     allowance: Array  # (B, k): the part of the margin that is already taken off `seen`
     bend: Array  # (B, k, n), or (1, 1, 1)
     sizes: Array  # (k, n): |H| |A|, which bounds the rounding of `matrix`
-    used: Array  # (B, k)
+    used: NDArray[np.bool_]  # (B, k)
 
     def __getitem__(self, which: Any) -> "Bands":
         return replace(
@@ -46,13 +46,13 @@ class Bands:
             used=self.used[which],
         )
 
-    def part(self, chosen: Array) -> "Bands":
+    def part(self, chosen: NDArray[np.bool_]) -> "Bands":
         """Some of the inequalities."""
         bend = self.bend if self.bend.size == 1 else self.bend[:, chosen]
         parts = self.seen[:, chosen], self.allowance[:, chosen], bend, self.sizes[chosen]
         return Bands(self.disturbance[chosen], *parts, self.used[:, chosen])
 
-    def _masked(self, rows: Array, limits: Array, used: Array) -> tuple[Array, Array]:
+    def _masked(self, rows: Array, limits: Array, used: NDArray[np.bool_]) -> tuple[Array, Array]:
         if used.all():
             return rows, limits
         return rows * used[..., None], np.where(used, limits, 1)

@@ -73,7 +73,7 @@ class DevianceBall(Ball):
 def quantile_majorant(
     H: Array, levels: Array, counts: Array, low: Array, high: Array
 ) -> tuple[Array, Array]:
-    """a (B, k) and b (B, k, m): P(h'(counts - mu) > a + b'mu) is at most `levels` (k,).
+    """a (B, k) and b (B, k, m) with P(h'(counts - mu) > a + b'mu) <= `levels` (k,).
 
     It holds for means between `low` and `high` (B, m), and is tightest where `counts` just pass. It is
     Chernoff's bound at some theta > 0, times the factor `_overshoot` by which that overstates.
