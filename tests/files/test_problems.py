@@ -280,7 +280,7 @@ def test_arrays_are_refused_by_their_header_alone(stated, tmp_path):
         with pytest.raises(ValueError, match=f"past the limit of .*{message}"):
             read_problem(stated(A="huge.npy"))
     with pytest.raises(ValueError, match="past the limit"):
-        read_problem(stated(A=None, convolution="{kernel: [1], shape: [1000000, 1000000]}"))
+        read_problem(stated(A=None, convolution="{kernel: [1], shape: [1000000000, 1000000000]}"))
     np.save(tmp_path / "objects.npy", np.array([[{}]]))
     with pytest.raises(ValueError, match="type object"):
         read_problem(stated(A="objects.npy"))

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from certest.cli import pictures
 from certest.cli.advice import linear_core, split, what_would_help
 from certest.cli.progress import interruptible, working
 from certest.cli.terminal import Outputs, wrapped
 from certest.common.names import listed, or_numbered
 from certest.common.wording import rounded_up
 from certest.files.problems import ProblemFile, named_files, read_problem_file
+from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.estimators.base import Estimator, without_weakness_warnings
 from certest.inverse.estimators.comparison import compare
 from certest.inverse.estimators.linear_design import design_linear
@@ -32,7 +34,7 @@ class Request:
     kind: str | None
     epsilon: float | None
     bound: str
-    criterion: str
+    criterion: str | None
     solver: str
     tol: float
     time_limit: float | None
@@ -42,8 +44,12 @@ class Request:
 def run(path: Path, request: Request, outputs: Outputs) -> None:
     """Design, save and report."""
     outputs.check([path, *named_files(path)])
-    with working("Reading the problem") as tell:
+    with working("Reading the problem"):
         stated = read_problem_file(path)
+    if isinstance(stated.problem, ConvolutionProblem):
+        pictures.design(stated, request, outputs)
+        return
+    with working("Designing") as tell:
         stopping = "Certifying the best estimator so far. Another Ctrl-C abandons it."
         with interruptible(lambda: tell(stopping)) as interrupted:
 
@@ -53,7 +59,6 @@ def run(path: Path, request: Request, outputs: Outputs) -> None:
                 tell(stopping if interrupted.is_set() else going)
                 return interrupted.is_set()
 
-            tell("Designing")
             started = monotonic()
             found = _design(stated, request, progress)
             late = request.time_limit is not None and monotonic() - started >= request.time_limit
@@ -105,10 +110,12 @@ def _design(
         "time_limit": request.time_limit,
         "progress": progress,
     }
-    if request.criterion == "rms":
+    if request.criterion in ("rms", "average"):
         if repeats or kind == "polyhedral":
-            raise ValueError("--criterion rms is for a linear estimate without `repeats`.")
-        kind, options["criterion"] = "linear", "rms"
+            raise ValueError(
+                f"--criterion {request.criterion} is for a linear estimate without `repeats`."
+            )
+        kind, options["criterion"] = "linear", request.criterion
     if repeats:
         options |= {"samples": repeats.samples, "redrawn": repeats.redrawn}
     with without_weakness_warnings():  # the summary tells of both

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from certest.cli import pictures
 from certest.cli.design import guarantee
 from certest.cli.progress import working
 from certest.cli.terminal import WIDTH, Outputs, wrapped
@@ -15,6 +16,7 @@ from certest.common.checks import Array
 from certest.common.names import or_numbered
 from certest.common.wording import rounded_up
 from certest.files.observations import Observations, read_observations
+from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.stored import load
 
@@ -24,13 +26,17 @@ _BATCH = 2000  # observations between two reports of progress
 
 def run(path: Path, data: Path, group: str | None, outputs: Outputs, **reading: Any) -> None:
     """Load, recover and report. `reading` holds the options of `read_observations`."""
-    outputs.check([path, data])
-    with working("Checking the certificate") as tell:
+    pictures.redirected(outputs).check([path, data])
+    with working("Checking the certificate"):
         estimator = load(path)
+    if not group and pictures.applies(estimator, data):
+        pictures.recover(estimator, data, outputs, **reading)
+        return
+    outputs.check([path, data])
+    with working("Reading the observations") as tell:
         *repeats, m = estimator.observation_shape
-        if group and not repeats:
+        if group and (not repeats or isinstance(estimator, ConvolutionEstimator)):
             raise ValueError("--group needs an estimator whose problem file has `repeats`.")
-        tell("Reading the observations")
         found = read_observations(data, m, estimator.notes.get("observations"), **reading)
         found = (found.grouped(repeats[0], group) if repeats else found).complete()
         values = found.values

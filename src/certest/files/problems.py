@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from certest.common.checks import Array
 from certest.common.names import listed, or_numbered, select
 from certest.files import schema
 from certest.files.arrays import Labelled, Names, load
+from certest.files.convolutions import StatedConvolution
 from certest.files.documents import read_document
 from certest.files.replicates import entries_like, read_replicates, read_stack
 from certest.files.signal_sets import read_signals
@@ -24,11 +26,7 @@ from certest.inverse.models.noise import (
 )
 from certest.inverse.models.norms import ErrorNorm
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.models.uncertainty import (
-    Uncertainty,
-    convolution2d_matrix,
-    convolution_matrix,
-)
+from certest.inverse.models.uncertainty import Uncertainty
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +75,11 @@ class _Builder:
 
     def build(self) -> ProblemFile:
         document = self.document
+        with self.section("convolution"):
+            blur = document.convolution
+            self.blur = StatedConvolution(blur, self.folder) if blur else None
+        if self.blur and not self.blur.is_formed:
+            return ProblemFile(self.unformed(self.blur), None, None, None, document, None)
         with self.section(min(document.model_fields_set & {"A", "convolution", "replicates"})):
             self.A, measured = self.matrix()
         with self.section("uncertainty"):
@@ -84,10 +87,11 @@ class _Builder:
         with self.section("sums" if document.sums else "B"):
             B, targets = self.targets()
         with self.section("noise"):
-            noise = self.noise(document.noise)
+            noise = self.noise(document.noise, len(self.A.values), self.A.rows)
         with self.section("signals"):
             n = self.A.values.shape[1]
-            signals = read_signals(document.signals, self.folder, n, self.A.columns)
+            shape = self.blur.shape if self.blur else n
+            signals = read_signals(document.signals, self.folder, shape, self.A.columns)
         with self.section("norm"):
             norm = self.norm(signals.dimension if B is None else len(B), targets)
         with self.section("typical"):
@@ -108,16 +112,26 @@ class _Builder:
             raise ValueError(f"{self.path}: {error}") from None
         return ProblemFile(problem, self.A.rows, self.A.columns, targets, document, typical)
 
+    def unformed(self, blur: StatedConvolution) -> InverseProblem:
+        """A convolution at its real size."""
+        document = self.document
+        with self.section("uncertainty"):
+            errors = blur.errors(document.uncertainty)
+        with self.section("noise"):
+            noise = self.noise(document.noise, prod(blur.shape), None)
+        with self.section("signals"):
+            signals = read_signals(document.signals, self.folder, blur.shape, None)
+        with self.section("convolution"):
+            return InverseProblem(
+                blur.operator(document), None, errors, noise=noise, signals=signals
+            )
+
     def matrix(self) -> tuple[Labelled, Uncertainty]:
         """A, and the uncertainty that its replicates show."""
         if replicates := self.document.replicates:
             A, measured = read_replicates(replicates, self.folder)
-        elif blur := self.document.convolution:
-            kernel, measured = self.load(blur.kernel), Uncertainty()
-            if blur.shape:
-                A = Labelled(convolution_matrix(blur.shape, kernel.vector(), blur.origin), "A")
-            else:
-                A = Labelled(convolution2d_matrix(blur.image or (0, 0), kernel.matrix()), "A")
+        elif self.blur:
+            A, measured = Labelled(self.blur.matrix(), "A"), Uncertainty()
         else:
             assert self.document.A is not None
             A, measured = load(self.document.A, self.folder, allow_complex=True), Uncertainty()
@@ -149,15 +163,8 @@ class _Builder:
             yield Uncertainty.shift(self.like_A(stated.shift.mean), self.like_A(stated.shift.sd))
         if stated.relative:
             yield Uncertainty.entrywise(stated.relative * np.abs(A.values))
-        if stated.taps and (blur := self.document.convolution):
-            sd, kernel = self.load(stated.taps), self.load(blur.kernel).matrix()
-            if blur.shape:
-                yield Uncertainty.convolution(blur.shape, sd.vector(kernel.size), blur.origin)
-            elif sd.values.ndim and sd.matrix().shape != kernel.shape:
-                raise ValueError(f"`taps` must be one number, or have the shape {kernel.shape}.")
-            else:
-                taps = np.broadcast_to(sd.values, kernel.shape)
-                yield Uncertainty.convolution2d(blur.image or (0, 0), taps)
+        if self.blur:
+            yield self.blur.errors(stated)
         if stated.dropout:
             yield Uncertainty.dropout(stated.dropout)
 
@@ -176,8 +183,7 @@ class _Builder:
             raise ValueError(f"{B.origin} has columns that are no unknowns of A.")
         return values, B.rows
 
-    def noise(self, stated: schema.NoiseSection) -> Noise:
-        m, names = len(self.A.values), self.A.rows
+    def noise(self, stated: schema.NoiseSection, m: int, names: Names) -> Noise:
         if stated.limit:
             return Bounded(self.load(stated.limit).vector(m, names))
         if stated.sigma is None:

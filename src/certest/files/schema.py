@@ -16,7 +16,7 @@ _SET_KEYS = {
     "ellipsoid": ({"T"}, {"centre"}),
     "lp-ball": ({"p", "radius"}, {"centre"}),
     "lp-ellipsoid": ({"P", "p"}, {"centre"}),
-    "differences": ({"radius"}, {"order", "p", "centre"}),
+    "differences": ({"radius"}, {"order", "p", "centre", "periodic"}),
     "nonnegative": (set(), set()),
     "proportions": (set(), set()),
     "increasing": (set(), set()),
@@ -160,16 +160,17 @@ Sources = Annotated[list[Source], BeforeValidator(_as_sources), Field(min_length
 
 
 class Convolution(Section):
-    """A matrix that convolves with `kernel`: a signal of `shape` (m, n), or an `image`."""
+    """A matrix that convolves with `kernel`: of `shape` (m, n) or a signal's length, or `image`."""
 
     kernel: Source
-    shape: tuple[Positive, Positive] | None = None
+    shape: Annotated[list[Positive], BeforeValidator(_as_list), Field(max_length=2)] = []
     image: tuple[Positive, Positive] | None = None
     origin: int = 0
+    boundary: Annotated[Literal["unknown", "periodic", "zero"], Keyword] | None = None
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
-        if (self.shape is None) == (self.image is None):
+        if bool(self.shape) == bool(self.image):
             raise ValueError("Give either `shape`, the matrix's, or `image`, the picture's.")
         if self.image and self.origin:
             raise ValueError("An image's kernel is centred, so it takes no `origin`.")
@@ -190,6 +191,7 @@ class UncertaintySection(Section):
     entrywise: Source | None = None
     relative: Annotated[float, Field(ge=0)] | None = None
     taps: Source | None = None
+    relative_taps: Annotated[float, Field(ge=0)] | None = None
     dropout: float | None = None
     tolerance: Source | None = None
     relative_tolerance: Annotated[float, Field(ge=0)] | None = None
@@ -239,6 +241,7 @@ class SignalSet(Section):
     size: Positive | None = None
     radius: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     order: Annotated[int, Field(ge=1, le=8)] = 1
+    periodic: bool = False
     p: Annotated[float, BeforeValidator(lambda p: "inf" if p == ".inf" else p)] | None = None
     centre: Source | None = None
     lower: Source | None = None
@@ -319,6 +322,7 @@ class ProblemSchema(Section):
             raise ValueError("Give the matrix once: as `A`, `convolution` or `replicates`.")
         if self.B and self.sums:
             raise ValueError("Give the quantities to estimate once: as `B` or as `sums`.")
-        if self.uncertainty and self.uncertainty.taps and not self.convolution:
+        errors = self.uncertainty
+        if errors and (errors.taps or errors.relative_taps) and not self.convolution:
             raise ValueError("`uncertainty.taps` needs the matrix to be given as `convolution`.")
         return self

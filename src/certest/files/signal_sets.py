@@ -13,6 +13,7 @@ from certest.files.arrays import Names, load
 from certest.inverse.models.forms import root
 from certest.inverse.models.polyhedra import Polyhedron, of_constraints
 from certest.inverse.models.sets import SignalSet
+from certest.inverse.models.shapes import Shape
 from certest.inverse.models.signals import Ellitope, widened
 
 _PLAIN_SETS = {
@@ -25,9 +26,9 @@ _PLAIN_SETS = {
 _L1_SETS = {"l1-ball": Polyhedron.l1_ball, "total-variation": Polyhedron.total_variation}
 
 
-def read_signals(stated: schema.SignalSet, folder: Path, n: int, names: Names) -> SignalSet:
-    """The set of `n` unknowns. The files that it names are relative to `folder`."""
-    return _allowing_for_rounding(stated, _signals(stated, folder, n, names))
+def read_signals(stated: schema.SignalSet, folder: Path, shape: Shape, names: Names) -> SignalSet:
+    """The set of so many unknowns, or of pictures. Its files are relative to `folder`."""
+    return _allowing_for_rounding(stated, _signals(stated, folder, shape, names))
 
 
 def _allowing_for_rounding(stated: schema.SignalSet, signals: SignalSet) -> SignalSet:
@@ -42,8 +43,9 @@ def _has_a_form(stated: schema.SignalSet) -> bool:
 
 
 def _signals(
-    stated: schema.SignalSet, folder: Path, n: int, names: Names, centre: Array | None = None
+    stated: schema.SignalSet, folder: Path, shape: Shape, names: Names, centre: Array | None = None
 ) -> SignalSet:
+    n = int(np.prod(shape))
     if stated.size not in (None, n):
         raise ValueError(f"`size` is {stated.size}, but there are {n} unknowns.")
     if stated.centre:
@@ -58,15 +60,20 @@ def _signals(
         h, e = (load(v, folder).values.squeeze() if v else None for v in (stated.h, stated.e))
         return Polyhedron(G, h, E, e)
     if stated.radius and stated.kind == "differences":
-        differences = np.diff(np.eye(n), stated.order, axis=0)
-        return Ellitope.lp_ellipsoid(differences / stated.radius, p, centre)
+        rough = Ellitope.differences(
+            shape, stated.radius, stated.order, p=p, periodic=stated.periodic
+        )
+        is_level = centre is None or not np.ptp(centre)  # which differences do not see
+        return rough if is_level else Ellitope.lp_ellipsoid(rough.rows, p, centre)
     if stated.radius:
-        return Ellitope.lp_ball(n, p, stated.radius, centre)
+        return Ellitope.lp_ball(shape, p, stated.radius, centre)
     if stated.lower and stated.upper:
         ends = stated.lower, stated.upper
         lower, upper = (load(end, folder, allow_infinite=True).vector(n, names) for end in ends)
-        has_interior = np.isfinite([lower, upper]).all() and (lower != upper).all()
-        return (Ellitope.box if has_interior else Polyhedron.box)(lower, upper)
+        has_interior = (np.isfinite(lower) & np.isfinite(upper) & (lower != upper)).all()
+        if has_interior:
+            return Ellitope.box(lower.reshape(shape), upper.reshape(shape))
+        return Polyhedron.box(lower, upper)
     if stated.T:  # may be a cylinder within an intersection
         given = load(stated.T, folder)
         T = np.diag(given.vector(n, names)) if given.is_vector else given.square(names)
@@ -74,7 +81,7 @@ def _signals(
     if stated.P:
         return Ellitope.lp_ellipsoid(load(stated.P, folder).matrix(columns=names), p, centre)
     if stated.kind == "intersection":
-        parts = [_signals(part, folder, n, names, centre) for part in stated.sets]
+        parts = [_signals(part, folder, shape, names, centre) for part in stated.sets]
         with suppress(ValueError):  # one ellitope where that is possible, so that radii apply
             return Ellitope.intersection(_ellitopes(parts), centre)
         return reduce(and_, map(_allowing_for_rounding, stated.sets, parts))

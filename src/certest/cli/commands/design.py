@@ -29,8 +29,9 @@ def design(
     ] = None,
     bound: Annotated[Bound, option(text="The tightest bound, or the paper's.")] = Bound.best,
     criterion: Annotated[
-        Criterion, option(text="rms: the linear estimate of least mean-square error.")
-    ] = Criterion.radius,
+        Criterion | None,
+        option(text="What a linear estimate minimises. By default radius; average for a picture."),
+    ] = None,
     solver: Annotated[
         str, option(text="native, clarabel, scs, cvxopt or mosek.", metavar="NAME")
     ] = "native",
@@ -65,7 +66,7 @@ def design(
             kind and kind.value,
             epsilon,
             bound.value,
-            criterion.value,
+            criterion and criterion.value,
             solver,
             tol,
             time_limit,

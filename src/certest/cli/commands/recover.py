@@ -19,7 +19,9 @@ from certest.cli.terminal import Outputs, reported
 
 def recover(
     estimator: Annotated[Path, typer.Argument(help="The file that `design` saved.")],
-    observations: Annotated[Path, typer.Argument(help="A table or array, one observation a row.")],
+    observations: Annotated[
+        Path, typer.Argument(help="A table or array, one observation a row; or a picture.")
+    ],
     ignore: Annotated[Names, names(text="Columns of numbers that are no observations.")] = None,
     group: Annotated[
         str | None, option(text="The column that tells which rows are repeats.", metavar="NAME")
@@ -34,7 +36,12 @@ def recover(
     json: Json = False,
     csv: Annotated[
         Path | None,
-        file("--csv", "--output", "-o", text="Write the estimates as CSV; - is standard output."),
+        file(
+            "--csv",
+            "--output",
+            "-o",
+            text="Write CSV (- is standard output), or a picture: .png, .tif, .npy.",
+        ),
     ] = None,
     plot: Plot = None,
 ) -> None:
