@@ -163,7 +163,8 @@ class _Result:
         names = ["channel", *(["sample"] if estimates.ndim == 2 else ["row", "column"])]
         columns = dict(zip(names, np.indices(estimates.shape, np.int32) + 1, strict=True))
         certified = np.zeros(estimates.shape, bool)
-        certified[(~self.found.contradicts, *self.region)] = True
+        for covered in (certified[at] for at in np.flatnonzero(~self.found.contradicts)):
+            covered[self.region] = True
         cells = columns | {"estimate": estimates, **self.ends, "certified": certified}
         return pd.DataFrame({name: values.ravel() for name, values in cells.items()}, copy=False)
 

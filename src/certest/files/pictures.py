@@ -84,7 +84,7 @@ class Channels:
         values = values.reshape(-1, *self.shape)[: -1 if self.has_opacity else None]
         return values if self.unit == 1 else values / self.unit
 
-    def arranged(self, batch: Array) -> Array:
+    def arranged(self, batch: NDArray[Any]) -> NDArray[Any]:
         """A batch, laid out as the file was."""
         return np.moveaxis(batch, 0, -1) if self.is_colour else batch.reshape(self.stored.shape)
 
@@ -100,19 +100,22 @@ class Channels:
             return 0.0
         import imageio.v3 as iio
 
-        exact = self.arranged(batch).clip(*limits)
-        exact *= self.unit
-        if self.stored.dtype.kind in "iu":
-            room = np.iinfo(self.stored.dtype)
-            values = np.rint(exact).clip(room.min, room.max).astype(self.stored.dtype)
-        else:
-            values = exact.astype(np.float32)
-        exact -= values
+        is_whole, moved = self.stored.dtype.kind in "iu", 0.0
+        values = np.empty(batch.shape, self.stored.dtype if is_whole else np.float32)
+        for estimate, written in zip(batch, values, strict=True):
+            exact = estimate.clip(*limits) * self.unit
+            if is_whole:
+                room = np.iinfo(values.dtype)
+                written[...] = np.rint(exact).clip(room.min, room.max)
+            else:
+                written[...] = exact
+            moved = max(moved, float(np.abs(exact - written).max()) / self.unit)
+        values = self.arranged(values)
         if self.has_opacity:
             values = np.concatenate([values, self.stored[..., -1:]], axis=-1, dtype=values.dtype)
         with atomic_path(path) as temporary:
             iio.imwrite(temporary, values[..., 0] if values.shape == (*self.shape, 1) else values)
-        return float(max(exact.max(), -exact.min())) / self.unit
+        return moved
 
     def require_writable(self, path: Path) -> None:
         """Refuse, before any work, a picture format that cannot hold these channels."""

@@ -10,7 +10,13 @@ from scipy.special import ndtri
 from certest.common.checks import Array
 from certest.inverse.certificates.arguments import LARGEST_GAUSSIAN_LEVEL
 from certest.inverse.certificates.formulas import Formula, Node, hypot, times, total, without
-from certest.inverse.certificates.quantities import BIAS, MATRIX_ERROR, NOISE, SPECTRAL_NOISE
+from certest.inverse.certificates.quantities import (
+    BIAS,
+    MATRIX_ERROR,
+    NOISE,
+    SPECTRAL_NOISE,
+    Quantity,
+)
 from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.models.tails import NORMAL
 
@@ -77,6 +83,6 @@ def arguments(problem: ConvolutionProblem, epsilon: float, bound: str = "best") 
         if not problem.is_sub_gaussian or epsilon**-0.5 < 1 + tail:
             trees["chebyshev"] = total(BIAS, times(epsilon**-0.5, deviation))
             trees["markov"] = times(epsilon**-0.5, hypot(BIAS, deviation))
-    absent = set() if problem.tap_error else {MATRIX_ERROR}
+    absent: set[Quantity] = set() if problem.tap_error else {MATRIX_ERROR}
     absent |= set() if problem.noise.sigma else {NOISE, SPECTRAL_NOISE}
     return [Argument(Formula(name, without(tree, absent) or tree)) for name, tree in trees.items()]

@@ -122,7 +122,7 @@ class Certificate:
         bias, gain, cross = w.bias * bias, on_taps * gain, w.bias * on_taps * cross
         top = excess * ((bias + gain) / 2 + np.sqrt(((bias - gain) / 2) ** 2 + cross)).max()
         level = on_taps * n * (scene.level * self.h.taps.sum()) ** 2
-        signal = with_level(top, bias.flat[0], gain.flat[0], sqrt(cross.flat[0]), level)
+        signal = with_level(top, bias.item(0), gain.item(0), sqrt(cross.item(0)), level)
         energy = samples_in(self.region) * np.vdot(self.h.taps, self.h.taps)
         noise = problem.noise.sigma**2 * (w.noise * energy + w.spectral_noise * self._peak_gain**2)
         size = abs(scene.level) * sqrt(n) + scene.budgets[0]
@@ -202,7 +202,7 @@ class Certificate:
             for order in weights:
                 values = np.concatenate([part.ravel() for j, part in parts if j == order])
                 bounds[-1] += min(
-                    limit.radius * np.linalg.norm(values, 1 / (1 - 1 / limit.p))
+                    float(limit.radius * np.linalg.norm(values, 1 / (1 - 1 / limit.p)))
                     for limit in scene.limits
                     if limit.order == order
                 )

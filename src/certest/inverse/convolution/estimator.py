@@ -44,7 +44,7 @@ class BandedRecovery(Recovery):
         return self._end(1)
 
     def _end(self, side: int) -> Array:
-        scene, inside = self.estimator.problem.scene, (..., *self.estimator.region)
+        scene, inside = self.estimator.problem.scene, (slice(None), *self.estimator.region)
         estimates = self.estimate.reshape(-1, *scene.shape)
         ends = np.full(estimates.shape, side * np.inf)
         ends[inside] = estimates[inside] + side * self.estimator.band()
@@ -154,7 +154,8 @@ class ConvolutionEstimator(Estimator):
                 excess = inside - inside.clip(scene.lower, scene.upper)
                 is_far = bool(np.linalg.norm(excess) > self.radius)
             if self.trivial_radius < sqrt(inside.size) * (scene.upper - scene.lower) / 2.001:
-                is_far |= np.linalg.norm(inside - scene.level) > self.trivial_radius + self.radius
+                size = float(np.linalg.norm(inside - scene.level))  # a ball limits it
+                is_far |= size > self.trivial_radius + self.radius
             found.append(is_far)
         return np.array(found)
 

@@ -96,7 +96,7 @@ class Filtering:
             columns = np.r_[-left:0, width : strip.shape[1] - left]
             strip[:, left + columns] = 0 if is_zero else inner[:, self._sources(1, columns)]
 
-    def _filter(self, strip: Array, spectrum: Spectrum, out: Array) -> None:
+    def _filter(self, strip: NDArray[Any], spectrum: Spectrum, out: Array) -> None:
         kept = [slice(sum(m), sum(m) + n) for m, n in zip(self._margins, out.shape, strict=True)]
         np.fft.rfftn(strip, out=spectrum)
         spectrum *= self._response

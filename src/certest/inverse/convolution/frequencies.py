@@ -77,7 +77,7 @@ class Frequencies:
         if not budgets and len(self.grid) == 2:
             budgets = {1: _PHOTOGRAPH_ROUGHNESS * size}
         shells = difference_power(self.grid, 1).ravel() ** ((len(self.grid) - 1) / 2)
-        shells *= max(self.shares[1:] @ (1 / shells[1:]), 1e-3) / _TYPICAL_ROUGHNESS
+        shells *= max(float(self.shares[1:] @ (1 / shells[1:])), 1e-3) / _TYPICAL_ROUGHNESS
         by_order = [difference_power(self.grid, j) * (size / r) ** 2 for j, r in budgets.items()]
         rough = shells * np.max(by_order, axis=0, initial=0).ravel()
         ridge = brentq(lambda t: self.shares @ (1 / (np.exp(t) + rough)) - 1, -40, 1, xtol=0.01)
@@ -141,7 +141,7 @@ class Frequencies:
         direction, previous = np.zeros(self.grid), np.inf
         for _ in range(_MOST_FIT_STEPS):
             step = times(inverse, residual)
-            if not (size := np.vdot(residual, step)) > 1e-9 * errors[0]:
+            if not (size := float(np.vdot(residual, step))) > 1e-9 * errors[0]:
                 break
             direction, previous = step + size / previous * direction, size
             image = times(weights, direction)

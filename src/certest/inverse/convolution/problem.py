@@ -1,6 +1,6 @@
 """The problem of undoing a convolution: y = (kernel + its error) * x + noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -163,7 +163,7 @@ def _dense(A: Convolution, uncertainty: Any, **others: Any) -> "InverseProblem":
             _wrapping(family, A.shape) if isinstance(family, Shifts) and family.count else family
             for family in uncertainty.families
         )
-        uncertainty = Uncertainty(**vars(uncertainty) | {"families": tuple(families)})
+        uncertainty = replace(uncertainty, families=tuple(families))
     return InverseProblem(matrix, uncertainty=uncertainty, **others)
 
 

@@ -64,7 +64,7 @@ class Scene:
         seams = replace(limit, periodic=True).count(self.shape) - count
         jump = 2 ** (limit.order - 1) * (self.upper - self.lower)
         radii = {
-            p: np.linalg.norm([within, jump * seams ** (1 / p)], p)
+            p: np.linalg.norm([float(within), jump * seams ** (1 / p)], p)
             for p, within in ((limit.p, limit.radius), (2.0, _euclidean(limit, count)))
         }
         return [GridLimit(limit.order, p, np.asarray(radius), True) for p, radius in radii.items()]

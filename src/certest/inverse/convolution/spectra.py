@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from scipy import fft
 from certest.common.archive import storable
 from certest.common.checks import Array
 
-Spectrum: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+Spectrum: TypeAlias = NDArray[np.complex128]
 Sizes: TypeAlias = tuple[int, ...]
 
 

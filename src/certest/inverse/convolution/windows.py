@@ -18,7 +18,7 @@ def decomposed(taps: Array, weights: dict[int, float]) -> Parts:
     potential, rest, parts = _solved(taps, weights), taps.copy(), Parts()
     for order in filter(None, weights):
         for axis, size in enumerate(taps.shape):
-            part = np.zeros((1,) * taps.ndim)  # the window may be too short to hold a difference
+            part: Array = np.zeros((1,) * taps.ndim)  # if the window holds no difference
             if size > order:
                 part = weights[order] * np.diff(potential, order, axis)
                 rest -= (-1) ** order * np.diff(_padded(part, order, axis), order, axis)

@@ -1,6 +1,6 @@
 """Boxes, balls and limits on roughness, for signals and pictures of any size."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from typing import Any, ClassVar
@@ -51,7 +51,7 @@ def _formed(name: str) -> Any:
 
 
 @storable
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class GridEllitope(Ellitope):
     """An ellitope that is stated by `limits`. Only a dense problem makes it form its matrices.
 
@@ -66,6 +66,11 @@ class GridEllitope(Ellitope):
     shape: tuple[int, ...]
     limits: tuple[GridLimit, ...]
     middle: Array  # the centre: one number, or one for each unknown
+
+    def __init__(
+        self, shape: tuple[int, ...], limits: tuple[GridLimit, ...], middle: Array
+    ) -> None:
+        vars(self).update(shape=shape, limits=limits, middle=middle)
 
     @property
     def dimension(self) -> int:
@@ -96,7 +101,7 @@ class GridEllitope(Ellitope):
         """The same set with that centre, if it can take it: differences ignore any constant."""
         if self._bounded or np.ptp(centre):
             return self
-        return replace(self, middle=np.asarray(centre.flat[0]))
+        return GridEllitope(self.shape, self.limits, np.asarray(centre.flat[0]))
 
     def __and__(self, other: SignalSet) -> SignalSet:
         if not isinstance(other, GridEllitope) or self.dimension != other.dimension:
