@@ -20,8 +20,10 @@ from certest.ranges.duality import EPS, Minorant
 from certest.ranges.simplex import propose_multipliers
 
 MOST_ROUNDS = 60
-STALLED = 0.98  # the mean ratio of the box's widths to the last ones
-MOST_IN_FULL = 3000  # limits that get a row of the linear program each
+SLOW, STALLED = 0.8, 0.98  # the mean ratio of the box's widths to the last ones
+MOST_SUSPECTS = 250
+MOST_SEPARATED = 2e7  # products of a point with a limit, for the suspects of a round
+MOST_IN_FULL = 1200  # limits that get a row of the linear program each
 MOST_BLOCK_ENTRIES = 2**22
 
 
@@ -56,26 +58,21 @@ def gross_ranges(
     inequalities : (G, h), for G u <= h, which holds without exception.
     reach : (N,) proved bounds of |X u|, if they are better than the box's.
     """
-    side = X.shape[1]
     search = _Search(X, limits, outliers, box, groups, inequalities, reach)
-    axes, in_full, stalls = np.eye(side), False, 0
+    in_full, stalls = False, 0
     for _ in range(MOST_ROUNDS):
-        before = search.upper - search.lower
         if not search.classify():
             break
-        lower, upper = search.ranges(axes, in_full)
-        search.lower, search.upper = (
-            np.maximum(search.lower, lower),
-            np.minimum(search.upper, upper),
-        )
+        allowed, shrinkage = search.allowed, search.shrink_box(in_full)
         if (search.lower > search.upper).any():
             break
-        widths = (search.upper - search.lower)[before > 0] / before[before > 0]
-        stalls = stalls + 1 if not len(widths) or widths.mean() > STALLED else 0
+        if shrinkage > SLOW and not search.try_suspects(in_full):
+            break
+        stalls = stalls + 1 if shrinkage > STALLED and search.allowed == allowed else 0
         # Summed inequalities are cheap and do most of the work; each row's own come last.
         if not in_full and search.is_small and (stalls or not search.allowed):
             in_full, stalls = True, 0
-        elif stalls >= (1 if in_full else 3):
+        elif stalls >= (1 if in_full else 2):
             break
     empty = bool((search.lower > search.upper).any()) or not search.classify()
     lower = upper = np.full(len(functions), np.nan)
@@ -105,10 +102,12 @@ class _Search:
         self.failed = np.zeros(int(self.groups.max(initial=0)) + 1, dtype=bool)
         self.rows, self.limits = np.vstack([X, -X]), np.concatenate([limits[1], -limits[0]])
         self.owners = np.tile(self.groups, 2)
-        self.reach = np.full(2 * total, np.inf) if reach is None else np.tile(reach, 2)
+        self.most = np.full(2 * total, np.inf) if reach is None else np.tile(reach, 2)
+        self.least = -self.most
         self.excess = np.empty(0)  # M
         self.watched = np.zeros(2 * total, dtype=bool)  # found to be violated at some optimum
         self.cuts, self.cut_limits = inequalities or (np.empty((0, side)), np.empty(0))
+        self.given = len(self.cuts)  # the cuts after these are sums of limits
         self.optima = np.empty((0, side))
 
     @property
@@ -125,8 +124,8 @@ class _Search:
         middle = self.rows @ (self.lower / 2 + self.upper / 2)
         radius = self.upper / 2 - self.lower / 2 + (len(sizes) + 8) * EPS * sizes
         spread = np.abs(self.rows) @ radius * (1 + (len(sizes) + 8) * EPS)
-        least = np.maximum(middle - spread, -self.reach)
-        most = np.minimum(middle + spread, self.reach)
+        least = self.least = np.maximum(middle - spread, self.least)
+        most = self.most = np.minimum(middle + spread, self.most)
         failing = np.unique(self.owners[least > self.limits])
         self.failed[failing] = True
         self.allowed -= len(failing)
@@ -134,25 +133,55 @@ class _Search:
         self.excess = (most[kept] - self.limits[kept]) * (1 + 2 * EPS)
         if len(kept) < len(self.rows):
             self.rows, self.limits = self.rows[kept], self.limits[kept]
-            self.owners, self.reach = self.owners[kept], self.reach[kept]
-            self.watched = self.watched[kept]
+            self.least, self.most = least[kept], most[kept]
+            self.owners, self.watched = self.owners[kept], self.watched[kept]
         return self.allowed >= 0
+
+    def shrink_box(self, in_full: bool) -> float:
+        """Bound each coordinate anew; return the mean ratio of the new widths to the old."""
+        before = self.upper - self.lower
+        lower, upper = self.ranges(np.eye(len(before)), in_full)
+        self.lower, self.upper = np.maximum(self.lower, lower), np.minimum(self.upper, upper)
+        ratios = (self.upper - self.lower)[before > 0] / before[before > 0]
+        return float(ratios.mean()) if len(ratios) else 1.0
+
+    def try_suspects(self, in_full: bool) -> bool:
+        """Bound the rows that the box's middle exceeds most, and `classify`.
+
+        A box overstates a row's range by about the root of n, which hides moderate outliers.
+        """
+        if not self.classify() or not self.allowed:
+            return self.allowed >= 0
+        ratios = (self.rows @ (self.lower / 2 + self.upper / 2) - self.limits) / self.excess
+        suspects = np.flatnonzero(ratios > 0)
+        most = len(self.lower) if in_full else MOST_SUSPECTS
+        suspects = suspects[np.argsort(-ratios[suspects])[:most]]
+        if len(suspects):
+            lower, upper = self.ranges(self.rows[suspects], in_full)
+            self.least[suspects] = np.maximum(self.least[suspects], lower)
+            self.most[suspects] = np.minimum(self.most[suspects], upper)
+        return self.classify()
 
     def ranges(self, functions: Array, in_full: bool) -> tuple[Array, Array]:
         """Return certified lower and upper bounds, (K,) each, of `functions`, (K, n)."""
         if not in_full and len(self.rows):
+            # Where each function is largest on the ellipsoid that touches the box's faces.
             middle, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
-            points = np.vstack([middle + np.diag(radius), middle - np.diag(radius), self.optima])
-            for part in np.array_split(
-                points, 1 + points.size * len(self.rows) // (len(middle) * MOST_BLOCK_ENTRIES)
-            ):
-                self._separate(part)
+            scaled = functions[: len(middle) + int(MOST_SEPARATED / len(self.rows))] * radius
+            arms = radius * (scaled / (np.hypot.reduce(np.abs(scaled), axis=1, keepdims=True) + 1e-300))
+            points = np.vstack([middle + arms, middle - arms, self.optima[: 2 * len(middle)]])
+            size = max(1, MOST_BLOCK_ENTRIES // len(self.rows))
+            for start in range(0, len(points), size):
+                self._separate(points[start : start + size])
         used = np.flatnonzero(self.watched | in_full)
         objectives = np.vstack([functions, -functions])
         on_rows, on_cuts = self._propose(objectives, used)
         bounds = self._less_outliers(Minorant.of(objectives), on_rows, used)
         least = bounds.given(self.cuts, self.cut_limits, on_cuts).least(self.lower, self.upper)
         least = np.fmax(least, Minorant.of(objectives).least(self.lower, self.upper))
+        idle = np.flatnonzero(~on_cuts.any(axis=0))
+        idle = idle[idle >= self.given]
+        self.cuts, self.cut_limits = np.delete(self.cuts, idle, 0), np.delete(self.cut_limits, idle)
         return least[: len(functions)], -least[len(functions) :]
 
     def _less_outliers(
@@ -173,7 +202,7 @@ class _Search:
         """Watch the limit that each of `points` exceeds most, and sum all that it exceeds."""
         ratios = (points @ self.rows.T - self.limits) / self.excess
         self.watched[ratios.argmax(axis=1)] = True
-        if not self.allowed or not len(points):
+        if not self.allowed:
             return
         exceeded = ratios > 0
         for marks, ratio in zip(exceeded, ratios, strict=True) if self.grouped else ():

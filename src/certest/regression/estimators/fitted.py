@@ -146,12 +146,13 @@ class Fitted(ABC):
         variances = np.einsum("bi,mij,bj->bm", design, self.covariance, design, optimize=True)
         margins: Array = self.student_point(level) * np.sqrt(np.maximum(variances, 0))
         if response:
-            errors = np.column_stack([spread.margin(design, level) for spread in self._spreads])
+            errors = np.column_stack([spread.margin(design, level) for spread in self.spreads])
             margins = np.hypot(margins, errors)
         return margins
 
     @cached_property
-    def _spreads(self) -> list[Spread]:
+    def spreads(self) -> list[Spread]:
+        """How each output's errors grow and shrink with x."""
         matrix = self.data.design.matrix[self.kept]
         pairs = zip(self._by_output, self.deviations, strict=True)
         return [fit_spread(matrix, residuals, deviation) for (_, residuals), deviation in pairs]

@@ -73,7 +73,9 @@ class NormFit(Fitted):
 
     def _covariance(self) -> Array:
         weights, residuals = self.weights[self.kept], self.residuals[self.kept]
-        return norm_covariance(self.basis, weights, residuals, self.deviations, self.loss)
+        matrix = self.data.design.matrix[self.kept]
+        local = np.column_stack([spread.deviations(matrix) for spread in self.spreads])
+        return norm_covariance(self.basis, weights, residuals, local, self.loss)
 
 
 def fit_norms(data: Data, loss: Loss, balance: str | None) -> NormFit:

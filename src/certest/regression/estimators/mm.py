@@ -54,8 +54,8 @@ class MMFit(Fitted):
     def _sandwich(self, output: int) -> Array:
         near = self.closeness[self.kept, output, None]
         scores = near * near * self.residuals[self.kept, output, None]
-        # The fit shrinks each residual by about its hat value, as in MacKinnon and White's HC3.
-        scores /= np.maximum(1 - self.basis.reach[:, None] ** 2, 0.1)
+        # The fit shrinks each residual; this is between MacKinnon and White's HC2 and HC3.
+        scores /= np.maximum(1 - self.basis.reach[:, None] ** 2, 0.1) ** 0.75
         slopes = psi_slope(near)
         return sandwich(self.basis, self.weights[self.kept], scores, lambda _: slopes)
 

@@ -9,7 +9,7 @@ from certest.regression.models.basis import Basis
 from certest.regression.models.loss import Loss
 from certest.regression.solvers.grams import weighted_grams
 
-BANDWIDTH = 1.0  # in robust standard deviations, at one row a coefficient
+BANDWIDTH = 1.15  # in robust standard deviations, at one row a coefficient
 AT_KINK = 1e-7  # in the same
 KERNEL_WIDTHS = (0.5, 1.0, 1.5, 2.5)  # in bandwidths; their uniform kernels add up to a bell
 KERNEL_MASSES = (0.1, 0.35, 0.4, 0.15)
@@ -47,31 +47,28 @@ def norm_covariance(
     """Return the covariance (m, n, n) of a fit that minimises `loss`, by Powell's kernel method.
 
     The loss has kinks, so its Hessian is a difference of gradients across a bandwidth. For least
-    absolute deviations that is twice a kernel estimate of each row's density at 0.
+    absolute deviations that is twice a kernel estimate of each row's density at 0. `residuals` and
+    their local standard `deviations` are (M, m).
     """
     if loss.separable and loss.outputs > 1:
         single = Loss(1, loss.dead_zone, 1)
         return np.concatenate(
             [
-                norm_covariance(basis, weights, residuals[:, [at]], deviations[[at]], single)
+                norm_covariance(basis, weights, residuals[:, [at]], deviations[:, [at]], single)
                 for at in range(loss.outputs)
             ]
         )
     bandwidths = BANDWIDTH * deviations * (basis.rank / len(residuals)) ** (1 / 4)
-    # The fit passes through some rows whatever their errors, so they say little of the density.
-    through = (np.abs(residuals) <= AT_KINK * deviations).all(axis=1)
-    relevance = np.where(through, THROUGH, 1)[:, None]
 
     def curvature(output: int) -> Array:
         total = np.zeros(residuals.shape)
         for width, mass in zip(KERNEL_WIDTHS, KERNEL_MASSES, strict=True):
             step = width * bandwidths * (np.arange(loss.outputs) == output)
             change = loss.gradients(residuals + step) - loss.gradients(residuals - step)
-            total += change * (mass / (2 * step[output]))
-        return total * relevance
+            total += change * (mass / (2 * step[:, output, None]))
+        return total
 
-    scores = loss.gradients(np.where(through[:, None], bandwidths, residuals))
+    # A row that the fit passes through had an error too, whose gradient is of the usual size.
+    through = (np.abs(residuals) <= AT_KINK * deviations).all(axis=1, keepdims=True)
+    scores = loss.gradients(np.where(through, bandwidths, residuals))
     return sandwich(basis, weights, scores, curvature)
-
-
-THROUGH = 0.5

@@ -9,6 +9,7 @@ from certest.common.checks import Array
 from certest.regression.models.balancing import robust_units
 from certest.regression.models.basis import build_basis
 from certest.regression.models.design import design_matrix
+from certest.regression.models.matrices import row_blocks
 
 ROWS_PER_FEATURE = 10
 SMALLEST = 0.02  # in standard deviations; the logarithm of a smaller residual is mostly noise
@@ -26,6 +27,15 @@ class Spread:
     limits: tuple[float, float]  # of log sigma in the rows that were fitted
     standardised: Array  # |residual| / sigma(x), sorted, each with sigma from the other rows
 
+    def deviations(self, design: Array) -> Array:
+        """Return sigma(x) at each row of `design`, (B, n)."""
+        logarithms = [
+            _features(design[part], self.middles, self.units) @ self.slopes
+            for part in row_blocks(*design.shape)
+        ]
+        local: Array = np.exp(np.clip(np.concatenate(logarithms), *self.limits))
+        return local
+
     def margin(self, design: Array, level: float) -> Array:
         """Return the distance (B,) from the true fit that holds a new response with `level`."""
         sizes = self.standardised
@@ -35,8 +45,7 @@ class Spread:
         else:  # too few rows to show the tail, so it is taken to be normal
             normal = stdtrit(len(sizes), (1 + level) / 2) * np.sqrt(np.mean(sizes**2))
             quantile = max(sizes[-1], normal)
-        logarithms = _features(design, self.middles, self.units) @ self.slopes
-        margins: Array = quantile * np.exp(np.clip(logarithms, *self.limits))
+        margins: Array = quantile * self.deviations(design)
         return margins
 
 
