@@ -22,6 +22,7 @@ from certest.ranges.simplex import propose_multipliers
 MOST_ROUNDS = 60
 SLOW, STALLED = 0.8, 0.98  # the mean ratio of the box's widths to the last ones
 MOST_SUSPECTS = 250
+TURNS = 6
 MOST_SEPARATED = 2e7  # products of a point with a limit, for the suspects of a round
 MOST_IN_FULL = 1200  # limits that get a row of the linear program each
 MOST_BLOCK_ENTRIES = 2**22
@@ -59,18 +60,19 @@ def gross_ranges(
     reach : (N,) proved bounds of |X u|, if they are better than the box's.
     """
     search = _Search(X, limits, outliers, box, groups, inequalities, reach)
-    in_full, stalls = False, 0
+    in_full, slow, stalls = False, False, 0
     for _ in range(MOST_ROUNDS):
         if not search.classify():
             break
         allowed, shrinkage = search.allowed, search.shrink_box(in_full)
         if (search.lower > search.upper).any():
             break
-        if shrinkage > SLOW and not search.try_suspects(in_full):
+        if shrinkage > SLOW and not in_full and not search.try_suspects(search.is_small and slow):
             break
+        slow = shrinkage > SLOW and search.allowed == allowed
         stalls = stalls + 1 if shrinkage > STALLED and search.allowed == allowed else 0
         # Summed inequalities are cheap and do most of the work; each row's own come last.
-        if not in_full and search.is_small and (stalls or not search.allowed):
+        if not in_full and search.is_small and (stalls > 1 or not search.allowed):
             in_full, stalls = True, 0
         elif stalls >= (1 if in_full else 2):
             break
@@ -80,6 +82,11 @@ def gross_ranges(
         lower, upper = search.ranges(functions, in_full)
     empty = empty or bool((lower > upper).any())
     return GrossRanges(lower, upper, search.outlying, (search.lower, search.upper), empty)
+
+
+def _unit_rows(rows: Array) -> Array:
+    units: Array = rows / (np.hypot.reduce(np.abs(rows), axis=1, keepdims=True) + 1e-300)
+    return units
 
 
 class _Search:
@@ -145,43 +152,78 @@ class _Search:
         ratios = (self.upper - self.lower)[before > 0] / before[before > 0]
         return float(ratios.mean()) if len(ratios) else 1.0
 
-    def try_suspects(self, in_full: bool) -> bool:
+    def try_suspects(self, every_row: bool) -> bool:
         """Bound the rows that the box's middle exceeds most, and `classify`.
 
-        A box overstates a row's range by about the root of n, which hides moderate outliers.
+        A box overstates a row's range by about the root of n, which hides moderate outliers. With
+        `every_row`, the other rows' M are lowered too.
         """
         if not self.classify() or not self.allowed:
             return self.allowed >= 0
         ratios = (self.rows @ (self.lower / 2 + self.upper / 2) - self.limits) / self.excess
         suspects = np.flatnonzero(ratios > 0)
-        most = len(self.lower) if in_full else MOST_SUSPECTS
-        suspects = suspects[np.argsort(-ratios[suspects])[:most]]
+        suspects = suspects[np.argsort(-ratios[suspects])[:MOST_SUSPECTS]]
+        if len(suspects) and every_row:
+            self.most = np.minimum(self.most, -self._rough_minima(-self.rows))
+            self.classify()
+            return self.try_suspects(every_row=False)
         if len(suspects):
-            lower, upper = self.ranges(self.rows[suspects], in_full)
+            lower, upper = self.ranges(self.rows[suspects], in_full=False)
             self.least[suspects] = np.maximum(self.least[suspects], lower)
             self.most[suspects] = np.minimum(self.most[suspects], upper)
         return self.classify()
 
+    def _rough_minima(self, objectives: Array) -> Array:
+        """Bound many objectives with one summed inequality each, turned until it faces them."""
+        middle, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
+        wanted = _unit_rows(-objectives * radius)
+        points = wanted.copy()
+        for _ in range(TURNS):
+            ratios = ((middle + radius * points) @ self.rows.T - self.limits) / self.excess
+            exceeded = self._worst_of_each_group(ratios)
+            slopes = exceeded @ (self.rows * radius / self.excess[:, None])
+            rates = np.einsum("kj,kj->k", slopes, wanted)
+            surplus = np.einsum("kr,kr->k", ratios, exceeded) - self.allowed
+            lengths = np.linalg.norm(points, axis=1)
+            back = np.clip(surplus / np.maximum(rates, 1e-9), -lengths / 3, lengths / 3)
+            points += (
+                0.7 * lengths[:, None] * (wanted - _unit_rows(slopes)) - back[:, None] * wanted
+            )
+        multiples = np.einsum("kj,kj->k", -objectives * radius, wanted) / np.maximum(rates, 1e-9)
+        multipliers = multiples[:, None] * exceeded / self.excess
+        bounds = self._less_outliers(Minorant.of(objectives), multipliers, slice(None))
+        return bounds.least(self.lower, self.upper)
+
+    def _worst_of_each_group(self, ratios: Array) -> NDArray[np.bool_]:
+        """Mark, for each point, the limit that it exceeds most in each group, if any."""
+        exceeded = ratios > 0
+        for marks, ratio in zip(exceeded, ratios, strict=True) if self.grouped else ():
+            worst = np.zeros(len(self.failed))
+            np.maximum.at(worst, self.owners, ratio)
+            marks &= ratio == worst[self.owners]
+        return exceeded
+
     def ranges(self, functions: Array, in_full: bool) -> tuple[Array, Array]:
         """Return certified lower and upper bounds, (K,) each, of `functions`, (K, n)."""
+        objectives = np.vstack([functions, -functions])
         if not in_full and len(self.rows):
-            # Where each function is largest on the ellipsoid that touches the box's faces.
+            # Where each objective is least on the ellipsoid that touches the box's faces.
             middle, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
-            scaled = functions[: len(middle) + int(MOST_SEPARATED / len(self.rows))] * radius
-            arms = radius * (scaled / (np.hypot.reduce(np.abs(scaled), axis=1, keepdims=True) + 1e-300))
-            points = np.vstack([middle + arms, middle - arms, self.optima[: 2 * len(middle)]])
+            scaled = objectives[: 2 * len(middle) + int(MOST_SEPARATED / len(self.rows))] * radius
+            points = np.vstack(
+                [middle - radius * _unit_rows(scaled), self.optima[: 2 * len(middle)]]
+            )
             size = max(1, MOST_BLOCK_ENTRIES // len(self.rows))
             for start in range(0, len(points), size):
                 self._separate(points[start : start + size])
         used = np.flatnonzero(self.watched | in_full)
-        objectives = np.vstack([functions, -functions])
         on_rows, on_cuts = self._propose(objectives, used)
         bounds = self._less_outliers(Minorant.of(objectives), on_rows, used)
         least = bounds.given(self.cuts, self.cut_limits, on_cuts).least(self.lower, self.upper)
-        least = np.fmax(least, Minorant.of(objectives).least(self.lower, self.upper))
         idle = np.flatnonzero(~on_cuts.any(axis=0))
         idle = idle[idle >= self.given]
         self.cuts, self.cut_limits = np.delete(self.cuts, idle, 0), np.delete(self.cut_limits, idle)
+        least = np.fmax(least, Minorant.of(objectives).least(self.lower, self.upper))
         return least[: len(functions)], -least[len(functions) :]
 
     def _less_outliers(
@@ -204,11 +246,7 @@ class _Search:
         self.watched[ratios.argmax(axis=1)] = True
         if not self.allowed:
             return
-        exceeded = ratios > 0
-        for marks, ratio in zip(exceeded, ratios, strict=True) if self.grouped else ():
-            worst = np.zeros(len(self.failed))
-            np.maximum.at(worst, self.owners, ratio)
-            marks &= ratio == worst[self.owners]
+        exceeded = self._worst_of_each_group(ratios)
         zero = Minorant.of(np.zeros(points.shape))
         cuts = self._less_outliers(zero, exceeded / self.excess, slice(None))
         sizes = np.maximum(np.abs(self.lower), np.abs(self.upper))

@@ -26,6 +26,7 @@ MANY_COLUMNS = 8  # beyond it, a clean subset is not found for sure
 SEMIFINALISTS, FINALISTS = 80, 4
 MEDIAN_SIZE = 0.6745  # of a standard normal variable
 GROSS, FITTED = 8, 3  # residuals, in scales
+EXPLOSION = 30
 UNREPRESENTATIVE = 0.15  # a difference between the sample and all rows, in the share that is fitted
 
 
@@ -74,8 +75,16 @@ def _search(output: StandardOutput, steps: int) -> tuple[ScaledFit, ScaledFit]:
     balanced = mass * unit
     balanced[moving] *= tyler_factors((rows * unit[:, None])[moving].T, mass[moving], 0.02)
     starts = [sample.least_deviations(balanced)]
+    sizes = np.sort(np.abs(targets - rows @ starts[0]))
+    middle = (total + rank) // 2
+    if (total - rank) % 2 == 0 and sizes[middle] > EXPLOSION * max(sizes[middle - 1], output.floor):
+        # Exactly (N - rank) / 2 outliers, which the usual level just fails to survive.
+        sample = replace(sample, level=sample.level + 0.5 / total)
     if mass @ (targets == low_median(targets)) > 0.5:
         # A constant fits most of these responses exactly, whatever they depend on.
+        fitted = rows @ starts[0]
+        near = np.clip(targets, -np.abs(fitted), np.abs(fitted))
+        starts[0] *= balanced @ (np.abs(near - fitted) - np.abs(near)) < 0  # or else the constant
         only = ScaledFit(starts[0], float(sample.scales(starts[0][:, None])[0]))
         return only, only
     starts.append(sample.least_deviations(mass))
@@ -112,7 +121,7 @@ class Descent:
 
     def rough_scales(self, fits: Array) -> Array:
         sizes = np.abs(self.residuals(fits))
-        middle = min(int(len(sizes) * (1 - self.level)), len(sizes) - 1)
+        middle = min(int(len(sizes) * (1 - self.level) + 1e-6), len(sizes) - 1)
         sizes.partition(middle, axis=0)
         return np.clip(sizes[middle] / MEDIAN_SIZE, self.floor, 1e300)
 

@@ -11,12 +11,13 @@ from scipy.special import log_ndtr, ndtri_exp, stdtrit
 from certest.common.checks import Array, fraction, nonnegative
 from certest.common.wording import abridged
 from certest.regression.estimators.inputs import Data
-from certest.regression.inference.deviation import mostly_equal, robust_deviation
+from certest.regression.inference.deviation import departures, robust_deviation
 from certest.regression.inference.spread import Spread, fit_spread
 from certest.regression.models.balancing import in_robust_units
 from certest.regression.models.basis import Basis, build_basis
 from certest.regression.models.loss import Loss, lengths
 from certest.regression.outliers.certificate import OutlierCertificate
+from certest.regression.outliers.lone_rows import nearly_lone
 
 CUTOFF = 3.0
 COLUMNS_NAMED = 12
@@ -49,7 +50,7 @@ class Fitted(ABC):
 
     @abstractmethod
     def _covariance(self) -> Array:
-        """Return the asymptotic covariance (m, n, n)."""
+        """Return the asymptotic covariance (m, n, n), for the centred columns of `basis`."""
 
     @cached_property
     def kept(self) -> NDArray[np.bool_]:
@@ -96,7 +97,7 @@ class Fitted(ABC):
     def constant_outputs(self) -> list[str]:
         """The outputs whose fit is the value that most of their responses have."""
         pairs = zip(self.data.outputs, self._by_output, strict=True)
-        return [name for name, each in pairs if mostly_equal(*each)]
+        return [name for name, (responses, fit, _) in pairs if len(departures(responses, fit))]
 
     def threshold(self, cutoff: float) -> float:
         """Raise `cutoff`, so that a clean row is flagged as rarely as with one output."""
@@ -116,12 +117,12 @@ class Fitted(ABC):
     @cached_property
     def covariance(self) -> Array:
         """(m, n, n), with NaN for a coefficient that is undetermined, or rests on one row."""
-        covariance = self._covariance()
-        unknown = np.isin(np.arange(len(self.coefficients)), self.basis.dependent)
-        # A row that the fit must pass through says nothing of its own variance.
-        lone = self.basis.whitened(np.flatnonzero(self.basis.reach > 1 - 1e-7))
-        moves = self.basis.uncentred(self.basis.whitener @ lone.T)
-        unknown |= (np.abs(moves) * self.basis.sizes[:, None] > 1e-3).any(axis=1)
+        basis = self.basis
+        uncentre = basis.uncentred(np.eye(len(basis.centre)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            covariance: Array = uncentre @ self._centred_covariance @ uncentre.T
+        unknown = (np.abs(uncentre @ self._lone_moves) * basis.sizes[:, None] > 1e-3).any(axis=1)
+        unknown[list(basis.dependent)] = True
         covariance[:, unknown] = covariance[:, :, unknown] = np.nan
         return covariance
 
@@ -143,7 +144,11 @@ class Fitted(ABC):
 
     def prediction_margins(self, design: Array, level: float, response: bool) -> Array:
         """Return half-widths (B, m) for the fit at `design`, (B, n), or for a new `response`."""
-        variances = np.einsum("bi,mij,bj->bm", design, self.covariance, design, optimize=True)
+        centred = design - self.basis.centre
+        variances = ((centred @ self._centred_covariance) * centred).sum(axis=2).T
+        variances[(np.abs(centred @ self._lone_moves) * self.weights.max() > 1e-6).any(axis=1)] = (
+            np.nan
+        )
         margins: Array = self.student_point(level) * np.sqrt(np.maximum(variances, 0))
         if response:
             errors = np.column_stack([spread.margin(design, level) for spread in self.spreads])
@@ -155,12 +160,22 @@ class Fitted(ABC):
         """How each output's errors grow and shrink with x."""
         matrix = self.data.design.matrix[self.kept]
         pairs = zip(self._by_output, self.deviations, strict=True)
-        return [fit_spread(matrix, residuals, deviation) for (_, residuals), deviation in pairs]
+        return [fit_spread(matrix, residuals, deviation) for (*_, residuals), deviation in pairs]
+
+    @cached_property
+    def _centred_covariance(self) -> Array:
+        return self._covariance()
+
+    @cached_property
+    def _lone_moves(self) -> Array:
+        """(n, L): the changes that each move one row alone. Its residual is 0, and says nothing."""
+        return self.basis.whitener @ self.basis.whitened(nearly_lone(self.basis)).T
 
     @property
-    def _by_output(self) -> list[tuple[Array, Array]]:
-        """The responses and the residuals of the kept rows."""
-        return list(zip(self.data.responses[self.kept].T, self.residuals[self.kept].T, strict=True))
+    def _by_output(self) -> list[tuple[Array, Array, Array]]:
+        """The responses, the fit and the residuals of the kept rows."""
+        parts = self.data.responses, self.data.design.matrix @ self.coefficients, self.residuals
+        return list(zip(*(part[self.kept].T for part in parts), strict=True))
 
     def _rows_that_hide_the_rest(self) -> NDArray[np.intp]:
         """Return the huge rows, if the design has a higher rank without them."""

@@ -218,7 +218,7 @@ def _describe(fitted: Fitted) -> str:
     sentences = [", ".join(parts) + ".", fitted.verdict if isinstance(fitted, NormFit) else ""]
     if fitted.constant_outputs:
         sentences.append(
-            f"Most values of {abridged(fitted.constant_outputs)} are equal, so the fit is that "
+            f"Most values of {abridged(fitted.constant_outputs)} are equal, and the fit is that "
             "constant. It says nothing of how the other values vary."
         )
     return " ".join(filter(None, sentences))

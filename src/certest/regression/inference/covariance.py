@@ -9,7 +9,7 @@ from certest.regression.models.basis import Basis
 from certest.regression.models.loss import Loss
 from certest.regression.solvers.grams import weighted_grams
 
-BANDWIDTH = 1.15  # in robust standard deviations, at one row a coefficient
+BANDWIDTH = 1.0  # in robust standard deviations, at one row a coefficient
 AT_KINK = 1e-7  # in the same
 KERNEL_WIDTHS = (0.5, 1.0, 1.5, 2.5)  # in bandwidths; their uniform kernels add up to a bell
 KERNEL_MASSES = (0.1, 0.35, 0.4, 0.15)
@@ -22,7 +22,8 @@ def sandwich(
 
     A = sum_k w_k H_k (x) x_k x_k' and B = sum_k w_k^2 g_k g_k' (x) x_k x_k'. `scores`, (M, m), are
     the loss's gradients g_k, and `curvature(j)`, (M, m), is column j of its Hessians H_k. `basis`
-    is that of the rows times `weights`. The result is NaN if A is not positive definite.
+    is that of the rows times `weights`, and the x_k are its centred ones. The result is NaN if A
+    is not positive definite.
     """
     rows, outputs = basis.whitened(), scores.shape[1]
 
@@ -32,7 +33,7 @@ def sandwich(
 
     bread = summed(lambda at: curvature(at) / weights[:, None])
     spread, axes = np.linalg.eigh((bread + bread.T) / 2)
-    transform = basis.uncentred(basis.whitener)
+    transform = basis.whitener
     if not len(spread) or spread[0] <= 1e-12 * spread[-1]:
         return np.full((outputs, len(transform), len(transform)), np.nan)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -4,22 +4,26 @@ import numpy as np
 from scipy.special import ndtri
 
 from certest.common.checks import Array
+from certest.regression.models.matrices import low_median
 from certest.regression.models.readings import least_scale
 
 FEWEST_FOR_A_LAW = 5  # rows, and as many in a hundred
 CONTINUOUS_LAW = 10  # its standard deviation, in median sizes; a zero-inflated law is skewed
 
 
-def mostly_equal(responses: Array, residuals: Array) -> bool:
-    """Whether the fit is a constant that most of `responses`, but not all, are equal to."""
-    tolerance = 1e-6 * least_scale(responses)
-    on_fit = np.abs(residuals) <= tolerance
-    if not len(responses) / 2 < np.count_nonzero(on_fit) < len(responses):
-        return False
-    return bool(np.ptp(responses[on_fit]) == 0)
+def departures(responses: Array, fitted: Array) -> Array:
+    """Return, sorted, how far `responses` are from the value that most of them have.
+
+    It is empty if there is no such value, or if the fit is not that constant.
+    """
+    usual, sizes = low_median(responses), np.empty(0)
+    others = responses[responses != usual]
+    if 2 * len(others) < len(responses) and np.abs(fitted - usual).max() <= least_scale(responses):
+        sizes = np.sort(np.abs(others - usual))
+    return sizes
 
 
-def robust_deviation(responses: Array, residuals: Array, rank: int) -> float:
+def robust_deviation(responses: Array, fitted: Array, residuals: Array, rank: int) -> float:
     """Return the median size of `residuals`, (M,), over 0.6745, where that can be trusted.
 
     It is never below half the step to which `responses` were recorded. If most of them are equal,
@@ -28,11 +32,11 @@ def robust_deviation(responses: Array, residuals: Array, rank: int) -> float:
     sizes = np.abs(residuals)
     # The fit can pass through `rank` rows, which say nothing of the noise.
     middle = min((len(sizes) + rank - 1) // 2, len(sizes) - 1)
-    floor = least_scale(responses)
-    deviation = max(float(np.partition(sizes, middle)[middle] / ndtri(0.75)), floor)
-    if deviation > floor or not mostly_equal(responses, residuals):
-        return deviation
-    others = np.sort(sizes[sizes > 1e-6 * floor])
+    median = float(np.partition(sizes, middle)[middle])
+    deviation, others = (
+        max(median / float(ndtri(0.75)), least_scale(responses)),
+        departures(responses, fitted),
+    )
     if len(others) < FEWEST_FOR_A_LAW * max(1, len(sizes) / 100):
         return deviation
     typical = float(others[(len(others) - 1) // 2])

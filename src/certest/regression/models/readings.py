@@ -25,7 +25,18 @@ def recording_step(readings: Array) -> float:
             levels = np.unique(whole[on_grid]).astype(np.int64)
             divisor = int(np.gcd.reduce(levels)) if len(levels) >= FEWEST_LEVELS else 1
             return divisor / 10.0**decimals
-    return 0.0
+    return _converter_step(sample)
+
+
+def _converter_step(sample: Array) -> float:
+    """Return the distance between the two commonest values, if the others are multiples of it."""
+    levels, counts = np.unique(sample, return_counts=True)
+    if np.count_nonzero(counts > 1) < FEWEST_LEVELS - 1:
+        return 0.0
+    second, first = levels[np.argsort(counts)[-2:]]
+    steps = (sample - first) / (second - first)
+    on_grid = np.abs(steps - np.rint(steps)) < 1e-3
+    return float(abs(second - first)) if on_grid.mean() >= ON_THE_GRID else 0.0
 
 
 def least_scale(readings: Array) -> float:
