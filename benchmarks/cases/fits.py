@@ -1,7 +1,8 @@
 """Regression fits, against the fastest least-absolute-deviation programs and against CVXPY.
 
-Each contender returns its objective. R's quantreg takes part if `Rscript` is on the PATH; it runs
-in a process that is started, and given the data, before the clock starts.
+Each contender returns its objective, or with bad rows of X its coefficients. R's quantreg and
+robustbase take part if `Rscript` is on the PATH; they run in a process that is started, and given
+the data, before the clock starts.
 """
 
 import shutil
@@ -18,19 +19,21 @@ from benchmarks.cases.outliers import FAMILIES, make_data
 from benchmarks.harness import Case
 
 R_SERVER = """
-suppressMessages(library(quantreg)); requests <- file("stdin", "r")
+requests <- file("stdin", "r")
 while (length(words <- scan(requests, "", nlines = 1, quiet = TRUE))) {
   if (words[1] == "load") {
     size <- as.integer(words[3:5])
     table <- matrix(readBin(words[2], "double", size[1] * (size[2] + size[3])), size[1])
     X <- table[, 1:size[2]]; Y <- table[, -(1:size[2]), drop = FALSE]; total <- 0
+  } else if (words[1] == "lmrob") {
+    total <- coef(robustbase::lmrob(Y[, 1] ~ X[, -ncol(X)]))
   } else {
-    setTimeLimit(elapsed = 60); fit <- get(words[1]); total <- 0
+    setTimeLimit(elapsed = 60); fit <- getExportedValue("quantreg", words[1]); total <- 0
     for (j in seq_len(ncol(Y))) {
       y <- Y[, j]; total <- total + sum(abs(y - X %*% suppressWarnings(fit(X, y))$coef))
     }
   }
-  cat(sprintf("%.17g\\n", total)); flush(stdout())
+  cat(sprintf("%.17g", total), "\\n"); flush(stdout())
 }
 """
 
@@ -46,8 +49,8 @@ class Data:
     @classmethod
     def of(cls, X, y):
         data = cls(X, y, np.vstack([X.T, np.ones(len(X))]).T.copy(order="F"))
-        if Quantreg.process:
-            Quantreg.load(data)
+        if R.process:
+            R.load(data)
         return data
 
     def loss(self, fit):
@@ -58,7 +61,7 @@ class Data:
         return np.abs(responses - coefficients @ self.design.T).sum()
 
 
-class Quantreg:
+class R:
     """R, which the warm-up starts."""
 
     process = None
@@ -66,7 +69,7 @@ class Quantreg:
     @classmethod
     def ask(cls, request):
         print(request, file=cls.process.stdin, flush=True)
-        return float(cls.process.stdout.readline())
+        return np.array(cls.process.stdout.readline().split(), dtype=float).squeeze()
 
     @classmethod
     def load(cls, data):
@@ -77,12 +80,12 @@ class Quantreg:
             cls.ask(f"load '{file.name}' {rows} {columns} {table.shape[1] - columns}")
 
     @classmethod
-    def fit(cls, method, data):
+    def fit(cls, function, data):
         if not cls.process:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             cls.process = subprocess.Popen(["Rscript", "-e", R_SERVER], **pipes)
             cls.load(data)
-        return cls.ask(f"rq.fit.{method}")
+        return cls.ask(function)
 
 
 def one_output(family, rows, coefficients, tiny):
@@ -102,7 +105,7 @@ def several_outputs(rows, coefficients, outputs, tiny):
 
 def ours(data, **options):
     with warnings.catch_warnings(action="ignore", category=ce.DependentColumnsWarning):
-        return ce.RobustRegressor(**options).fit(data.X, data.y).objective_
+        return ce.RobustRegressor(balance=None, **options).fit(data.X, data.y).objective_
 
 
 def summary(data):
@@ -140,13 +143,13 @@ def peers(method):
         f"pinball-qr {method}": partial(pinball, method),
     }
     if shutil.which("Rscript"):
-        found[f"quantreg {method}"] = partial(Quantreg.fit, method)
+        found[f"quantreg {method}"] = partial(R.fit, f"rq.fit.{method}")
     return found
 
 
 def one_output_case(family, rows, coefficients, target):
     return Case(
-        f"fit, {rows:,} x {coefficients}, {family}",
+        f"plain fit, {rows:,} x {coefficients}, {family}",
         partial(one_output, family, rows, coefficients),
         ours,
         peers("pfn"),
@@ -167,6 +170,54 @@ def three_outputs_case(name, norm, dead_zone, target):
     )
 
 
+def bad_rows(family, rows, columns, tiny):
+    """A tenth of the rows lie far out in X, and their responses do not."""
+    X, _ = make_data(family, rows, columns + 1, tiny)
+    rng = np.random.default_rng(1)
+    y = X.sum(axis=1) + rng.standard_normal(len(X))
+    X[::10, -1] += 20
+    return Data.of(X, y)
+
+
+def coefficients(regressor, data):
+    fit = regressor.fit(data.X, data.y)
+    return np.append(fit.intercept_, fit.coef_)
+
+
+def against_lmrob(name, regressor, rows, columns, target):
+    return Case(
+        f"{name}, bad rows of X, {rows:,} x {columns}",
+        partial(bad_rows, "Gaussian", rows, columns),
+        partial(coefficients, regressor),
+        {"robustbase lmrob": partial(R.fit, "lmrob")} if shutil.which("Rscript") else {},
+        agrees=lambda ours, peer: bool(np.abs(ours - peer).max() < 4 / np.sqrt(rows)),
+        target=target,
+    )
+
+
+def against_the_plain_fit(family, rows, columns):
+    return Case(
+        f"default fit, bad rows of X, {rows:,} x {columns}, {family}",
+        partial(bad_rows, family, rows, columns),
+        partial(coefficients, ce.RobustRegressor()),
+        {"certest's plain fit": partial(coefficients, ce.RobustRegressor(balance=None))},
+        agrees=lambda ours, plain: abs(ours[-1] - 1) < 0.02 < abs(plain[-1] - 1),
+        target=1 / 4,
+    )
+
+
+def intervals(data):
+    cert = ce.RobustRegressor().fit(data.X, data.y).certificate()
+    return np.ptp(cert.coefficient_intervals(noise=1, outliers=len(data.y) // 20), axis=1)
+
+
+def bounded_noise(rows, columns, tiny):
+    X, _ = make_data("Gaussian", rows, columns + 1, tiny)
+    y = X.sum(axis=1) + np.random.default_rng(1).uniform(-1, 1, len(X))
+    y[: len(y) // 20] += 100
+    return Data.of(X, y)
+
+
 def lagged_record(tiny):
     from scipy.signal import lfilter
 
@@ -178,6 +229,20 @@ def lagged_record(tiny):
 
 
 CASES = [
+    *(
+        against_lmrob(name, regressor, *size, target)
+        for name, regressor in [("default fit", ce.RobustRegressor()), ("MM", ce.MMRegressor())]
+        for size, target in [((200, 3), 1), ((1_000_000, 10), 10)]
+    ),
+    *(
+        against_the_plain_fit(family, *size)
+        for size in [(100_000, 20), (1_000_000, 10)]
+        for family in ("Gaussian", "heavy-tailed", "categorical")
+    ),
+    *(
+        Case(f"certified intervals, {rows:,} x 10", partial(bounded_noise, rows, 10), intervals)
+        for rows in (1000, 100_000)
+    ),
     one_output_case("Gaussian", 200, 3, None),
     one_output_case("Gaussian", 10_000, 10, None),
     *(

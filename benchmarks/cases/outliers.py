@@ -62,7 +62,7 @@ def bracket(data):
 
 
 def fit(data):
-    return ce.RobustRegressor().fit(*data).objective_
+    return ce.RobustRegressor(balance=None).fit(*data).objective_
 
 
 def against_highs(family, rows, coefficients):
@@ -82,7 +82,7 @@ def against_the_fit(family):
         f"certificate, 1,000,000 x 10, {family}",
         partial(make_data, family, 1_000_000, 10),
         bracket,
-        {"certest's fit": fit},
+        {"certest's plain fit": fit},
         agrees=lambda counts, _: 0 < counts[0] < counts[1],
         target=1 / 30,
     )

@@ -11,10 +11,11 @@ from certest.ranges import gross
 from certest.ranges.gross import gross_ranges
 
 BOX = np.full(2, -20.0), np.full(2, 30.0)
+NONE = np.empty((0, 2)), []
 FUNCTIONS = np.array([[1.0, 0], [0, 1], [2, -3]])
 
 
-def by_enumeration(X, limits, outliers, groups, inequalities=(np.empty((0, 2)), [])):
+def by_enumeration(X, limits, outliers, groups, inequalities=NONE):
     """The exact lower and upper ends; the first exceeds the second if the set is empty."""
     least = np.full(2 * len(FUNCTIONS), np.inf)
     for failed in combinations(np.unique(groups), outliers):
@@ -50,7 +51,8 @@ def test_the_ranges_hold_every_solution(monkeypatch, seed, most_in_full):
         X, limits, 2, BOX, FUNCTIONS, groups=groups if size > 1 else None, inequalities=inequalities
     )
     assert not found.empty
-    assert (found.lower <= lower + 1e-9).all() and (found.upper >= upper - 1e-9).all()
+    assert (found.lower <= lower + 1e-9).all()
+    assert (found.upper >= upper - 1e-9).all()
     assert (found.upper - found.lower < 8 * (upper - lower)).all()
 
 
@@ -86,4 +88,5 @@ def test_a_broken_solver_only_widens_the_ranges(monkeypatch, damage):
     )
     found = gross_ranges(X, limits, 1, BOX, FUNCTIONS)
     lower, upper = by_enumeration(X, limits, 1, np.arange(12))
-    assert (found.lower <= lower + 1e-9).all() and (found.upper >= upper - 1e-9).all()
+    assert (found.lower <= lower + 1e-9).all()
+    assert (found.upper >= upper - 1e-9).all()

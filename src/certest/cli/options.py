@@ -8,10 +8,9 @@ import typer
 
 Kind = StrEnum("Kind", "best linear polyhedral")
 Bound = StrEnum("Bound", "best paper")
-Criterion = StrEnum("Criterion", "radius rms")
+Criterion = StrEnum("Criterion", "radius rms average")
 Balance = StrEnum("Balance", "auto none unit isotropic")
 Method = StrEnum("Method", "lad mm")
-ModelBalance = StrEnum("ModelBalance", "auto none unit isotropic")
 
 
 def option(*flags: str, text: str, metavar: str | None = None) -> Any:

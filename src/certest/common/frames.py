@@ -39,6 +39,7 @@ def read_frame(name: str, given: object) -> NamedArray | None:
     table = nw.from_native(native, allow_series=True, pass_through=True)
     if isinstance(table, nw.LazyFrame):
         table = table.collect()
+    columns: list[Any]
     if isinstance(table, nw.Series):
         columns, names = [table], [name if table.name in (None, "") else str(table.name)]
     elif isinstance(table, nw.DataFrame):

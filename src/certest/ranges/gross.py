@@ -113,7 +113,8 @@ class _Search:
         self.least = -self.most
         self.excess = np.empty(0)  # M
         self.watched = np.zeros(2 * total, dtype=bool)  # found to be violated at some optimum
-        self.cuts, self.cut_limits = inequalities or (np.empty((0, side)), np.empty(0))
+        self.cuts: Array = inequalities[0] if inequalities else np.empty((0, side))
+        self.cut_limits: Array = inequalities[1] if inequalities else np.empty(0)
         self.given = len(self.cuts)  # the cuts after these are sums of limits
         self.optima = np.empty((0, side))
 

@@ -21,7 +21,7 @@ def propose_multipliers(
     """
     total, width = rows.shape
     matrix = sparse.hstack([rows, np.full((total, 1), -1.0)], format="csr")
-    solver = highspy.Highs()  # type: ignore[no-untyped-call]
+    solver = highspy.Highs()
     for option, value in {"output_flag": False, "presolve": "off", "threads": 1}.items():
         solver.setOptionValue(option, value)
     solver.addVars(width + 1, np.append(lower, 0), np.append(np.ones(width), np.inf))

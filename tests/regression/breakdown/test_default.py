@@ -31,7 +31,8 @@ def test_one_income_times_a_thousand(regressor, row):
     data.loc[row, "income"] *= 1000
     assert plain().fit(data[["income"]], data.foodexp).coef_[0] < 0.01
     assert regressor.fit(data[["income"]], data.foodexp).coef_ == pytest.approx(expected, rel=0.06)
-    assert regressor.weights_[row] == 0 and row in regressor.outliers()
+    assert regressor.weights_[row] == 0
+    assert row in regressor.outliers()
 
 
 @BOTH
@@ -54,7 +55,8 @@ def test_the_summary_says_which_fit_stands_and_the_certificate_is_its_own():
     y = X.sum(axis=1) + 0.1 * rng.normal(size=60)
     clean = ce.RobustRegressor().fit(X, y)
     assert_array_equal(stacked(clean), stacked(plain().fit(X, y)))
-    assert "stands" in clean.balance_reason_ and clean.summary().plain_coefficients is None
+    assert "stands" in clean.balance_reason_
+    assert clean.summary().plain_coefficients is None
     X[:3] = 50
     fit, rest = ce.RobustRegressor().fit(X, y), plain().fit(X[3:], y[3:])
     assert_allclose(stacked(fit), stacked(rest))

@@ -81,8 +81,11 @@ def test_a_notebook_shows_tables_and_plots_with_the_users_text_as_text(kind):
     spoilt = (y + 50 * (y.index == 0)).set_axis(names).rename("<i>$y$")
     fit = kind().fit(X.set_axis(names), spoilt)
     page = fit.summary()._repr_html_()
-    assert page.count("<table") == 3 and "asymptotic" in page
-    assert "&lt;b&gt;run" in page and "<b>" not in page and "<i>" not in page
+    assert page.count("<table") == 3
+    assert "asymptotic" in page
+    assert "&lt;b&gt;run" in page
+    assert "<b>" not in page
+    assert "<i>" not in page
     figure = fit.plot()
     _, leverage, quantiles = figure.axes
     assert (leverage.get_xlabel(), quantiles.get_xlabel()) == ("leverage", "normal quantile")

@@ -50,7 +50,9 @@ def test_intervals_hold_the_truth_under_noise_at_its_limit(seed):
     X[bad[:1], -1] += 30
     cert = REGRESSORS[seed // 8].fit(X, Y, rng.uniform(0.8, 1.2, 60)).certificate()
     lower, upper = cert.coefficient_intervals(0.1, 3).T
-    assert (lower <= truth).all() and (truth <= upper).all() and np.isfinite(upper - lower).all()
+    assert (lower <= truth).all()
+    assert (truth <= upper).all()
+    assert np.isfinite(upper - lower).all()
 
 
 def test_outputs_share_the_outliers_that_each_shows():
@@ -135,13 +137,12 @@ def test_whole_sensors_may_lie():
     fit = ce.RobustRegressor(fit_intercept=False).fit(X, y, groups=sensors)
     cert = fit.certificate()
     assert fit.summary().outlier_groups.index.sort_values().tolist() == ["s00", "s01", "s02", "s03"]
-    assert (
-        cert.max_outliers >= 3
-        and cert.counts["moments of groups"] > cert.counts["sum of leverages"]
-    )
+    assert cert.max_outliers >= 3
+    assert cert.counts["moments of groups"] > cert.counts["sum of leverages"]
     assert (np.abs(fit.coef_ - 1) <= cert.coefficient_bounds(0.1, 0)).all()
     lower, upper = cert.coefficient_intervals(0.1, 4).T
-    assert (
-        (lower > 0.99).all() and (lower <= 1).all() and (upper >= 1).all() and (upper < 1.01).all()
-    )
+    assert (lower > 0.99).all()
+    assert (lower <= 1).all()
+    assert (upper >= 1).all()
+    assert (upper < 1.01).all()
     assert "groups" in cert.explain()

@@ -10,8 +10,7 @@ from certest.regression.breakdown.mm import normal_equations
 from certest.regression.breakdown.standard import standardise
 from certest.regression.models.loss import Loss
 from certest.regression.outliers.proofs.zonotope import Zonotope
-from certest.regression.solvers.barriers import derivatives
-from certest.regression.solvers.newton import _Hessians
+from certest.regression.solvers.newton import _Hessians, derivatives
 
 NORMS = [1, 1.5, 2, 3, np.inf]
 MU = 0.3

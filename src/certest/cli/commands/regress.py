@@ -72,8 +72,7 @@ def regress(
       certest regress data.csv -y yield --method mm --noise 0.5
     """
     with reported():
-        from certest.cli.fits import Fitting
-        from certest.cli.regress import run
+        from certest.cli.regress import Fitting, run
 
         run(
             table,

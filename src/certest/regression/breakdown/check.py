@@ -109,7 +109,7 @@ def _suspects(
             mass = standard.mass * ~cells[:, at]
             moved = np.minimum(np.abs(moved), 1e100 * scales[at].clip(max=1e200)) / scales[at]
             drag = max(drag, float(np.sqrt(mass @ moved**2 / mass.sum())))
-    rows = _within_half(standard, _whole_groups(cells.any(axis=1), groups), cells)
+    rows = _within_half(standard, _whole_groups(cells.sum(axis=1) > 0, groups), cells)
     return _Suspects(cells, rows, scales, drag if rank <= problem.basis.rank else np.inf)
 
 

@@ -123,7 +123,8 @@ class Descent:
         sizes = np.abs(self.residuals(fits))
         middle = min(int(len(sizes) * (1 - self.level) + 1e-6), len(sizes) - 1)
         sizes.partition(middle, axis=0)
-        return np.clip(sizes[middle] / MEDIAN_SIZE, self.floor, 1e300)
+        scales: Array = np.clip(sizes[middle] / MEDIAN_SIZE, self.floor, 1e300)
+        return scales
 
     def scales(self, fits: Array, start: Array | None = None) -> Array:
         start = self.rough_scales(fits) if start is None else start
@@ -155,7 +156,10 @@ class Descent:
             move = solve_lad(rows, targets[:, None], np.array([typical]), 1e-2)[0][:, 0]
             fit += move
             # The solver's digits are those of `typical`, which a good fit leaves far behind.
-            if max(low_median(np.abs(targets - rows @ move)), self.floor) > 10 * typical / FAR:
+            if (
+                max(float(low_median(np.abs(targets - rows @ move))), self.floor)
+                > 10 * typical / FAR
+            ):
                 break
         return fit
 

@@ -34,7 +34,7 @@ class StandardDesign:
     @property
     def level(self) -> float:
         """The mean of rho that defines the S-scale; the fit takes `rank` rows from the half."""
-        return 0.5 * (1 - self.rows.shape[1] / len(self.rows))
+        return float(1 - self.rows.shape[1] / len(self.rows)) / 2
 
     @cached_property
     def indicators(self) -> np.ndarray:

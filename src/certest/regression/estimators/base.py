@@ -38,7 +38,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         responses, predictions = read_columns("y", y, allow_flat=True), self.predict(X)
         if len(predictions) != len(responses.values):
             raise ValueError(f"X has {len(predictions)} rows, but y has {len(responses.values)}.")
-        complete = ~np.isnan(predictions.reshape(len(predictions), -1)).any(axis=1)
+        complete = ~np.isnan(predictions.reshape(len(predictions), -1).sum(axis=1))
         complete[incomplete_rows(responses, drop=self.missing == "drop")] = False
         weights = sample_weights(sample_weight, len(complete))[complete]
         return float(

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,13 +92,16 @@ class Fitted(ABC):
     @cached_property
     def deviations(self) -> Array:
         """(m,): the robust standard deviation of each output's residuals."""
-        return np.array([robust_deviation(*each, self.basis.rank) for each in self._by_output])
+        given = self.data.responses[self.data.used].T, self.residuals[self.kept].T, self._departures
+        return np.array(
+            [robust_deviation(*each, self.basis.rank) for each in zip(*given, strict=True)]
+        )
 
-    @cached_property
+    @property
     def constant_outputs(self) -> list[str]:
         """The outputs whose fit is the value that most of their responses have."""
-        pairs = zip(self.data.outputs, self._by_output, strict=True)
-        return [name for name, (responses, fit, _) in pairs if len(departures(responses, fit))]
+        pairs = zip(self.data.outputs, self._departures, strict=True)
+        return [name for name, others in pairs if len(others)]
 
     def threshold(self, cutoff: float) -> float:
         """Raise `cutoff`, so that a clean row is flagged as rarely as with one output."""
@@ -121,7 +125,9 @@ class Fitted(ABC):
         uncentre = basis.uncentred(np.eye(len(basis.centre)))
         with np.errstate(over="ignore", invalid="ignore"):
             covariance: Array = uncentre @ self._centred_covariance @ uncentre.T
-        unknown = (np.abs(uncentre @ self._lone_moves) * basis.sizes[:, None] > 1e-3).any(axis=1)
+        unknown: Any = (np.abs(uncentre @ self._lone_moves) * basis.sizes[:, None] > 1e-3).any(
+            axis=1
+        )
         unknown[list(basis.dependent)] = True
         covariance[:, unknown] = covariance[:, :, unknown] = np.nan
         return covariance
@@ -159,8 +165,8 @@ class Fitted(ABC):
     def spreads(self) -> list[Spread]:
         """How each output's errors grow and shrink with x."""
         matrix = self.data.design.matrix[self.kept]
-        pairs = zip(self._by_output, self.deviations, strict=True)
-        return [fit_spread(matrix, residuals, deviation) for (*_, residuals), deviation in pairs]
+        pairs = zip(self.residuals[self.kept].T, self.deviations, strict=True)
+        return [fit_spread(matrix, residuals, deviation) for residuals, deviation in pairs]
 
     @cached_property
     def _centred_covariance(self) -> Array:
@@ -171,11 +177,10 @@ class Fitted(ABC):
         """(n, L): the changes that each move one row alone. Its residual is 0, and says nothing."""
         return self.basis.whitener @ self.basis.whitened(nearly_lone(self.basis)).T
 
-    @property
-    def _by_output(self) -> list[tuple[Array, Array, Array]]:
-        """The responses, the fit and the residuals of the kept rows."""
-        parts = self.data.responses, self.data.design.matrix @ self.coefficients, self.residuals
-        return list(zip(*(part[self.kept].T for part in parts), strict=True))
+    @cached_property
+    def _departures(self) -> list[Array]:
+        fitted = (self.data.design.matrix @ self.coefficients)[self.kept]
+        return list(map(departures, self.data.responses[self.data.used].T, fitted.T))
 
     def _rows_that_hide_the_rest(self) -> NDArray[np.intp]:
         """Return the huge rows, if the design has a higher rank without them."""

@@ -72,7 +72,7 @@ def fit_mm(data: Data) -> MMFit:
     coefficients = np.column_stack([fit.coefficients for fit in fits])
     closeness = np.zeros(data.responses.shape)
     closeness[rows] = np.column_stack([fit.closeness for fit in fits])
-    weights = closeness.any(axis=1) * (1.0 if given is None else given)
+    weights = np.where(closeness.any(axis=1), 1.0 if given is None else given, 0.0)
     weights.flags.writeable = False
     full_rank = standard.rows.shape[1] == len(coefficients)
     if not full_rank:

@@ -23,20 +23,18 @@ def departures(responses: Array, fitted: Array) -> Array:
     return sizes
 
 
-def robust_deviation(responses: Array, fitted: Array, residuals: Array, rank: int) -> float:
+def robust_deviation(responses: Array, residuals: Array, others: Array, rank: int) -> float:
     """Return the median size of `residuals`, (M,), over 0.6745, where that can be trusted.
 
     It is never below half the step to which `responses` were recorded. If most of them are equal,
-    as with coarse readings or many zeros, and the others are many, those give the scale.
+    as with coarse readings or many zeros, and the `others`, their `departures`, are many, those
+    give the scale.
     """
     sizes = np.abs(residuals)
     # The fit can pass through `rank` rows, which say nothing of the noise.
     middle = min((len(sizes) + rank - 1) // 2, len(sizes) - 1)
     median = float(np.partition(sizes, middle)[middle])
-    deviation, others = (
-        max(median / float(ndtri(0.75)), least_scale(responses)),
-        departures(responses, fitted),
-    )
+    deviation = max(median / float(ndtri(0.75)), least_scale(responses))
     if len(others) < FEWEST_FOR_A_LAW * max(1, len(sizes) / 100):
         return deviation
     typical = float(others[(len(others) - 1) // 2])

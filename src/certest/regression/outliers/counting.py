@@ -76,7 +76,7 @@ def count_outliers(
         lone = LoneRows(rows[:0], np.empty((0, side)))
         if part_lone_rows:
             lone = find_lone_rows(matrix, basis)
-        columns, counted = lone.other_columns(design.intercept), matrix.any(axis=1)
+        columns, counted = lone.other_columns(design.intercept), np.asarray(matrix.any(axis=1))
         counted[lone.rows] = False
         lone, almost = LoneRows(rows[lone.rows], lone.changes), nearly_lone(basis)
         almost = rows[almost[counted[almost]]]

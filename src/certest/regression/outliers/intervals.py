@@ -69,7 +69,7 @@ def change_ranges(
     gains[count.rows] = count.leverages[count.rows] / coordinates.weights * (1 + 2 * EPS)
     groups = design.group_numbers(rows)
 
-    ranges = np.full((len(losses), side, 2), np.inf) * [-1, 1]
+    ranges: Array = np.full((len(losses), side, 2), np.inf) * [-1, 1]
     failed, settled = np.zeros(len(rows), dtype=bool), np.full(len(losses), -1)
     # A row that one output shows to be an outlier leaves the other outputs fewer to allow for.
     while (settled < (known := design.tally(rows[failed]))).any():

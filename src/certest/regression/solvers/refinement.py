@@ -4,20 +4,137 @@ Each pass works at one scale. Most data needs one; data that spans many scales, 
 value that a coefficient must follow, needs a few.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import qr
 
 from certest.common.checks import Array
+from certest.regression.models.basis import Basis
+from certest.regression.models.loss import lengths
 from certest.regression.models.matrices import EPS, low_median, probe
-from certest.regression.solvers.corrections import best_correction, centre_among_ties, interpolate
 from certest.regression.solvers.duality import row_gaps
+from certest.regression.solvers.folding import solve_folded, worth_folding
+from certest.regression.solvers.grams import add_ridge, solve_columns, weighted_grams
+from certest.regression.solvers.interior import FAR, solve_lad
+from certest.regression.solvers.newton import solve_coupled
 from certest.regression.solvers.problem import Problem
 
 TOLERANCE = 1e-9  # on the gap per row, in median residuals: outliers must not loosen it
 BALANCED = 1e-7  # on |Q'G|
 MAX_PASSES = 16
 GROWTH = 1e5  # of the scale, in a pass; it compounds while the scale keeps growing
+NEARLY_ZERO = 1e-3  # the largest residual, in typical ones, of a row that is interpolated
+MOST_PRECISE = 10**5  # entries; long doubles are slow
+
+
+def best_correction(
+    problem: Problem, coefficients: Array, residuals: Array, scale: Array
+) -> tuple[Array, Array]:
+    """Return the best change of the fit, in whitened coordinates, and its dual."""
+    basis, loss = problem.basis, problem.loss
+    if basis.rank == 0:
+        basis = replace(basis, whitener=np.zeros((len(basis.sizes), 1)))
+        move, dual = best_correction(replace(problem, basis=basis), coefficients, residuals, scale)
+        return move[:0], dual
+    if not loss.separable:
+        zones = problem.zones[:, 0] / scale if loss.dead_zone else None
+        targets = _pulled_in(problem, coefficients, residuals, float(scale[0])) / scale
+        move, dual = solve_coupled(basis.whitened(), targets, loss.norm, zones)
+        return move * scale, dual
+    if not loss.dead_zone:
+        return _absolute_deviations(basis, residuals, scale)
+    # 2 max(0, |r| - e) = |r - e| + |r + e| - 2 e
+    doubled = replace(basis, rows=np.hstack([basis.rows.T, basis.rows.T]).T)
+    targets = np.vstack([residuals - problem.zones, residuals + problem.zones])
+    move, dual = _absolute_deviations(doubled, targets, scale)
+    return move, (dual[: len(residuals)] + dual[len(residuals) :]) / 2
+
+
+def _absolute_deviations(basis: Basis, targets: Array, scale: Array) -> tuple[Array, Array]:
+    if len(scale) == 1 and worth_folding(basis):
+        move, dual = solve_folded(basis, targets[:, 0], float(scale[0]))
+        return move[:, None], dual[:, None]
+    return solve_lad(basis.whitened(), targets, scale)
+
+
+def _pulled_in(problem: Problem, coefficients: Array, residuals: Array, scale: float) -> Array:
+    """Bring far rows nearer, in a way that leaves the slope of their loss as it is."""
+    norm = problem.loss.norm
+    # A curved norm's slope changes with the distance, so there only overflow is prevented.
+    limit = min((FAR if norm in (1, np.inf) else 1e130) * scale, 1e305) + 2 * problem.zones
+    if norm == 1:
+        return np.clip(residuals, -limit, limit)
+    sizes = lengths(residuals, norm)[:, None]
+    pulled: Array = residuals / np.maximum(sizes, limit) * limit
+    if norm == np.inf:
+        far = np.flatnonzero(sizes > limit)
+        short = problem.shortfalls(far, coefficients, residuals)
+        pulled[far] = np.sign(residuals[far]) * np.maximum(limit[far] - short, 0)
+    return pulled
+
+
+def interpolate(problem: Problem, coefficients: Array, dual: Array, scale: Array) -> Array:
+    """Pass exactly through the rows whose dual is inside its ball, as every minimiser does."""
+    sizes = problem.sizes(dual, problem.loss.dual_norm)
+    inside = np.flatnonzero((sizes < 1 - 1e-9).any(axis=1))
+    rows, targets = problem.basis.rows[inside], problem.targets[inside]
+    residuals = targets - rows @ coefficients
+    slack = 1 - sizes[inside]
+    exact = slack * (problem.sizes(residuals, problem.loss.norm) < slack * (NEARLY_ZERO * scale))
+    whitener = problem.basis.whitener
+    whitened = rows @ whitener
+    if not exact.any() or not whitened.size:
+        return coefficients
+    grams = add_ridge(weighted_grams(whitened, exact), 1e-13)
+    # Extra precision lets exact data, which has more such rows than unknowns, give exact results.
+    overdetermined = np.count_nonzero(exact) > problem.basis.rank * exact.shape[1]
+    precise = rows.astype(np.longdouble) if overdetermined and rows.size < MOST_PRECISE else rows
+    for _ in range(2):
+        residuals = (targets - np.dot(precise, coefficients)).astype(float, copy=False)
+        residuals[np.abs(residuals) > NEARLY_ZERO * scale] = (
+            0  # the rounding of a huge fitted value
+        )
+        move = solve_columns(grams, whitened.T @ (exact * residuals))
+        coefficients = coefficients + whitener @ move
+    return coefficients
+
+
+def centre_among_ties(
+    problem: Problem, coefficients: Array, residuals: Array, dual: Array
+) -> Array | None:
+    """Move to the middle of the set of minimisers, as a median of an even count does; or None.
+
+    The minimisers pass through the rows whose dual is inside (-1, 1), and keep the others' signs.
+    The fit goes to the midpoint along each direction that moves one independent row alone, such as
+    one category's.
+    """
+    basis, loss = problem.basis, problem.loss
+    if not loss.separable or loss.dead_zone or not basis.rank:
+        return None
+    inside = np.abs(dual) < 1 - 1e-6
+    moved = None
+    for column in range(dual.shape[1]):
+        fixed = np.flatnonzero(inside[:, column])
+        held = basis.whitened(fixed) / basis.reach[fixed, None]
+        spread, axes = np.linalg.eigh(held.T @ held)
+        free = basis.whitener @ axes[:, spread < 1e-13 * max(spread[-1], 1)]
+        if not free.size:
+            continue
+        effects = basis.rows @ free
+        effects[np.abs(effects) < 1e-7 * basis.reach[:, None]] = 0
+        lead = qr(effects.T, mode="r", pivoting=True)[1][: free.shape[1]]
+        alone = np.linalg.pinv(effects[lead])
+        left = residuals[:, column].copy()
+        moved = coefficients.copy() if moved is None else moved
+        for direction, effect in zip((free @ alone).T, (effects @ alone).T, strict=True):
+            closing = effect * np.sign(dual[:, column]) * (np.abs(effect) > 1e-9)
+            ahead, behind = closing > 0, closing < 0
+            if ahead.any() and behind.any():
+                ends = (left[ahead] / effect[ahead]).min(), (left[behind] / effect[behind]).max()
+                moved[:, column] += (step := ends[0] / 2 + ends[1] / 2) * direction
+                left -= step * effect
+    return moved
 
 
 @dataclass(frozen=True, eq=False)
