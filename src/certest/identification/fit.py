@@ -19,7 +19,7 @@ from certest.identification.output_error.estimation import OutputErrorModel, fit
 from certest.identification.readings.records import Reader, Record
 from certest.identification.readings.segments import Segments, lively_segments
 from certest.identification.reports.diagnosis import PoorModelWarning, growth
-from certest.identification.selection import compare_held_out, fit_equations
+from certest.identification.selection import Comparison, fit_equations
 from certest.identification.setting import Setting
 
 METHODS = ("auto", "arx", "output-error")
@@ -175,13 +175,14 @@ def _better_of_both(model: ARXModel, fitted: OutputErrorModel, given: GivenOrder
     # Outputs that were searched one by one may share a smaller model.
     orders, table = (fitted.orders, None) if len(fitted.fits) == 1 else _search(setting, given)
     equations = Equations(setting.records, orders, setting.options)
-    use_equations, evidence = compare_held_out(fitted, equations, setting.repaired)
+    comparison = Comparison(fitted, equations, setting.repaired)
+    use_equations, evidence = comparison.held_out()
     if use_equations:
         reason = f"ARX was chosen: {evidence}, so output error gains nothing."
         rival = _equation_error_model(setting, orders, reason, quietly=True)
-        # A fit of all the equations can go astray where those of half of them did not.
-        if (100 - rival.fitted.sound_fit < 2 * (101 - fits)).all():
+        if comparison.confirms(rival.dynamics):
             return replace(rival, searched=fitted if table is None else table)
+        evidence += ", but on the whole record ARX does clearly worse"
     if not (fits > FOLLOWS_WELL).all():
         reason = "ARX was chosen: it predicts far better, and only it can fit an unstable plant."
         orders, table = _search(setting, given)

@@ -1,23 +1,26 @@
 """Choose between fits by their free runs."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from certest.common.checks import Array
+from certest.identification.arx import Dynamics
 from certest.identification.equation_error.equations import Equations
-from certest.identification.noise import autoregression, correlation_time
+from certest.identification.noise import autoregression
 from certest.identification.output_error.descent import minimise, run_model
 from certest.identification.output_error.estimation import OutputErrorModel, follow
 from certest.identification.readings.records import Record
-from certest.identification.readings.segments import Segments, lively_segments
+from certest.identification.readings.segments import HUGE, Segments, lively_segments
 from certest.identification.reports.evaluation import percent_fit
-from certest.identification.student import EFFICIENT, student_loss, student_scales
+from certest.identification.student import student_loss, student_scales
 from certest.regression.estimators.regressor import RobustRegressor
 
 BLOCKS = 20  # of each record; every other one is held out in turn
 WHITE = 0.95  # the least share of its variance that an autoregression leaves of white noise
-MOST_CONCEDED = 0.05  # of the held-out error's variance
+MOST_CONCEDED = 0.05  # of the error's variance
+CLEARLY_BETTER = 0.8  # of the absolute errors' sum
 
 
 def fit_equations(
@@ -26,7 +29,7 @@ def fit_equations(
     """Fit, and say what `balance="auto"` did. `repaired` are the records without bad inputs.
 
     The regression's check turns down the equations that a high-breakdown fit rejects. Sensor noise
-    can make it reject a step's transient, so the plain fit is kept if its free run is better.
+    can make it reject a step's transient, which a free run can follow and a fault it cannot.
     """
     checked = equations.fit_quietly() if quietly else equations.fit()
     if equations.options["balance"] != "auto":
@@ -37,103 +40,110 @@ def fit_equations(
     finding = f"a high-breakdown fit rejects {rejected} of the {total} equations"
     if equations.orders.nb:
         plain = replace(equations, options=equations.options | {"balance": None}).fit_quietly()
-        segments = lively_segments(
-            repaired, Segments.of(repaired, checked.fit_intercept), equations.orders.memory
-        )
-        losses = [follow(segments, equations.dynamics(each)).mean_loss for each in (plain, checked)]
-        if losses[0] < losses[1] - 0.5:
-            return (
-                plain,
-                f"The plain fit was kept: {finding}, but the plain fit's free run follows them.",
-            )
-    return (
-        checked,
-        f"The fit was balanced: {finding}, which drag the plain fit and were turned down.",
-    )
+        whole = Segments.of(repaired, checked.fit_intercept)
+        segments = lively_segments(repaired, whole, equations.orders.memory)
+        runs = (follow(segments, equations.dynamics(each)) for each in (plain, checked))
+        errors = [np.vdot(_sizes(segments, fit.run), fit.simulator.weights > 0) for fit in runs]
+        if errors[0] < CLEARLY_BETTER * errors[1]:
+            return plain, f"The plain fit was kept: {finding}, but its free run follows them."
+    return checked, f"The fit was balanced: {finding}, which were turned down."
 
 
-def compare_held_out(
-    fitted: OutputErrorModel, equations: Equations, repaired: list[Record]
-) -> tuple[bool, str]:
-    """Return whether the equation-error fit is the better one, and the evidence in words.
+class Comparison:
+    """An output-error model against the fit of `equations`, on the readings that it finds sound.
 
-    Both are fitted to every other block of samples and judged on the rest, and then the other way
-    round. Equation error wins a tie if its residuals are white, since it is then the efficient fit.
+    Equation error wins a tie if its residuals are white, since it is then the efficient fit.
     """
-    intercept = equations.options["fit_intercept"]
-    segments = lively_segments(repaired, Segments.of(repaired, intercept), equations.orders.memory)
-    kinds = fitted.kinds
-    sound = segments.weighted(segments.gathered(kinds) == 0)
-    lengths = np.array([[stop - start] for _, start, stop in segments.spans])
-    memory = equations.orders.memory
-    longest = max(each.memory + 2 * each.na + 2 for each in (equations.orders, fitted.orders))
-    blocks = np.arange(segments.outputs.shape[2]) // np.maximum(lengths // BLOCKS, longest)
-    # The first block fixes the initial state, and is never held out.
-    folds = [
-        (blocks > 0) & ((blocks + np.arange(len(lengths))[:, None]) % 2 == fold) for fold in (0, 1)
-    ]
-    weights = sound.weights * (blocks > 0)[:, None]
-    if not weights.any(axis=(0, 2)).all():
-        return True, "the records are too short to hold a part out"
-    parts = [equations.records[number].part(start, stop) for number, start, stop in segments.spans]
-    trial = replace(equations, records=parts)
-    cleaned = segments.outputs * (sound.weights > 0) + (sound.weights == 0) * segments.gathered(
-        [np.nan_to_num(run - segments.centres[: run.shape[1]]) for run in fitted.runs]
-    )
-    by_output_error, by_equations, white = np.zeros_like(cleaned), np.zeros_like(cleaned), True
-    for held in folds:
-        kept = np.concatenate(
-            [~row[memory : len(part)] for row, part in zip(held, parts, strict=True)]
+
+    def __init__(
+        self, fitted: OutputErrorModel, equations: Equations, repaired: list[Record]
+    ) -> None:
+        self.fitted, self.equations = fitted, equations
+        whole = Segments.of(repaired, equations.options["fit_intercept"])
+        segments = lively_segments(repaired, whole, equations.orders.memory)
+        self.sound = segments.weighted(segments.gathered(fitted.kinds) == 0)
+        centres = segments.centres[: len(segments.floors)]
+        self.run = segments.gathered([np.nan_to_num(run - centres) for run in fitted.runs])
+        self.cleaned = np.where(self.sound.weights > 0, segments.outputs, self.run)
+        self.dof = min(fit.dof for fit in fitted.fits)
+
+    def held_out(self) -> tuple[bool, str]:
+        """Return whether equation error does as well on held-out data, and the evidence in words.
+
+        Both are fitted to every other block of samples and judged on the rest, and then the other
+        way round. The first block fixes the initial state, and is never held out.
+        """
+        spans, orders = self.sound.spans, self.equations.orders
+        lengths = np.array([[stop - start] for _, start, stop in spans])
+        shortest = max(each.memory + 2 * each.na + 2 for each in (orders, self.fitted.orders))
+        blocks = np.arange(self.run.shape[2]) // np.maximum(lengths // BLOCKS, shortest)
+        weights = self.sound.weights * (blocks > 0)[:, None]
+        if not weights.any(axis=(0, 2)).all():
+            return True, "the records are too short to hold a part out"
+        parts = [self.equations.records[number].part(start, stop) for number, start, stop in spans]
+        trial = replace(self.equations, records=parts)
+        ours, theirs, white = np.zeros_like(self.run), np.zeros_like(self.run), True
+        for fold in (0, 1):
+            held = (blocks > 0) & ((blocks + np.arange(len(spans))[:, None]) % 2 == fold)
+            kept = [~row[orders.memory : len(part)] for row, part in zip(held, parts, strict=True)]
+            try:
+                regressor = trial.fit_quietly(np.concatenate(kept))
+            except ValueError:
+                return False, "too few equations are complete to judge the equation-error fit"
+            training = self.sound.weighted(~held[:, None])
+            rival = run_model(training, trial.dynamics(regressor), self.cleaned)
+            np.copyto(theirs, rival.run, where=held[:, None])
+            np.copyto(ours, self._refitted_run(training), where=held[:, None])
+            white &= _is_white(regressor)
+        measured = np.where(weights > 0, self.sound.outputs, np.nan).mT.reshape(
+            -1, weights.shape[1]
         )
-        try:
-            regressor = trial.fit_quietly(kept)
-        except ValueError:
-            return False, "too few equations are complete to judge the equation-error fit"
-        training = sound.weighted(~held[:, None])
-        rival = run_model(training, trial.dynamics(regressor), cleaned)
-        np.copyto(by_equations, rival.run, where=held[:, None])
-        np.copyto(by_output_error, _refitted_run(fitted, training, cleaned), where=held[:, None])
-        white &= _is_white(regressor)
-    ours, theirs = (_held_out_loss(sound, run, weights) for run in (by_output_error, by_equations))
-    margin = 1.0
-    if white:
-        time = correlation_time(
-            (segments.outputs - by_output_error) * (weights > 0), by_output_error, weights
+        fits = [
+            percent_fit(measured, run.mT.reshape(measured.shape)).mean() for run in (ours, theirs)
+        ]
+        evidence = (
+            f"on held-out blocks, the free run fits {fits[0]:.4g}% by output error "
+            f"and {fits[1]:.4g}% by ARX"
         )
-        margin = min(
-            2 * np.count_nonzero(fitted.dynamics.parameters) * time, MOST_CONCEDED * weights.sum()
-        )
-    measured = np.where(weights > 0, segments.outputs, np.nan).mT.reshape(-1, len(segments.floors))
-    fits = [
-        percent_fit(measured, run.mT.reshape(measured.shape)).mean()
-        for run in (by_output_error, by_equations)
-    ]
-    evidence = (
-        f"on held-out blocks, the free run fits {fits[0]:.4g}% by output error "
-        f"and {fits[1]:.4g}% by ARX"
-    )
-    return bool(theirs <= ours + margin), evidence
+        margin = min(self._by_chance, MOST_CONCEDED * weights.sum()) if white else 1.0
+        return self._loss(theirs, weights) <= self._loss(ours, weights) + margin, evidence
+
+    def confirms(self, rival: Dynamics) -> bool:
+        """Whether the fit of all equations follows the whole record as well, but for chance.
+
+        Blocks cannot show that: a single step's transient lies in one of them.
+        """
+        fit = run_model(self.sound, rival, self.cleaned)
+        weights = fit.simulator.weights.copy()
+        weights[..., : self.fitted.orders.memory] = 0
+        return self._loss(fit.run, weights) <= self._loss(self.run, weights) + 2 * self._by_chance
+
+    @cached_property
+    def _by_chance(self) -> float:
+        """What the loss of two equally good fits can differ by."""
+        sizes = (fit.parameters.size * fit.correlation_time for fit in self.fitted.fits)
+        return 2 * float(sum(sizes))
+
+    def _refitted_run(self, training: Segments) -> Array:
+        runs = []
+        for at, fit in enumerate(self.fitted.fits):
+            own = slice(None) if len(self.fitted.fits) == 1 else slice(at, at + 1)
+            start = run_model(training.only(own), fit.dynamics, self.cleaned[:, own])
+            runs.append(minimise(start.simulator, start.parameters, start.state, fit.dof).run)
+        return np.concatenate(runs, axis=1)
+
+    def _loss(self, run: Array, weights: Array) -> float:
+        squares = _sizes(self.sound, run) ** 2
+        scales = student_scales(squares, weights, self.sound.floors, self.dof)
+        return student_loss(squares, weights, scales, self.dof)
 
 
-def _refitted_run(fitted: OutputErrorModel, training: Segments, cleaned: Array) -> Array:
-    runs = []
-    for at, fit in enumerate(fitted.fits):
-        own = slice(None) if len(fitted.fits) == 1 else slice(at, at + 1)
-        start = run_model(training.only(own), fit.dynamics, cleaned[:, own])
-        runs.append(minimise(start.simulator, start.parameters, start.state, fit.dof).run)
-    return np.concatenate(runs, axis=1)
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _held_out_loss(segments: Segments, run: Array, weights: Array) -> float:
-    squares = np.fmin(np.abs(segments.outputs - run), 1e100) ** 2
-    return student_loss(
-        squares, weights, student_scales(squares, weights, segments.floors, EFFICIENT), EFFICIENT
-    )
+def _sizes(segments: Segments, run: Array) -> Array:
+    """The sizes of the errors, finite even where the `run` has overflowed."""
+    return np.fmin(np.abs(segments.outputs - run), HUGE)
 
 
 def _is_white(regressor: RobustRegressor) -> bool:
     residuals = np.nan_to_num(regressor.residuals_.reshape(len(regressor.residuals_), -1).T)
-    limits = 3 * np.median(np.abs(residuals), axis=1, keepdims=True)
-    clipped = np.clip(residuals, -limits, limits)
-    return all(autoregression(each[None], len(each))[1] > WHITE for each in clipped)
+    residuals[:, regressor.outliers()] = 0
+    return all(autoregression(each[None], len(each))[1] > WHITE for each in residuals)

@@ -4,6 +4,8 @@ The loss is -2 log L of Student's t with `dof` degrees of freedom, and each outp
 fitted with the model: sum w [(dof + 1) log(1 + r^2 / (dof s^2)) + 2 log s].
 """
 
+import math
+
 import numpy as np
 
 from certest.common.checks import Array
@@ -21,16 +23,20 @@ def student_loss(squares: Array, weights: Array, scales: Array, dof: float) -> f
     )
 
 
+def normalisation(dof: float) -> float:
+    """What `student_loss` leaves out of -2 log L for each reading, as it depends on `dof` alone."""
+    return math.log(dof * math.pi) + 2 * (math.lgamma(dof / 2) - math.lgamma((dof + 1) / 2))
+
+
 def student_scales(
     squares: Array, weights: Array, floors: Array, dof: float, start: Array | None = None
 ) -> Array:
     """Return the scales of least loss, or `start` itself if it is near enough."""
     totals = weights.sum(axis=(0, 2)) + 1e-300
-    scales = (
-        np.sqrt(np.median(squares[..., :: squares.shape[-1] // 200 | 1], axis=(0, 2))) + floors
-        if start is None
-        else start
-    )
+    scales = start
+    if scales is None:
+        some = squares[..., :: squares.shape[-1] // 100 | 1].swapaxes(0, 1).reshape(len(floors), -1)
+        scales = np.sqrt(np.sort(some)[:, some.shape[1] // 2]) + floors
     for _ in range(50):
         shares = squares / (squares + (dof * scales**2)[:, None])
         weighted = weights * shares

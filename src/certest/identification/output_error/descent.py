@@ -13,6 +13,7 @@ from certest.identification.output_error.sensitivities import Free, Simulator
 from certest.identification.readings.segments import Segments
 from certest.identification.student import RESISTANT, student_loss, student_scales
 
+PATIENCE = 10  # steps like the last one
 LEAST_DAMPING = 1e-13
 MOST_GROWTH = 0.1  # of any mode over a whole segment
 
@@ -161,23 +162,23 @@ def minimise(
     free: Free = "all",
     tolerance: float = 0.1,
     most_steps: int = 25,
-    scales: Array | None = None,
+    rival: float = np.inf,
 ) -> OutputErrorFit:
     """Descend until a step promises to lower the loss by less than `tolerance`.
 
     No step makes the model unstable, but for the slight growth that an integrator needs.
-    Given `scales` are held fixed.
+    The descent gives up once it is too slow to reach the mean loss of a `rival`.
     """
     segments, weights, na = simulator.segments, simulator.weights, simulator.orders.na
-    run, fixed = simulator.run(parameters, state), scales is not None
+    run, bar = simulator.run(parameters, state), rival * weights.sum()
     residuals = segments.outputs - run
     squares = residuals**2
-    if scales is None:
-        scales = student_scales(squares, weights, segments.floors, dof)
+    scales = student_scales(squares, weights, segments.floors, dof)
     loss, damping = student_loss(squares, weights, scales, dof), 1e-7
     if not np.isfinite(loss):
         return OutputErrorFit(simulator, parameters, state, run, scales, np.inf, dof)
-    for _ in range(most_steps if len(simulator.basis(free)) else 0):
+    for taken in range(most_steps if len(simulator.basis(free)) else 0):
+        before = loss
         # Half of the loss's gradient is -J W r, with these weights.
         inverse = 1 / (squares + (dof * scales**2)[:, None])
         reweighted = (dof + 1) * weights * inverse
@@ -204,24 +205,23 @@ def minimise(
                     damping = max(damping / 10, LEAST_DAMPING)
                     break
             damping, promised = max(10 * damping, 1e-5), 0.0
-        refitted = (
-            scales if fixed else student_scales(squares, weights, segments.floors, dof, scales)
-        )
+        refitted = student_scales(squares, weights, segments.floors, dof, scales)
         if refitted is not scales:
             scales, loss = refitted, student_loss(squares, weights, refitted, dof)
         elif not promised > tolerance:
             break
+        if taken and loss - PATIENCE * (before - loss) > bar:
+            break
     return OutputErrorFit(simulator, parameters, state, run, scales, loss, dof)
 
 
-def fit_from_poles(
-    segments: Segments, orders: Orders, a: Array, cleaned: Array, dof: float
-) -> OutputErrorFit:
-    """Start from the feedback `a`, (na, p, p), made stable, and from least squares for the rest."""
-    simulator, outputs = Simulator(segments, orders), len(segments.floors)
+def start_from_poles(simulator: Simulator, a: Array, cleaned: Array) -> tuple[Array, Array]:
+    """Take the feedback `a`, (na, p, p), made stable, and least squares for the rest."""
+    orders, outputs = simulator.orders, simulator.outputs
     parameters = np.zeros((orders.width(outputs) + 1, outputs))
-    parameters[: orders.na * outputs] = stabilised(a).transpose(2, 0, 1).reshape(-1, outputs)
-    return minimise(simulator, *least_squares_start(simulator, parameters, cleaned), dof)
+    stable = stabilised(np.nan_to_num(a))
+    parameters[: orders.na * outputs] = stable.transpose(2, 0, 1).reshape(-1, outputs)
+    return least_squares_start(simulator, parameters, cleaned)
 
 
 def stabilised(a: Array) -> Array:

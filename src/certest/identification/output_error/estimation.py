@@ -21,7 +21,14 @@ from certest.identification.readings.segments import (
     counted_once,
     lively_segments,
 )
-from certest.identification.student import EFFICIENT, NEARLY_GAUSSIAN, student_loss
+from certest.identification.student import (
+    EFFICIENT,
+    NEARLY_GAUSSIAN,
+    RESISTANT,
+    normalisation,
+    student_loss,
+    student_scales,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,20 +144,34 @@ def _fit(
         before, (sound, kinds) = sound, _sound(whole, best, records)
         if np.count_nonzero(sound.weights != before.weights) <= sound.weights.size // 10_000:
             break
-    return _least_squares_if_alike(best), search, kinds
+    return _with_best_tails(best), search, kinds
 
 
-def _least_squares_if_alike(robust: OutputErrorFit) -> OutputErrorFit:
-    """Prefer least squares on the sound readings, unless the robust loss can tell them apart.
+def _with_best_tails(fit: OutputErrorFit) -> OutputErrorFit:
+    """Move to least squares if the loss cannot tell it from `fit`, or else to heavier tails if due.
 
-    A plant that is not quite linear leaves heavy tails, which should be averaged and not ignored.
+    A plant that is not quite linear leaves errors that should be averaged, and not ignored. Many
+    gross errors that are no fault of the output, as after bad inputs, should be ignored.
     """
-    simulator = robust.simulator
-    plain = minimise(simulator, robust.parameters, robust.state, NEARLY_GAUSSIAN, tolerance=1e-2)
-    squares = (simulator.segments.outputs - plain.run) ** 2
-    excess = student_loss(squares, simulator.weights, robust.scales, robust.dof) - robust.loss
-    allowed = chdtri(robust.parameters.size, 0.05)
-    return plain if excess < allowed or excess < allowed * robust.correlation_time else robust
+    simulator, start = fit.simulator, (fit.parameters, fit.state)
+    weights, segments = simulator.weights, simulator.segments
+    allowed = chdtri(fit.parameters.size, 0.05)
+
+    def significant(excess: float) -> bool:
+        return bool(excess > allowed and excess > allowed * fit.correlation_time)
+
+    squares = (segments.outputs - fit.run) ** 2
+    scales = student_scales(squares, weights, segments.floors, RESISTANT)
+    constant = (normalisation(RESISTANT) - normalisation(fit.dof)) * weights.sum()
+    if significant(fit.loss - student_loss(squares, weights, scales, RESISTANT) - constant):
+        return minimise(simulator, *start, RESISTANT, tolerance=1e-2)
+    plain = minimise(simulator, *start, NEARLY_GAUSSIAN, tolerance=1e-2)
+    squares = (segments.outputs - plain.run) ** 2
+    return (
+        fit
+        if significant(student_loss(squares, weights, fit.scales, fit.dof) - fit.loss)
+        else plain
+    )
 
 
 def follow(segments: Segments, model: Dynamics) -> OutputErrorFit:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -11,11 +12,20 @@ from certest.common.checks import Array
 from certest.identification.arx import Orders, companion
 from certest.identification.delays import scan
 from certest.identification.given_orders import MOST_POLES, READINGS_PER_COEFFICIENT, GivenOrders
-from certest.identification.output_error.descent import OutputErrorFit, fit_from_poles, stabilised
+from certest.identification.output_error.descent import (
+    OutputErrorFit,
+    minimise,
+    stabilised,
+    start_from_poles,
+)
+from certest.identification.output_error.sensitivities import Simulator
 from certest.identification.readings.segments import Segments, cleaned_versions
 from certest.identification.student import RESISTANT
 
+STARTS_FINISHED = 3
+CLOSE = 10.0  # in the loss; a model so near to a rival is finished, for the table
 PREFILTER_POLES = (0.5, 0.9, 0.99)
+SKIPPING_PRICE = 4.0  # of a first sample that a long delay excuses a model from fitting
 DRIFT_PRICE = np.log(2)  # a mode that only follows a drift must halve the variance
 
 
@@ -59,8 +69,8 @@ class OrderSearch:
             ).T
             losses += DRIFT_PRICE * drifts
             sizes = p * (widths + na)
-            # A sample that is skipped costs 1, and each value of a further segment's state 2.
-            misfits, states = total * losses + starts * (memory - na), 2 * (starts - p) * na
+            misfits = total * losses + SKIPPING_PRICE * starts * (memory - na)
+            states = 2 * (starts - p) * na  # of further segments, at Akaike's price
             chosen, closest = int(np.lexsort([losses, sizes])[0]), fits[losses.argmin()]
             for _ in range(5):
                 time = float(np.sqrt(closest.correlation_time * fits[chosen].correlation_time))
@@ -78,14 +88,13 @@ class OrderSearch:
         na = self.given.na
         if na is None:
             na = 2 if self._affordable(replace(self.given.least, na=2)) else self.given.least.na
-        for cleaned in cleaned_versions(self.segments):
-            self._scan(na, cleaned, self._low_passes(na), None)
+        self._scan(na, cleaned_versions(self.segments), self._low_passes(na), None)
         return self
 
     def complete(self) -> "OrderSearch":
         """After `pilot`, raise the order until two in a row bring no gain, and prune back."""
         levels = range(MOST_POLES + 1) if self.given.na is None else [self.given.na]
-        for na in levels:
+        for na in [] if self.given.complete else levels:
             best = self.best()
             if self.given.na is None and (
                 na > max(best.orders.na + 2, 4)
@@ -93,8 +102,8 @@ class OrderSearch:
             ):
                 break
             prefilters = self._low_passes(na) if self.given.na is None else []
-            self._scan(na, self.cleaned(), prefilters, best.orders if na > 2 else None)
-            self._scan(na, self.cleaned(), [self._prefilter(self.best())], None)
+            self._scan(na, [self.cleaned()], prefilters, best.orders if na > 2 else None)
+            self._scan(na, [self.cleaned()], [self._prefilter(self.best())], None)
             self._descend(na)
         return self._pruned()
 
@@ -120,11 +129,25 @@ class OrderSearch:
 
     def consider(self, orders: Orders, a: Array, cleaned: Array | None = None) -> None:
         """Fit these `orders` from the feedback `a`, and keep the fit if it is their best."""
-        if self.fits and not (self.given.allows(orders) and self._affordable(orders)):
-            return
+        if not self.fits or (self.given.allows(orders) and self._affordable(orders)):
+            simulator = Simulator(self.segments, orders)
+            self._finish(
+                simulator,
+                *start_from_poles(simulator, a, self.cleaned() if cleaned is None else cleaned),
+            )
+
+    def _finish(self, simulator: Simulator, parameters: Array, state: Array) -> None:
+        orders = simulator.orders
         self._tries[orders] += 1
-        cleaned = self.cleaned() if cleaned is None else cleaned
-        fit = fit_from_poles(self.segments, orders, np.nan_to_num(a), cleaned, self.dof)
+        # A fit matters only if it beats all of its order that have no more taps.
+        smaller = (
+            fit
+            for each, fit in self.fits.items()
+            if each.na == orders.na and sum(each.nb) <= sum(orders.nb)
+        )
+        rival = min((fit.mean_loss for fit in smaller if not fit.drifts), default=np.inf)
+        rival += CLOSE / self.segments.total_weight * (orders not in self.fits)
+        fit = minimise(simulator, parameters, state, self.dof, tolerance=0.3, rival=rival)
         if orders not in self.fits or fit.loss < self.fits[orders].loss:
             self.fits[orders], self._ranking = fit, None
 
@@ -152,16 +175,22 @@ class OrderSearch:
         )
 
     def _scan(
-        self, na: int, cleaned: Array, prefilters: Sequence[Array], near: Orders | None
+        self, na: int, versions: list[Array], prefilters: Sequence[Array], near: Orders | None
     ) -> None:
+        """Get a start from each prefilter and version of the outputs, and finish the best few."""
         choices = self.given.choices(na + 2, self._samples, near)
         skipped = self.best().orders.memory if self.fits else self.given.least.memory
-        for prefilter in prefilters:
+        starts = []
+        for cleaned, prefilter in product(versions, prefilters):
             proposal = scan(self.segments, cleaned, na, choices, prefilter, skipped)[0]
-            orders = proposal.orders
-            if not self._affordable(orders):
-                orders = replace(self.given.least, na=na)
-            self.consider(orders, proposal.a, cleaned)
+            affordable = self._affordable(proposal.orders)
+            simulator = Simulator(
+                self.segments, proposal.orders if affordable else replace(self.given.least, na=na)
+            )
+            start = start_from_poles(simulator, proposal.a, cleaned)
+            starts.append(minimise(simulator, *start, self.dof, most_steps=0))
+        for fit in sorted(starts, key=lambda fit: fit.mean_loss)[:STARTS_FINISHED]:
+            self._finish(fit.simulator, fit.parameters, fit.state)
 
     def _descend(self, na: int) -> None:
         """Move to a neighbouring delay or number of taps for as long as that is better."""
