@@ -1,11 +1,15 @@
 """`certest identify` reports what the library computes."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
 import certest as ce
+
+CASES = Path(__file__).parents[1] / "identification" / "cases"
 
 
 @pytest.fixture
@@ -50,6 +54,7 @@ def test_by_default_a_gross_reading_does_not_drag_the_model(certest, record):
     line = "identify record.csv --na 1 --nb 1 --nk 2"
     found = certest.json(line)
     assert found["coefficients"]["y[t-1]"] == pytest.approx(0.5)
+    assert "balanced" in found["balance_reason"]
     assert abs(certest.json(f"{line} --balance none")["coefficients"]["y[t-1]"]) < 0.1
 
 
@@ -62,6 +67,10 @@ def test_identify_without_an_input(certest, record):
     ("line", "message"),
     [
         ("identify record.csv --na 500", "the record has only 120"),
+        ("identify record.csv --nb two", "--nb takes a whole number"),
+        ("identify record.csv --nk 1,2", "nk has 2 entries"),
+        ("identify record.csv --outliers 1", "also needs --noise"),
+        ("identify record.csv --time u", "column 'u': Time repeats"),
         ("identify record.csv --holdout 30", "share below 1"),
         ("identify record.csv -u y -y y", "its own name"),
         ("identify other.csv record.csv -o record.csv", "is an input"),
@@ -69,3 +78,35 @@ def test_identify_without_an_input(certest, record):
 )
 def test_a_mistake_gets_one_message(certest, record, line, message):
     assert message in certest.error(line)
+
+
+@pytest.mark.parametrize(
+    ("name", "step"), [("newest_first.csv", 600), ("logger.dat", 600), ("no_header.txt", None)]
+)
+def test_loggers_files_are_read_as_they_are(certest, name, step):
+    found = certest.json("identify --plot m.png --rows rows.csv", str(CASES / name))
+    assert found["coefficients"] == pytest.approx(
+        {"intercept": 4, "y[t-1]": 0.8, "u[t-1]": 1}, abs=1e-4
+    )
+    assert (found["sample_time"], found["faults"]) == (step, [])
+
+
+def test_faults_carry_their_times(certest, record):
+    record.insert(0, "when", pd.date_range("2024-03-01", periods=120, freq="s"))
+    record.drop(70).to_csv("record.csv", index=False)
+    found = certest.json("identify record.csv --rows rows.csv")
+    assert (
+        [fault["first"] for fault in found["faults"]]
+        == found["outliers"]
+        == ["2024-03-01T00:00:30"]
+    )
+    assert len(pd.read_csv("rows.csv")) == 119 - 2
+
+
+def test_noise_is_the_sensors_error(certest):
+    line = "identify --na 4 --nb 1 --noise 0.01 --outliers 0 --csv terms.csv"
+    assert "each reading errs by at most 0.01" in certest(line, str(CASES / "sensor_bound.csv"))
+    terms = pd.read_csv("terms.csv")
+    truth = np.r_[0, -np.poly([0.9] * 4)[1:], 1e-4]
+    assert (abs(terms["y"] - truth) <= terms["error_bound"]).all()
+    assert terms["error_bound"].max() < np.inf

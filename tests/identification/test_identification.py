@@ -1,3 +1,4 @@
+import control
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,25 +7,9 @@ from scipy import signal
 
 import certest as ce
 from certest.identification.reports.diagnosis import PoorModelWarning
+from tests.identification.plants import A, B, record, second_order
 
 pytestmark = pytest.mark.filterwarnings("error")
-A = np.array([[[0.5, 0.2], [-0.1, 0.3]], [[-0.2, 0.0], [0.15, 0.1]]])
-B = np.array([[[1.0, 0.0, -0.5], [0.3, 2.0, 0.0]], [[0.0, 0.4, 0.1], [-1.0, 0.0, 0.7]]])
-
-
-def record(samples, nk=1, offset=0.0, seed=0):
-    """The stated recursion, from rest, one sample at a time."""
-    u, y = np.random.default_rng(seed).normal(size=(samples, 3)), np.zeros((samples, 2))
-    for t in range(samples):
-        y[t] = offset + sum(A[i - 1] @ y[t - i] for i in (1, 2) if t >= i)
-        y[t] += sum(B[j] @ u[t - nk - j] for j in (0, 1) if t >= nk + j)
-    return u, y
-
-
-def second_order(samples, noise=0.0, seed=0):
-    u, e = np.random.default_rng(seed).normal(size=(2, samples))
-    denominator = [1, -1.5, 0.7]
-    return u, signal.lfilter([0, 1, 0.5], denominator, u) + signal.lfilter([noise], denominator, e)
 
 
 @pytest.mark.parametrize("nk", [0, 1, 4])
@@ -184,8 +169,65 @@ PAIR = pd.DataFrame({"a": ONES, "b": ONES})
         ),
         (PAIR, PAIR, {}, "its own name"),
         (np.ones(10**5), np.ones(10**5), {"nb": 50_000}, "pass the limit"),
+        (np.ones(10**4), np.ones(10**4), {"na": 9000}, "pass the limit"),
+        (PAIR, ONES, {"nb": [1, 2, 3]}, "nb has 3 entries"),
+        (PAIR, ONES, {"nk": {"c": 1}}, "nk names \\['c'\\]"),
+        (None, ONES, {"method": "output-error"}, "needs an input"),
+        (ONES, ONES, {"method": "oe"}, "method must be one of"),
+        (ONES, ONES * np.nan, {"missing": "drop"}, "'y' has no readings"),
     ],
 )
 def test_bad_records_are_named(u, y, orders, message):
     with pytest.raises(ValueError, match=message):
         ce.identify(u, y, **orders)
+
+
+def test_each_input_has_its_own_taps_and_delay():
+    u = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["fuel", "air"])
+    y = signal.lfilter([0, 2], [1, -0.6], u.fuel) + signal.lfilter(
+        [0] * 7 + [1, -3], [1, -0.6], u.air
+    )
+    for orders in [{}, {"na": 1, "nb": [1, 2], "nk": [1, 7]}, {"nk": {"air": 7}, "method": "arx"}]:
+        model = ce.identify(u, y, **orders)
+        assert model.orders.shown() == {"na": 1, "nb": [1, 2], "nk": [1, 7]}
+        assert_allclose(model.b[:, 0], [[2, 1], [0, -3]], atol=1e-12)
+        assert_allclose(signal.dlsim(model.to_scipy(), u)[1][:, 0], y, atol=1e-11)
+
+
+def test_python_control_simulates_the_export():
+    u, y = record(100)
+    named = pd.DataFrame(u, columns=["a.1", "b", "c"])
+    system = ce.identify(named, y, 2, 2, 1, sample_time=0.5).to_control()
+    assert (system.dt, system.input_labels) == (0.5, ["a_1", "b", "c"])
+    assert_allclose(control.forced_response(system, U=u.T).outputs.T, y, atol=1e-11)
+
+
+@pytest.mark.parametrize("method", ["arx", "output-error"])
+@pytest.mark.parametrize("known", [2, 3, 40])
+def test_a_run_goes_on_from_initial_outputs_alone(method, known):
+    model = ce.identify(*second_order(200), 2, 2, 1, method=method)
+    u, y = (each[50:] for each in second_order(200, seed=1))
+    assert_allclose(model.simulate(u, y[:known]), y, atol=1e-7)
+    with pytest.raises(ValueError, match="needs 2 initial outputs, but y has 1"):
+        model.simulate(u, y[:1])
+
+
+def test_a_series_is_forecast_past_its_faults():
+    truth = 3 + np.cos(0.3 * np.arange(130))
+    y = truth[:100].copy()
+    y[[20, 61]] = 50, -4
+    model = ce.identify(None, y)
+    assert (model.orders.na, model.faults["first"].tolist()) == (2, [20, 61])
+    assert_allclose(model.simulate(None, y, steps=30)[100:], truth[100:], atol=1e-9)
+
+
+def test_the_papers_fit_is_the_plain_regression():
+    u, y = second_order(200, sensor=0.5)
+    X = np.column_stack([y[1:-1], y[:-2], u[1:-1], u[:-2]])
+    plain = ce.RobustRegressor(balance=None).fit(X, y[2:])
+    for options in [{"method": "arx"}, {}]:
+        model = ce.identify(u, y, 2, 2, 1, balance=None, **options)
+        assert_allclose(np.r_[model.a.ravel(), model.b.ravel()], plain.coef_, atol=1e-12)
+    model = ce.identify(u, y, 2, 2, 1)
+    assert model.method == "output-error"
+    assert_allclose(model.regressor.coef_, plain.coef_, atol=1e-12)

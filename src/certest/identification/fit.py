@@ -10,11 +10,11 @@ import pandas as pd
 from certest.common.checks import choice, flag, nonnegative, real_number
 from certest.common.threads import blas_threads_for
 from certest.identification.arx import Orders
+from certest.identification.bad_inputs import find_bad_inputs, inputs_to_blame
 from certest.identification.equation_error.equations import Equations
 from certest.identification.equation_error.search import search_equations
 from certest.identification.given_orders import LONGEST_DELAY, MOST_TAPS, GivenOrders
 from certest.identification.model import ARXModel
-from certest.identification.output_error.bad_inputs import find_bad_inputs
 from certest.identification.output_error.estimation import OutputErrorModel, fit_output_error
 from certest.identification.readings.records import Reader, Record
 from certest.identification.readings.segments import Segments, lively_segments
@@ -104,6 +104,10 @@ def identify(
         bad_inputs = find_bad_inputs(records, given, fit_intercept)
         setting = Setting(reader, records, bad_inputs, held_out if holdout else [], step, options)
         model = _fit(setting, given, method)
+        more = [inputs_to_blame(model.dynamics, record) for record in setting.repaired]
+        if any(blamed.any() for blamed in more):
+            bad_inputs = [old | new for old, new in zip(bad_inputs, more, strict=True)]
+            model = _fit(replace(setting, bad_inputs=bad_inputs), given, method)
         for doubt in model.warnings:
             warnings.warn(doubt, PoorModelWarning, stacklevel=2)
     return model

@@ -33,8 +33,10 @@ def student_scales(
 ) -> Array:
     """Return the scales of least loss, or `start` itself if it is near enough."""
     totals = weights.sum(axis=(0, 2)) + 1e-300
-    scales = start
-    if scales is None:
+    scales, step = start, squares.shape[-1] // 5000 | 1
+    if scales is None and step > 1:
+        scales = student_scales(squares[..., ::step], weights[..., ::step], floors, dof)
+    elif scales is None:
         some = squares[..., :: squares.shape[-1] // 100 | 1].swapaxes(0, 1).reshape(len(floors), -1)
         scales = np.sqrt(np.sort(some)[:, some.shape[1] // 2]) + floors
     for _ in range(50):

@@ -54,6 +54,12 @@ def deviation(errors: Array, weights: Array, floor: float) -> float:
     )
 
 
+def error_deviations(errors: Array, outputs: Array) -> Array:
+    """The `deviation` of each column of `errors`, which are those of `outputs`."""
+    pairs = zip(errors.T, outputs.T, strict=True)
+    return np.array([deviation(each, repeat_weights(y), noise_floor(y)) for each, y in pairs])
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def classify(measured: Array, expected: Array) -> Kinds:
     """Find the faults of one channel. Large errors that come and go smoothly are the model's."""
@@ -168,12 +174,7 @@ def filtered_predictions(model: Dynamics, record: Record) -> Array:
         return expected
     expected[memory:] = model.explained(inputs, measured)
     errors = measured - expected
-    limits = cutoff(len(record)) * np.array(
-        [
-            deviation(error, repeat_weights(y), noise_floor(y))
-            for error, y in zip(errors.T, measured.T, strict=True)
-        ]
-    )
+    limits = cutoff(len(record)) * error_deviations(errors, measured)
     gross = np.abs(errors) > limits
     if not na or not gross.any():
         return expected

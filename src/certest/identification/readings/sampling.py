@@ -43,11 +43,17 @@ def read_sampling(labels: pd.Index, numbers_are_times: bool) -> Sampling:
             f"Time {fault} at {labels[at + 1]}. Sort the rows and remove repeats; if the clock was "
             "put back, give the times in UTC, or the two parts as separate records."
         )
-    # A calendar's own steps, such as working days, are even by definition.
-    if getattr(labels, "inferred_freq", None):
+    if getattr(labels, "freq", None) or _working_days(labels):
         return Sampling(in_order[::direction], float(np.median(steps)))
     ticks, sample_time = _ticks(times, labels)
     return Sampling(ticks[::direction], sample_time)
+
+
+def _working_days(labels: pd.Index) -> bool:
+    if not isinstance(labels, pd.DatetimeIndex) or not labels.is_normalized:
+        return False
+    days = labels.tz_localize(None).to_numpy().astype("datetime64[D]")
+    return bool((np.busday_count(days[:-1], days[1:]) == 1).all())
 
 
 def _ticks(times: np.ndarray, labels: pd.Index) -> tuple[NDArray[np.intp], float]:

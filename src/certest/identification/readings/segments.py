@@ -21,7 +21,7 @@ from certest.identification.readings.screening import (
 
 MOST_SEARCHED = 10_000  # samples
 LONGEST_BRIDGE = 5  # missing inputs in a row
-SHORTEST_MEAN_SEGMENT = 300
+SHORTEST_MEAN_SEGMENT = 150
 HUGE = 1e60  # a fill value is cut to this, so that its square is finite
 
 
@@ -122,7 +122,7 @@ def spans_of(records: list[Record]) -> list[Span]:
     for number, record in enumerate(records):
         missing = np.isnan(record.inputs.values).any(axis=1)
         starts, stops = runs_of(~missing) if missing.any() else np.array([[0], [len(record)]])
-        if len(starts) > max(2, len(record) / SHORTEST_MEAN_SEGMENT):
+        if len(starts) > max(5, len(record) / SHORTEST_MEAN_SEGMENT):
             long = starts[1:] - stops[:-1] > LONGEST_BRIDGE
             starts, stops = starts[np.append(True, long)], stops[np.append(long, True)]
         spans += [Span(number, *ends) for ends in zip(starts.tolist(), stops.tolist(), strict=True)]

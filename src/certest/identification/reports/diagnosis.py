@@ -103,7 +103,7 @@ def _poor_run(fitted: Evaluation, at: int, fit: float, held_out_fit: float) -> l
         return []
     if autoregression(errors[0], float(known.sum()))[1] > 0.9:
         cause = "The errors are white, so the sensor's noise is likely as large as the response."
-    elif not isinstance(fitted, OutputErrorEvaluation) and fit < POOR_FIT:
+    elif not isinstance(fitted, OutputErrorEvaluation):
         cause = (
             'Noisy or coarse readings bias an equation-error fit; if the method "output-error" '
             "does no better, a disturbance moves the output."

@@ -2,19 +2,22 @@
 
 import numpy as np
 
+from certest.identification.arx import Dynamics
 from certest.identification.given_orders import GivenOrders
 from certest.identification.output_error.estimation import output_groups
 from certest.identification.output_error.search import OrderSearch
-from certest.identification.readings.faults import Kinds, run_kinds
+from certest.identification.readings.faults import cutoff, error_deviations
 from certest.identification.readings.records import Mask, Record
 from certest.identification.readings.screening import runs_of, suspects
 from certest.identification.readings.segments import Segments, Span, counted_once
 from certest.identification.student import RESISTANT
 
 INPUT_TEST_SAMPLES = 2_000
+LEFT_OVER = 0.1  # of the squared errors that a correction is to mend
+NEARER = 0.7
 
 
-def find_bad_inputs(records: list[Record], given: GivenOrders, intercept: bool) -> list[Kinds]:
+def find_bad_inputs(records: list[Record], given: GivenOrders, intercept: bool) -> list[Mask]:
     """Mark the suspect input readings to which the outputs did not respond.
 
     Each set of suspects is tested by two pilot fits, with and without it.
@@ -45,10 +48,7 @@ def find_bad_inputs(records: list[Record], given: GivenOrders, intercept: bool) 
                 for kept, removed in zip(pilots(bad, spans), pilots(trial, spans), strict=True)
             )
             bad = trial if not gain < 3 * np.log(len(inputs)) else bad
-    kinds = np.column_stack(
-        [run_kinds(*pair) for pair in zip(inputs.T, bad.T, strict=True)] or [bad]
-    )
-    return np.split(kinds.astype(np.int8), edges[:-1])
+    return np.split(bad, edges[:-1])
 
 
 def _around(marked: Mask, edges: np.ndarray) -> list[Span]:
@@ -66,6 +66,39 @@ def _around(marked: Mask, edges: np.ndarray) -> list[Span]:
         for number, (start, stop) in enumerate(ends.T.tolist())
         if stop > start
     ]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def inputs_to_blame(model: Dynamics, record: Record) -> Mask:
+    """Mark the input readings whose correction would mend a cluster of gross equation errors.
+
+    This finds errors within the input's own range. The correction must also bring the reading
+    nearer to its neighbours, since a disturbance can look the same in the equations.
+    """
+    inputs, outputs = record.inputs.values, record.outputs.values
+    memory, na, blamed = model.orders.memory, model.orders.na, np.zeros(inputs.shape, dtype=bool)
+    errors = outputs[memory:] - model.explained(inputs, outputs)
+    scales = error_deviations(errors, outputs[memory:])
+    errors = np.pad(np.nan_to_num(errors / scales), [(memory, memory + na + 1), (0, 0)])
+    gross = np.flatnonzero((np.abs(errors) > cutoff(len(record))).any(axis=1))
+    moving = [at for at, lags in enumerate(model.orders.input_lags) if lags and len(gross)]
+    for channels in [[at] for at in moving] + [moving] * (len(moving) > 1):
+        # What an error of 1 leaves in the equations, on to where a bad output's trace would end.
+        traces = np.pad(-model.taps[..., channels] / scales[:, None], [(0, na), (0, 0), (0, 0)])
+        first = min(model.orders.nk[at] for at in channels)
+        last = max(model.orders.input_lags[at][-1] for at in channels) + na
+        times = gross - np.abs(traces).sum(axis=(1, 2)).argmax()
+        found = errors[times[:, None] + np.arange(first - 1, last + 1)].reshape(len(times), -1)
+        traces = np.pad(traces[first : last + 1], [(1, 0), (0, 0), (0, 0)]).reshape(
+            -1, len(channels)
+        )
+        sizes = found @ np.linalg.pinv(traces).T
+        mended = ((found - sizes @ traces.T) ** 2).sum(axis=1) < LEFT_OVER * (found**2).sum(axis=1)
+        around = np.clip(times[:, None] + np.array([-3, -2, -1, 1, 2, 3]), 0, len(record) - 1)
+        away = inputs[times][:, channels] - np.median(inputs[around][..., channels], axis=1)
+        nearer = np.abs(away - sizes) < NEARER * np.abs(away)
+        blamed[np.ix_(times, channels)] |= mended[:, None] & nearer
+    return blamed
 
 
 def without_inputs(records: list[Record], bad: list[np.ndarray]) -> list[Record]:
