@@ -51,7 +51,7 @@ def solved(objective, constraints, solver="CLARABEL", **options):
 def linear_terms(problem, H, constraints):
     """For each piece: the bias, the noise and the matrix term of (10) and (13)."""
     stack, noise_groups = noise_side(problem)
-    levels, vectors = np.linalg.eigh(problem.noise_matrix)
+    levels, vectors = np.linalg.eigh(np.asarray(problem.noise_matrix))
     terms = []
     for root in problem.norm.roots:
         root = root[root.any(axis=1)]

@@ -20,21 +20,19 @@ def quadratic_bounds(signals: Ellitope, forms: Array, multipliers: Array) -> Arr
     Each is phi(mu) lambda_max(forms[l], sum_k mu_k T_k), for mu = multipliers[l] of shape (K,).
     Multipliers that are negative, or whose matrix is not positive definite, prove only infinity.
     """
-    axes, stretch = _enclosing_axes(signals, multipliers)
+    axes, extents, stretch = _enclosing_axes(signals, multipliers)
     # Rounding in the forms is magnified along the ellipsoid's long axes.
-    extents = np.linalg.norm(axes, axis=-1)
     sizes = np.sqrt(np.abs(forms).max(axis=-1) if _is_indefinite(forms) else _diagonals(forms))
     slack = rounding(signals.dimension) * ((sizes * extents) ** 2).sum(axis=-1)
-    return _stretched(top_eigenvalues(axes.mT @ forms @ axes) + slack, stretch)
+    return _stretched(top_eigenvalues(_times(_times(forms, axes).mT, axes)) + slack, stretch)
 
 
 def squared_norm_bounds(signals: Ellitope, M: Array, multipliers: Array) -> Array:
     """`quadratic_bounds` of M'M, for M of shape (L, r, n), with less rounding."""
-    axes, stretch = _enclosing_axes(signals, multipliers)
-    whitened = M @ axes
+    axes, extents, stretch = _enclosing_axes(signals, multipliers)
+    whitened = _times(M, axes)
     gram = whitened @ whitened.mT if M.shape[1] < M.shape[2] else whitened.mT @ whitened
-    extents = np.linalg.norm(axes, axis=-1)[..., None]
-    slack = rounding(max(M.shape[1:])) * np.linalg.norm(np.abs(M) @ extents, axis=(1, 2))
+    slack = rounding(max(M.shape[1:])) * np.linalg.norm(np.abs(M) @ extents[..., None], axis=(1, 2))
     return _stretched((np.sqrt(top_eigenvalues(gram)) + slack) ** 2, stretch)
 
 
@@ -53,23 +51,33 @@ def _stretched(squares: Array, stretch: Array) -> Array:
     return np.where(proved, squares * np.where(proved, stretch, 1) ** 2, np.inf)
 
 
-def _enclosing_axes(signals: Ellitope, multipliers: Array) -> tuple[Array, Array]:
-    """W (L, n, n) and s (L,) such that signals - centre lies in s W (unit ball).
+def _times(M: Array, axes: Array) -> Array:
+    return M * axes[:, None] if axes.ndim == 2 else M @ axes
 
-    In exact arithmetic W W' = phi(mu) (sum_k mu_k T_k)^-1 and s = 1. An ellipsoid gives L = 1.
+
+def _enclosing_axes(signals: Ellitope, multipliers: Array) -> tuple[Array, Array, Array]:
+    """W (L, n, n), its rows' lengths, and s (L,) such that signals - centre is in s W (unit ball).
+
+    In exact arithmetic W W' = phi(mu) (sum_k mu_k T_k)^-1 and s = 1. An ellipsoid gives L = 1,
+    and a diagonal W comes as its diagonals (L, n).
     """
-    n = signals.dimension
-    if signals.constraints == 1:
-        rows, axes, valid = signals.rows[None], signals.axes[None], np.ones(1, dtype=bool)
-    else:
+    n, mu, valid = signals.dimension, np.ones((1, 1)), np.ones(1, dtype=bool)
+    if signals.constraints > 1:
         usable = (multipliers >= 0) & np.isfinite(multipliers)
         valid = np.asarray(usable.all(axis=1) & multipliers.any(axis=1))
         mu = np.where(valid[:, None], multipliers, 1)
         mu = mu / signals.support(mu)[:, None]
-        rows = signals.form_root(mu)
-        factors = np.asarray(np.linalg.qr(rows, mode="r"))
-        valid &= _diagonals(factors).all(axis=1)
-        axes = np.linalg.inv(np.where(valid[:, None, None], factors, np.eye(n)))
-    condition = np.linalg.norm(np.linalg.norm(rows, axis=1)[:, :, None] * axes, axis=(1, 2))
-    doubt = rounding(len(signals.rows)) * condition
-    return axes, np.where(valid & (doubt < 0.5), 1 / (1 - np.minimum(doubt, 0.5)), np.inf)
+    columns = np.sqrt(mu @ signals.diagonals)
+    if signals.is_axis_aligned:
+        valid &= columns.all(axis=1)
+        axes = extents = 1 / np.where(valid[:, None], columns, 1)
+    else:
+        axes = signals.axes[None]
+        if signals.constraints > 1:
+            factors = np.asarray(np.linalg.qr(signals.form_root(mu), mode="r"))
+            valid &= _diagonals(factors).all(axis=1)
+            axes = np.linalg.inv(np.where(valid[:, None, None], factors, np.eye(n)))
+        extents = np.linalg.norm(axes, axis=-1)
+    doubt = rounding(len(signals.rows)) * np.linalg.norm(columns * extents, axis=1)
+    stretch = np.where(valid & (doubt < 0.5), 1 / (1 - np.minimum(doubt, 0.5)), np.inf)
+    return axes, extents, stretch

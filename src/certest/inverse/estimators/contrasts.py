@@ -9,6 +9,7 @@ from certest.common.checks import Array
 from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.polyhedral import PolyhedralProof, unresolved_set
 from certest.inverse.certificates.quantities import MATRIX_ERROR
+from certest.inverse.models.limits import require_square
 from certest.inverse.models.signals import Indices
 from certest.inverse.solvers.columns import descend_columns
 from certest.inverse.solvers.control import Control
@@ -30,6 +31,7 @@ def paper_rounding(
     """Section 3.6: m mixed columns for each seminorm, all of one scale."""
     rng, problem = np.random.default_rng(seed), admissible.problem
     m, count = len(problem.A), problem.norm.seminorms
+    require_square("The paper's rounding", m)
     uniform = np.ones((m, problem.ellitope.homogenised.constraints))
     blocks = [
         rounded(square_root(F), lambda G: admissible.scales(G, uniform), rng) for F in start.F
@@ -50,9 +52,11 @@ def descended(
     count, height, m = current.F.shape
     levels = np.full((count, height), epsilon / (count * height))
     uniform = np.ones((count * height, admissible.problem.ellitope.homogenised.constraints))
-    operators = Operators(resolvable(admissible.problem), np, rescale=True)
+    problem = resolvable(admissible.problem)
+    operators = None if control.is_overdue else Operators(problem, np, True, problem.is_tall)
     for _ in range(2):
-        current = descend_columns(operators, current, admissible.factor(levels), control)
+        if operators is not None and not control.is_overdue:
+            current = descend_columns(operators, current, admissible.factor(levels), control)
         columns = current.F.reshape(-1, m).T
         scales = admissible.scales(columns, uniform).reshape(count, height) + 1e-100
         levels = np.array([admissible.allot(row, epsilon / count) for row in scales])

@@ -89,13 +89,14 @@ class LinearEstimator(Estimator):
 
     @cached_property
     def _G(self) -> Array:
-        return self.problem.norm.roots @ self.contrast.T
+        return self.problem.norm.images(self.contrast.T)
 
     @cached_property
     def _offset_errors(self) -> Array:
         return self.problem.norm.by_seminorm(self.offset - _centring(self.problem, self.contrast))
 
-    def _seminorm_radii(self, may_pool: bool) -> Array:
+    def seminorm_radii(self, may_pool: bool = True) -> Array:
+        """(L,). Without `may_pool`, the paper's bound (10) is taken for each seminorm alone."""
         G, radii = self._G, []
         for formula, multipliers in self._proofs:
             own = formula if may_pool else replace(formula, pooled=False)
@@ -106,13 +107,13 @@ class LinearEstimator(Estimator):
         return np.asarray(np.min(radii, axis=0) + self._offset_errors)
 
     def certified_radius(self) -> float:
-        return float(self._seminorm_radii(may_pool=True).max())
+        return float(self.seminorm_radii().max())
 
     @cached_property
     def radii(self) -> Array:
         """(nu,): bounds of each quantity's error, which all hold with probability 1 - epsilon."""
         with blas_threads_for(max(self.problem.A.shape)):
-            radii = np.minimum(self._seminorm_radii(may_pool=False), self.radius)
+            radii = np.minimum(self.seminorm_radii(may_pool=False), self.radius)
         return self.problem.norm.coordinate_bounds(radii)
 
     @property
@@ -141,7 +142,7 @@ class LinearEstimator(Estimator):
     @cached_property
     def split(self) -> dict[str, float]:
         """The radius, divided among "bias", "noise" and "uncertainty" as each alone would weigh."""
-        worst = int(self._seminorm_radii(may_pool=True).argmax()) if len(self._G) > 1 else 0
+        worst = int(self.seminorm_radii().argmax()) if len(self._G) > 1 else 0
         (formula, multipliers), moved = self._proofs[0], float(self._offset_errors[worst])
         fractions = split(self.problem, formula, self._G, multipliers, worst)
         parts = {name: fraction * (self.radius - moved) for name, fraction in fractions.items()}
@@ -197,7 +198,7 @@ def analysed(
     """The contrast (m, nu) under each formula."""
     if not contrast.any():
         return [ignoring]
-    G, found = problem.norm.roots @ contrast.T, list[Candidate]()
+    G, found = problem.norm.images(contrast.T), list[Candidate]()
     for formula in formulas:
         cutoff = np.min([each.radii for each in found], axis=0) if found else np.inf
         multipliers = propose_multipliers(problem, formula, G, control, control.tol, cutoff)

@@ -22,6 +22,7 @@ from certest.inverse.estimators.linear import (
     best_of,
     winners,
 )
+from certest.inverse.estimators.linear_average import least_average
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
@@ -49,8 +50,9 @@ def design_linear(
     bound : "best", the least radius that the declared noise justifies, or "paper", (9)-(10).
     solver : "native", or through CVXPY "clarabel", "scs", "cvxopt" or "mosek".
     tol : the relative duality gap at which to stop.
-    criterion : "radius", or "rms" to minimise (13) instead. A `Convolution` takes "average",
-        its default, or "radius".
+    criterion : "radius"; "average", the least mean squared error for a typical signal among the
+        designs whose radius is within 25% of the least; or "rms", to minimise (13). The default
+        is "radius", and "average" for a `Convolution`.
     time_limit : seconds after which the best estimator so far is certified and returned.
     progress : called with a `Progress` each round; returning True stops the design likewise.
     namespace : an array API namespace, such as `cupy`, on whose arrays the engine then runs.
@@ -60,13 +62,12 @@ def design_linear(
         return design_filter(problem, epsilon, bound, criterion, control)
     require_type("problem", problem, InverseProblem)
     criterion = "radius" if criterion is None else criterion
-    by_rms = choice("criterion", criterion, ("radius", "rms")) == "rms"
+    criterion = choice("criterion", criterion, tuple(_CRITERIA))
     with blas_threads_for(max(problem.A.shape)):
         epsilon, bound = fraction("epsilon", epsilon), choice("bound", bound, BOUNDS)
-        least = _least_rms if by_rms else least_radius
 
         def design(known: InverseProblem, level: float) -> LinearEstimator:
-            return control.best_in_time(partial(least, known, level, bound))
+            return control.best_in_time(partial(_CRITERIA[criterion], known, level, bound))
 
         estimator: LinearEstimator = reduced(problem, epsilon, design, linear=True)
     estimator.warn_if_weak(control.tol)
@@ -78,18 +79,24 @@ def least_radius(
 ) -> LinearEstimator:
     """Design for each argument in turn, leaving one as soon as duality shows that it loses."""
     formulas = arguments(problem, epsilon, bound) if problem.B.any() else []
-    ignoring, operators = ignoring_the_data(problem, control), Operators(problem, control.xp, True)
+    in_batches = problem.norm.is_separable and bound == "best"
+    problem.require_memory(together=not in_batches)
+    if in_batches and len(problem.batches(problem.norm.seminorms)) > 1:
+        formulas = [each for each in formulas if not each.pooled]  # each is above another anyway
+    ignoring = ignoring_the_data(problem, control)
+    operators = Operators.for_design(problem, control.xp)
     candidates, lowers = [ignoring], dict[Formula, Array]()
     for formula in formulas:
         cutoff = _radii(problem, candidates)
         # The paper's own design runs in full unless it is proved worse, so "best" never loses.
-        cutoff = cutoff / (1 - control.tol) if formula is formulas[-1] else cutoff
-        if lowers and control.stopped:
+        is_papers = formula.name.startswith("paper")
+        cutoff = cutoff / (1 - control.tol) if is_papers else cutoff
+        if lowers and (control.is_overdue or control.stopped):
             lowers[formula] = np.zeros(1)
             continue
         proposal = _proposed(operators, formula, control, cutoff)
         lowers[formula] = proposal.lower
-        if (proposal.lower < cutoff * (1 - control.tol * (formula is not formulas[-1]))).any():
+        if (proposal.lower < cutoff * (1 - control.tol * (not is_papers))).any():
             candidates.append(Candidate.of(problem, proposal.G, formula, proposal.multipliers))
     best = best_of(problem, epsilon, candidates, ignoring)
     if problem.ellitope.constraints == 1 and best.contrast.any() and not control.stopped:
@@ -120,8 +127,9 @@ def _least_rms(
     problem: InverseProblem, epsilon: float, bound: str, control: Control
 ) -> LinearEstimator:
     weaker = problem.second_moments()
+    problem.require_memory(together=not problem.norm.is_separable)
     formula, ignoring = rms_formula(weaker), ignoring_the_data(problem, control)
-    proposal = _proposed(Operators(weaker, control.xp, rescale=True), formula, control, np.inf)
+    proposal = _proposed(Operators.for_design(weaker, control.xp), formula, control, np.inf)
     value, found = (
         Candidate.of(weaker, proposal.G, formula, proposal.multipliers).radius,
         [ignoring],
@@ -133,10 +141,19 @@ def _least_rms(
     return replace(best_of(problem, epsilon, found, ignoring), gap=gap)
 
 
+def _least_average(
+    problem: InverseProblem, epsilon: float, bound: str, control: Control
+) -> LinearEstimator:
+    return least_average(least_radius(problem, epsilon, bound, control), bound, control)
+
+
+_CRITERIA = {"radius": least_radius, "average": _least_average, "rms": _least_rms}
+
+
 def _proposed(
     operators: Operators, formula: Formula, control: Control, cutoff: Array | float
 ) -> Proposal:
     """With the very G that a certificate will form from the contrast H."""
     norm = operators.problem.norm
     proposal = propose_contrast(operators, formula, control, not norm.is_separable, cutoff)
-    return replace(proposal, G=norm.roots @ norm.assemble(proposal.G))
+    return replace(proposal, G=norm.images(norm.assemble(proposal.G)))

@@ -139,7 +139,8 @@ def median_estimator(
 ) -> MedianEstimator:
     """Design each seminorm's contrast on its own, for one block's observation `problem`."""
     formula = _formula(problem, plan, epsilon, paper)
-    operators = Operators(problem, control.xp, rescale=True)
+    problem.require_memory(together=False)
+    operators = Operators.for_design(problem, control.xp)
     found = propose_contrast(operators, formula, control, tied=False)
     trivial = ignoring_the_data(problem, control).radius
     value = seminorm_radii(problem, formula, found.G, found.multipliers).max()

@@ -218,10 +218,10 @@ def designed(
 def _relax(admissible: AdmissibleSet, epsilon: float, control: Control) -> Relaxation:
     problem = admissible.problem
     (seminorms, height, _), m = problem.targets.shape, len(problem.A)
-    problem.require_room_for_all_seminorms()
+    problem.require_memory(together=True)
     if problem.B.any():
         chi = 2 * replace(admissible, paper=True).factor(np.array(epsilon / (seminorms * m)))
-        found = propose_relaxation(problem, float(chi), control)
+        found = propose_relaxation(problem, float(chi), control, tall=not admissible.paper)
     else:
         mu = np.ones((seminorms, problem.ellitope.constraints))
         found = Factors(np.zeros((seminorms, height, m)), mu, 0.0, 0.0)
@@ -233,7 +233,9 @@ def _extract(relaxation: Relaxation, seed: int, control: Control) -> PolyhedralE
     problem = admissible.problem
     start = Factors(relaxation.factors, relaxation.mu, relaxation.value, relaxation.lower)
     trivial = ignoring_the_data(problem, control).radius
-    gap = relative_gap(relaxation.value, relaxation.lower, trivial)
+    gap = np.nan
+    if np.isfinite(relaxation.lower):
+        gap = relative_gap(relaxation.value, relaxation.lower, trivial)
     no_columns = (np.arange(0),) * problem.norm.seminorms
     nothing = admissible_contrast(
         admissible, np.empty((len(problem.A), 0)), np.empty(0), no_columns, control
@@ -244,11 +246,12 @@ def _extract(relaxation: Relaxation, seed: int, control: Control) -> PolyhedralE
         options.append(_estimator(contrast, epsilon, trivial, relaxation.value, gap))
         return min(option.radius for option in options)
 
-    # No contrast in the paper's set has a radius below 2 Opt.
-    if problem.B.any() and (
-        admissible.paper
-        or consider(descended(admissible, start, epsilon, control)) > 2 * start.lower
-    ):
+    rounds = admissible.paper
+    if problem.B.any() and not admissible.paper:
+        # No contrast in the paper's set has a radius below 2 Opt, and its rounding has m columns.
+        may_lose = consider(descended(admissible, start, epsilon, control)) > 2 * start.lower
+        rounds = may_lose and not (problem.is_tall or control.is_overdue)
+    if problem.B.any() and rounds:
         consider(paper_rounding(replace(admissible, paper=True), start, epsilon, seed, control))
     return min(options, key=lambda option: option.radius)
 

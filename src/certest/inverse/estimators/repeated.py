@@ -42,6 +42,11 @@ class RepeatedEstimator(Wrapper):
         return self.samples, *super().observation_shape
 
     @property
+    def radii(self) -> Array:
+        """(nu,): bounds of each quantity's error, which all hold with probability 1 - epsilon."""
+        return np.asarray(self.core.radii)
+
+    @property
     def reasoning(self) -> list[str]:
         use = "their mean" if self.blocks == 1 else f"medians over {self.blocks} blocks of them"
         return [f"It takes {self.samples} repeats, and uses {use}.", *self.core.reasoning]

@@ -1,5 +1,6 @@
 """Sizes past which a problem is refused, before anything large is allocated."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -7,24 +8,55 @@ import numpy as np
 from certest.common.checks import Array, count, number_array
 
 LARGEST_SIDE = 8192
+MOST_READINGS = 10**6
 LARGEST_ARRAY = 2**27  # numbers, 1 GiB
 LARGEST_MAGNITUDE = 1e40
+SMALLER = (
+    "For a blur or a filter, use ce.Convolution(kernel, shape), which is never formed. "
+    "Otherwise describe the signal by fewer unknowns, or average neighbouring readings."
+)
 
 
 def side(name: str, value: object) -> int:
-    """Return `value` as a number of observations, unknowns or targets within the limit."""
+    """Return `value` as a number of unknowns or targets within the limit."""
     size = count(name, value)
     if size > LARGEST_SIDE:
-        raise ValueError(f"{name} is {size:,}, past the limit of {LARGEST_SIDE:,}.")
+        raise ValueError(f"{name} is {size:,}, past the limit of {LARGEST_SIDE:,}. {SMALLER}")
     return size
 
 
-def require_room(what: str, numbers: float) -> None:
+def require_room(what: str, numbers: float, advice: str = SMALLER) -> None:
     """Refuse work that needs one array of so many numbers."""
     if numbers > LARGEST_ARRAY:
         raise ValueError(
             f"{what} needs arrays of {numbers:.3g} numbers, past the limit of "
-            f"{LARGEST_ARRAY:.3g}. Use a smaller problem."
+            f"{LARGEST_ARRAY:.3g}. {advice}"
+        )
+
+
+def require_square(what: str, readings: int) -> None:
+    """Refuse work that needs a matrix with a row and a column for each reading."""
+    if readings > LARGEST_SIDE:
+        raise ValueError(
+            f"{what} needs a square matrix over {readings:,} readings, past the limit of "
+            f"{LARGEST_SIDE:,}. Past that, design_linear and design_polyhedral take uncorrelated "
+            "noise and matrix errors of known size. Otherwise average neighbouring readings."
+        )
+
+
+def machine_bytes() -> float:
+    """The machine's memory, where the system tells it."""
+    if not hasattr(os, "sysconf"):
+        return np.inf
+    return float(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+
+
+def require_memory(what: str, numbers: float, advice: str = SMALLER) -> None:
+    """Refuse work that holds more numbers at once than this machine can."""
+    if 8 * numbers > (available := machine_bytes()):
+        raise ValueError(
+            f"{what} needs about {numbers / 2**27:.3g} GiB, and this machine has "
+            f"{available / 2**30:.3g} GiB. {advice}"
         )
 
 
@@ -38,18 +70,45 @@ def require_magnitude(name: str, largest: float, power: int = 1) -> None:
         )
 
 
+def require_shape(name: str, shape: tuple[int, ...]) -> None:
+    """Refuse a vector, a matrix or several matrices that are too large."""
+    rows, columns = (*shape, 1, 1)[:2] if len(shape) < 2 else shape[-2:]
+    if rows > MOST_READINGS or columns > LARGEST_SIDE:
+        raise ValueError(
+            f"{name} has shape {shape}, past the limit of {MOST_READINGS:,} rows and "
+            f"{LARGEST_SIDE:,} columns. {SMALLER}"
+        )
+    require_room(name, np.prod(shape, dtype=float))
+
+
 def limited_array(
     name: str, value: Any, *ranks: int, power: int = 1, hint: str = "", allow_complex: bool = False
 ) -> Array:
-    """`real_array`, for input within the limits. `hint` says what to do about a wrong rank."""
-    shape = getattr(value, "shape", ())
-    if max(shape[-2:], default=0) > LARGEST_SIDE:
-        raise ValueError(f"{name} has shape {shape}, past the limit of {LARGEST_SIDE:,} a side.")
-    require_room(name, np.prod(shape, dtype=float))
-    array = number_array(name, value, *(range(5) if hint else ranks), allow_complex=allow_complex)
+    """`real_array`, for input within the limits. `hint` says what to do about a wrong rank.
+
+    A matrix may be sparse or a `LinearOperator`, and so may those of a list.
+    """
+    if isinstance(value, list | tuple) and any(map(_is_implicit, value)):
+        require_shape(name, (len(value), *next(filter(_is_implicit, value)).shape))
+        value = [_written_out(name, each) for each in value]
+    array = number_array(
+        name, _written_out(name, value), *(range(5) if hint else ranks), allow_complex=allow_complex
+    )
     if array.ndim not in ranks:
         raise ValueError(
             f"{name} must have {ranks[0]} dimensions, but its shape is {array.shape}. {hint}"
         )
+    require_shape(name, array.shape)
     require_magnitude(name, float(np.abs(array).max()), power)
     return array
+
+
+def _is_implicit(value: Any) -> bool:
+    return hasattr(value, "toarray") or hasattr(value, "matmat")
+
+
+def _written_out(name: str, value: Any) -> Any:
+    require_shape(name, tuple(getattr(value, "shape", ())))
+    if hasattr(value, "toarray"):
+        return value.toarray()
+    return value.matmat(np.eye(value.shape[1])) if hasattr(value, "matmat") else value

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.special import gammainccinv, gammaincinv
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, nonnegative
 from certest.inverse.models.forms import root, symmetric
-from certest.inverse.models.limits import limited_array, require_magnitude
+from certest.inverse.models.limits import limited_array, require_magnitude, require_square
 from certest.inverse.models.tails import FINITE_VARIANCE, NORMAL, SUB_GAUSSIAN, Tails
 
 
@@ -43,7 +44,17 @@ class Noise(ABC):
 
     def scale_matrix(self, m: int) -> Array:
         """N, of shape (m, m)."""
-        return np.zeros((m, m))
+        require_square("This computation", m)
+        return np.diag(self.variances(m))
+
+    def variances(self, m: int) -> Array:
+        """The diagonal (m,) of N."""
+        return np.zeros(m)
+
+    @property
+    def is_uncorrelated(self) -> bool:
+        """Whether N is diagonal."""
+        return True
 
     def limits(self, m: int) -> Array:
         """(m,)."""
@@ -81,10 +92,7 @@ class AdditiveNoise(Noise):
         require_magnitude("sigma", self.sigma)
         object.__setattr__(self, "independent", flag("independent", self.independent))
         if self.covariance is not None:
-            given = limited_array("covariance", self.covariance, 1, 2, power=2)
-            matrix = symmetric("covariance", np.diag(given) if given.ndim == 1 else given)
-            root("covariance", matrix)
-            object.__setattr__(self, "covariance", matrix)
+            object.__setattr__(self, "covariance", _covariance(self.covariance))
 
     def describe(self) -> str:
         level = f"scale {self.sigma:g}" if self.covariance is None else "the declared covariance"
@@ -103,10 +111,20 @@ class AdditiveNoise(Noise):
     def in_parts(self) -> Self:
         if self.covariance is None:
             return self
-        return replace(self, covariance=block_diag(self.covariance, self.covariance))
+        both = self.covariance, self.covariance
+        joined = np.concatenate(both) if self.covariance.ndim == 1 else block_diag(*both)
+        return replace(self, covariance=joined)
 
     def scale_matrix(self, m: int) -> Array:
-        return self.sigma**2 * (np.eye(m) if self.covariance is None else self.covariance)
+        return super().scale_matrix(m) if self.is_uncorrelated else self.sigma**2 * self.covariance
+
+    def variances(self, m: int) -> Array:
+        given = np.ones(m) if self.covariance is None else self.covariance
+        return np.asarray(self.sigma**2 * (given if given.ndim == 1 else given.diagonal()))
+
+    @cached_property
+    def is_uncorrelated(self) -> bool:
+        return self.covariance is None or self.covariance.ndim == 1 or _is_diagonal(self.covariance)
 
     def scaled(self, factor: float) -> Self:
         return replace(self, sigma=self.sigma * factor)
@@ -209,6 +227,24 @@ class Poisson(Noise):
         high = gammainccinv(counts + 1, level / 2) * (1 + 1e-12)
         first, second = (end[places] / self.exposures - self.background for end in (low, high))
         return first, second
+
+
+def _covariance(value: Any) -> Array:
+    """A matrix, or variances. A sparse diagonal matrix gives its variances."""
+    if hasattr(value, "toarray") and len(shape := value.shape) == 2 and shape[0] == shape[1]:
+        value = value.diagonal() if _is_diagonal(value) else value
+    given = limited_array("covariance", value, 1, 2, power=2)
+    if given.ndim == 2:
+        root("covariance", given := symmetric("covariance", given))
+    elif given.min() < 0:
+        raise ValueError(
+            f"covariance must be positive semidefinite, but it has the variance {given.min():g}."
+        )
+    return given
+
+
+def _is_diagonal(matrix: Any) -> bool:
+    return bool((matrix != 0).sum() == np.count_nonzero(matrix.diagonal()))
 
 
 def _levels(name: str, value: Any) -> Array:

@@ -79,8 +79,15 @@ class ErrorNorm:
     def half_widths(self) -> Array:
         """(nu,): upper bounds of each coordinate of an error whose norm is 1."""
         rows = self.roots.reshape(-1, self.dimension)
-        pooled = np.sqrt(self.seminorms * np.diag(np.linalg.inv(rows.T @ rows)))
-        return narrowed(pooled, rows)
+        return narrowed(np.sqrt(self.seminorms) * self._lengths, rows)
+
+    @cached_property
+    def _lengths(self) -> Array:
+        """(nu,): the largest coordinates of an error whose squared seminorms add up to 1."""
+        if self._diagonal is not None:
+            return 1 / np.abs(self._diagonal)
+        rows = self.roots.reshape(-1, self.dimension)
+        return np.sqrt(np.diag(np.linalg.inv(rows.T @ rows)))
 
     @cached_property
     def is_blockwise(self) -> bool:
@@ -90,18 +97,31 @@ class ErrorNorm:
     def coordinate_bounds(self, radii: Array) -> Array:
         """(nu,): upper bounds of each coordinate of an error whose seminorms are within (L,)."""
         if self.is_blockwise:  # a block's coordinates feel its own radius alone
-            rows = self.roots.reshape(-1, self.dimension)
-            lengths = narrowed(np.sqrt(np.diag(np.linalg.inv(rows.T @ rows))), rows)
-            return np.asarray(radii[self.roots.any(axis=1).argmax(axis=0)] * lengths)
+            return np.asarray(radii[self.roots.any(axis=1).argmax(axis=0)] * self._lengths)
         return np.asarray(radii.max() * self.half_widths)
+
+    @cached_property
+    def _diagonal(self) -> Array | None:
+        """(nu,), if the roots together are a diagonal matrix, as for `euclidean` and `linf`."""
+        rows = self.roots.reshape(-1, self.dimension)
+        is_diagonal = (
+            len(rows) == self.dimension == np.count_nonzero(rows) and rows.diagonal().all()
+        )
+        return rows.diagonal() if is_diagonal else None
+
+    def images(self, U: Array) -> Array:
+        """roots[l] U, of shape (L, r, k), for U of shape (nu, k)."""
+        if self._diagonal is None:
+            return self.roots @ U
+        return np.multiply(self._diagonal[:, None], U, order="C").reshape(*self.roots.shape[:2], -1)
 
     def assemble(self, images: Array) -> Array:
         """The U (nu, k) with roots[l] U = images[l], given such images of shape (L, r, k)."""
+        if self._diagonal is not None:
+            return images.reshape(self.dimension, -1) / self._diagonal[:, None]
         used = self.roots.any(axis=2)
         rows = self.roots[used]
         if self.is_separable:
-            if np.count_nonzero(rows) == np.count_nonzero(diagonal := rows.diagonal()):
-                return np.asarray(images[used] / diagonal[:, None])
             return np.linalg.solve(rows, images[used])
         Q, R = np.linalg.qr(rows)
         return np.linalg.solve(R, Q.T @ images[used])

@@ -14,6 +14,7 @@ import numpy as np
 
 from certest.common.archive import storable
 from certest.common.checks import Array
+from certest.inverse.models.tall import DiagonalPlusGram
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,19 @@ class Family(ABC):
     @abstractmethod
     def shape(self) -> tuple[int, int]:
         """(m, n)."""
+
+    @property
+    @abstractmethod
+    def rank(self) -> int:
+        """An upper bound of the rank of `covariance`, apart from a diagonal matrix."""
+
+    @abstractmethod
+    def tall_covariance(self, signals: Array) -> DiagonalPlusGram:
+        """`covariance` for X = signals' signals, of rows (L, j, n), without a matrix of side m."""
+
+    def tall_envelope(self, enclosure_root: Array, extent: Array) -> DiagonalPlusGram:
+        """`envelope`, likewise."""
+        return self.tall_covariance(enclosure_root[None])
 
     @abstractmethod
     def gram(self, G: Any, xp: Any) -> Any:
@@ -85,6 +99,13 @@ class ListedFamily(Family):
     @abstractmethod
     def applied(self, signals: Any, xp: Any) -> Any:
         """A_a x for each a and each row x of `signals` (L, j, n), as rows (L, q j, m)."""
+
+    @property
+    def rank(self) -> int:
+        return self.count * self.shape[1]
+
+    def tall_covariance(self, signals: Array) -> DiagonalPlusGram:
+        return DiagonalPlusGram.of_rows(self.applied(signals, np))
 
     def perturb(self, eta: Array, x: Array) -> Array:
         return np.asarray(eta @ self.applied(x[None, None], np)[0])
@@ -184,10 +205,24 @@ class Entrywise(ColumnFamily):
     def pull_squares(self, G: Any, squares: Any) -> Any:
         return G * (squares @ self._variances.T)[:, None, :]
 
+    @property
+    def rank(self) -> int:
+        return 0
+
+    def tall_covariance(self, signals: Array) -> DiagonalPlusGram:
+        return DiagonalPlusGram.of_diagonal((signals**2).sum(axis=1) @ self._variances.T)
+
     def envelope(self, enclosure: Array, extent: Array) -> Array:
+        return np.diag(self._largest_variances(enclosure, extent))
+
+    def tall_envelope(self, enclosure_root: Array, extent: Array) -> DiagonalPlusGram:
+        variances = self._largest_variances(enclosure_root.T @ enclosure_root, extent)
+        return DiagonalPlusGram.of_diagonal(variances[None])
+
+    def _largest_variances(self, enclosure: Array, extent: Array) -> Array:
         # Row i's variance, |Diag(values[i]) x|^2, by the extents or by Gershgorin's theorem.
         by_discs = (self.values * (self.values @ np.abs(enclosure))).max(axis=1)
-        return np.diag(np.minimum(self._variances @ extent**2, by_discs))
+        return np.asarray(np.minimum(self._variances @ extent**2, by_discs))
 
     def perturb(self, eta: Array, x: Array) -> Array:
         return np.asarray(np.einsum("kij,ij->ki", eta.reshape(-1, *self.shape), self.values * x))
@@ -214,6 +249,17 @@ class RankOneColumns(ColumnFamily):
     def moved(self, xp: Any, dtype: Any) -> Self:
         values, columns = (xp.asarray(part, dtype=dtype) for part in (self.values, self.columns))
         return replace(self, values=values, columns=columns)
+
+    @property
+    def rank(self) -> int:
+        return self.count
+
+    def tall_covariance(self, signals: Array) -> DiagonalPlusGram:
+        lengths = np.linalg.norm(signals, axis=1) @ self.columns.T
+        return DiagonalPlusGram.of_rows(lengths[:, :, None] * self.values)
+
+    def tall_envelope(self, enclosure_root: Array, extent: Array) -> DiagonalPlusGram:
+        return self.tall_covariance(extent[None, None])
 
     def gram_diagonal(self, G: Any, xp: Any) -> Any:
         return xp.sum((G @ self.values.T) ** 2, axis=1) @ self.columns

@@ -12,7 +12,13 @@ from certest.common.checks import Array, flag
 from certest.inverse.convolution.operator import Convolution
 from certest.inverse.convolution.problem import convolution_problem
 from certest.inverse.models.forms import rounding
-from certest.inverse.models.limits import limited_array, require_room
+from certest.inverse.models.limits import (
+    LARGEST_SIDE,
+    SMALLER,
+    limited_array,
+    require_memory,
+    require_square,
+)
 from certest.inverse.models.noise import (
     AdditiveNoise,
     Bounded,
@@ -27,9 +33,12 @@ from certest.inverse.models.replicates import Summaries
 from certest.inverse.models.sets import SignalSet
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.models.tails import NORMAL, SUB_GAUSSIAN, Tails
+from certest.inverse.models.tall import DiagonalPlusGram
 from certest.inverse.models.uncertainty import Uncertainty, dropout_scale, stacked_parts
 
 _BATCH_NUMBERS = 2**20
+_MATRICES_HELD = 30  # by a design, for each seminorm that it works on
+_LEAST_TALL, _TALL_RATIO = 200, 8  # readings: in all, and for each column of A and the A_a
 
 
 @storable
@@ -39,7 +48,8 @@ class InverseProblem:
 
     Parameters
     ----------
-    A : (m, n) nominal matrix. With dropout, the intact one; with replicates, their mean.
+    A : (m, n) nominal matrix, which may be sparse or a `LinearOperator`.
+        With dropout, the intact one; with replicates, their mean.
         A complex one is kept as its real part above its imaginary part, and so are readings.
         A `Convolution` is never formed, and gives a `ConvolutionProblem`.
     B : (nu, n) matrix of the quantities to estimate; the identity by default.
@@ -158,15 +168,38 @@ class InverseProblem:
             "design_intervals, or --kind intervals."
         )
 
-    def batches(self, count: int) -> list[slice]:
-        """Runs of `count` seminorms or columns, each of which may need a few square matrices."""
-        step = max(1, _BATCH_NUMBERS // max(self.A.shape) ** 2)
-        return [slice(first, first + step) for first in range(0, count, step)]
+    @cached_property
+    def _rank(self) -> int:
+        """How many columns A and the A_a have together, apart from entrywise errors."""
+        return self.A.shape[1] + sum(family.rank for family in self.families)
 
-    def require_room_for_all_seminorms(self) -> None:
-        """Refuse work that cannot take the seminorms in batches, if it would not fit."""
-        count = self.norm.seminorms
-        require_room(f"A norm of {count} seminorms at this size", count * max(self.A.shape) ** 2)
+    @cached_property
+    def is_tall(self) -> bool:
+        """Whether matrices over the readings are kept as a diagonal plus a part of low rank."""
+        least = max(_LEAST_TALL, min(_TALL_RATIO * self._rank, LARGEST_SIDE + 1))
+        return len(self.A) >= least and self.noise.is_uncorrelated
+
+    @property
+    def _matrix_numbers(self) -> int:
+        return len(self.A) * self._rank if self.is_tall else max(self.A.shape) ** 2
+
+    def batches(self, count: int) -> list[slice]:
+        """Runs of `count` seminorms or columns, each of which may need matrices of its own."""
+        step = max(1, _BATCH_NUMBERS // self._matrix_numbers)
+        return [slice(first, min(first + step, count)) for first in range(0, count, step)]
+
+    def require_memory(self, together: bool) -> None:
+        """Refuse a design that would not fit. `together` says that it cannot take batches."""
+        if not self.is_tall:
+            require_square("Correlated noise", len(self.A))
+        numbers, count = _MATRICES_HELD * self._matrix_numbers, self.norm.seminorms
+        require_memory("A design of this size", numbers + 4 * self.B.size + count * len(self.A))
+        if together:
+            advice = (
+                'Under a norm such as linf, design_linear with bound="best" takes them a few at a '
+                f"time. {SMALLER}"
+            )
+            require_memory(f"Designing for {count:,} seminorms at once", count * numbers, advice)
 
     @cached_property
     def _enclosure(self) -> Ellitope | None:
@@ -210,12 +243,7 @@ class InverseProblem:
 
     @cached_property
     def noise_variances(self) -> Array:
-        """The diagonal (m,) of `noise_matrix`."""
-        return np.diag(self.noise_matrix)
-
-    @cached_property
-    def noise_matrix(self) -> Array:
-        """N = sigma^2 covariance, of shape (m, m), plus the noise of rounding.
+        """(m,): those of the noise, plus those of rounding.
 
         Without that floor, a design for exact data would grow until rounding ruined it.
         """
@@ -227,12 +255,21 @@ class InverseProblem:
         extent = self.ellitope.extents
         m, n = self.A.shape
         floor = 4 * rounding(m + n) * np.sqrt(m) * (np.abs(self.mean_matrix) @ extent)
-        return np.asarray(self.noise.scale_matrix(m) + np.diag(floor**2))
+        return np.asarray(self.noise.variances(m) + floor**2)
+
+    @cached_property
+    def noise_matrix(self) -> Any:
+        """N = sigma^2 covariance with `noise_variances`, of side m; see `is_tall`."""
+        if self.is_tall:
+            return DiagonalPlusGram.of_diagonal(self.noise_variances[None])
+        N = np.array(self.noise.scale_matrix(len(self.A)))
+        np.fill_diagonal(N, self.noise_variances)
+        return N
 
     @cached_property
     def targets(self) -> Array:
         """R_l^(1/2) B, of shape (L, r, n)."""
-        return self.norm.roots @ self.B
+        return self.norm.images(self.B)
 
     @cached_property
     def target_extents(self) -> Array:
@@ -247,18 +284,26 @@ class InverseProblem:
         return np.column_stack([np.eye(len(centre)), centre]) if centre.any() else None
 
     @cached_property
-    def enclosure(self) -> Array:
-        """P (n, n) with x x' <= P for every signal x."""
-        shape, centre = self.ellitope.axes @ self.ellitope.axes.T, self.ellitope.centre
+    def enclosure_root(self) -> Array:
+        """Rows (n or n + 1, n) whose Gram matrix is `enclosure`."""
+        axes, centre = self.ellitope.axes, self.ellitope.centre
         if not centre.any():
-            return shape
-        ratio = np.sqrt(np.trace(shape)) / np.linalg.norm(centre)
-        return np.asarray((1 + ratio) * np.outer(centre, centre) + (1 + 1 / ratio) * shape)
+            return axes.T
+        ratio = np.linalg.norm(axes) / np.linalg.norm(centre)
+        return np.vstack([np.sqrt(1 + 1 / ratio) * axes.T, np.sqrt(1 + ratio) * centre])
 
     @cached_property
-    def envelope(self) -> Array:
-        """V (m, m) with sum_a A_a x x' A_a' <= V for every signal x."""
+    def enclosure(self) -> Array:
+        """P (n, n) with x x' <= P for every signal x."""
+        return self.enclosure_root.T @ self.enclosure_root
+
+    @cached_property
+    def envelope(self) -> Any:
+        """V of side m, with sum_a A_a x x' A_a' <= V for every signal x; see `is_tall`."""
         extent = self.ellitope.extents
+        if self.is_tall:
+            tall = (family.tall_envelope(self.enclosure_root, extent) for family in self.families)
+            return sum(tall, 0.0 * self.noise_matrix)
         parts = (family.envelope(self.enclosure, extent) for family in self.families)
         return np.asarray(sum(parts, np.zeros_like(self.noise_matrix)))
 
@@ -289,7 +334,7 @@ class InverseProblem:
         """Whether xi and the matrix's error are independent: declared so, or one is absent."""
         if self.noise.independent or not self.families:
             return True
-        return not self.noise.scale_matrix(len(self.A)).any()
+        return not self.noise.variances(len(self.A)).any()
 
     def second_moments(self) -> "InverseProblem":
         """The same problem under the weaker assumption (12)."""

@@ -1,6 +1,6 @@
 """Linear algebra on the arrays of any array API namespace `xp`, in either precision."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -139,6 +139,30 @@ def _lapack_eigenpairs(matrix: Array, wanted: int, vectors: bool) -> tuple[Array
         if wanted * _SIDE_PER_VECTOR > side
         else (levels[-wanted:], basis[:, -wanted:])
     )
+
+
+def triangular_inverse(lower: Any, xp: Any) -> Any:
+    """The inverse of one lower triangular matrix."""
+    return lapack.dtrtri(lower.T, lower=0)[0].T if xp is np else xp.linalg.inv(lower)
+
+
+def positive_solver(K: Any, xp: Any) -> Callable[[Any], Any]:
+    """rows -> rows K^-1, for positive definite K (L, k, k), to be used a few times."""
+    if xp is np and K.shape[1] >= _LEAST_SIDE_APART:
+        factors = [lapack.dpotrf(each.T, lower=1) for each in K]
+        if not any(failed for _, failed in factors):
+            inverses = np.array([lapack.dtrtri(factor, lower=1)[0] for factor, _ in factors])
+            return Map(inverses.mT @ inverses, xp)
+    return Map(xp.linalg.inv(K), xp)
+
+
+def positive_solve(K: Any, rows: Any, xp: Any) -> Any:
+    """rows K^-1, for positive definite K (L, k, k) and rows (L, r, k)."""
+    if xp is np and K.shape[1] >= _LEAST_SIDE_APART and len(K) == len(rows):
+        found = [lapack.dposv(A.T, b.T, lower=1) for A, b in zip(K, rows, strict=True)]
+        if not any(failed for _, _, failed in found):
+            return np.array([solution.T for _, solution, _ in found])
+    return xp.linalg.solve(K, rows.mT).mT
 
 
 def is_cupy(xp: Any) -> bool:

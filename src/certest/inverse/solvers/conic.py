@@ -20,10 +20,8 @@ from certest.inverse.certificates.quantities import (
     NOISE,
     Quantity,
     SignalQuantity,
-    SpectralNorm,
 )
 from certest.inverse.certificates.radius import domain
-from certest.inverse.models.forms import root
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.backends import solver_options
@@ -79,8 +77,9 @@ class _Scaled:
     """The problem in white coordinates with targets of unit size, which conic solvers need."""
 
     def __init__(self, problem: InverseProblem) -> None:
-        self._problem, operators = problem, Operators(problem, np, rescale=True)
+        self._problem, operators = problem, Operators(problem, np, True, problem.is_tall)
         self.basis: Array = operators.basis
+        self._form = lambda quantity: operators.form(quantity)[0][0]
         self.width = self.basis.shape[1]
         targets = problem.targets @ problem.ellitope.axes
         self.size = float(np.linalg.norm(targets, 2, axis=(1, 2)).max()) or 1.0
@@ -121,12 +120,12 @@ class _Scaled:
                     [V @ (each @ axes) for each in self._perturbations()]
                 )
         elif quantity is CROSS:
-            axes = root("the enclosure", problem.enclosure).T
+            axes = problem.enclosure_root.T
             images = [cp.vec(V @ (each @ axes), order="C") for each in self._perturbations(True)]
             rows = {quantity: cp.vstack(images)}
         else:
-            assert isinstance(quantity, SpectralNorm)
-            rows = {quantity: V @ (root("the noise", quantity.form(problem)) @ self.basis).T}
+            levels, vectors = np.linalg.eigh(self._form(quantity))
+            rows = {quantity: V @ (vectors * np.sqrt(np.maximum(levels, 0)))}
         if quantity is NOISE:
             parts = [cp.quad_over_lin(leaf.factor * rows[quantity], tau) for leaf, tau in leaves]
             return [sum(parts) <= square]
@@ -139,7 +138,7 @@ class _Scaled:
         """square >= the quantity's square, which is linear in Theta = V'V."""
         problem = self._problem
         if quantity is NOISE:
-            return [cp.trace(self.basis.T @ problem.noise_matrix @ self.basis @ Theta) <= square]
+            return [cp.trace(self._form(NOISE) @ Theta) <= square]
         axes = self._signal_axes()
         matrices = [each @ axes for each in self._perturbations(quantity is CROSS)]
         if quantity is CROSS:

@@ -9,7 +9,8 @@ from scipy.linalg import eigh
 from certest.common.checks import Array
 from certest.inverse.models.limits import require_room
 from certest.inverse.models.norms import ErrorNorm
-from certest.inverse.solvers.arrays import Map, double
+from certest.inverse.models.tall import DiagonalPlusGram
+from certest.inverse.solvers.arrays import double, positive_solve, positive_solver
 
 Solve = Callable[[Any], Any]
 
@@ -32,11 +33,15 @@ class Coupling:
 
     def preconditioner(self, K: Any) -> Solve:
         """A rough inverse of variable -> gather(spread(variable) K), for K (L or 1, k, k)."""
-        return Map(self.xp.linalg.inv(self._regular(K)), self.xp)
+        if isinstance(K, DiagonalPlusGram):
+            return K.solve
+        return positive_solver(self._regular(K), self.xp)
 
     def solve(self, K: Any, right: Any) -> Any:
         """The exact inverse of that map at `right`, or None if it cannot be found."""
-        return self.xp.linalg.solve(K, right.mT).mT
+        return (
+            K.solve(right) if isinstance(K, DiagonalPlusGram) else positive_solve(K, right, self.xp)
+        )
 
     def _regular(self, K: Any) -> Any:
         ridge = 1e-15 * self.xp.linalg.trace(K)[:, None, None] + 1e-300
@@ -53,7 +58,6 @@ class TiedCoupling(Coupling):
     tied = True
 
     def __init__(self, norm: ErrorNorm, width: int, xp: Any) -> None:
-        require_room("A norm with overlapping seminorms", norm.dimension * width**2)
         self.xp, self.shape = xp, (norm.dimension, 1, width)
         generic = np.sqrt(np.arange(1, norm.pieces + 1))[:, None, None] * norm.roots
         mixed, whole = (roots.reshape(-1, norm.dimension) for roots in (generic, norm.roots))
@@ -68,6 +72,9 @@ class TiedCoupling(Coupling):
 
     def preconditioner(self, K: Any) -> Solve:
         diagonals = self.xp.sum(self._roots**2, axis=1)
+        if isinstance(K, DiagonalPlusGram):
+            return K.combined(diagonals.T).solve
+        require_room("A norm with overlapping seminorms", self.shape[0] * self.shape[2] ** 2)
         K = self.xp.broadcast_to(K, (diagonals.shape[0], *K.shape[1:]))
         return super().preconditioner(self.xp.tensordot(diagonals.T, K, axes=1))
 

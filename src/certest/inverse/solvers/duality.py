@@ -37,6 +37,7 @@ class Frozen:
         self.V, floor = double(values.V, xp), FLOOR * tol
         self.quadratics: dict[Quantity, Any] = {}
         self._slopes: dict[Quantity, Any] = {}
+        self._origins = {each: term.origin for term in values.terms for each in term.quantities}
         for term in values.terms:
             if isinstance(term, SignalValue) and BIAS in term.quantities:
                 self.with_bias, (self.X, quadratics) = term, term.feasible(floor)
@@ -58,7 +59,11 @@ class Frozen:
     def slopes(self) -> dict[Quantity, Any]:
         """Half the gradient of each squared quantity, where the evaluation was made."""
         term = self.with_bias.term
-        slopes = {each: self.V @ K for each, K in self.quadratics.items() if each is not BIAS}
+        slopes = {
+            each: (self.V - self._origins[each]) @ K
+            for each, K in self.quadratics.items()
+            if each is not BIAS
+        }
         return (
             slopes | self._slopes | {BIAS: -term.domain.A.adjoint(term.residual(self.V) @ self.X)}
         )
@@ -67,7 +72,9 @@ class Frozen:
         """For unit weights: each U_j's squared dual norm, at most, and <U_j, M_j(V)>."""
         squares, xp = {}, self._xp
         for quantity, K in self.quadratics.items():
-            rows, form = (self.with_bias.term.residual(V), self.X) if quantity is BIAS else (V, K)
+            rows, form = V - self._origins[quantity], K
+            if quantity is BIAS:
+                rows, form = self.with_bias.term.residual(V), self.X
             squares[quantity] = np.abs(inner(rows @ form, rows, xp))
         sizes = {each: np.abs(inner(slope, self.V, xp)) for each, slope in self._slopes.items()}
         products = {each: inner(slope, V, xp) for each, slope in self._slopes.items()}

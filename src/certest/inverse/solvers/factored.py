@@ -51,10 +51,18 @@ class Cost:
 
 def resolvable(problem: InverseProblem) -> InverseProblem:
     """Add the noise of rounding, without which a column could grow without end."""
-    if np.linalg.eigvalsh(problem.noise_matrix - np.diag(problem.resolution**2) * 1e3)[0] > 0:
+    least, m = problem.resolution**2, len(problem.A)
+    if problem.noise.is_uncorrelated:
+        margin, covariance = (
+            problem.noise_variances - 1e3 * least,
+            problem.noise_variances + m * least,
+        )
+    else:
+        margin = np.linalg.eigvalsh(problem.noise_matrix - np.diag(1e3 * least))
+        covariance = problem.noise_matrix + np.diag(m * least)
+    if margin.min() > 0:
         return problem
-    floor = len(problem.A) * np.diag(problem.resolution**2)
-    noise = FiniteVariance(1.0, problem.is_independent, covariance=problem.noise_matrix + floor)
+    noise = FiniteVariance(1.0, problem.is_independent, covariance=covariance)
     return replace(problem.averaged(1, redrawn=True), noise=noise)
 
 

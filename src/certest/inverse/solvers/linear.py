@@ -3,7 +3,8 @@
 Seminorms that are independent of each other are taken in batches, which bounds the memory.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +18,10 @@ from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.descent import minimise
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.programs import AnalysisProgram, DesignProgram
+from certest.inverse.solvers.shares import least_shares
+
+_FINEST_SINGLE_TOL = 5e-4
+_LEAST_SINGLE_HEIGHT = 24
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,13 @@ def propose_contrast(
     control: Control,
     tied: bool,
     cutoff: Array | float = np.inf,
+    penalised: Callable[[slice], Formula] | None = None,
 ) -> Proposal:
     """Minimise the formula. With `tied`, all contrasts are images R_l^(1/2) H' of one H.
 
     `cutoff` is one number, or one for each seminorm. The lower bound is always the native
-    engine's, since no other solver's is proved.
+    engine's, since no other solver's is proved. `penalised` gives, for a batch of seminorms, the
+    formula with a last term added; the native engine then minimises that.
     """
     problem = operators.problem
     count, height, n = problem.targets.shape
@@ -49,16 +56,25 @@ def propose_contrast(
     require_backend(control.solver, max(blocks * height + n, height + len(problem.A)), count)
     together = tied or formula.pooled
     cutoffs = np.full(1, np.max(cutoff)) if together else np.broadcast_to(cutoff, count)
+    single = operators.xp is np and not operators.tall and control.tol >= _FINEST_SINGLE_TOL
+    single &= min(height, operators.width, n) >= _LEAST_SINGLE_HEIGHT
     contrasts, multipliers, lowers = [], [], []
     for batch in _batches(problem, count, together):
-        program = DesignProgram(operators, formula, problem.targets[batch], tied)
-        found = minimise(program, control, control.tol, cutoffs[batch])
-        variable, logs = program.split(found.point)
+        own = formula if penalised is None else penalised(batch)
+        program = DesignProgram(
+            operators, own, problem.targets[batch], tied, single and not control.is_overdue
+        )
+        point, lower = program.start, np.zeros(len(cutoffs[batch]))
+        if not control.is_overdue:
+            found = minimise(program, control, control.tol, cutoffs[batch])
+            point, lower = found.point, found.lower
+        variable, logs = program.split(point)
         contrasts.append(host(operators.contrast(program.coupling.spread(variable))))
-        multipliers.append(program.objective.multipliers(logs))
-        lowers.append(found.lower)
+        proof = program.objective.multipliers(logs)
+        multipliers.append(replace(proof, signal=proof.signal[: len(formula.terms)]))
+        lowers.append(lower)
     lower = np.concatenate(lowers)
-    if control.calls_cvxpy and (lower < cutoffs * (1 - control.tol)).any():
+    if control.calls_cvxpy and not penalised and (lower < cutoffs * (1 - control.tol)).any():
         from certest.inverse.solvers.conic import conic_contrast
 
         G = conic_contrast(problem, formula, tied, control)
@@ -78,22 +94,34 @@ def propose_multipliers(
 ) -> Multipliers:
     """The multipliers that minimise the formula for each of the contrasts G (L, r, m)."""
     count, found = len(G), []
-    if not formula.joint and all(domain(problem, term).constraints == 1 for term in formula.terms):
-        shares = np.ones((count, len(formula.siblings)))
-        return Multipliers(shares, (np.empty((count, 0)),) * len(formula.terms))
-    operators = Operators(problem, control.xp, rescale=False)
+    is_round = all(domain(problem, term).constraints == 1 for term in formula.terms)
+    if is_round and not formula.joint:
+        return _without_mu(formula, np.ones((count, len(formula.siblings))))
+    xp = np if is_round else control.xp
+    operators = Operators(problem, xp, rescale=False, tall=problem.is_tall and xp is np)
     for batch in _batches(problem, count, formula.pooled):
-        program = AnalysisProgram(operators, formula, G[batch], problem.targets[batch])
+        targets = problem.targets[batch]
+        if is_round:
+            shares = least_shares(operators, formula, G[batch], targets, control, tol)
+            found.append(_without_mu(formula, shares))
+            continue
+        program = AnalysisProgram(operators, formula, G[batch], targets)
         cutoffs = (
             np.max(cutoff) if program.owners is None else np.broadcast_to(cutoff, count)[batch]
         )
-        point = minimise(program, control, tol, cutoffs).point
+        point = (
+            program.start if control.is_overdue else minimise(program, control, tol, cutoffs).point
+        )
         found.append(program.objective.multipliers(host(point)))
     return Multipliers.joined(found)
+
+
+def _without_mu(formula: Formula, shares: Array) -> Multipliers:
+    return Multipliers(shares, (np.empty((len(shares), 0)),) * len(formula.terms))
 
 
 def _batches(problem: InverseProblem, count: int, together: bool) -> list[slice]:
     if not together:
         return problem.batches(count)
-    problem.require_room_for_all_seminorms()
+    problem.require_memory(together=True)
     return [slice(None)]

@@ -20,7 +20,15 @@ from certest.inverse.solvers.ellipsoids import MovingEllipsoid, multipliers_from
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.signal_terms import SignalTerm, SignalValue
 from certest.inverse.solvers.smoothing import STIFFNESS
-from certest.inverse.solvers.terms import CrossValue, FrobeniusValue, SpectralValue, Term, TermValue
+from certest.inverse.solvers.terms import (
+    CrossValue,
+    Departure,
+    DepartureValue,
+    FrobeniusValue,
+    SpectralValue,
+    Term,
+    TermValue,
+)
 
 _TINY = 1e-300
 _MOVING_PENALTY = 2  # a moving ellipsoid can dodge a soft penalty, and then the rounds oscillate
@@ -28,6 +36,7 @@ _KINDS: dict[type[Quantity], type[TermValue]] = {
     FrobeniusNorm: FrobeniusValue,
     SpectralNorm: SpectralValue,
     CrossProducts: CrossValue,
+    Departure: DepartureValue,
 }
 
 
@@ -70,9 +79,16 @@ class Objective:
         """The terms at one point."""
         return Values(self, V, logs)
 
-    def starting_logs(self, V: Any) -> Array:
-        """Uniform multipliers mu, and the shares that suit V under them."""
+    def starting_logs(self, V: Any, floor: float = 0.1) -> Array:
+        """Multipliers mu, and the shares that suit V under them.
+
+        For a single row, one step finds a good mu, and on a box the best. Otherwise mu is uniform.
+        """
         logs = np.zeros(self.log_count)
+        if V.shape[1] == 1 and any(term.log_count for term in self.terms):
+            for index, term, ellipsoid in self.evaluate(V, logs).moving:
+                root = term.rows_in_ball.mT
+                self.unpack(logs)[1 + index][...] = ellipsoid.rebalanced(root, floor**2) / 2
         if self.fellows.size:
             values = self.evaluate(V, logs)
             means = np.maximum(values.linearised, 1e-16 * np.abs(values.exact) + _TINY)
@@ -109,7 +125,7 @@ class Values:
             for term, mu in zip(objective.terms, signal, strict=True)
         ]
         self.smoothed = np.array([term.top.value for term in self.terms])  # (T, L)
-        self._moving = [
+        self.moving = [
             (index, term, term.ellipsoid)
             for index, term in enumerate(self.terms)
             if signal[index].size
@@ -135,7 +151,7 @@ class Values:
     def barrier(self) -> float:
         """The barrier's value."""
         barrier = -float((self._edge_strength * np.log(self.shares)).sum())
-        return barrier + sum(float(self._strength @ each.barrier()) for _, _, each in self._moving)
+        return barrier + sum(float(self._strength @ each.barrier()) for _, _, each in self.moving)
 
     def gradient(self, importance: Array) -> Any:
         """The gradient in V."""
@@ -159,10 +175,10 @@ class Values:
         if fellows.size:
             below, due = self._edge_amounts(importance)
             parts[0] = due - below + self._edge_strength * (self.shares * fellows - 1)
-        for index, term, ellipsoid in self._moving:
+        for index, term, ellipsoid in self.moving:
             slope = importance[index, :, None] * term.log_gradient(ellipsoid)
             parts.append(slope + self._strength[:, None] * ellipsoid.barrier_gradient())
-        return np.concatenate(parts, axis=None) if self._moving else parts[0].ravel()
+        return np.concatenate(parts, axis=None) if self.moving else parts[0].ravel()
 
     def log_curvature(self, importance: Array) -> Array:
         """A guess of the Hessian's diagonal in `logs`."""
@@ -172,7 +188,7 @@ class Values:
         parts = [edges + self._edge_strength] + [
             amounts[index, :, None] * ellipsoid.log_curvature(term.log_firmness())
             + self._strength[:, None] / ellipsoid.family.size
-            for index, term, ellipsoid in self._moving
+            for index, term, ellipsoid in self.moving
         ]
         return np.asarray(np.concatenate(parts, axis=None) + 1e-12 * amounts.max() + _TINY)
 

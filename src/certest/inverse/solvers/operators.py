@@ -1,17 +1,26 @@
 """A problem's matrices as the engine uses them: in well-scaled bases, in its array namespace."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from certest.inverse.certificates.formulas import Group
-from certest.inverse.certificates.quantities import BIAS, MATRIX_ERROR, Quantity, SpectralNorm
+from certest.inverse.certificates.quantities import (
+    BIAS,
+    MATRIX_ERROR,
+    SPECTRAL_ENVELOPE,
+    Quantity,
+    SpectralNorm,
+)
 from certest.inverse.certificates.radius import domain
-from certest.inverse.models.forms import EPS
 from certest.inverse.models.perturbations import ListedFamily
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.solvers.arrays import Map, add, host, identity
+from certest.inverse.models.sparse import compacted
+from certest.inverse.models.tall import DiagonalPlusGram
+from certest.inverse.solvers.arrays import Map, add, identity
+from certest.inverse.solvers.bases import tall_basis, whitening_basis
 from certest.inverse.solvers.ellipsoids import Enclosures
 
 
@@ -20,56 +29,83 @@ class Operators:
 
     With `rescale`, the basis Z (m, k) makes signal and disturbances together white, and omits
     the observations that carry neither. Units and rank then cease to matter. Otherwise Z = I.
+    With `tall`, no matrix of side m is written out, and a rescaled basis has few columns.
     """
 
-    def __init__(self, problem: InverseProblem, xp: Any, rescale: bool) -> None:
-        self.problem, self.xp = problem, xp
+    def __init__(self, problem: InverseProblem, xp: Any, rescale: bool, tall: bool = False) -> None:
+        self.problem, self.xp, self.tall = problem, xp, tall
         self.listed_count = sum(family.count for family in problem.listed_families)
         self.is_listed = len(problem.listed_families) == len(problem.families)
-        self.basis: Any = self._whitening_basis() if rescale else None
+        self.basis: Any = None
+        if rescale:
+            self.basis = tall_basis(problem) if tall else whitening_basis(problem, xp)
         self.pull = Map(self.basis, xp)  # D Z: a gradient in G as a gradient in V
-        self.contrast, self.in_basis = self.pull.adjoint, self.pull.congruent
+        self.contrast = self.pull.adjoint
         self.A = self.pull(xp.asarray(problem.mean_matrix).T).T  # Z'A
         self.width = int(self.A.shape[0])  # k
         self._families: dict[Any, list[Any]] = {}
-        self._forms: dict[Quantity, tuple[Any, Map]] = {}
+        self._forms: dict[Quantity, tuple[Any, Callable[[Any], Any]]] = {}
         self._domains: dict[bool, Domain] = {}
+        self.wiener_systems: dict[float, Callable[[Any], Any]] = {}
+        self.bears_single: bool | None = None  # whether single precision suffices, once known
 
-    def _whitening_basis(self) -> Any:
-        xp, problem = self.xp, self.problem
-        signal = xp.asarray(problem.mean_matrix) @ xp.asarray(problem.ellitope.axes)
-        disturbance = xp.asarray(problem.noise_matrix + problem.envelope)
-        sizes = np.sqrt(host(xp.sum(signal**2, axis=1) + xp.linalg.diagonal(disturbance)))
-        units = xp.asarray(1 / np.where(sizes > 0, sizes, 1)[:, None])
-        signal, disturbance = signal * units, disturbance * units * units.T
-        levels, vectors = xp.linalg.eigh(signal @ signal.T + disturbance)
-        if float(levels[0]) > 1e-10 * float(levels[-1]):
-            return units * vectors / xp.sqrt(levels)
-        # Squaring has lost the small directions: find them again from a square root.
-        levels, vectors = xp.linalg.eigh(disturbance)
-        levels = host(levels)
-        levels = np.where(levels > len(levels) * EPS * levels[-1], levels, 0)
-        both = xp.concat([signal, vectors * xp.asarray(np.sqrt(levels))], axis=1)
-        vectors, singular, _ = xp.linalg.svd(both, full_matrices=False)
-        rank = max(1, int((host(singular) > both.shape[1] * EPS * float(singular[0])).sum()))
-        return units * vectors[:, :rank] / (singular[:rank] + float(singular[0] == 0))
+    @staticmethod
+    def for_design(problem: InverseProblem, xp: Any) -> "Operators":
+        """Those in which every linear contrast can be written."""
+        tall = problem.is_tall and xp is np
+        return Operators(problem, xp, rescale=not tall, tall=tall)
+
+    def in_basis(self, K: Any) -> Any:
+        """Z'KZ, for K (L, m, m)."""
+        if not isinstance(K, DiagonalPlusGram):
+            return self.pull.congruent(K)
+        return K if self.basis is None else self.pull(self.basis.T[None] @ K)
+
+    def gram(self, rows: Any) -> Any:
+        """rows' rows, for rows (L, j, k)."""
+        return (
+            DiagonalPlusGram.of_rows(rows) if self.tall and self.basis is None else rows.mT @ rows
+        )
+
+    def are_few(self, signals: Any) -> bool:
+        """Whether listing each A_a x for these rows x (L, j, n) beats forming their covariance."""
+        return self.is_listed and self.listed_count * signals.shape[1] <= len(self.problem.A)
+
+    def disturbances(self, signals: Any) -> Any:
+        """A_a x for the listed A_a and each row x of `signals` (L, j, n), as rows (L, q j, m)."""
+        parts = [each.applied(signals, self.xp) for each in self._listed(signals)]
+        return parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=1)
+
+    def matrix_covariance(self, signals: Any) -> Any:
+        """Z' (sum_a A_a X A_a') Z of shape (L, k, k), for X = signals' signals."""
+        families = self.families(signals)
+        if self.tall:
+            return self.in_basis(add([each.tall_covariance(signals) for each in families]))
+        if self.are_few(signals):
+            return self.gram(self.pull(self.disturbances(signals)))
+        X = signals.mT @ signals
+        return self.in_basis(add([each.covariance(X, self.xp) for each in families]))
 
     def families(self, like: Any) -> list[Any]:
         """The problem's families, in the precision of the array `like`."""
         if like.dtype not in self._families:
-            moved = [family.moved(self.xp, like.dtype) for family in self.problem.families]
-            self._families[like.dtype] = moved
+            self._families[like.dtype] = [
+                compacted(each, like.dtype) if self.xp is np else each.moved(self.xp, like.dtype)
+                for each in self.problem.families
+            ]
         return self._families[like.dtype]
 
     def _listed(self, like: Any) -> list[ListedFamily]:
         return [family for family in self.families(like) if isinstance(family, ListedFamily)]
 
-    def form(self, quantity: Quantity) -> tuple[Any, Map]:
+    def form(self, quantity: Quantity) -> tuple[Any, Callable[[Any], Any]]:
         """Z'KZ (1, k, k) for the K of a spectral or Frobenius norm, and the product with it."""
         if quantity not in self._forms:
             assert isinstance(quantity, SpectralNorm)
-            K = self.in_basis(self.xp.asarray(quantity.form(self.problem)))
-            self._forms[quantity] = K[None, ...], Map(K, self.xp)
+            K = quantity.form(self.problem)
+            K = self.in_basis(K if self.tall else self.xp.asarray(np.asarray(K))[None, ...])
+            is_dense = not isinstance(K, DiagonalPlusGram)
+            self._forms[quantity] = K, Map(K[0, ...], self.xp) if is_dense else K.__rmatmul__
         return self._forms[quantity]
 
     def domain(self, term: Group) -> "Domain":
@@ -90,9 +126,17 @@ class Operators:
         return images[0] if len(images) == 1 else self.xp.concat(images, axis=1)
 
     @cached_property
-    def basis_images(self) -> Any:
-        """Z' A_a P, of shape (1, q, k, n)."""
-        return self.enclosure(self.images(identity(self.A.shape[0], self.xp)))
+    def enclosure_images(self) -> Any:
+        """(A_a P^(1/2))' Z for the listed A_a, of shape (q, j, k)."""
+        rows = self.pull(self.disturbances(self.xp.asarray(self.problem.enclosure_root[None])))
+        return self.xp.reshape(rows, (self.listed_count, -1, self.width))
+
+    @cached_property
+    def listed_envelope(self) -> Any:
+        """Z' (sum_a A_a P A_a') Z over the listed A_a, of shape (1, k, k)."""
+        if self.is_listed:
+            return self.form(SPECTRAL_ENVELOPE)[0]
+        return self.gram(self.xp.reshape(self.enclosure_images, (1, -1, self.width)))
 
     def pull_images(self, D: Any) -> Any:
         """The adjoint of `images`."""
@@ -116,8 +160,7 @@ class Domain:
         basis, n = self.enclosures.basis, problem.ellitope.dimension
         self.dimension, self.centred = len(basis), Map(basis[:n], xp)
         self.signal = self.centred if len(basis) == n else Map(problem.lift @ basis, xp)
-        self.matrix = self.centred(operators.A)  # (k, d)
-        self.A = Map(self.matrix, xp)
+        self.A = Map(self.centred(operators.A), xp)  # (k, d)
         self._uniform: dict[Quantity, Any] = {}
 
     def gram(self, G: Any) -> Any:
@@ -127,44 +170,37 @@ class Domain:
 
     def covariance(self, quantity: Quantity, X: Any) -> Any:
         """K (L, k, k) such that the quantity's mean square under moments X has the Hessian 2 K."""
+        operators = self._operators
+        if operators.tall:
+            levels, vectors = np.linalg.eigh(X)
+            return self.covariance_of_rows(
+                quantity, (vectors * np.sqrt(np.abs(levels))[:, None]).mT
+            )
         if quantity is BIAS:
             return self.A.congruent(X, True)
-        return self._matrix_covariance(self.signal.congruent(X, True))
-
-    def _matrix_covariance(self, X: Any) -> Any:
-        families = self._operators.families(X)
-        return self._operators.in_basis(add([each.covariance(X, self.xp) for each in families]))
+        X = self.signal.congruent(X, True)
+        return operators.in_basis(
+            add([each.covariance(X, self.xp) for each in operators.families(X)])
+        )
 
     def uniform_covariance(self, quantity: Quantity) -> Any:
         """`covariance` for X = I."""
         if quantity not in self._uniform:
-            self._uniform[quantity] = self.covariance(quantity, identity(self.dimension, self.xp))
+            self._uniform[quantity] = self.covariance_of_rows(
+                quantity, identity(self.dimension, self.xp)
+            )
         return self._uniform[quantity]
 
     def covariance_of_rows(self, quantity: Quantity, rows: Any) -> Any:
         """`covariance` for X = rows' rows, which is cheaper when the rows (L, j, d) are few."""
         if quantity is BIAS:
-            seen = self.A.adjoint(rows)
-        elif self._are_few(signals := self.signal.adjoint(rows)):
-            seen = self._operators.pull(self._disturbances(signals))
-        else:
-            return self._matrix_covariance(signals.mT @ signals)
-        return seen.mT @ seen
+            return self._operators.gram(self.A.adjoint(rows))
+        return self._operators.matrix_covariance(self.signal.adjoint(rows))
 
     def matrix_slope(self, G: Any, rows: Any) -> Any:
         """Half the gradient in V of the matrix error's mean square under X = rows' rows."""
-        if self._are_few(signals := self.signal.adjoint(rows)):
-            seen = self._disturbances(signals)
+        if self._operators.are_few(signals := self.signal.adjoint(rows)):
+            seen = self._operators.disturbances(signals)
             return (G @ seen.mT) @ self._operators.pull(seen)
         X, families = signals.mT @ signals, self._operators.families(G)
         return self._operators.pull(add([each.pull_gram(G, X, self.xp) for each in families]))
-
-    def _are_few(self, signals: Any) -> bool:
-        operators = self._operators
-        count = operators.listed_count * signals.shape[1]
-        return operators.is_listed and count <= len(operators.problem.A)
-
-    def _disturbances(self, signals: Any) -> Any:
-        """A_a x for each row x of `signals` (L, j, n), as rows (L, q j, m)."""
-        parts = [each.applied(signals, self.xp) for each in self._operators.families(signals)]
-        return parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=1)

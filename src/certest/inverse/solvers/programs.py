@@ -1,6 +1,7 @@
 """Design and analysis of a linear contrast, as programs for the descent."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,15 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.quantities import BIAS, NOISE, SPECTRAL_ENVELOPE
-from certest.inverse.solvers.arrays import double, host
+from certest.inverse.solvers.arrays import double, host, numpy_errors
 from certest.inverse.solvers.coupling import Coupling, TiedCoupling
 from certest.inverse.solvers.descent import Evaluation, Program
-from certest.inverse.solvers.duality import DualBounds, Frozen
+from certest.inverse.solvers.duality import FLOOR, DualBounds
 from certest.inverse.solvers.objective import Objective, Values
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 
+_SINGLE_ERROR = 3e-6
 NEGLIGIBLE = 1e-12  # of the targets' size
 
 
@@ -96,7 +98,8 @@ class AnalysisProgram(_SeminormProgram):
     def __init__(self, operators: Operators, formula: Formula, G: Array, targets: Array) -> None:
         super().__init__(Objective(operators, formula, G.shape, targets), len(G), competing=False)
         self._V, self._columns = self.xp.asarray(G), BIAS not in formula.quantities
-        self.start = self.xp.asarray(self.objective.starting_logs(self._V))
+        floor = 1e-7 if formula.quantities == (BIAS,) else 0.1
+        self.start = self.xp.asarray(self.objective.starting_logs(self._V, floor))
         if self.apart and not self._columns:
             self.owners = self.objective.log_owners()
 
@@ -118,14 +121,22 @@ class _AnalysisEvaluation(_SeminormEvaluation):
         return lambda gradient: gradient / diagonal
 
     def lower_bounds(self, tol: float) -> Iterator[Array]:
-        squares = Frozen(self.values, tol).squares(self.values.V)[0]
+        parts = (term.least_squares(FLOOR * tol) for term in self.values.terms)
+        squares = {quantity: square for part in parts for quantity, square in part.items()}
         yield self._from_squares(self.values.formula.by_leaf(squares))
 
 
 class DesignProgram(_SeminormProgram):
     """The variable is the contrast for `targets` (L, r, n), then `logs`."""
 
-    def __init__(self, operators: Operators, formula: Formula, targets: Array, tied: bool) -> None:
+    def __init__(
+        self,
+        operators: Operators,
+        formula: Formula,
+        targets: Array,
+        tied: bool,
+        single: bool = False,
+    ) -> None:
         problem, (count, height, _) = operators.problem, targets.shape
         objective, width = Objective(operators, formula, targets.shape, targets), operators.width
         super().__init__(objective, count, competing=count > 1 and (tied or formula.pooled))
@@ -138,7 +149,9 @@ class DesignProgram(_SeminormProgram):
         sizes = np.linalg.norm(targets * problem.ellitope.half_widths, axis=(1, 2))
         self.negligible = NEGLIGIBLE * self.overall(sizes) / np.sqrt(height)
         variable = self._wiener_filter(targets)
-        logs = objective.starting_logs(self._working(self.coupling.spread(variable)))
+        V = self.coupling.spread(variable)
+        self.single = single and self._bears_single(V)
+        logs = objective.starting_logs(self.working(V))
         self.start = self.pack(variable, logs)
         if self.apart and count > 1:
             rows = np.arange(count).repeat(height * width)
@@ -148,13 +161,29 @@ class DesignProgram(_SeminormProgram):
         """The best contrast for a signal that is uniform on the enclosing ellipsoid."""
         operators, formula, xp = self.objective.operators, self.objective.formula, self.xp
         emphasis = float(formula.factors.max() / formula.factors.min()) ** 2
-        disturbance = targets.shape[2] * operators.form(NOISE)[0]
-        if operators.problem.families:
-            disturbance = disturbance + operators.form(SPECTRAL_ENVELOPE)[0]
-        domain = operators.domain((BIAS,))
-        system = domain.uniform_covariance(BIAS) + emphasis * disturbance
+        domain, systems = operators.domain((BIAS,)), operators.wiener_systems
+        if self.coupling.tied or emphasis not in systems:
+            disturbance = float(targets.shape[2]) * operators.form(NOISE)[0]
+            if operators.problem.families:
+                disturbance = disturbance + operators.form(SPECTRAL_ENVELOPE)[0]
+            system = domain.uniform_covariance(BIAS) + emphasis * disturbance
+            systems.clear()
+            systems[emphasis] = self.coupling.preconditioner(system)
         right = self.coupling.gather(domain.A.adjoint(domain.centred(xp.asarray(targets))))
-        return self.coupling.preconditioner(system)(right)
+        return systems[emphasis](right)
+
+    def _bears_single(self, V: Array) -> bool:
+        """Whether single precision evaluates the terms well enough, as judged at the start."""
+        operators, logs = self.objective.operators, np.zeros(self.objective.log_count)
+        if operators.bears_single is None:
+            with numpy_errors(np), suppress(np.linalg.LinAlgError):
+                operators.bears_single = False
+                exact, rough = (
+                    self.objective.evaluate(V.astype(kind), logs).exact for kind in "df"
+                )
+                errors = np.abs(rough - exact).sum(axis=0)
+                operators.bears_single = bool((errors < _SINGLE_ERROR * exact.sum(axis=0)).all())
+        return operators.bears_single is True
 
     def pack(self, variable: Any, logs: Array) -> Any:
         """One flat vector."""
@@ -168,12 +197,13 @@ class DesignProgram(_SeminormProgram):
         variable = self.xp.reshape(point[: self.first_log], self.coupling.shape)
         return variable, host(point[self.first_log :]) if self.objective.log_count else np.empty(0)
 
-    def _working(self, V: Any) -> Any:
+    def working(self, V: Any) -> Any:
+        """V in the precision of the moment."""
         return self.xp.astype(V, self.xp.float32) if self.single else V
 
     def evaluate(self, point: Any) -> "_DesignEvaluation":
         variable, logs = self.split(point)
-        V = self._working(self.coupling.spread(variable))
+        V = self.working(self.coupling.spread(variable))
         return _DesignEvaluation(self, self.objective.evaluate(V, logs))
 
 
@@ -194,7 +224,7 @@ class _DesignEvaluation(_SeminormEvaluation):
 
         def precondition(gradient: Any) -> Any:
             variable, logs = program.split(gradient)
-            return program.pack(solve(variable), logs / diagonal)
+            return program.pack(solve(program.working(variable)), logs / diagonal)
 
         return precondition
 

@@ -13,6 +13,7 @@ from certest.inverse.certificates.quantities import CROSS, MATRIX_ERROR, NOISE, 
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty
 from certest.inverse.solvers.backends import require_backend
+from certest.inverse.solvers.bases import is_tall_basis_whole
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.duality import FLOOR
 from certest.inverse.solvers.ellipsoids import Enclosures
@@ -48,13 +49,23 @@ def relaxation_tol(problem: InverseProblem, tol: float) -> float:
     return tol if _is_ball(problem) else max(tol, ELLITOPE_TOL)
 
 
-def propose_relaxation(problem: InverseProblem, chi: float, control: Control) -> Factors:
-    """Solve (30). The lower bound is always the native engine's, as no other solver's is proved."""
+def propose_relaxation(
+    problem: InverseProblem, chi: float, control: Control, tall: bool
+) -> Factors:
+    """Solve (30). The lower bound is always the native engine's, as no other solver's is proved.
+
+    With `tall`, Theta lies in a few directions. If that may lose something, there is no bound.
+    """
     listed = sum(family.count for family in problem.listed_families)
     require_backend(control.solver, max(*problem.A.shape, listed), 3)
     problem = _all_listed(resolvable(problem))
-    tol, operators = relaxation_tol(problem, control.tol), Operators(problem, np, rescale=True)
+    tol, operators = (
+        relaxation_tol(problem, control.tol),
+        Operators(problem, np, True, tall and problem.is_tall),
+    )
     native = RelaxationProgram(operators, chi).solve(control, tol)
+    if operators.tall and not is_tall_basis_whole(problem):
+        native = replace(native, lower=np.nan)
     if not control.calls_cvxpy:
         return native
     from certest.inverse.solvers.conic import conic_relaxation

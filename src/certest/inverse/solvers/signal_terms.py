@@ -115,8 +115,22 @@ class SignalValue(TermValue):
             return X, {each: self.domain.covariance(each, X) for each in self.quantities}
         return X, {each: self.covariance(each, floor) for each in self.quantities}
 
+    def least_squares(self, floor: float) -> Weights:
+        X, squares = self.ellipsoid.feasible(self.moments(floor)), {}
+        for quantity in self.quantities:
+            if quantity is BIAS:
+                E = self.term.residual(self._V)
+                squares[quantity] = inner(E @ X, E, self.xp)
+            else:
+                squares[quantity] = inner(
+                    self.domain.gram(self.operators.contrast(self._V)), X, self.xp
+                )
+        return squares
+
     def minorants(self, floor: float) -> dict[Quantity, Any]:
-        return {each: K for each, K in self.feasible(floor)[1].items() if each is not BIAS}
+        if not self.term.log_count:
+            return {MATRIX_ERROR: self.covariance(MATRIX_ERROR, floor)}
+        return {MATRIX_ERROR: self.feasible(floor)[1][MATRIX_ERROR]}
 
 
 class _ByGram(SignalValue):

@@ -6,12 +6,14 @@ whatever serves a preconditioner or a lower bound is in double precision.
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Group
 from certest.inverse.certificates.quantities import Quantity
-from certest.inverse.solvers.arrays import double, identity, inner, scaled
+from certest.inverse.solvers.arrays import double, inner, scaled
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothTopEigenvalue
 
@@ -32,6 +34,7 @@ class TermValue(ABC):
     """A term at V, for the given weights (L,) and log(mu) (L, K). `top.value` is its value."""
 
     top: Any
+    origin: Any = 0.0  # the V about which `minorants` are taken
 
     def __init__(self, term: Term, V: Any, weights: Weights, logs: Array) -> None:
         self.operators, self.xp, self.quantities = (
@@ -48,6 +51,10 @@ class TermValue(ABC):
     def squares(self) -> Weights:
         """The gradient (L,) in each quantity's weight."""
         return {self.quantities[0]: self.top.linearised / self._weight}
+
+    def least_squares(self, floor: float) -> Weights:
+        """Lower bounds (L,) of each quantity's square at V, whatever its multipliers mu."""
+        return self.squares()
 
     @abstractmethod
     def curvature(self, factors: Array) -> Any:
@@ -102,6 +109,37 @@ class FrobeniusValue(SpectralValue):
         return {self.quantities[0]: self._K}
 
 
+@dataclass(frozen=True, eq=False)
+class Departure(Quantity):
+    """The root of weights Tr((V - origin) K (V - origin)'): a penalty, and no part of a radius."""
+
+    K: Any
+    origin: Any
+    weights: Array
+
+
+class DepartureValue(TermValue):
+    """A `Departure`, as a matrix of side 1."""
+
+    def __init__(self, term: Term, V: Any, weights: Weights, logs: Array) -> None:
+        super().__init__(term, V, weights, logs)
+        assert isinstance(departure := term.quantities[0], Departure)
+        xp, self.origin = self.xp, departure.origin
+        self._K, moved = scaled(departure.weights, departure.K, xp), double(V, xp) - self.origin
+        self._image = moved @ self._K
+        values = self._weight * inner(self._image, moved, xp)
+        self.top = term.smoothing(xp.asarray(values[:, None, None]))
+
+    def gradient(self, factors: Array) -> Any:
+        return scaled(factors * self._weight, self._image, self.xp)
+
+    def curvature(self, factors: Array) -> Any:
+        return scaled(factors * self._weight, self._K, self.xp)
+
+    def minorants(self, floor: float) -> dict[Quantity, Any]:
+        return {self.quantities[0]: self._K}
+
+
 class CrossValue(TermValue):
     """lambda_max of [Tr(G A_a P A_b' G')], over the listed A_a."""
 
@@ -115,18 +153,21 @@ class CrossValue(TermValue):
     def _flat(self, images: Any) -> Any:
         return self.xp.reshape(images, (*images.shape[:2], -1))
 
-    def _pull(self, Y: Any, images: Any) -> Any:
-        mixed = self.xp.reshape(Y @ self._flat(images), (Y.shape[0], *images.shape[1:]))
-        return self.operators.pull_images(mixed)
+    @cached_property
+    def _own_covariance(self) -> Any:
+        root, images = self.top.feasible_root, self.operators.enclosure_images
+        mixed = root.mT @ self.xp.reshape(images, (images.shape[0], -1))
+        return self.operators.gram(self.xp.reshape(mixed, (root.shape[0], -1, images.shape[2])))
 
     def _covariance(self, kept: float, uniform: Array) -> Any:
         """Under the multiplier kept Y + uniform I."""
-        xp, root, images = self.xp, self.top.feasible_root, self.operators.basis_images
-        Y = kept * root @ root.mT + scaled(uniform, identity(root.shape[1], xp), xp)
-        return xp.concat([self._pull(Y[i : i + 1, ...], images) for i in range(Y.shape[0])])
+        return kept * self._own_covariance + scaled(
+            uniform, self.operators.listed_envelope, self.xp
+        )
 
     def gradient(self, factors: Array) -> Any:
-        return scaled(factors * self._weight, self._pull(self.top.weights, self._images), self.xp)
+        mixed = self.xp.reshape(self.top.weighted(self._flat(self._images)), self._images.shape)
+        return scaled(factors * self._weight, self.operators.pull_images(mixed), self.xp)
 
     def curvature(self, factors: Array) -> Any:
         K = self._covariance(1.0, STIFFNESS * self.top.firmness)
