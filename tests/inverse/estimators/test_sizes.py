@@ -15,7 +15,7 @@ from certest.inverse.models import problem as problems
 from certest.inverse.models.perturbations import Dense
 from certest.inverse.models.shifts import Shifts
 from certest.inverse.models.sparse import Sparse, compacted
-from certest.inverse.solvers import linear
+from certest.inverse.solvers import descent
 from certest.inverse.solvers.control import Control
 from tests.inverse.problems import GEOMETRIC, every_kind, example, small
 
@@ -92,7 +92,7 @@ def test_the_largest_error_on_a_box_is_designed_in_batches(monkeypatch):
 
 def test_past_the_time_limit_the_start_is_certified_without_a_step(monkeypatch):
     monkeypatch.setattr(Control, "seconds_left", -10.0)
-    monkeypatch.setattr(linear, "minimise", None)
+    monkeypatch.setattr(descent, "_Descent", None)
     problem = example(
         1e-4, 16, GEOMETRIC, signals=ce.Ellitope.box(0, np.ones(16)), norm=ce.ErrorNorm.linf(8)
     )

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from certest.common.checks import Array, choice, count, flag, fraction, real_array, require_type
 from certest.inverse.models.forms import root
+from certest.inverse.models.limits import require_square
 from certest.inverse.models.noise import AdditiveNoise, Poisson
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.tails import NORMAL
@@ -39,7 +40,7 @@ def simulate(
     """Observations (trials, m) of the signal x, or (trials, samples, m).
 
     "two-point" is skewed, and "student" has 3 degrees of freedom, with one scale for a whole
-    draw. A "spike" spends all the variance on a share `spike_rate` of the trials.
+    draw. A "spike" spends all the variance on a fraction `spike_rate` of the trials.
     Under "dependent", xi is a rotation of eta, chosen so that the two errors line up as
     seen through the rows of `probe` (k, m). Dropout is always drawn as real dropout.
     Errors that may have any pattern are at their limits: with random signs, or with those of the
@@ -78,14 +79,18 @@ class _Drawer:
         measured, noise, m = problem.uncertainty.measured, problem.noise, len(problem.A)
         self._families = ((measured.spread(),) if measured else ()) + problem.families
         self.count = sum(family.count for family in self._families)
-        self._noise_root = np.zeros((1, m))
-        if isinstance(noise, AdditiveNoise):
-            shape = np.eye(m) if noise.covariance is None else root("noise", noise.covariance)
-            self._noise_root = noise.sigma * shape
+        self._noise_root: Array = np.zeros((1, m))  # or its diagonal
+        if not noise.is_uncorrelated:
+            self._noise_root = root("noise", noise.scale_matrix(m))
+        elif isinstance(noise, AdditiveNoise):
+            self._noise_root = np.sqrt(noise.variances(m))
         self._pattern = None if probe is None else np.sign(probe[0])
         self._rotation, self._eta_axes = None, None
         if law not in ("dependent", "spike"):
             return
+        require_square(f"The law {law!r}", m)
+        if self._noise_root.ndim == 1:
+            self._noise_root = np.diag(self._noise_root)
         rows = np.eye(m) if probe is None else probe
         heard = rows @ self._noise_root.T
         if law == "spike":  # signs along singular vectors make every spike equally large
@@ -140,7 +145,8 @@ class _Drawer:
             left, right = self._rotation
             tied = xi if redrawn else xi[:, :1]
             tied += ((eta @ left).reshape(trials, -1, len(right)) - tied @ right.T) @ right
-        omega = signal.reshape(trials, -1, signal.shape[1]) + xi_sizes * xi @ self._noise_root
+        xi = xi * self._noise_root if self._noise_root.ndim == 1 else xi @ self._noise_root
+        omega = signal.reshape(trials, -1, signal.shape[1]) + xi_sizes * xi
         return self._with_other_errors(omega)
 
     def _with_other_errors(self, omega: Array) -> Array:
@@ -153,5 +159,6 @@ class _Drawer:
             signs = self._rng.choice([-1, 1], (trials, 1, m))
             omega = omega + limits * (signs if self._pattern is None else self._pattern)
         if isinstance(problem.noise, Poisson):
-            return self._rng.poisson(np.maximum(omega + problem.noise.background, 0)).astype(float)
+            means = np.maximum(omega + problem.noise.background, 0)
+            return np.asarray(self._rng.poisson(means), dtype=float)
         return omega

@@ -14,7 +14,7 @@ _EMPHASES = (0.0, 1.0, 3.0, 10.0, 1e6)  # of the matrix errors' variance beside 
 _RANDOM_STARTS = 4
 _CLIMBS = 12
 _ASCENT_STEPS = 40
-_MOST_PIECES = 4
+_MOST_SEMINORMS = 4
 
 
 def linearisation(estimator: Estimator) -> Array:
@@ -32,15 +32,15 @@ def linearisation(estimator: Estimator) -> Array:
 
 
 def suspects(problem: InverseProblem, linear: Array, rng: np.random.Generator) -> Array:
-    """Boundary signals (k, n) at which a linear map's bias or variance, or a blend, peaks."""
+    """Boundary signals (k, n) at which a linear map's bias or variance, or a blend, is largest."""
     signals, G = problem.ellitope, problem.norm.roots @ linear
     E = problem.targets - G @ problem.mean_matrix
     bias = E.mT @ E
     variance = sum((family.gram(G, np) for family in problem.families), np.zeros_like(bias))
     sizes = ((bias + 4 * variance) * problem.enclosure).sum(axis=(1, 2))
     found = [
-        _farthest(signals, bias[piece] + emphasis * variance[piece], emphasis * variance[piece])
-        for piece in np.argsort(-sizes)[:_MOST_PIECES]
+        _farthest(signals, bias[index] + emphasis * variance[index], emphasis * variance[index])
+        for index in np.argsort(-sizes)[:_MOST_SEMINORMS]
         for emphasis in (_EMPHASES if problem.families else _EMPHASES[:1])
     ]
     return np.vstack([*found, signals.boundary_points(rng, _RANDOM_STARTS)])

@@ -45,7 +45,7 @@ MEANINGS = {
 
 def arguments(problem: InverseProblem, epsilon: float, bound: str) -> list[Formula]:
     """The valid radii of a linear estimate, most promising first. The paper's is always last."""
-    level = epsilon / problem.norm.pieces
+    level = epsilon / problem.norm.seminorms
     formulas = _sharper(problem, level) if bound == "best" else []
     if problem.is_sub_gaussian:
         spread = times(1 + np.sqrt(2 * np.log(2 / level)), total(NOISE, MATRIX_ERROR))
@@ -111,7 +111,9 @@ def _spectral_bounds(problem: InverseProblem) -> dict[str, Node]:
     apart = total(SPECTRAL_NOISE, SPECTRAL_ENVELOPE)
     bounds["sub-gaussian-envelope"] = Leaf(SPECTRAL_BOTH) if problem.is_independent else apart
     count = sum(family.count for family in problem.families)
-    affordable = count * max(problem.A.size * problem.norm.pieces, count**2) < _LARGEST_CROSS_IMAGES
+    affordable = (
+        count * max(problem.A.size * problem.norm.seminorms, count**2) < _LARGEST_CROSS_IMAGES
+    )
     if problem.listed_families == problem.families and affordable:
         bounds["sub-gaussian-cross"] = deviation(problem, SPECTRAL_NOISE, CROSS)
     return bounds

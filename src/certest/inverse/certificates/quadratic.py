@@ -61,7 +61,8 @@ def _enclosing_axes(signals: Ellitope, multipliers: Array) -> tuple[Array, Array
     In exact arithmetic W W' = phi(mu) (sum_k mu_k T_k)^-1 and s = 1. An ellipsoid gives L = 1,
     and a diagonal W comes as its diagonals (L, n).
     """
-    n, mu, valid = signals.dimension, np.ones((1, 1)), np.ones(1, dtype=bool)
+    mu: Array = np.ones((1, 1))
+    n, valid = signals.dimension, np.ones(1, dtype=bool)
     if signals.constraints > 1:
         usable = (multipliers >= 0) & np.isfinite(multipliers)
         valid = np.asarray(usable.all(axis=1) & multipliers.any(axis=1))

@@ -80,10 +80,10 @@ class CrossProducts(FixedQuantity):
         return np.asarray(top_eigenvalues(products) + rounding(G.shape[2]) * doubt)
 
 
-BIAS = SignalQuantity("bias", (FROM_BIAS,))  # |E (x - centre)|
-MATRIX_ERROR = SignalQuantity("matrix error", (FROM_MATRIX,))  # |[C_1 x; ...; C_q x]|
-NOISE = FrobeniusNorm("noise", (FROM_NOISE,))
-SPECTRAL_NOISE = SpectralNorm("spectral noise", (FROM_NOISE,))
-SPECTRAL_ENVELOPE = SpectralNorm("spectral envelope", (FROM_MATRIX,))
-SPECTRAL_BOTH = SpectralNorm("spectral noise and envelope", (FROM_NOISE, FROM_MATRIX))
-CROSS = CrossProducts("cross products", (FROM_MATRIX,))
+BIAS: Quantity = SignalQuantity("bias", (FROM_BIAS,))  # |E (x - centre)|
+MATRIX_ERROR: Quantity = SignalQuantity("matrix error", (FROM_MATRIX,))  # |[C_1 x; C_2 x; ...]|
+NOISE: Quantity = FrobeniusNorm("noise", (FROM_NOISE,))
+SPECTRAL_NOISE: Quantity = SpectralNorm("spectral noise", (FROM_NOISE,))
+SPECTRAL_ENVELOPE: Quantity = SpectralNorm("spectral envelope", (FROM_MATRIX,))
+SPECTRAL_BOTH: Quantity = SpectralNorm("spectral noise and envelope", (FROM_NOISE, FROM_MATRIX))
+CROSS: Quantity = CrossProducts("cross products", (FROM_MATRIX,))

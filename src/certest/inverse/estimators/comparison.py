@@ -48,9 +48,9 @@ def compare(
     With repeats, `redrawn` must be given, and each kind chooses between means and medians.
     The other arguments are as in the design functions; `time_limit` covers all the designs.
     """
-    designs: dict[str, Callable[..., Estimator]]
+    designs: dict[str, Callable[..., Estimator]] = {}
     if samples == 1:
-        designs = {"linear": design_linear}
+        designs["linear"] = design_linear
         if not problem.normalised:
             designs["polyhedral"] = partial(design_polyhedral, seed=seed)
     else:

@@ -45,7 +45,7 @@ def least_average(least: LinearEstimator, bound: str, control: Control) -> Linea
     path = _Path(lowest, norm.roots @ least.contrast.T, cap * (1 - 2 * control.tol))
     path.add(np.full(len(cap), np.inf), judged(wiener.seminorm_radii()), average.wiener)
     formula = next((each for each in formulas if each.name == least.argument), formulas[0])
-    weights = cap**2 / (judged(average.excess(path.inner)) + 1e-300 + 1e-20 * cap**2)
+    weights: Array = cap**2 / (judged(average.excess(path.inner)) + 1e-300 + 1e-20 * cap**2)
     for _ in range(_MOST_SOLVES):
         if control.stopped or path.is_settled:
             break

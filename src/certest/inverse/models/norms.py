@@ -63,8 +63,6 @@ class ErrorNorm:
         """L."""
         return len(self.roots)
 
-    pieces = seminorms
-
     @property
     def dimension(self) -> int:
         """nu."""
@@ -85,9 +83,9 @@ class ErrorNorm:
     def _lengths(self) -> Array:
         """(nu,): the largest coordinates of an error whose squared seminorms add up to 1."""
         if self._diagonal is not None:
-            return 1 / np.abs(self._diagonal)
+            return np.asarray(1 / np.abs(self._diagonal))
         rows = self.roots.reshape(-1, self.dimension)
-        return np.sqrt(np.diag(np.linalg.inv(rows.T @ rows)))
+        return np.asarray(np.sqrt(np.diag(np.linalg.inv(rows.T @ rows))))
 
     @cached_property
     def is_blockwise(self) -> bool:

@@ -171,7 +171,7 @@ class InverseProblem:
     @cached_property
     def _rank(self) -> int:
         """How many columns A and the A_a have together, apart from entrywise errors."""
-        return self.A.shape[1] + sum(family.rank for family in self.families)
+        return int(self.A.shape[1]) + sum(family.rank for family in self.families)
 
     @cached_property
     def is_tall(self) -> bool:

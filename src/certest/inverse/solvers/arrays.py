@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -177,7 +178,5 @@ def numpy_errors(xp: Any) -> Iterator[None]:
         if not is_cupy(xp):
             yield
             return
-        import cupyx
-
-        with cupyx.errstate(linalg="raise"):
+        with import_module("cupyx").errstate(linalg="raise"):
             yield

@@ -79,7 +79,7 @@ class _Scaled:
     def __init__(self, problem: InverseProblem) -> None:
         self._problem, operators = problem, Operators(problem, np, True, problem.is_tall)
         self.basis: Array = operators.basis
-        self._form = lambda quantity: operators.form(quantity)[0][0]
+        self._form = operators.form
         self.width = self.basis.shape[1]
         targets = problem.targets @ problem.ellitope.axes
         self.size = float(np.linalg.norm(targets, 2, axis=(1, 2)).max()) or 1.0
@@ -124,7 +124,7 @@ class _Scaled:
             images = [cp.vec(V @ (each @ axes), order="C") for each in self._perturbations(True)]
             rows = {quantity: cp.vstack(images)}
         else:
-            levels, vectors = np.linalg.eigh(self._form(quantity))
+            levels, vectors = np.linalg.eigh(self._form(quantity)[0][0])
             rows = {quantity: V @ (vectors * np.sqrt(np.maximum(levels, 0)))}
         if quantity is NOISE:
             parts = [cp.quad_over_lin(leaf.factor * rows[quantity], tau) for leaf, tau in leaves]
@@ -138,7 +138,7 @@ class _Scaled:
         """square >= the quantity's square, which is linear in Theta = V'V."""
         problem = self._problem
         if quantity is NOISE:
-            return [cp.trace(self._form(NOISE) @ Theta) <= square]
+            return [cp.trace(self._form(NOISE)[0][0] @ Theta) <= square]
         axes = self._signal_axes()
         matrices = [each @ axes for each in self._perturbations(quantity is CROSS)]
         if quantity is CROSS:

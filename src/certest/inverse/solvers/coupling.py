@@ -59,7 +59,7 @@ class TiedCoupling(Coupling):
 
     def __init__(self, norm: ErrorNorm, width: int, xp: Any) -> None:
         self.xp, self.shape = xp, (norm.dimension, 1, width)
-        generic = np.sqrt(np.arange(1, norm.pieces + 1))[:, None, None] * norm.roots
+        generic = np.sqrt(np.arange(1, norm.seminorms + 1))[:, None, None] * norm.roots
         mixed, whole = (roots.reshape(-1, norm.dimension) for roots in (generic, norm.roots))
         self.basis: Array = eigh(mixed.T @ mixed, whole.T @ whole)[1]
         self._roots = xp.asarray(norm.roots @ self.basis)

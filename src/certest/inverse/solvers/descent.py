@@ -81,11 +81,10 @@ class Program(ABC):
 
 
 @dataclass(frozen=True)
-class Bracket:
-    """The best point found, its objectives (P,), and lower bounds (P,) of the optima."""
+class Outcome:
+    """The best point found, and lower bounds (P,) of the optima."""
 
     point: Any
-    upper: Array
     lower: Array
 
 
@@ -95,10 +94,17 @@ def minimise(
     tol: float,
     cutoff: Array | float = np.inf,
     rounds: int = MOST_ROUNDS,
-) -> Bracket:
+) -> Outcome:
     """Run until each relative gap is `tol`, or its optimum is proved no better than `cutoff`."""
+    if control.is_overdue:
+        return Outcome(program.start, np.zeros(1))
     with numpy_errors(program.xp):
-        return _Descent(program, control, tol, cutoff).run(rounds)
+        descent = _Descent(program, control, tol, cutoff)
+        with suppress(
+            np.linalg.LinAlgError
+        ):  # where rounding has taken over, the best point stands
+            descent.run(rounds)
+    return descent.outcome()
 
 
 class _Descent:
@@ -110,10 +116,10 @@ class _Descent:
         self._lower = np.zeros(len(self._upper))
         self._search, self._penalty = _QuasiNewton(program, control), _PENALTIES[1]
 
-    def run(self, rounds: int) -> Bracket:
+    def run(self, rounds: int) -> None:
         program, control, tol = self._program, self._control, self._tol
         steps, mark, marked_at = _STEPS[0], np.inf, 0
-        for index in range(0 if control.is_overdue else rounds):
+        for index in range(rounds):
             goal = np.minimum(self._upper, self._cutoff) * (1 - _AIM * tol) - program.negligible
             unsettled = self._lower < goal
             if (self._guess >= goal)[unsettled].all() or (index + 1) % _BOUND_EVERY == 0:
@@ -134,7 +140,9 @@ class _Descent:
             # The barrier also steadies the lower bound, so it does not run far ahead of the gap.
             lagging = min(gap, _FIRST_BARRIER) / 8 if self._lower.any() else 0.0
             self._round(steps, max(tol / 2, _FIRST_BARRIER * _BARRIER_FADING**index, lagging))
-        return Bracket(self._best, self._upper, np.minimum(self._lower, self._upper))
+
+    def outcome(self) -> Outcome:
+        return Outcome(self._best, np.minimum(self._lower, self._upper))
 
     def _round(self, steps: int, barrier: float) -> None:
         program, tol = self._program, self._tol

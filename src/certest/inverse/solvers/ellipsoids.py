@@ -176,7 +176,8 @@ class _Diagonal(MovingEllipsoid):
     def whiten(self, M: Any) -> Any:
         return M * self.xp.asarray(self._scales, dtype=M.dtype)
 
-    unwhiten = whiten
+    def unwhiten(self, D: Any) -> Any:
+        return self.whiten(D)
 
     def _in_ball(self, gram: Any) -> Any:
         return gram / (self._scales * self._scales.mT)

@@ -64,15 +64,12 @@ def propose_contrast(
         program = DesignProgram(
             operators, own, problem.targets[batch], tied, single and not control.is_overdue
         )
-        point, lower = program.start, np.zeros(len(cutoffs[batch]))
-        if not control.is_overdue:
-            found = minimise(program, control, control.tol, cutoffs[batch])
-            point, lower = found.point, found.lower
-        variable, logs = program.split(point)
+        found = minimise(program, control, control.tol, cutoffs[batch])
+        variable, logs = program.split(found.point)
         contrasts.append(host(operators.contrast(program.coupling.spread(variable))))
         proof = program.objective.multipliers(logs)
         multipliers.append(replace(proof, signal=proof.signal[: len(formula.terms)]))
-        lowers.append(lower)
+        lowers.append(np.broadcast_to(found.lower, len(cutoffs[batch])))
     lower = np.concatenate(lowers)
     if control.calls_cvxpy and not penalised and (lower < cutoffs * (1 - control.tol)).any():
         from certest.inverse.solvers.conic import conic_contrast
@@ -106,12 +103,9 @@ def propose_multipliers(
             found.append(_without_mu(formula, shares))
             continue
         program = AnalysisProgram(operators, formula, G[batch], targets)
-        cutoffs = (
-            np.max(cutoff) if program.owners is None else np.broadcast_to(cutoff, count)[batch]
-        )
-        point = (
-            program.start if control.is_overdue else minimise(program, control, tol, cutoffs).point
-        )
+        cutoffs = np.broadcast_to(cutoff, count)[batch]
+        limit = cutoffs.max(keepdims=True) if program.owners is None else cutoffs
+        point = minimise(program, control, tol, limit).point
         found.append(program.objective.multipliers(host(point)))
     return Multipliers.joined(found)
 

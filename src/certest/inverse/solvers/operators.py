@@ -159,7 +159,8 @@ class Domain:
         self.enclosures = Enclosures(domain(problem, term), xp)
         basis, n = self.enclosures.basis, problem.ellitope.dimension
         self.dimension, self.centred = len(basis), Map(basis[:n], xp)
-        self.signal = self.centred if len(basis) == n else Map(problem.lift @ basis, xp)
+        lift = problem.lift if len(basis) > n else None
+        self.signal = self.centred if lift is None else Map(lift @ basis, xp)
         self.A = Map(self.centred(operators.A), xp)  # (k, d)
         self._uniform: dict[Quantity, Any] = {}
 

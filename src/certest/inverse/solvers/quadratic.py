@@ -19,8 +19,7 @@ def propose_quadratic_multipliers(
     if signals.constraints == 1:
         return np.ones(1)
     logs = np.zeros(signals.constraints) if start is None else np.log(start / start.max() + 1e-9)
-    if not control.is_overdue:
-        logs = minimise(QuadraticProgram(signals, form, logs), control, tol).point
+    logs = minimise(QuadraticProgram(signals, form, logs), control, tol).point
     return np.asarray(multipliers_from(logs[None])[0])
 
 

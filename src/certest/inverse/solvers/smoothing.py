@@ -62,7 +62,7 @@ class TopEigenvalue(Maximum):
         self.value = self.linearised if value is None else value
 
     @cached_property
-    def weights(self) -> Any:  # type: ignore[override]
+    def weights(self) -> Any:
         """Y."""
         return self.root @ self.root.mT
 

@@ -123,7 +123,8 @@ class DepartureValue(TermValue):
 
     def __init__(self, term: Term, V: Any, weights: Weights, logs: Array) -> None:
         super().__init__(term, V, weights, logs)
-        assert isinstance(departure := term.quantities[0], Departure)
+        departure = term.quantities[0]
+        assert isinstance(departure, Departure)
         xp, self.origin = self.xp, departure.origin
         self._K, moved = scaled(departure.weights, departure.K, xp), double(V, xp) - self.origin
         self._image = moved @ self._K
