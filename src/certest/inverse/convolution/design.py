@@ -1,7 +1,7 @@
 """Design a filter of least radius, or of least average error at nearly that radius."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.convolution.reach import wiener_filter
 from certest.inverse.convolution.spectra import Filter, Spectrum
-from certest.inverse.convolution.tuning import Tuned, Tuner
+from certest.inverse.convolution.tuning import Tuned, Tuner, search
 from certest.inverse.solvers.control import Control, Progress
 
 CRITERIA = ("average", "radius")
 LARGEST_EXCESS = 1.25  # of the average criterion's radius over the least
 _CLEARLY_WITHIN = 1.15  # of the ideal's radius, which is only estimated, on a coarse grid
+_MISLED = 1.1  # a certificate this far above that estimate is worth tuning in itself
 _BLENDS = (0.0, 0.05, 0.15, 0.3, 0.5, 0.75)
 
 
@@ -36,7 +37,9 @@ def design_filter(
         )
     with blas_threads_for(1):
         designer = _Designer(problem, epsilon, bound, control)
-        found = designer.least_average() if criterion == "average" else designer.least_radius()
+        found = designer.least_average()
+        if criterion == "radius":
+            found = min(designer.least_radius, found, key=_radius)
     proof = FilterProof(found.tuned.argument.name, found.tuned.logits)
     trivial = problem.scene.spread(designer.tuner.samples)
     estimator = ConvolutionEstimator(
@@ -69,7 +72,10 @@ class _Designer:
         self.unconstrained = self.certified(self.wiener, self.starts[0])
 
     def certified(self, h: Filter, tuned: Tuned) -> _Certified:
-        radius = Certificate(self.problem, h).radius(tuned.argument, tuned.logits)
+        prove = partial(Certificate(self.problem, h).radius, tuned.argument)
+        if (radius := prove(tuned.logits)) > _MISLED * tuned.radius and not self.control.stopped:
+            logits, radius = search(prove, tuned.logits, self.control.tol, evaluations=30)
+            tuned = replace(tuned, logits=logits)
         self.control.should_stop(Progress("filter", radius, np.nan))
         return _Certified(h, tuned, radius)
 
@@ -81,13 +87,18 @@ class _Designer:
         """For each argument, the response of least radius at any reach. The best is first."""
         return sorted(map(self.tuner.least_radius, self.starts), key=lambda each: each[2].radius)
 
+    @cached_property
     def least_radius(self) -> _Certified:
         if self.control.stopped:
             return self.unconstrained
         best = self.ideals[0][2].radius
         shortened = [self._shortened(*each) for each in self.ideals if each[2].radius <= 1.1 * best]
         found = self.certified(*min(shortened, key=lambda each: each[1].radius))
-        return min(found, self.unconstrained, key=_radius)
+        found = min(found, self.unconstrained, key=_radius)
+        if found.radius > self.problem.scene.budgets[0]:  # the data are of no use
+            silent = replace(self.wiener, taps=0 * self.wiener.taps)
+            found = min(found, *(self.analysed(silent, s) for s in self.starts), key=_radius)
+        return found
 
     def _shortened(self, ideal: Spectrum, weights: Array, tuned: Tuned) -> tuple[Filter, Tuned]:
         """The ideal lies on the edge of its limits, which a short filter overshoots."""
@@ -103,7 +114,7 @@ class _Designer:
         found = self.unconstrained
         if self.control.stopped or found.radius <= _CLEARLY_WITHIN * self.ideals[0][2].radius:
             return found
-        least = self.least_radius()
+        least = self.least_radius
         cap = LARGEST_EXCESS * least.radius
         if found.radius > cap and not self.control.stopped:
             frequencies, aim = self.frequencies, cap * found.tuned.radius / found.radius

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from certest.common.checks import Array, real_array
 from certest.inverse.convolution.spectra import Filter, Sizes, Spectrum, fast_grid, padded_response
 
-_STRIP_SAMPLES = {1: 2**14, 2: 2**18}  # by the number of dimensions
-_THREAD_SAMPLES = 10**5  # the least work that is worth a thread
+_STRIP_SAMPLES = {1: 2**14, 2: 2**19}  # by the number of dimensions
+_THREAD_SAMPLES = 10**6  # the least work that is worth a thread
 _MOST_THREADS = 8
 
 
@@ -39,7 +39,7 @@ class Filtering:
         overlap, *others = (size - 1 for size in taps.taps.shape)
         width = [size + extra for size, extra in zip(shape[1:], others, strict=True)]
         tallest = max(_STRIP_SAMPLES[len(shape)] // prod(width), 6 * overlap, 1)
-        strips = max(-(-shape[0] // tallest), 1 + (prod(shape) >= 2 * _THREAD_SAMPLES))
+        strips = -(-shape[0] // tallest)
         height = -(-shape[0] // strips)
         self._grid = fast_grid([height + overlap, *width])
         self._height = self._grid[0] - overlap

@@ -60,7 +60,7 @@ class Tuner:
     def multipliers(self, response: Spectrum, start: Tuned) -> Tuned:
         """The logits that suit a fixed response best."""
         radius = self.radius_of(response, start.argument)
-        return Tuned(start.argument, *_search(radius, start.logits, self.tol))
+        return Tuned(start.argument, *search(radius, start.logits, self.tol))
 
     def least_radius(self, start: Tuned) -> tuple[Spectrum, Array, Tuned]:
         """The response of least radius, weights with which to approximate it, and its logits."""
@@ -70,7 +70,7 @@ class Tuner:
             return self._radius(argument, point, self._few)[0]
 
         first = min((np.append(start.logits, u) for u in range(-16, 1, 2)), key=radius)
-        point, _ = _search(radius, first, self.tol)
+        point, _ = search(radius, first, self.tol)
         value, amplitudes, weights = self._radius(argument, point, self._all)
         return self.frequencies.undoing(amplitudes), weights, Tuned(argument, point[:-1], value)
 
@@ -85,7 +85,7 @@ class Tuner:
             return sqrt(floor + excess) * (1 + _STEEPNESS * max(radius / cap - 1, 0))
 
         trials = (np.append(start.logits, [u, v]) for u in range(-12, 1, 2) for v in (-2, 1, 4))
-        point, _ = _search(error, min(trials, key=error), self.tol)
+        point, _ = search(error, min(trials, key=error), self.tol)
         value, amplitudes, _ = self._radius(argument, point[:-1], self._all, point[-1])
         return self.frequencies.undoing(amplitudes), Tuned(argument, point[:-2], value)
 
@@ -165,14 +165,17 @@ class _Sample:
         self.least_gain = 1e-9 * whole.gain.max()
 
 
-def _search(cost: Callable[[Array], float], start: Array, tol: float) -> tuple[Array, float]:
+def search(
+    cost: Callable[[Array], float], start: Array, tol: float, evaluations: int | None = None
+) -> tuple[Array, float]:
     """Nelder and Mead's search, begun again while that pays: it can stall on a ridge."""
     point, value = start, cost(start)
     for step in (2.0, 1.0, 1.0, 1.0) if len(start) and value else ():
         simplex = point + np.vstack([np.zeros(len(point)), step * np.eye(len(point))])
         options = {"initial_simplex": simplex, "fatol": tol * value / 2, "xatol": np.inf}
+        options["maxfev"] = evaluations
         found = minimize(cost, point, method="Nelder-Mead", options=options)
         point, value, before = found.x, float(found.fun), value
-        if before - value < 2 * tol * value:
+        if evaluations or before - value < 2 * tol * value:
             break
     return point, value

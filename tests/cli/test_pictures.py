@@ -1,0 +1,131 @@
+"""Pictures and long signals, from problem files to written estimates."""
+
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import fftconvolve
+from skimage import data
+
+import certest as ce
+from certest.files.problems import read_problem
+from tests.inverse.convolution.scenes import blur_problem, in_unit_range, roughness, streak
+
+KERNEL, SHAPE = streak(4, 0.7), (100, 120)
+SCENE = data.astronaut()[60:168, 160:288] / 255
+TRUTH = SCENE[4:-4, 4:-4]
+BLURRED = fftconvolve(SCENE, KERNEL[..., None], "valid", axes=(0, 1)).clip(0, 1)
+ROUGH = 1.1 * max(roughness(TRUTH[..., channel]) for channel in range(3))
+
+
+def state(convolution, rough=f"radius: {ROUGH}", upper=1, sigma=0.003, more=""):
+    Path("problem.yaml").write_text(
+        f"convolution: {{{convolution}}}\nuncertainty: {{relative_taps: 0.02}}\n"
+        f"noise: {{kind: sub-gaussian, sigma: {sigma}, independent: true}}\n"
+        f"signals: [{{kind: box, lower: 0, upper: {upper}}}, {{kind: differences, {rough}}}]\n"
+        + more
+    )
+    return Path("problem.yaml")
+
+
+@pytest.fixture
+def designed(certest):
+    np.save("kernel.npy", KERNEL)
+    state("kernel: kernel.npy, image: [100, 120], boundary: unknown")
+    return certest.json("design problem.yaml -o filter.npz")
+
+
+def test_a_problem_file_gives_the_library_s_filter(certest, designed):
+    noise, signals = ce.SubGaussian(0.003, True), in_unit_range(SHAPE, ROUGH)
+    estimator = ce.design_linear(blur_problem(KERNEL, SHAPE, 0.02 * KERNEL, noise, signals))
+    assert designed["radius"] == pytest.approx(estimator.radius)
+    assert designed["region"] == [[axis.start, axis.stop] for axis in estimator.region]
+    summary = certest("design problem.yaml --criterion radius --csv taps.csv --plot taps.png")
+    assert "Filter of least radius" in summary
+    assert len(pd.read_csv("taps.csv")) == estimator.filter.taps.size
+    assert "dense matrix" in certest.error("design problem.yaml --kind polyhedral")
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("colour.png", np.rint(255 * BLURRED).astype(np.uint8)),
+        ("deep.png", np.rint(65535 * BLURRED[..., 0]).astype(np.uint16)),
+        ("colour.tif", np.rint(65535 * BLURRED).astype(np.uint16)),
+        ("float.tiff", BLURRED[..., 0].astype(np.float32)),
+        ("colour.npy", BLURRED),
+    ],
+)
+def test_a_picture_comes_back_sharper_in_its_own_format(certest, designed, name, values):
+    write, read = (np.save, np.load) if name.endswith("npy") else (iio.imwrite, iio.imread)
+    write(name, values)
+    told = certest.json(f"recover filter.npz {name} -o sharp.{name}")
+    sharp, truth = read(f"sharp.{name}"), TRUTH if values.ndim == 3 else TRUTH[..., 0]
+    assert (sharp.shape, sharp.dtype) == (values.shape, values.dtype)
+    region = tuple(slice(*ends) for ends in told["region"])
+    before, after = (np.std((each / told["unit"] - truth)[region]) for each in (values, sharp))
+    assert after < min(0.5 * before, told["rms_radius"])
+    assert not any(told["contradicts"])
+    assert told["rounding"] <= 0.5001 / told["unit"]
+
+
+def test_opacity_is_kept_and_whole_numbers_follow_the_limits(certest, designed):
+    opacity = np.arange(12000).reshape(SHAPE) % 256
+    iio.imwrite("in.png", np.dstack([np.rint(255 * BLURRED), opacity]).astype(np.uint8))
+    summary = certest("recover filter.npz in.png -o shares.png --plot figure.png")
+    assert "3 channels" in summary
+    assert "255 was read as 1" in summary
+    state("kernel: kernel.npy, image: [100, 120]", f"radius: {255 * ROUGH}", 255, 0.765)
+    certest("design problem.yaml -o counts.npz")
+    certest("recover counts.npz in.png -o counts.png")
+    shares, counts = iio.imread("shares.png"), iio.imread("counts.png")
+    assert np.array_equal(shares[..., 3], opacity)
+    assert np.abs(shares - counts.astype(int)).max() <= 1
+
+
+def test_mistakes_with_pictures_are_named(certest, designed):
+    np.save("in.npy", BLURRED)
+    np.save("bright.npy", 255 * BLURRED[..., 0])
+    iio.imwrite("small.png", np.zeros((8, 8), np.uint8))
+    Path("broken.png").write_bytes(Path("small.png").read_bytes()[:40])
+    assert "contradict the model" in certest("recover filter.npz bright.npy")
+    assert "has (8, 8)" in certest.error("recover filter.npz small.png")
+    assert "not an intact picture" in certest.error("recover filter.npz broken.png")
+    assert "Name a .tif" in certest.error("recover filter.npz in.npy -o out.png")
+    assert "faithfully" in certest.error("recover filter.npz in.npy -o out.jpg")
+    assert "would be overwritten" in certest.error("recover filter.npz in.npy -o in.npy")
+    state("kernel: kernel.npy, image: [100, 120]", more="norm: linf")
+    assert "`norm` needs a dense matrix" in certest.error("design problem.yaml")
+
+
+def test_a_kernel_may_be_a_picture(certest):
+    iio.imwrite("psf.png", np.array([[0, 50, 0], [50, 200, 100], [0, 0, 0]], np.uint8))
+    problem = read_problem(state("kernel: psf.png, image: [200, 200]"))
+    assert np.allclose(problem.A.kernel[1], [0.125, 0.5, 0.25])
+
+
+def test_a_small_file_without_a_boundary_stays_dense_and_takes_pictures(certest):
+    path = state("kernel: [[0.1, 0.8, 0.1]], image: [4, 5]", "radius: 1.5")
+    problem, stripes = read_problem(path), np.outer([0, 1, 0, 1], np.ones(5))
+    assert np.array_equal(problem.A, ce.convolution2d_matrix((4, 5), [[0.1, 0.8, 0.1]]))
+    assert problem.signals.gauge(stripes) == pytest.approx(15**0.5 / 1.5)
+    certest("design problem.yaml -o small.npz --kind linear")
+    np.save("in.npy", picture := (problem.A @ np.full(20, 0.6)).reshape(4, 5))
+    certest("recover small.npz in.npy -o out.npy --plot out.png")
+    assert np.array_equal(np.load("out.npy"), ce.load("small.npz").recover(picture))
+
+
+def test_a_long_signal_gets_a_band(certest):
+    n, kernel = 20_000, [0.5, 0.3, 0.2]
+    x = 0.5 + 0.4 * np.sin(np.arange(-2, n) / 50)
+    pd.DataFrame({"volts": np.convolve(x, kernel, "valid")}).to_csv("in.csv", index=False)
+    state(f"kernel: {kernel}, shape: {n}, origin: 0", "radius: 0.008, p: inf")
+    assert "any one of those samples" in certest("design problem.yaml -o filter.npz")
+    certest("recover filter.npz in.csv -o out.csv --plot out.svg")
+    table = pd.read_csv("out.csv")
+    assert ((table.lower <= x[2:]) & (x[2:] <= table.upper)).all()
+    assert (table.upper - table.lower)[table.certified].max() < 0.2
+    assert np.abs(table.estimate - x[2:])[table.certified].max() < 0.002  # a delay gives 0.008
+    assert np.allclose(certest.json("recover filter.npz in.csv")["lower"], [table.lower])
