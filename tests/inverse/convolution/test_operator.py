@@ -10,7 +10,13 @@ RNG = np.random.default_rng(0)
 
 @pytest.mark.parametrize(
     ("shape", "taps"),
-    [((9,), (4,)), ((1_100_000,), (31,)), ((6, 7), (2, 3)), ((1300, 450), (9, 4)), ((1, 30), (1, 5))],
+    [
+        ((9,), (4,)),
+        ((1_100_000,), (31,)),
+        ((6, 7), (2, 3)),
+        ((1300, 450), (9, 4)),
+        ((1, 30), (1, 5)),
+    ],
 )
 def test_a_convolution_is_scipy_s_at_each_boundary(shape, taps):
     x, kernel = RNG.standard_normal((2, *shape)), RNG.standard_normal(taps)

@@ -15,10 +15,10 @@ from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.convolution.reach import wiener_filter
 from certest.inverse.convolution.spectra import Filter, Spectrum
 from certest.inverse.convolution.tuning import Tuned, Tuner, search
+from certest.inverse.estimators.linear_average import LARGEST_EXCESS
 from certest.inverse.solvers.control import Control, Progress
 
 CRITERIA = ("average", "radius")
-LARGEST_EXCESS = 1.25  # of the average criterion's radius over the least
 _CLEARLY_WITHIN = 1.15  # of the ideal's radius, which is only estimated, on a coarse grid
 _MISLED = 1.1  # a certificate this far above that estimate is worth tuning in itself
 _BLENDS = (0.0, 0.05, 0.15, 0.3, 0.5, 0.75)
