@@ -190,8 +190,11 @@ class _Search:
             points += (
                 0.7 * lengths[:, None] * (wanted - _unit_rows(slopes)) - back[:, None] * wanted
             )
-        multiples = np.einsum("kj,kj->k", -objectives * radius, wanted) / np.maximum(rates, 1e-9)
-        multipliers = multiples[:, None] * exceeded / self.excess
+        with np.errstate(over="ignore", invalid="ignore"):
+            multiples = np.einsum("kj,kj->k", -objectives * radius, wanted) / np.maximum(
+                rates, 1e-9
+            )
+            multipliers = multiples[:, None] * exceeded / self.excess
         bounds = self._less_outliers(Minorant.of(objectives), multipliers, slice(None))
         return bounds.least(self.lower, self.upper)
 

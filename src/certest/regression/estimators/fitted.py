@@ -135,7 +135,8 @@ class Fitted(ABC):
     @property
     def standard_errors(self) -> Array:
         """(m, n)."""
-        errors: Array = np.sqrt(np.einsum("mjj->mj", self.covariance))
+        variances = np.einsum("mjj->mj", self.covariance)
+        errors: Array = np.sqrt(np.where(variances < 0, np.nan, variances))
         return errors
 
     def student_point(self, level: float) -> float:
@@ -179,7 +180,7 @@ class Fitted(ABC):
 
     @cached_property
     def _departures(self) -> list[Array]:
-        fitted = (self.data.design.matrix @ self.coefficients)[self.kept]
+        fitted = self.data.design.matrix[self.kept] @ self.coefficients
         return list(map(departures, self.data.responses[self.data.used].T, fitted.T))
 
     def _rows_that_hide_the_rest(self) -> NDArray[np.intp]:

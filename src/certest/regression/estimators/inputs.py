@@ -41,7 +41,10 @@ class Data:
 
     def residuals(self, coefficients: Array) -> Array:
         """Return y minus the fit, (N, m), with NaN in the rows that were dropped."""
-        residuals: Array = self.responses - self.design.matrix @ coefficients
+        with np.errstate(over="ignore", invalid="ignore"):
+            residuals: Array = self.responses - self.design.matrix @ coefficients
+            if not np.isfinite(residuals.sum()):  # a fill value in X, times its coefficient
+                residuals = np.nan_to_num(residuals, nan=1e308, posinf=1e308, neginf=-1e308)
         residuals[self.dropped] = np.nan
         return residuals
 

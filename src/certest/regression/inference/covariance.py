@@ -26,15 +26,16 @@ def sandwich(
     is not positive definite.
     """
     rows, outputs = basis.whitened(), scores.shape[1]
+    size = outputs * basis.rank
 
     def summed(column: Callable[[int], Array]) -> Array:
         blocks = np.array([weighted_grams(rows, column(at)) for at in range(outputs)])
-        return blocks.transpose(0, 2, 1, 3).reshape(outputs * basis.rank, -1)
+        return blocks.transpose(0, 2, 1, 3).reshape(size, size)
 
     bread = summed(lambda at: curvature(at) / weights[:, None])
     spread, axes = np.linalg.eigh((bread + bread.T) / 2)
     transform = basis.whitener
-    if not len(spread) or spread[0] <= 1e-12 * spread[-1]:
+    if not size or spread[0] <= 1e-12 * spread[-1]:
         return np.full((outputs, len(transform), len(transform)), np.nan)
     with np.errstate(over="ignore", invalid="ignore"):
         inverse = transform @ ((axes / spread) @ axes.T).reshape(outputs, basis.rank, -1)
@@ -59,7 +60,7 @@ def norm_covariance(
                 for at in range(loss.outputs)
             ]
         )
-    bandwidths = BANDWIDTH * deviations * (basis.rank / len(residuals)) ** (1 / 4)
+    bandwidths = BANDWIDTH * deviations * (max(basis.rank, 1) / len(residuals)) ** (1 / 4)
 
     def curvature(output: int) -> Array:
         total = np.zeros(residuals.shape)
