@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-Kind = StrEnum("Kind", "best linear polyhedral")
+Kind = StrEnum("Kind", "intervals best linear polyhedral")
 Bound = StrEnum("Bound", "best paper")
 Criterion = StrEnum("Criterion", "radius rms average")
 Balance = StrEnum("Balance", "auto none unit isotropic")

@@ -13,6 +13,7 @@ from certest.common.names import key, listed, overlap, select
 from certest.files.arrays import BINARY, Labelled, Names, label_column, read_binary
 from certest.files.regressions import DROP_ADVICE
 from certest.files.tables import Table
+from certest.inverse.estimators.readings import require_alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,11 @@ class Observations:
             self.values[kept], self.labels.loc[kept], self.by_name, int((~kept).sum())
         )
 
-    def grouped(self, samples: int, by: str | None) -> "Observations":
-        """Repeats of one signal: consecutive rows, or those that share the label `by`."""
+    def grouped(self, samples: int, by: str | None, ignore: Sequence[str] = ()) -> "Observations":
+        """Repeats of one signal: consecutive rows, or those that share the label `by`.
+
+        Consecutive rows must agree in every label but those to `ignore`.
+        """
         total = len(self.values)
         if by is None:
             if total % samples:
@@ -42,6 +46,11 @@ class Observations:
                     f"The estimator takes {samples} repeats for each estimate, but there are "
                     f"{total} observations, which is no multiple of that."
                 )
+            own = self.labels.iloc[:, 1:]
+            free = select(ignore, list(own.columns), "The table", "label column")
+            advice = "Pass --group {name} if it names the signal, and else --ignore {name}."
+            labels = {str(name): cells.tolist() for name, cells in own.items() if name not in free}
+            require_alike(labels, samples, advice)
             order = np.arange(total)
         else:
             (by,) = select([by], list(self.labels.columns), "The table", "label column")
@@ -66,6 +75,8 @@ def read_observations(
     header: bool | None = None,
     allow_missing: bool = False,
     part: str | None = None,
+    skip_lines: str | None = None,
+    allow_complex: bool = False,
 ) -> Observations:
     """One observation of `m` numbers a row. `part` is a sheet or a variable.
 
@@ -73,13 +84,15 @@ def read_observations(
     table is read by columns if its row labels are `names`, or if it is one column of `m` numbers.
     """
     if path.suffix.lower() in BINARY:
-        values = np.atleast_2d(read_binary(path, part, any_length=True))
+        values = np.atleast_2d(
+            read_binary(path, part, any_length=True, allow_complex=allow_complex)
+        )
         values = values.mT if transpose or values.shape == (m, 1) else values
         values = values.reshape(-1, values.shape[-1])
         labels = pd.DataFrame({"observation": np.arange(1, len(values) + 1)})
         return _checked(Observations(values, labels), m, path)
 
-    table = _table(path, part, header, names)
+    table = _table(path, part, header, names, skip_lines)
     advice = None if allow_missing else DROP_ADVICE
     ignored = {"", *select(ignore, table.names, str(path), "column")}
     kept = [name for name in table.names if name not in ignored]
@@ -90,21 +103,38 @@ def read_observations(
         naming = _naming_column(table, names)
         used = [name for name in kept if name != naming and table.is_numeric(name)]
         if transpose or naming is not None or (len(used) == 1 < m == len(table.lines)):
-            return _checked(_by_columns(table, used, naming, names, advice), m, path)
+            return _checked(
+                _by_columns(
+                    table,
+                    table.matrix(used, advice, allow_complex=allow_complex),
+                    used,
+                    naming,
+                    names,
+                ),
+                m,
+                path,
+            )
     table.refuse_totals()
     others = {name or "label": table.text(name) for name in table.names if name not in used}
     labels = pd.concat([table.lines.to_frame(), pd.DataFrame(others, table.lines)], axis=1)
-    return _checked(Observations(table.matrix(used, advice), labels, by_name), m, path, used)
+    return _checked(
+        Observations(table.matrix(used, advice, allow_complex=allow_complex), labels, by_name),
+        m,
+        path,
+        used,
+    )
 
 
-def _table(path: Path, sheet: str | None, header: bool | None, names: Names) -> Table:
+def _table(
+    path: Path, sheet: str | None, header: bool | None, names: Names, skip_lines: str | None
+) -> Table:
     """Names that are numbers, such as wavelengths, make a header that looks like data."""
     if header is None and names and names[0][:1].isdigit():
         with suppress(ValueError):
-            table = Table(path, sheet, header=True)
+            table = Table(path, sheet, header=True, skip_lines=skip_lines)
             if set(map(key, names)) <= set(map(key, table.names)):
                 return table
-    return Table(path, sheet, header)
+    return Table(path, sheet, header, skip_lines=skip_lines)
 
 
 def _named_columns(table: Table, names: Sequence[str]) -> list[str]:
@@ -129,10 +159,10 @@ def _naming_column(table: Table, names: Names) -> str | None:
 
 
 def _by_columns(
-    table: Table, used: list[str], naming: str | None, names: Names, advice: str | None
+    table: Table, numbers: Array, used: list[str], naming: str | None, names: Names
 ) -> Observations:
     rows = None if naming is None else tuple(table.text(naming).fillna(""))
-    values = Labelled(table.matrix(used, advice), str(table.path), rows).matrix(names).T
+    values = Labelled(numbers, str(table.path), rows).matrix(names).T
     return Observations(values, pd.DataFrame({"column": used}), naming is not None)
 
 

@@ -25,6 +25,18 @@ def implied_ends(rows: Array, limits: Array, lower: Array, upper: Array) -> tupl
     return np.where(usable & (rows < 0), ends, -np.inf), np.where(usable & (rows > 0), ends, np.inf)
 
 
+def implied_range(rows: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """Bounds (r,) of rows u on a box. They are exact for a row that picks one unknown."""
+    exact = (np.count_nonzero(rows, axis=1) == 1) & (np.abs(rows).max(axis=1) == 1)
+
+    def least(rows: Array) -> Array:
+        terms = product(rows, np.where(rows > 0, lower, upper))
+        error = (len(lower) + 4) * EPS * np.abs(terms).sum(axis=1)
+        return np.asarray(terms.sum(axis=1) - np.where(exact, 0, error))
+
+    return least(rows), -least(-rows)
+
+
 def propagated(rows: Array, limits: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     """The box (..., n) after passes of `implied_ends`, until one closes no open side."""
     while True:

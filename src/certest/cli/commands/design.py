@@ -21,11 +21,11 @@ def design(
     problem: Annotated[Path, typer.Argument(help="The problem file, in YAML.")],
     output: Annotated[Path | None, file("--output", "-o", text="Save the estimator.")] = None,
     kind: Annotated[
-        Kind | None, option(text="best designs both. By default best, or linear if large.")
+        Kind | None, option(text="best is the least radius. By default, whichever serves better.")
     ] = None,
     epsilon: Annotated[
         float | None,
-        option(text="The chance of an error past the radius: the file's, or 0.05.", metavar="P"),
+        option(text="The chance that a bound fails: the file's, or 0.05.", metavar="P"),
     ] = None,
     bound: Annotated[Bound, option(text="The tightest bound, or the paper's.")] = Bound.best,
     criterion: Annotated[
@@ -44,9 +44,9 @@ def design(
     csv: Annotated[Path | None, file("--csv", text="Write the contrast matrix as CSV.")] = None,
     plot: Plot = None,
 ) -> None:
-    """Design an estimator, and certify its error radius.
+    """Design an estimator with certified intervals, or an error radius.
 
-    Ctrl-C stops the search, and keeps the best estimator so far with a valid radius.
+    Ctrl-C stops the search, and keeps the best estimator so far, with valid bounds.
 
     \b
     Example:
@@ -60,7 +60,8 @@ def design(
       signals: {kind: box, lower: 0, upper: 1}
     """
     with reported():
-        from certest.cli.design import Request, run
+        from certest.cli.design import run
+        from certest.cli.designing import Request
 
         request = Request(
             kind and kind.value,

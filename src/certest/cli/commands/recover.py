@@ -7,9 +7,11 @@ import typer
 
 from certest.cli.options import (
     Drop,
+    Header,
     Json,
     Names,
     Plot,
+    SkipLines,
     file,
     names,
     option,
@@ -18,16 +20,21 @@ from certest.cli.terminal import Outputs, reported
 
 
 def recover(
-    estimator: Annotated[Path, typer.Argument(help="The file that `design` saved.")],
+    estimator: Annotated[
+        Path, typer.Argument(help="The file that `design` saved, or a problem file.")
+    ],
     observations: Annotated[
         Path, typer.Argument(help="A table or array, one observation a row; or a picture.")
     ],
-    ignore: Annotated[Names, names(text="Columns of numbers that are no observations.")] = None,
+    ignore: Annotated[
+        Names, names(text="Columns that are no readings, and may differ within repeats.")
+    ] = None,
     group: Annotated[
         str | None, option(text="The column that tells which rows are repeats.", metavar="NAME")
     ] = None,
     transpose: Annotated[bool, option("--transpose", text="One observation a column.")] = False,
-    header: Annotated[bool | None, option(text="Whether the first row holds names.")] = None,
+    header: Header = None,
+    skip_lines: SkipLines = None,
     sheet: Annotated[
         str | None,
         option("--sheet", "--variable", text="Of an .xlsx, .npz or .mat file.", metavar="NAME"),
@@ -45,11 +52,12 @@ def recover(
     ] = None,
     plot: Plot = None,
 ) -> None:
-    """Estimate from observations, marking contradictions.
+    """Estimate from observations, with intervals, marking contradictions.
 
     \b
-    Example:
+    Examples:
       certest recover estimator.npz observations.csv -o estimates.csv
+      certest recover problem.yaml observations.csv --plot estimates.png
     """
     with reported():
         from certest.cli.recover import run
@@ -59,7 +67,8 @@ def recover(
             observations,
             group,
             Outputs(json, csv, plot),
-            ignore=[*(ignore or ()), *([group] if group else ())],
+            ignore=ignore or (),
+            skip_lines=skip_lines,
             transpose=transpose,
             header=header,
             allow_missing=drop_missing,

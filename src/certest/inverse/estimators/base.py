@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from certest.inverse.convolution.small_pictures import as_pictures, flattened
 from certest.inverse.estimators.readings import model_readings
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
+from certest.ranges.propagation import implied_range
 
 _VACUOUS_SHARE = 0.999  # a smaller gain than this is within the solvers' default tolerance
 _EXACT_SHARE = 1e-5  # of the trivial radius: below this, rounding decides the gap
@@ -85,6 +87,10 @@ class BaseEstimator(ABC):
     def observation_shape(self) -> tuple[int, ...]:
         """The shape of the data behind one estimate."""
         return (len(self.problem.A) // (1 + self.problem.is_complex),)
+
+    @cached_property
+    def _evident_ranges(self) -> tuple[Array, Array]:
+        return evident_ranges(self.problem)
 
     def _readings(self, omega: ArrayLike) -> tuple[Array, bool]:
         names = self.notes.get("observations")
@@ -167,6 +173,19 @@ class Estimator(BaseEstimator):
         """(nu,): bounds of each quantity's error, which hold whenever the radius does."""
         return self.radius * self.problem.norm.half_widths
 
+    def intervals(self, estimate: Array) -> tuple[Array, Array]:
+        """The ends that `radii` give to estimates (..., nu), within what the set allows."""
+        problem, signals = self.problem, self.problem.ellitope
+        reach = np.linalg.norm(problem.B @ signals.axes, axis=1) * (1 + 1e-9)
+        least, greatest = self._evident_ranges
+        least = np.maximum(least, problem.B @ signals.centre - reach)
+        greatest = np.minimum(greatest, problem.B @ signals.centre + reach)
+        ends = (
+            np.nextafter(estimate - self.radii, -np.inf),
+            np.nextafter(estimate + self.radii, np.inf),
+        )
+        return np.clip(ends[0], least, greatest), np.clip(ends[1], least, greatest)
+
     @property
     def vacuous(self) -> bool:
         """Whether ignoring the data does as well."""
@@ -187,9 +206,8 @@ class Estimator(BaseEstimator):
         slack = self.radius + 1e-9 * self.trivial_radius
         too_long = np.linalg.norm(images, axis=2).max(axis=1) > self.trivial_radius + slack
         beyond = too_long | (images > problem.target_extents + slack).any(axis=(1, 2))
-        if isinstance(problem.signals, Polyhedron):  # the simplex, whose corners are B's columns
-            inside = np.clip(estimates, problem.B.min(axis=1), problem.B.max(axis=1))
-            beyond |= (np.abs(estimates - inside) > slack * problem.norm.half_widths).any(axis=1)
+        inside = np.clip(estimates, *self._evident_ranges)
+        beyond |= (np.abs(estimates - inside) > slack * problem.norm.half_widths).any(axis=1)
         return np.asarray(beyond)
 
     def summary(self) -> str:
@@ -261,6 +279,14 @@ class Wrapper(Estimator):
 
     def attainable(self, tol: float) -> float:
         return float(self.core.attainable(tol))
+
+
+def evident_ranges(problem: InverseProblem) -> tuple[Array, Array]:
+    """(nu,), (nu,): bounds of the quantities that need no solver."""
+    B, signals = problem.B, problem.signals
+    if isinstance(signals, Polyhedron) and signals.is_simplex:
+        return B.min(axis=1), B.max(axis=1)
+    return implied_range(B, *signals.bounds)
 
 
 def innermost(estimator: Estimator) -> Estimator:

@@ -95,7 +95,7 @@ def _whitener(space: Space, families: tuple[Family, ...], A: Array, x: Array, z:
 
 def _multipliers(
     space: Space, WA: Array, x: Array, objectives: Array, z: float
-) -> tuple[Array, Array]:
+) -> tuple[Array, NDArray[np.bool_]]:
     """The ball's multipliers (K, m), and which of them bound their objectives usefully."""
     lengths = np.linalg.norm(WA, axis=0)
     scales = z / np.where(lengths > 0, lengths, lengths.max() or 1) + np.abs(x).max()

@@ -15,13 +15,18 @@ from certest.inverse.certificates.disturbance import REPEATS_SHARE, repeats_disa
 from certest.inverse.convolution.small_pictures import flattened
 from certest.inverse.estimators.base import BaseEstimator
 from certest.inverse.intervals.certificates.acceptance import Acceptance
+from certest.inverse.intervals.contrasts import middling_signals
 from certest.inverse.intervals.diagnosis import Diagnosis, diagnosed
 from certest.inverse.intervals.search import IntervalRecovery, Search
 from certest.inverse.intervals.space import Space
+from certest.inverse.models.noise import Poisson
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.replicates import Specimens
 
+# What bounds a chunk of observations: its memory, and the time between reports of progress.
 _CHUNK_NUMBERS = 2**22
+_CHUNK_WORK = 2**26
+_MOST_AT_ONCE = 2048
 
 
 @storable
@@ -95,7 +100,15 @@ class IntervalEstimator(BaseEstimator):
         """Estimates with their intervals. `progress` hears how many observations are done."""
         repeats, alone = self._repeats(omega)
         m, n = self.problem.A.shape
-        step = max(1, _CHUNK_NUMBERS // ((m + n) * (2 * m + len(self.contrasts) + 4 * n)))
+        step = _CHUNK_NUMBERS // ((m + n) * (2 * m + len(self.contrasts) + 4 * n))
+        step = max(
+            1,
+            min(
+                step,
+                _CHUNK_WORK // (n**3 * len(self.problem.B)),
+                _MOST_AT_ONCE >> 3 * self.outliers,
+            ),
+        )
         parts = []
         with blas_threads_for(n):
             for first in range(0, len(repeats), step):
@@ -122,6 +135,18 @@ class IntervalEstimator(BaseEstimator):
         level, tau = REPEATS_SHARE * self.epsilon, self._search.acceptance.sum_margin
         readings = repeats_disagree(self.problem, self.redrawn, repeats, level, (lower, upper), tau)
         return np.asarray(readings.sum(axis=1) > self.outliers * (1 + self.problem.is_complex))
+
+    def preview(self, x: ArrayLike | None = None) -> IntervalRecovery:
+        """What a signal x, by default a middling one, gives if its noise happens to be 0."""
+        search, noise = self._search, self.problem.noise
+        space = search.space
+        signal = middling_signals(space, space.A)[-1, : space.n] if x is None else np.asarray(x)
+        means = self.problem.mean_matrix @ signal
+        if isinstance(noise, Poisson):
+            means = np.rint(np.maximum(means + noise.background, 0))
+        if self.problem.normalised:
+            means = means / (means.sum() or 1)
+        return self._recover(np.tile(means, (1, self.samples or 1, 1)))[0]
 
     def diagnose(self, omega: ArrayLike) -> Diagnosis:
         """How well one observation fits the model, where it fails, and what noise would fit."""

@@ -50,7 +50,7 @@ def first_box(space: Space, readings: Bands, spared: int = 0) -> Accepted:
     if np.isinf([lower, upper]).any():
         region = space.region
         lower, upper = propagated(region.rows, region.limits, lower, upper)
-    is_empty = (lower > upper).any(axis=1)
+    is_empty = np.asarray((lower > upper).any(axis=1))
     lower, upper = np.minimum(lower, upper), np.maximum(lower, upper)
     sides = np.flatnonzero(np.isinf(np.hstack([lower, upper])).any(axis=0))
     if len(sides) and not spared:
@@ -116,7 +116,7 @@ def narrow(
         if len(bent):
             _move_tangents(near, going, program[left], found.points, n)
         with np.errstate(invalid="ignore", divide="ignore"):
-            gains = np.nan_to_num(1 - after / before, posinf=0, neginf=0)
+            gains: Array = np.nan_to_num(1 - after / before, posinf=0, neginf=0)
         going = going[~known.is_empty[going] & (gains.mean(axis=1) > _LEAST_GAIN)]
     return ends[:, :count], -ends[:, count:]
 
@@ -131,7 +131,7 @@ def _bent_unknowns(tests: list[Bands], known: Accepted, n: int) -> NDArray[np.in
     return np.flatnonzero(is_bent)
 
 
-def _distinct(rows: Array) -> tuple[Array, Array]:
+def _distinct(rows: Array) -> tuple[Array, NDArray[np.intp]]:
     return np.unique(rows + 0.0, axis=0, return_inverse=True)
 
 
@@ -149,7 +149,8 @@ def _program(
     which: NDArray[np.intp],
 ) -> tuple[Program, Array]:
     """The accepted signals of the observations `which`, and the margins of the tests' rows."""
-    program, margins, n = space.regions(now.lower, now.upper), [np.empty((len(which), 0))], space.n
+    program, n = space.regions(now.lower, now.upper), space.n
+    margins: list[Array] = [np.empty((len(which), 0))]
     for bands, points in zip(tests, near, strict=True):
         rows, limits, margin = bands[which].on_box(
             now.lower[:, :n], now.upper[:, :n], points[which]
@@ -226,7 +227,7 @@ def _deepest(program: Program, margins: Array, has_ball: bool) -> tuple[Array, A
 
 def _deep_enough(excess: Array) -> Array:
     """A point that passes need only be central; one that fails has to give a proof."""
-    return np.where(excess < 0, 0.3, 0.01) * np.abs(excess) + 1e-7
+    return np.asarray(np.where(excess < 0, 0.3, 0.01) * np.abs(excess) + 1e-7)
 
 
 def _padded(rows: Array) -> Array:

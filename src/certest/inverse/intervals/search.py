@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.inverse.estimators.base import Recovery
+from certest.inverse.estimators.base import Recovery, evident_ranges
 from certest.inverse.intervals.certificates.acceptance import Acceptance, Bands
 from certest.inverse.intervals.certificates.programs import Ball
 from certest.inverse.intervals.fitting import Fitter
@@ -49,7 +49,7 @@ class Search:
     ) -> None:
         self.space, self.acceptance = space, acceptance
         self._owners, self._outliers = owners, outliers
-        self.fit = Fitter(space)
+        self.fit, self._evident_ranges = Fitter(space), evident_ranges(space.problem)
 
     @cached_property
     def prior_ranges(self) -> tuple[Array, Array]:
@@ -80,13 +80,14 @@ class Search:
             if empty.any():
                 lower[empty], upper[empty] = self.prior_ranges
             signal = self._within(signal, known.point, lower, upper)
-        estimate = signal @ targets.T
+        estimate = np.clip(signal @ space.targets.T, *self._evident_ranges)[:, : len(targets)]
         ranges = np.minimum(lower, estimate), np.maximum(upper, estimate)
         details = signal, known.misfit, known.lower, known.upper
         return Findings(estimate, empty, *ranges, suspects, *details)
 
     def _determined(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        unknown = self.space.is_undetermined
+        unknown, (least, greatest) = self.space.is_undetermined, self._evident_ranges
+        lower, upper = np.clip(lower, least, greatest), np.clip(upper, least, greatest)
         return np.where(unknown, -np.inf, lower), np.where(unknown, np.inf, upper)
 
     def _reach(self, known: Accepted) -> tuple[Array, Array]:

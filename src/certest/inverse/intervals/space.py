@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import null_space
 
 from certest.common.checks import Array
@@ -45,7 +46,7 @@ class Space:
         return unseen
 
     @cached_property
-    def is_undetermined(self) -> Array:
+    def is_undetermined(self) -> NDArray[np.bool_]:
         """(nu,): the quantities that change along such a line, and so have no bound."""
         change, sizes = self.targets @ self._unseen.T, np.abs(self.targets) @ np.abs(self._unseen.T)
         return np.asarray((np.abs(change) > 1e-13 * sizes).any(axis=1))
@@ -90,8 +91,7 @@ class Space:
     def nearest(self, points: Array, gap: float) -> Array:
         """Points (B, N) of the set near `points`. A larger `gap` keeps them further inside."""
         size = _or_one(np.abs(points).max(axis=1, keepdims=True) + self._own_scale)
-        ends = (np.broadcast_to(end, points.shape) for end in (self.lower, self.upper))
-        lower, upper = self.finite(*ends, 1e3 * size)
+        lower, upper = self.finite(self.lower + 0 * points, self.upper + 0 * points, 1e3 * size)
         units, origin = np.minimum(upper - lower, size), (lower + upper) / 2
         squares = (units**-2.0)[:, None, :, None] * np.eye(points.shape[1])
         P = Curvature(squares, np.zeros((1, 1, 1)), units[:, None])

@@ -14,12 +14,12 @@ from scipy.linalg import solve_triangular
 
 from certest.common.checks import Array
 from certest.inverse.certificates.disturbance import SUM_SHARE, Disturbance, sum_margin
+from certest.inverse.certificates.held_out import specimens_of
 from certest.inverse.intervals.certificates.counts import DevianceBall, quantile_majorant
 from certest.inverse.intervals.certificates.programs import Ball, taken
 from certest.inverse.models.forms import root, rounding
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.models.replicates import Specimens
 from certest.inverse.models.tails import FINITE_VARIANCE
 
 _READINGS_BESIDE_BALL = 0.03  # of the guards' share: there they only give a first box
@@ -77,7 +77,8 @@ class Bands:
         stated, is_open = self.disturbance, np.isinf(lower) | np.isinf(upper)
         lower, upper = np.where(is_open, 0, lower), np.where(is_open, 0, upper)
         rows, used = -(stated.matrix + self.bend), self.used
-        margins = fixed = np.broadcast_to(stated.growth[0], self.seen.shape)
+        fixed: Array = np.broadcast_to(stated.growth[0], self.seen.shape)
+        margins = fixed
         if not stated.is_constant:
             fixed, slopes = stated.majorant(lower, upper, near)
             inside = np.clip(near, lower[:, None], upper[:, None])
@@ -168,10 +169,9 @@ class Acceptance:
 
     @cached_property
     def _of_contrasts(self) -> Disturbance:
-        measured = self.problem.uncertainty.measured
-        if measured and not isinstance(measured, Specimens):
-            raise ValueError("contrasts need replicates that were held out of their design")
-        held_out = measured.split[1] if measured else None
+        held_out = (
+            specimens_of(self.problem).split[1] if self.problem.uncertainty.measured else None
+        )
         level = self._contrast_level
         return Disturbance.along(self.problem, self._directions, level, self.sides, held_out)
 

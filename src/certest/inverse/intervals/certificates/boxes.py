@@ -1,6 +1,7 @@
 """Prove a first box for the signals that pass each reading's test, where the set is unbounded."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.ranges.duality import Minorant, product
@@ -28,7 +29,12 @@ def propagated_box(
 
 
 def closed_box(
-    minorant: Minorant, rates: Array, sides: Array, lower: Array, upper: Array, scales: Array
+    minorant: Minorant,
+    rates: Array,
+    sides: NDArray[np.intp],
+    lower: Array,
+    upper: Array,
+    scales: Array,
 ) -> tuple[Array, Array]:
     """The boxes (B, n), with those open sides closed that can be.
 
@@ -46,9 +52,9 @@ def closed_box(
     beta = np.maximum(np.concatenate([greatest + rates, rates - least], axis=-1), 0)[..., sides]
     beta = beta * (units * is_open)[:, None] / units[..., None] * (1 + 1e-9)
     feedback = beta.sum(axis=-1)
-    closes, before = is_open & (feedback < _LARGEST_FEEDBACK) & np.isfinite(alpha), None
-    while not np.array_equal(closes, before):  # type: ignore[arg-type]
-        before, closes = closes, closes & ~((beta > 0) & ~closes[:, None]).any(axis=-1)
+    closes = is_open & (feedback < _LARGEST_FEEDBACK) & np.isfinite(alpha)
+    while (leaning := closes & ((beta > 0) & ~closes[:, None]).any(axis=-1)).any():
+        closes &= ~leaning
     alpha, feedback = np.where(closes, alpha, 0), np.where(closes, feedback, 0)
     largest = (alpha / (1 - feedback)).max(axis=1, keepdims=True)
     box = np.hstack([lower, -upper])

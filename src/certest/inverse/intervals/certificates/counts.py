@@ -75,8 +75,8 @@ def quantile_majorant(
 ) -> tuple[Array, Array]:
     """a (B, k) and b (B, k, m) with P(h'(counts - mu) > a + b'mu) <= `levels` (k,).
 
-    It holds for means between `low` and `high` (B, m), and is tightest where `counts` just pass. It is
-    Chernoff's bound at some theta > 0, times the factor `_overshoot` by which that overstates.
+    It holds for means between `low` and `high` (B, m), and is tightest where `counts` just pass.
+    It is Chernoff's bound at some theta > 0, times `_overshoot`, by which that overstates.
     """
     near, level = (counts + 0.1)[:, None], levels[:, None]
     exponent = -np.log(level)

@@ -149,10 +149,10 @@ class SecondOrder(Block):
         first = dot(_reflected(point), target) / _determinant(point)
         quotient = (target - first * point) / point[..., :1]
         quotient[..., :1] = first
-        return _boosted(self.v, quotient) / self.eta
+        return np.asarray(_boosted(self.v, quotient) / self.eta)
 
     def steepness(self, ds: Array, dz: Array) -> Array:
-        return np.maximum(_steepness(self.s, ds), _steepness(self.z, dz))
+        return np.asarray(np.maximum(_steepness(self.s, ds), _steepness(self.z, dz)))
 
 
 def _reflected(v: Array) -> Array:

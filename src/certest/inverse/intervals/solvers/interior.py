@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from certest.common.checks import Array
@@ -92,6 +93,12 @@ def minimise(
 
 
 class _Search:
+    """The iterates of one chunk. A problem that is no longer `going` is left as it is."""
+
+    x: Array
+    y: Array
+    infeasibility: Array  # the share of the first residuals that is left
+
     def __init__(
         self, program: Program, c: Array, origin: Array, curvature: Curvature | None
     ) -> None:
@@ -163,7 +170,7 @@ class _Search:
             charge = dot(np.abs(dual), self.widths) * (self.infeasibility > 1e-13)
             self.going &= ~((gap + charge <= wanted) & (self.infeasibility < 1e-6))
             self.going &= steps < _MOST_STEPS
-            left = self.going.any(axis=(1, 2))
+            left = np.asarray(self.going.any(axis=(1, 2)))
             if left.sum() <= 0.75 * len(left):
                 self._write(found, places)
                 if not left.any():
@@ -172,7 +179,7 @@ class _Search:
                 places, dual, gap, wanted = places[left], dual[left], gap[left], wanted[left]
             self._step(dual, gap, wanted)
 
-    def _write(self, found: list[Array], places: Array) -> None:
+    def _write(self, found: list[Array], places: NDArray[np.intp]) -> None:
         orthant, *cones = self.blocks
         parts = [self.x, orthant.z[..., 2 * self.x.shape[-1] :], self.y]
         parts += [-cone.z[..., 1:] for cone in cones]
@@ -181,7 +188,7 @@ class _Search:
         for array, part in zip(found, parts, strict=True):
             array[places] = part
 
-    def _keep(self, which: Array) -> None:
+    def _keep(self, which: NDArray[np.bool_]) -> None:
         for name in ("x", "y", "c", "e", "widths", "going", "infeasibility"):
             setattr(self, name, taken(getattr(self, name), which))
         self.curvature = self.curvature and self.curvature.part(which)
@@ -190,16 +197,22 @@ class _Search:
 
     def _step(self, dual: Array, gap: Array, wanted: Array) -> None:
         blocks, solve = self.blocks, _factorised(self._hessian(), self.going[..., 0])
-        primal = [block.image(self.x) + block.s - block.h for block in blocks]
+        primal: list[Array] = [block.image(self.x) + block.s - block.h for block in blocks]
         unequal = self.x @ self.E.T - self.e
         base = -dual - (self.stiffness * unequal) @ self.E
-        offsets = [b.weighted(residual) - b.z for b, residual in zip(blocks, primal, strict=True)]
+        offsets: list[Array] = [
+            b.weighted(residual) - b.z for b, residual in zip(blocks, primal, strict=True)
+        ]
 
         def direction(offsets: list[Array]) -> tuple[Array, list[Array], list[Array], Array]:
             dx = solve(base - sum(b.pull(v) for b, v in zip(blocks, offsets, strict=True)))
             images = [block.image(dx) for block in blocks]
-            ds = [-residual - image for residual, image in zip(primal, images, strict=True)]
-            dz = [v + b.weighted(g) for b, v, g in zip(blocks, offsets, images, strict=True)]
+            ds: list[Array] = [
+                -residual - image for residual, image in zip(primal, images, strict=True)
+            ]
+            dz: list[Array] = [
+                v + b.weighted(g) for b, v, g in zip(blocks, offsets, images, strict=True)
+            ]
             steepest = np.max([b.steepness(*d) for b, *d in zip(blocks, ds, dz, strict=True)], 0)
             return dx, ds, dz, steepest
 
@@ -238,7 +251,7 @@ def solved(matrices: Array, sides: Array) -> Array:
         return np.linalg.solve(np.where(broken, unit * (np.abs(diagonal) + 1), matrices), sides)
 
 
-def _factorised(hessians: Array, going: Array) -> Callable[[Array], Array]:
+def _factorised(hessians: Array, going: NDArray[np.bool_]) -> Callable[[Array], Array]:
     """What solves the Newton systems (B, K, n, n) that are still `going`."""
     n = hessians.shape[-1]
     _add_ridge(hessians, _RIDGES[0])

@@ -1,0 +1,148 @@
+"""Choose and design the estimator for a problem file, as `design` and `recover` both do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from certest.cli.advice import WEAK
+from certest.files.problems import ProblemFile
+from certest.inverse.convolution.problem import ConvolutionProblem
+from certest.inverse.estimators.base import BaseEstimator, Estimator, without_weakness_warnings
+from certest.inverse.estimators.comparison import compare
+from certest.inverse.estimators.linear_design import design_linear
+from certest.inverse.estimators.polyhedral import design_polyhedral
+from certest.inverse.estimators.repeated import design_repeated
+from certest.inverse.intervals.design import design_intervals
+from certest.inverse.models.signals import Ellitope
+from certest.inverse.solvers.control import Progress
+
+LARGEST_COMPARED = 64  # past this side, a polyhedral design takes many times longer
+LARGEST_REPLACED = 300  # past this side, intervals take over ten seconds for each observation
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of a design. The problem decides those that are None."""
+
+    kind: str | None = None
+    epsilon: float | None = None
+    bound: str = "best"
+    criterion: str | None = None
+    solver: str = "native"
+    tol: float = 1e-3
+    time_limit: float | None = None
+    seed: int = 0
+
+    @property
+    def is_for_radius(self) -> bool:
+        """Whether it has an option that intervals do not take."""
+        return (self.bound, self.criterion, self.solver) != ("best", None, "native")
+
+
+@dataclass(frozen=True)
+class Designed:
+    """The chosen estimator, the radii that were tried, and why intervals won, if they did."""
+
+    estimator: BaseEstimator
+    radii: dict[str, float]
+    reason: str = ""
+
+
+def designed(
+    stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
+) -> Designed:
+    """Intervals wherever they serve better, unless the request names a kind."""
+    started, is_free = monotonic(), request.kind is None and not request.is_for_radius
+    is_dense = not isinstance(stated.problem, ConvolutionProblem)
+    if request.kind == "intervals" or (is_free and is_dense and _is_for_intervals(stated)):
+        return Designed(_intervals(stated, request, progress), {})
+    if stated.settings.needs_intervals:
+        raise ValueError("`typical`, `outliers` and `simultaneous` need --kind intervals.")
+    found = _with_radii(stated, request, progress)
+    # On a tie the linear estimate wins: even a vacuous one tests the observations.
+    order = sorted(found, key=lambda kind: (float(f"{found[kind].radius:.9g}"), kind))
+    best, radii = found[order[0]], {kind: found[kind].radius for kind in order}
+    if not is_dense:
+        return Designed(best, radii)
+    left = None if request.time_limit is None else request.time_limit - (monotonic() - started)
+    is_weak = best.radius > WEAK * best.trivial_radius and (left is None or left > 0)
+    is_small = max(stated.problem.A.shape) <= LARGEST_REPLACED
+    if is_free and is_weak and is_small and not progress(Progress("intervals", 0, np.inf)):
+        estimator = _intervals(stated, replace(request, time_limit=left), progress)
+        reason = (
+            f"A radius for the worst signal would be {best.radius / best.trivial_radius:.0%} of "
+            "that of ignoring the data, so intervals were chosen. --kind best keeps the radius."
+        )
+        return Designed(estimator, radii, reason)
+    return Designed(replace(best, notes=_names(stated)), radii)
+
+
+def _is_for_intervals(stated: ProblemFile) -> bool:
+    """Whether a radius cannot take the model, or would have to ignore part of it."""
+    problem = stated.problem
+    try:
+        problem.require_radius_model()
+    except ValueError:
+        return True
+    is_wasteful = problem.uncertainty.measured or not isinstance(problem.signals, Ellitope)
+    is_small = max(problem.A.shape) <= LARGEST_REPLACED
+    return bool(
+        stated.settings.needs_intervals or (is_small and (is_wasteful or problem.normalised))
+    )
+
+
+def _names(stated: ProblemFile) -> dict[str, Any]:
+    return {"observations": stated.observations, "targets": stated.targets}
+
+
+def _options(
+    stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
+) -> dict[str, Any]:
+    settings = stated.settings
+    epsilon = settings.epsilon if request.epsilon is None else request.epsilon
+    repeats = settings.repeats.model_dump() if settings.repeats else {}
+    return {"epsilon": epsilon, "time_limit": request.time_limit, "progress": progress, **repeats}
+
+
+def _intervals(
+    stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
+) -> BaseEstimator:
+    if request.is_for_radius:
+        raise ValueError("--bound, --criterion and --solver are for a radius, not for intervals.")
+    estimator = design_intervals(
+        stated.problem,
+        simultaneous=stated.settings.simultaneous,
+        typical=stated.typical,
+        outliers=stated.settings.outliers,
+        **_options(stated, request, progress),
+    )
+    return replace(estimator, notes=_names(stated))
+
+
+def _with_radii(
+    stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
+) -> dict[str, Estimator]:
+    problem, repeats = stated.problem, stated.settings.repeats
+    is_small = (
+        not isinstance(problem, ConvolutionProblem) and max(problem.A.shape) <= LARGEST_COMPARED
+    )
+    kind = request.kind or ("best" if is_small else "linear")
+    options = _options(stated, request, progress)
+    options |= {"bound": request.bound, "solver": request.solver, "tol": request.tol}
+    if request.criterion in ("rms", "average"):
+        if repeats or kind == "polyhedral":
+            raise ValueError(
+                f"--criterion {request.criterion} is for a linear estimate without `repeats`."
+            )
+        kind, options["criterion"] = "linear", request.criterion
+    with without_weakness_warnings():  # the summary tells of both
+        if kind == "best":
+            return compare(problem, seed=request.seed, **options).estimators
+        if repeats:
+            return {kind: design_repeated(problem, kind=kind, seed=request.seed, **options)}
+        if kind == "linear":
+            return {kind: design_linear(problem, **options)}
+        return {kind: design_polyhedral(problem, seed=request.seed, **options)}
