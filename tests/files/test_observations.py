@@ -61,7 +61,9 @@ def test_repeats_are_grouped_before_any_is_dropped(read):
     found = read(text, allow_missing=True)
     kept = found.grouped(2, "RUN").complete()
     assert (kept.values.tolist(), kept.labels["run"].tolist(), kept.dropped) == ([BOTH], ["a"], 1)
-    assert found.grouped(2, None).complete().values.tolist() == [[[4, 5, 6], [0, 0, 0]]]
+    with pytest.raises(ValueError, match="'run' differs: 'a' and 'b'"):
+        found.grouped(2, None)
+    assert found.grouped(2, None, ["run"]).complete().values.tolist() == [[[4, 5, 6], [0, 0, 0]]]
     with pytest.raises(ValueError, match="takes 4 repeats for each estimate, but 'a' has 2"):
         found.grouped(4, "run")
     with pytest.raises(ValueError, match="no multiple"):

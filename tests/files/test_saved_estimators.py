@@ -156,3 +156,11 @@ def test_version_1_files_still_load(kind):
     expected = json.loads((VERSION_1 / "expected.json").read_text())[kind]
     assert (loaded.method, loaded.radius) == (expected["method"], expected["radius"])
     np.testing.assert_allclose(loaded.recover(observation(loaded)), expected["estimate"], atol=1e-4)
+
+
+def test_a_version_1_file_with_replicates_opens_and_says_to_design_it_again():
+    with pytest.warns(ce.OutdatedEstimatorWarning, match="noisy sum and treats replicates"):
+        loaded = ce.load(VERSION_1 / "replicates.npz")
+    assert loaded.radius == 0.15829995757401305
+    assert "should be designed again" in loaded.summary()
+    np.testing.assert_allclose(loaded.recover([[40, 60], [40.1, 59.9]]), [0.501231461, 0.498768542])

@@ -43,7 +43,7 @@ def run(
     inputs = [path, data, *(named_files(path) if is_problem else ())]
     pictures.redirected(outputs).check(inputs)
     with working("Reading the problem" if is_problem else "Checking the certificate"):
-        given = read_problem_file(path) if is_problem else load(path)
+        given: Any = read_problem_file(path) if is_problem else load(path)
     estimator = design_with_progress(given, Request(), None)[0].estimator if is_problem else given
     reading["ignore"] = [*ignore, *([group] if group else ())]
     if not group and pictures.applies(estimator, data):
@@ -98,7 +98,9 @@ def _diagnoses(estimator: BaseEstimator, observations: dict[int, Array]) -> dict
     if not observations:
         return {}
     if not isinstance(estimator, IntervalEstimator):
-        repeats = {name: getattr(estimator, name, None) for name in ("samples", "redrawn")}
+        repeats: dict[str, Any] = {
+            key: getattr(estimator, key, None) for key in ("samples", "redrawn")
+        }
         if max(estimator.problem.A.shape) > LARGEST_REPLACED:
             return {}
         with suppress(ValueError):

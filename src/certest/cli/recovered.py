@@ -131,7 +131,7 @@ class Recovered:
         return lines + list(filter(None, [estimator.notes.get("outdated")]))
 
     def _place(self, at: int) -> str:
-        return f"{self.found.labels.columns[0]} {self.found.labels.iloc[at, 0]}"
+        return f"{self.found.labels.columns[0]} {self.found.labels.iloc[at, 0]!s}"
 
     def _contradictions(self) -> list[str]:
         marked = self.found.labels.iloc[:, 0][self.recovery.contradicts]
@@ -154,7 +154,10 @@ class Recovered:
         scales = np.broadcast_to(getattr(self.estimator, "radii", np.inf), first.estimate.shape)
         return np.array(
             [
-                [_digits(*cell, scale) for cell, scale in zip(row, radii, strict=False)]
+                [
+                    _digits(x, low, high, scale)
+                    for (x, low, high), scale in zip(row, radii, strict=False)
+                ]
                 for row, radii in zip(numbers.tolist(), scales, strict=True)
             ],
             dtype=object,

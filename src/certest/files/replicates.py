@@ -41,8 +41,8 @@ def read_replicates(replicates: schema.Replicates, folder: Path) -> tuple[Labell
     samples = [table.values[rows] for rows in groups.values()]
     mean = np.column_stack([each.mean(axis=0) for each in samples])
     A = Labelled(mean, table.origin, table.columns, tuple(groups))
-    if replicates.columns.normalise and not replicates.resolution:
-        options["resolution"] = _steps_before_normalising(replicates.columns, folder, groups)
+    if (replicates.columns.normalise or replicates.columns.scale) and not replicates.resolution:
+        options["resolution"] = _steps_as_recorded(replicates.columns, folder, groups)
     return A, Uncertainty.column_replicates(samples, **with_resolution(A))
 
 
@@ -68,13 +68,20 @@ def _groups(table: Labelled) -> dict[str, list[int]]:
     return {table.rows[rows[0]]: rows for rows in groups.values()}
 
 
-def _steps_before_normalising(
-    source: schema.Source, folder: Path, groups: dict[str, list[int]]
-) -> Array:
-    """The recorded steps, in the new units. Dividing each row by its own sum would hide them."""
-    raw = load(source.model_copy(update={"normalise": False}), folder, any_length=True).values
-    samples = [raw[rows] for rows in groups.values()]
-    return np.asarray(recorded_steps(samples) / [each.sum(axis=1).min() for each in samples])
+def _steps_as_recorded(source: schema.Source, folder: Path, groups: dict[str, list[int]]) -> Array:
+    """The recorded steps, in the new units. Scaling and normalising would hide them."""
+    changes: list[dict[str, Any]] = [{"scale": None}, {}]
+    raw, scaled = (
+        load(
+            source.model_copy(update={"normalise": False} | change), folder, any_length=True
+        ).values
+        for change in changes
+    )
+    factors = np.abs(scaled).max(axis=0) / np.maximum(np.abs(raw).max(axis=0), 1e-300)
+    sums = [scaled[rows].sum(axis=1).min() if source.normalise else 1 for rows in groups.values()]
+    return np.asarray(
+        recorded_steps([raw[rows] for rows in groups.values()]) * factors[:, None] / sums
+    )
 
 
 def read_stack(sources: list[schema.Source], folder: Path, rows: Names, columns: Names) -> Array:

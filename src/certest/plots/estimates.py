@@ -104,4 +104,4 @@ def _outline(y: Array, marked: np.ndarray) -> np.ndarray:
     for scores in (y, -y, marked):
         runs = np.pad(scores, (0, -len(y) % length), mode="edge").reshape(-1, length)
         kept[np.minimum(runs.argmax(axis=1) + length * np.arange(len(runs)), len(y) - 1)] = True
-    return kept
+    return np.asarray(kept)

@@ -19,7 +19,7 @@ from certest.inverse.models.limits import require_room
 from certest.inverse.models.perturbations import ColumnFamily, Family, ListedFamily
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.models.replicates import Replicates
+from certest.inverse.models.replicates import Replicates, Summaries
 from certest.inverse.models.uncertainty import Uncertainty
 from certest.ranges.duality import product
 
@@ -51,13 +51,16 @@ class Disturbance:
         levels, sizes = np.broadcast_to(level, len(H))[:, None], np.abs(H)
         factors = problem.tails.factor(levels, sides)
         families: list[tuple[Family, Array]] = [(family, factors) for family in problem.families]
-        matrix, slopes = problem.mean_matrix, np.zeros((len(H), n))
+        matrix, (slopes, columns) = problem.mean_matrix, np.zeros((2, len(H), n))
         if stated.limits is not None:
             slopes += sizes @ stated.limits
         if stated.measured:
             measured = measured or stated.measured
             student = np.maximum(-stdtrit(measured.counts - 1, levels / sides), 0)
-            families.append((measured.spread(), student))
+            if isinstance(measured, Summaries):  # whose rows may vary together, as they please
+                columns += (student * (sizes @ measured.spread().values)) ** 2
+            else:
+                families.append((measured.spread(), student))
             matrix = matrix - problem.A + measured.mean
             slopes += sizes @ measured.steps * measured.rounding(student)
         N, fixed = problem.noise.scale_matrix(m), sizes @ problem.noise.limits(m)
@@ -65,7 +68,7 @@ class Disturbance:
         noise = factors[:, 0] ** 2 * (np.maximum(np.sum((H @ N) * H, axis=1), 0) + doubt)
         if not problem.is_independent:
             fixed, noise = fixed + np.sqrt(noise), np.zeros(len(H))
-        columns, members = np.zeros((len(H), n)), [np.empty((len(H), 0, n))]
+        members = [np.empty((len(H), 0, n))]
         for family, factor in families:
             if isinstance(family, ColumnFamily):
                 columns += factor**2 * family.gram_diagonal(H[:, None], np)

@@ -117,13 +117,13 @@ def narrow(
             _move_tangents(near, going, program[left], found.points, n)
         with np.errstate(invalid="ignore", divide="ignore"):
             gains: Array = np.nan_to_num(1 - after / before, posinf=0, neginf=0)
-        going = going[~known.is_empty[going] & (gains.mean(axis=1) > _LEAST_GAIN)]
+        going = going[~known.is_empty[going] & (np.mean(gains, axis=1) > _LEAST_GAIN)]
     return ends[:, :count], -ends[:, count:]
 
 
 def _bent_unknowns(tests: list[Bands], known: Accepted, n: int) -> NDArray[np.intp]:
     """Those in which some margin is not linear on the box."""
-    either_sign = ((known.lower < 0) & (known.upper > 0)).any(axis=0)[:n]
+    either_sign = np.asarray(((known.lower < 0) & (known.upper > 0)).any(axis=0))[:n]
     is_bent = np.zeros(n, dtype=bool)
     for stated in (bands.disturbance for bands in tests):
         is_bent |= stated.columns.any(axis=0) | stated.members.any(axis=(0, 1))

@@ -105,6 +105,8 @@ class Specimens(Replicates):
         """
         freedom, m = self.counts - 1, len(self.mean)
         total = freedom[0] if self.together else freedom.sum()
+        if not total:  # then the size is a mere guess, which must not make a design give up
+            weights = np.minimum(weights, 1)
         share = m / (m + total) if self.entrywise or not total else 0.0
         diagonal = Entrywise(np.sqrt(share * weights * self._moderated_variances()))
         return self._deviations(np.sqrt((1 - share) * weights)), diagonal

@@ -14,10 +14,10 @@ def recorded_steps(columns: Sequence[Array]) -> Array:
     """Steps (m, n), from the replicates (r_j, m) of each column; 0 where none shows.
 
     An entry's step is the largest of which all its replicates' differences are multiples, so it
-    is never below the true one. An entry that never varies takes the step of its row, or else the
-    coarsest of the table.
+    is never below the true one. An entry that never varies takes the coarsest step that its row,
+    the table's significant digits or its own decimals suggest.
     """
-    steps = np.column_stack([_common_divisors(samples) for samples in columns])
+    steps = np.column_stack([np.maximum(_common_divisors(s), _common_divisors(_as_typed(s))) for s in columns])
     varies = np.column_stack([np.ptp(samples, axis=0) > 0 for samples in columns])
     if not varies.any():
         raise ValueError(
@@ -30,15 +30,27 @@ def recorded_steps(columns: Sequence[Array]) -> Array:
     sizes = np.column_stack([np.abs(samples).max(axis=0) for samples in columns])
     decades = 10 ** np.floor(np.log10(np.maximum(sizes, np.finfo(float).tiny)))
     of_digits = decades * (steps[varies] / decades[varies]).min()
-    return np.where(varies, steps, np.maximum(of_rows, of_digits))
+    of_decimals = printed_steps(*(np.column_stack([s[at] for s in columns]) for at in (0, 1, 2)))
+    return np.where(varies, steps, np.max(np.broadcast_arrays(of_rows, of_digits, of_decimals), 0))
 
 
-def printed_steps(values: Array) -> Array:
-    """For each row of `values` (m, k), the place of its last decimal; 0 if it has many."""
-    steps = np.zeros(len(values))
+def printed_steps(*tables: Array) -> Array:
+    """(m, n): the place of the last decimal in tables of one format, up to 1; 0 if they have many.
+
+    Rows or columns may each have their own. An entry that happens to end in 0 takes theirs.
+    """
+    values = _as_typed(np.stack(tables))
+    places = np.zeros(values.shape[1:])
     for decimals in range(_MOST_DECIMALS, -1, -1):
-        steps[(np.round(values, decimals) == values).all(axis=1)] = 10.0**-decimals
-    return steps
+        places[(np.round(values, decimals) == values).all(axis=0)] = 10.0**-decimals
+    of_rows = places.min(axis=1, keepdims=True) * values.any(axis=(0, 2))[:, None]
+    return np.asarray(np.maximum(of_rows, places.min(axis=0) * values.any(axis=(0, 1))))
+
+
+def _as_typed(values: Array) -> Array:
+    """Numbers that were kept in single precision, as the decimals that they stand for."""
+    single = np.clip(values, -1e38, 1e38).astype(np.float32)
+    return single.astype(str).astype(float) if (single == values).all() else values
 
 
 def _common_divisors(samples: Array) -> Array:

@@ -134,7 +134,7 @@ class Uncertainty:
         if sizes.min() < 2 or (sizes % 1).any():
             raise ValueError("count must be a whole number of at least 2 for each column.")
         if resolution is None:
-            resolution = printed_steps(np.hstack([means, spread]))[:, None]
+            resolution = np.maximum(printed_steps(means), printed_steps(spread))
         steps = _like("resolution", resolution, means.shape)
         measured = Summaries(steps, _pooled(averaged), means, spread, sizes)
         return Uncertainty(replicate_mean=means, measured=measured)

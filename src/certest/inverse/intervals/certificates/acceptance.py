@@ -76,7 +76,8 @@ class Bands:
         """rows (B, k, n) and limits (B, k) that hold on the boxes, and the margins at `near`."""
         stated, is_open = self.disturbance, np.isinf(lower) | np.isinf(upper)
         lower, upper = np.where(is_open, 0, lower), np.where(is_open, 0, upper)
-        rows, used = -(stated.matrix + self.bend), self.used
+        rows: Array = -(stated.matrix + self.bend)
+        used = self.used
         fixed: Array = np.broadcast_to(stated.growth[0], self.seen.shape)
         margins = fixed
         if not stated.is_constant:

@@ -137,10 +137,10 @@ class SecondOrder(Block):
         g = self.pull(self.v) * (np.sqrt(2) / self.eta)
         hessian = self.form / self.eta[..., None] ** 2
         hessian += g[..., None] * g[..., None, :]
-        return hessian
+        return np.asarray(hessian)
 
     def weighted(self, v: Array) -> Array:
-        return (2 * dot(self.v, v) * self.v - _reflected(v)) / self.eta**2
+        return np.asarray((2 * dot(self.v, v) * self.v - _reflected(v)) / self.eta**2)
 
     def correction(self, mu: Array, ds: Array, dz: Array) -> Array:
         a, b, point = _boosted(self.v, ds), _boosted(self.w, dz), self.scaled
