@@ -85,6 +85,19 @@ def test_the_average_criterion_buys_a_better_picture_for_at_most_a_quarter(epsil
     assert errors[1] < 0.9 * errors[0]
 
 
+def test_single_precision_stays_within_its_reserve():
+    kernel = disc(3)
+    x, y = observed("gravel", kernel, side=400)
+    estimator = ce.design_linear(problem_of(x, kernel))
+    exact = ce.Convolution(estimator.filter.taps, x.shape)
+    errors = [
+        np.linalg.norm(estimator.recover_checked(data).estimate - estimator.offset - exact @ data)
+        for data in (y, 1000 * y)
+    ]
+    assert 1e-7 < errors[0] < 0.005 * estimator.radius
+    assert errors[1] < 1e-7  # too large for the reserve, so filtered in double precision
+
+
 def test_useless_data_are_ignored():
     kernel, noise = np.ones(9) / 9, ce.FiniteVariance(5.0)
     problem = blur_problem(kernel, (500,), 0.3 * kernel, noise, in_unit_range(500, 1.0))

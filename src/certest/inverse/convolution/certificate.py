@@ -24,6 +24,7 @@ from certest.inverse.models.forms import EPS
 LARGEST_LOGIT = 30.0
 _OVERSAMPLING = {1: 64, 2: 16}  # by dimensions; the grid then misses under 0.04% and 1% of a peak
 _MOST_FREQUENCIES = 2**22
+_RESERVE, _LEAST_SINGLE_SAMPLES = 0.005, 2**17
 _ROUNDING = 2**10 * EPS  # of a few Fourier transforms in turn, relative to the l_1 norms
 
 
@@ -109,6 +110,16 @@ class Certificate:
         gain = np.abs(self.problem.kernel.taps).sum() + self.problem.tap_error
         return float(_ROUNDING * (1 + np.abs(self.h.taps).sum() * gain))
 
+    @property
+    def reserve(self) -> float:
+        """The share of the radius that filtering may spend on rounding, in single precision.
+
+        There is none where a narrow band is possible, since one sample might take all of it.
+        """
+        scene = self.problem.scene
+        has_band = len(scene.shape) == 1 or any(j.order and j.p > 2 for j in scene.limits)
+        return 0.0 if has_band or prod(scene.shape) < _LEAST_SINGLE_SAMPLES else _RESERVE
+
     def radius(self, argument: Argument, logits: Array) -> float:
         """The error's Euclidean norm exceeds this with probability at most the argument's."""
         problem, scene, n = self.problem, self.problem.scene, prod(self.problem.A.shape)
@@ -127,7 +138,7 @@ class Certificate:
         noise = problem.noise.sigma**2 * (w.noise * energy + w.spectral_noise * self._peak_gain**2)
         size = abs(scene.level) * sqrt(n) + scene.budgets[0]
         allowance = (self.rounding + lost * sqrt(w.bias + on_taps)) * size
-        return float(sqrt(signal + noise) * (1 + 1e-9) + allowance)
+        return float(sqrt(signal + noise) * (1 + 1e-9) + allowance) / (1 - self.reserve)
 
     def _periodic_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, float]:
         """As `_windowed_gram`. Here every matrix is a circulant, so nothing is lost."""

@@ -107,8 +107,12 @@ class ConvolutionEstimator(Estimator):
         """
         count = samples_in(self.region) if flag("simultaneous", simultaneous) else 1
         if count not in self._bands:
-            self._bands[count] = self._certificate.band(self.epsilon / count)
+            self._bands[count] = self._certificate.band(self.epsilon / count) + self._reserved
         return self._bands[count]
+
+    @property
+    def _reserved(self) -> float:
+        return self._certificate.reserve * self.radius
 
     @cached_property
     def _bands(self) -> dict[int, float]:
@@ -124,7 +128,9 @@ class ConvolutionEstimator(Estimator):
     @cached_property
     def _filtering(self) -> Filtering:
         A = self.problem.A
-        return Filtering(self.filter, A.shape, CONTINUATIONS[A.boundary], self.offset)
+        return Filtering(
+            self.filter, A.shape, CONTINUATIONS[A.boundary], self.offset, self._reserved
+        )
 
     def recover_checked(self, omega: ArrayLike) -> BandedRecovery:
         batch, given = as_batch("omega", omega, self.observation_shape)

@@ -2,18 +2,20 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from math import prod
+from math import log2, prod, sqrt
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array, real_array
-from certest.inverse.convolution.spectra import Filter, Sizes, Spectrum, fast_grid, padded_response
+from certest.inverse.convolution.spectra import Filter, Sizes, fast_grid, padded_response
 
 _STRIP_SAMPLES = {1: 2**14, 2: 2**19}  # by the number of dimensions
 _THREAD_SAMPLES = 10**6  # the least work that is worth a thread
 _MOST_THREADS = 8
+_SINGLE_EPS = 2.0**-24
+_FFT_ROUNDING = 7  # a transform of n points errs by at most this times eps log2(n), in l_2
 
 
 def as_batch(name: str, value: Any, shape: Sizes) -> tuple[NDArray[Any], Sizes]:
@@ -30,10 +32,26 @@ def as_batch(name: str, value: Any, shape: Sizes) -> tuple[NDArray[Any], Sizes]:
     return data.reshape(-1, *shape), data.shape
 
 
-class Filtering:
-    """Overlap-save convolution of data of `shape`, which `numpy.pad`'s mode continues."""
+def _is_moderate(size: float) -> bool:
+    """Whether single precision neither overflows nor underflows at this size."""
+    return 1e-10 < size < 1e10
 
-    def __init__(self, taps: Filter, shape: Sizes, continuation: str, offset: float = 0.0) -> None:
+
+class Filtering:
+    """Overlap-save convolution of data of `shape`, which `numpy.pad`'s mode continues.
+
+    Single precision is twice as fast. It is used where its error, in the Euclidean norm of one
+    result, is proved below `tolerance`.
+    """
+
+    def __init__(
+        self,
+        taps: Filter,
+        shape: Sizes,
+        continuation: str,
+        offset: float = 0.0,
+        tolerance: float = 0.0,
+    ) -> None:
         self._shape, self._continuation = shape, continuation
         self._margins = [(last, -first) for first, last in taps.delays]
         overlap, *others = (size - 1 for size in taps.taps.shape)
@@ -43,16 +61,23 @@ class Filtering:
         height = -(-shape[0] // strips)
         self._grid = fast_grid([height + overlap, *width])
         self._height = self._grid[0] - overlap
-        self._response = padded_response(taps.taps, self._grid)
-        self._offset = offset
-        self._spare: list[tuple[Array, Spectrum]] = []  # fresh memory costs as much as transforms
+        response = padded_response(taps.taps, self._grid)
+        self._responses: dict[type, NDArray[Any]] = {np.float64: response}
+        self._offset, self._largest_single = np.float64(offset), 0.0
+        if tolerance and _is_moderate(peak := np.abs(response).max()):
+            self._responses[np.float32] = response.astype(np.complex64)
+            samples = strips * prod(self._grid)
+            share = _SINGLE_EPS * (2 * _FFT_ROUNDING * log2(prod(self._grid)) + 16)
+            self._largest_single = tolerance / (share * peak * sqrt(samples))
+        # Fresh memory costs as much as the transforms do.
+        self._spare: dict[type, list[tuple[Array, Any]]] = {kind: [] for kind in self._responses}
 
     def __call__(self, batch: NDArray[Any]) -> Array:
         """The filtered `batch` (batch, *shape), plus the offset."""
         result = np.empty(batch.shape)
         jobs = [
-            (data, start, filtered[start : start + self._height])
-            for data, filtered in zip(batch, result, strict=True)
+            (data, start, filtered[start : start + self._height], kind)
+            for data, filtered, kind in zip(batch, result, map(self._precision, batch), strict=True)
             for start in range(0, len(data), self._height)
         ]
         threads = max(min(_MOST_THREADS, os.cpu_count() or 1, batch.size // _THREAD_SAMPLES), 1)
@@ -63,16 +88,25 @@ class Filtering:
                 other.result()
         return result
 
-    def _work(self, jobs: list[tuple[NDArray[Any], int, Array]]) -> None:
-        try:
-            strip, spectrum = self._spare.pop()
-        except IndexError:
-            strip, spectrum = np.empty(self._grid), np.empty_like(self._response)
-        with np.errstate(all="ignore"):  # the caller looks for values that are not finite
-            for data, start, out in jobs:
+    def _precision(self, data: NDArray[Any]) -> type:
+        if not self._largest_single:
+            return np.float64
+        largest = max(float(data.max()), -float(data.min()))
+        return (
+            np.float32 if _is_moderate(largest) and largest <= self._largest_single else np.float64
+        )
+
+    def _work(self, jobs: list[tuple[NDArray[Any], int, Array, type]]) -> None:
+        for data, start, out, kind in jobs:
+            response = self._responses[kind]
+            try:
+                strip, spectrum = self._spare[kind].pop()
+            except IndexError:
+                strip, spectrum = np.empty(self._grid, kind), np.empty_like(response)
+            with np.errstate(all="ignore"):  # the caller looks for values that are not finite
                 self._fill(strip, data, start)
-                self._filter(strip, spectrum, out)
-        self._spare.append((strip, spectrum))
+                self._filter(strip, spectrum, response, out)
+            self._spare[kind].append((strip, spectrum))
 
     def _sources(self, axis: int, places: NDArray[np.int64]) -> NDArray[np.int64]:
         """The samples that stand in at `places`, which may lie past the edge."""
@@ -96,11 +130,13 @@ class Filtering:
             columns = np.r_[-left:0, width : strip.shape[1] - left]
             strip[:, left + columns] = 0 if is_zero else inner[:, self._sources(1, columns)]
 
-    def _filter(self, strip: NDArray[Any], spectrum: Spectrum, out: Array) -> None:
+    def _filter(self, strip: NDArray[Any], spectrum: Any, response: Any, out: Array) -> None:
         kept = [slice(sum(m), sum(m) + n) for m, n in zip(self._margins, out.shape, strict=True)]
-        np.fft.rfftn(strip, out=spectrum)
-        spectrum *= self._response
+        # With no scale to apply, NumPy would transform single precision in double.
+        np.fft.rfftn(strip, out=spectrum, norm="ortho")
+        spectrum *= response
         if strip.ndim == 2:
-            spectrum, strip = np.fft.ifft(spectrum, axis=0, out=spectrum)[kept[0]], strip[kept[0]]
-        filtered = np.fft.irfft(spectrum, self._grid[-1], out=strip)
+            spectrum = np.fft.ifft(spectrum, axis=0, out=spectrum, norm="ortho")[kept[0]]
+            strip = strip[kept[0]]
+        filtered = np.fft.irfft(spectrum, self._grid[-1], out=strip, norm="ortho")
         np.add(filtered[..., kept[-1]], self._offset, out=out)
