@@ -68,8 +68,8 @@ def test_an_evaluation_is_untouched_by_later_ones():
     formula = arguments(problem, 0.05, "best")[0]
     program = DesignProgram(Operators(problem, np, True), formula, problem.targets, False)
     expected, first = program.evaluate(program.start), program.evaluate(program.start)
-    answers = expected.gradient(), expected.upper()[0], next(expected.lower_bounds(1e-3))
+    answers = expected.gradient(), expected.upper()[0], next(expected.lower_bounds(1e-3)[0])
     program.recentre(program.evaluate(program.start + 0.1), 1.0, 0.03)
     program.evaluate(program.start - 0.1)
-    later = first.gradient(), first.upper()[0], next(first.lower_bounds(1e-3))
+    later = first.gradient(), first.upper()[0], next(first.lower_bounds(1e-3)[0])
     np.testing.assert_array_equal(np.concatenate(later), np.concatenate(answers))

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import blas
 
 from certest.common.archive import storable
 from certest.common.checks import Array
@@ -73,11 +74,18 @@ class Shifts(ListedFamily):
         return xp.reshape(result, (count, self.count * height, -1))
 
     def gram(self, G: Any, xp: Any) -> Any:
-        return _shifted_sum(G.mT @ G, self.output_grid, self.input_grid, self._windows, xp)
+        return self._sums[0](G.mT @ G, xp)
 
     def covariance(self, X: Any, xp: Any) -> Any:
-        backwards = [(scale, inputs, outputs) for scale, outputs, inputs in self._windows]
-        return _shifted_sum(X, self.input_grid, self.output_grid, backwards, xp)
+        return self._sums[1](X, xp)
+
+    @cached_property
+    def _sums(self) -> tuple["_ShiftedSum", "_ShiftedSum"]:
+        offsets, weights = np.array(self.offsets, dtype=int), self.values**2
+        return (
+            _ShiftedSum(weights, offsets, self.output_grid, self.input_grid),
+            _ShiftedSum(weights, -offsets, self.input_grid, self.output_grid),
+        )
 
     def total(self) -> Array:
         """sum_a A_a, of shape (m, n): the convolution with the kernel `values`."""
@@ -90,16 +98,35 @@ class Shifts(ListedFamily):
         return matrix
 
 
-def _shifted_sum(
-    matrices: Any,
-    from_grid: tuple[int, ...],
-    to_grid: tuple[int, ...],
-    windows: list[tuple[float, tuple[slice, ...], tuple[slice, ...]]],
-    xp: Any,
-) -> Any:
-    count = matrices.shape[0]
-    source = xp.reshape(matrices, (count, *from_grid, *from_grid))
-    result = xp.zeros((count, *to_grid, *to_grid), dtype=matrices.dtype)
-    for scale, read, written in windows:
-        result[:, *written, *written] += scale**2 * source[:, *read, *read]
-    return xp.reshape(result, (count, prod(to_grid), prod(to_grid)))
+class _ShiftedSum:
+    """S -> sum_a weights[a] S[i + offsets[a], j + offsets[a]], for points i and j of a grid.
+
+    With zeros around S, each shift is one offset into the flattened array.
+    """
+
+    def __init__(
+        self, weights: Array, offsets: Any, source: tuple[int, ...], target: tuple[int, ...]
+    ) -> None:
+        offsets = offsets.reshape(len(weights), len(source))
+        before = -offsets.min(axis=0, initial=0)
+        padded = before + np.maximum(source, target + offsets.max(axis=0, initial=0))
+        self._padded, self._source, self._side = 2 * tuple(padded.tolist()), source, prod(target)
+        self._inside = 2 * tuple(map(slice, before.tolist(), (before + source).tolist()))
+        self._kept = 2 * tuple(map(slice, target))
+        starts = np.ravel_multi_index(np.tile(offsets + before, 2).T, self._padded)
+        self._terms = list(zip(weights.tolist(), starts.tolist(), strict=True))
+
+    def __call__(self, matrices: Any, xp: Any) -> Any:
+        count = matrices.shape[0]
+        padded = xp.zeros((count, *self._padded), dtype=matrices.dtype)
+        padded[:, *self._inside] = xp.reshape(matrices, (count, *self._source, *self._source))
+        flat = xp.reshape(padded, (-1,))
+        total, size = xp.zeros_like(flat), flat.shape[0]
+        axpy = blas.saxpy if flat.dtype == xp.float32 else blas.daxpy
+        for weight, start in self._terms:
+            if xp is np:
+                total = axpy(flat, total, size - start, weight, start)
+            else:
+                total[: size - start] += weight * flat[start:]
+        kept = xp.reshape(total, padded.shape)[:, *self._kept]
+        return xp.reshape(kept, (count, self._side, self._side))

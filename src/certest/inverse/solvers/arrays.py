@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from certest.common.checks import Array
 
@@ -145,6 +145,14 @@ def _lapack_eigenpairs(matrix: Array, wanted: int, vectors: bool) -> tuple[Array
 def triangular_inverse(lower: Any, xp: Any) -> Any:
     """The inverse of one lower triangular matrix."""
     return lapack.dtrtri(lower.T, lower=0)[0].T if xp is np else xp.linalg.inv(lower)
+
+
+def triangular_solve(lower: Array, right: Array, transposed: bool = False) -> Array:
+    """lower^-1 right, or lower^-T right, for NumPy arrays (L, k, k) and (L, k, j)."""
+    if len(lower) > 1 and lower.shape[1] < _LEAST_SIDE_APART:
+        return np.linalg.solve(lower.mT if transposed else lower, right)
+    pairs = zip(lower, right, strict=True)
+    return np.array([blas.dtrsm(1.0, C.T, b.T, 1, 0, transposed).T for C, b in pairs])
 
 
 def positive_solver(K: Any, xp: Any) -> Callable[[Any], Any]:

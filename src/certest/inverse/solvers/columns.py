@@ -53,5 +53,5 @@ class ColumnProgram(FactoredProgram):
     def plain_cost(self, terms: Array) -> Array:
         return np.asarray((terms.sum(axis=0) * self._weights).reshape(len(self.B), -1).sum(axis=1))
 
-    def lower_bounds(self, at: FactoredEvaluation, tol: float) -> Iterator[Array]:
-        return iter(())
+    def lower_bounds(self, at: FactoredEvaluation, tol: float) -> list[Iterator[Array]]:
+        return []

@@ -29,6 +29,8 @@ _LONGEST_LOG_STEP = 2.0
 _PENALTIES = (0.6, 1.0, 1e4)  # least, first, greatest
 _FIRST_BARRIER, _BARRIER_FADING = 0.03, 0.6
 _BOUND_EVERY = 8  # rounds
+_TRY_ALL_EVERY = 4  # checks; in between, only the ways that did best are tried
+_FAR = 3  # tolerances
 _PATIENCE = 60  # rounds in which the gap must shrink by a tenth
 _AIM = 0.99  # of the tolerance, since single precision blurs the upper bound
 MOST_ROUNDS = 2000
@@ -56,8 +58,8 @@ class Evaluation(ABC):
         """The true objective, and the guess of the optimum that the multipliers suggest."""
 
     @abstractmethod
-    def lower_bounds(self, tol: float) -> Iterator[Array]:
-        """Lower bounds of the optimum by duality, computed as they are asked for."""
+    def lower_bounds(self, tol: float) -> list[Iterator[Array]]:
+        """Ways to bound the optimum by duality. Each computes its bounds as they are asked for."""
 
 
 class Program(ABC):
@@ -70,6 +72,10 @@ class Program(ABC):
     negligible: Array | float = 0.0  # an objective this small counts as zero
     owners: Indices | None = None  # for each entry, which of the P programs it belongs to
     single = False  # whether to evaluate in single precision; bounds never are
+
+    def working(self, array: Any) -> Any:
+        """An array in the precision of the moment."""
+        return self.xp.astype(array, self.xp.float32) if self.single else array
 
     @abstractmethod
     def evaluate(self, point: Any) -> Evaluation:
@@ -114,6 +120,8 @@ class _Descent:
         self._here = program.evaluate(program.start)
         self._upper, self._guess = self._here.upper()
         self._lower = np.zeros(len(self._upper))
+        self._shortfalls: dict[int, float] = {}  # of each way's latest bound
+        self._checks = self._next_check = 0
         self._search, self._penalty = _QuasiNewton(program, control), _PENALTIES[1]
 
     def run(self, rounds: int) -> None:
@@ -122,8 +130,12 @@ class _Descent:
         for index in range(rounds):
             goal = np.minimum(self._upper, self._cutoff) * (1 - _AIM * tol) - program.negligible
             unsettled = self._lower < goal
-            if (self._guess >= goal)[unsettled].all() or (index + 1) % _BOUND_EVERY == 0:
+            is_hopeful = index >= self._next_check and (self._guess >= goal)[unsettled].all()
+            if is_hopeful or (index + 1) % _BOUND_EVERY == 0:
                 self._raise_lower(goal)
+                # Bounds cost several steps, so they wait while they are far from the goal.
+                far = min(self._shortfalls.values(), default=0.0) / tol
+                self._next_check = index + 1 + int(far > _FAR) + int(far > 4 * _FAR)
             if not (unsettled := self._lower < goal).any():
                 break
             gap = float(1 - (self._lower / self._upper)[unsettled].min())
@@ -165,11 +177,22 @@ class _Descent:
 
     def _raise_lower(self, goal: Array) -> None:
         """Take bounds until they reach `goal`, time is up, or a system is singular."""
-        bounds = self._here.lower_bounds(self._tol)
-        with suppress(np.linalg.LinAlgError, StopIteration):
-            while (self._lower < goal).any() and not self._control.is_overdue:
-                bound = next(bounds)
-                self._lower = np.maximum(self._lower, np.where(np.isfinite(bound), bound, 0))
+        ways, known = self._here.lower_bounds(self._tol), self._shortfalls
+        order = sorted(range(len(ways)), key=lambda way: known.get(way, 0.0))
+        if self._checks % _TRY_ALL_EVERY and order:
+            order = [way for way in order if known.get(way, 0.0) <= 1.5 * known.get(order[0], 0.0)]
+        self._checks += 1
+        for way in order:
+            unsettled, best = self._lower < goal, np.zeros(len(goal))
+            if not unsettled.any() or self._control.is_overdue:
+                return
+            with suppress(np.linalg.LinAlgError):
+                for bound in ways[way]:
+                    best = np.maximum(best, np.where(np.isfinite(bound), bound, 0))
+                    if (best >= goal)[unsettled].all():
+                        break
+            self._lower = np.maximum(self._lower, best)
+            known[way] = max(0.0, float(1 - (best / goal)[unsettled].mean()))
 
 
 class _QuasiNewton:

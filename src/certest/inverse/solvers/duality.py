@@ -13,7 +13,7 @@ A spectral norm's multiplier does not fit the system, so its U stays as it is.
 """
 
 from collections.abc import Iterator
-from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,9 +30,12 @@ FLOOR = 0.02  # of the tolerance: the uniform multiplier's part, which keeps the
 
 
 class Frozen:
-    """The quantities of one evaluation, under feasible multipliers."""
+    """The quantities of one evaluation, under feasible multipliers.
 
-    def __init__(self, values: Values, tol: float) -> None:
+    Unless it is `repaired`, the bias's term keeps its own multiplier, which need not be feasible.
+    """
+
+    def __init__(self, values: Values, tol: float, repaired: bool) -> None:
         xp = self._xp = values.objective.operators.xp
         self.V, floor = double(values.V, xp), FLOOR * tol
         self.quadratics: dict[Quantity, Any] = {}
@@ -40,7 +43,7 @@ class Frozen:
         self._origins = {each: term.origin for term in values.terms for each in term.quantities}
         for term in values.terms:
             if isinstance(term, SignalValue) and BIAS in term.quantities:
-                self.with_bias, (self.X, quadratics) = term, term.feasible(floor)
+                self.with_bias, (self.X, quadratics) = term, term.frozen(floor, repaired)
                 self.quadratics |= quadratics
             elif minorants := term.minorants(floor):
                 self.quadratics |= minorants
@@ -48,14 +51,7 @@ class Frozen:
                 assert isinstance(term, SpectralValue)
                 self._slopes[term.quantities[0]] = term.slope()
 
-    def unrepaired(self, floor: float) -> "Frozen":
-        """The same, but the bias's term keeps its own multiplier, which need not be feasible."""
-        other, term = copy(self), self.with_bias
-        other.X = term.moments(floor)
-        own = {quantity: term.covariance(quantity, floor) for quantity in term.quantities}
-        other.quadratics = self.quadratics | own
-        return other
-
+    @cached_property
     def slopes(self) -> dict[Quantity, Any]:
         """Half the gradient of each squared quantity, where the evaluation was made."""
         term = self.with_bias.term
@@ -68,14 +64,16 @@ class Frozen:
             slopes | self._slopes | {BIAS: -term.domain.A.adjoint(term.residual(self.V) @ self.X)}
         )
 
-    def squares(self, V: Any) -> tuple[Weights, Weights]:
+    def squares(self, V: Any, with_bias: bool = True) -> tuple[Weights, Weights]:
         """For unit weights: each U_j's squared dual norm, at most, and <U_j, M_j(V)>."""
         squares, xp = {}, self._xp
         for quantity, K in self.quadratics.items():
-            rows, form = V - self._origins[quantity], K
-            if quantity is BIAS:
-                rows, form = self.with_bias.term.residual(V), self.X
-            squares[quantity] = np.abs(inner(rows @ form, rows, xp))
+            if quantity is not BIAS:
+                rows = V - self._origins[quantity]
+                squares[quantity] = np.abs(inner(rows @ K, rows, xp))
+            elif with_bias:
+                E = self.with_bias.term.residual(V)
+                squares[quantity] = np.abs(inner(E @ self.X, E, xp))
         sizes = {each: np.abs(inner(slope, self.V, xp)) for each, slope in self._slopes.items()}
         products = {each: inner(slope, V, xp) for each, slope in self._slopes.items()}
         return squares | sizes, squares | products
@@ -95,15 +93,24 @@ class DualBounds:
         importance = importance[values.objective.term_of_leaf].T
         if coupling.tied or values.formula.pooled:
             importance = importance + self._floor / len(importance) * importance.max()
-        self._importance, self._frozen = importance, Frozen(values, tol)
+        self._importance, self._tol = importance, tol
+
+    @cached_property
+    def _frozen(self) -> Frozen:
+        return Frozen(self._values, self._tol, repaired=True)
+
+    @cached_property
+    def _unrepaired(self) -> Frozen:
+        is_moving = bool(self._values.moving)
+        return Frozen(self._values, self._tol, repaired=False) if is_moving else self._frozen
 
     def exactly(self) -> Iterator[Array]:
         """The bound at the current shares, then at shares refitted to its own minimiser."""
         formula, frozen = self._formula, self._frozen
-        shares, slopes = self._values.shares, frozen.slopes()
+        shares = self._values.shares
         for _ in range(2):
             weights = self._importance * formula.weights(shares)
-            if (V := self._minimiser(weights, slopes, frozen.quadratics)) is None:
+            if (V := self._minimiser(weights, frozen, frozen.quadratics)) is None:
                 return
             squares, values = frozen.squares(V)
             yield self._bound(weights, squares, values)
@@ -112,40 +119,39 @@ class DualBounds:
                 sizes = np.average(sizes, axis=0, weights=self._importance, keepdims=True)
             shares = formula.best_shares(sizes, 1e-3 * self._floor)
 
-    def nearby(self) -> Iterator[Array]:
-        """The bound for a soft and a stiff repair."""
-        frozen, xp = self._frozen.unrepaired(self._floor), self._xp
-        term, X = frozen.with_bias, frozen.X
-        uniform, operators = term.moments(1.0), term.operators
-        weights, slopes = self._importance * self._values.weights, frozen.slopes()
-        own = self._formula.by_quantity(self._values.weights)
-        for stiffness in (0.01 * X.shape[1], 1.0 * X.shape[1]):
-            bias = frozen.quadratics[BIAS] + stiffness * term.covariance(BIAS, 1.0)
-            if (V := self._minimiser(weights, slopes, frozen.quadratics | {BIAS: bias})) is None:
-                return
-            squares, values = frozen.squares(V)
-            E = term.term.residual(V)
-            U = E @ X + stiffness * term.domain.A(frozen.V - V) @ uniform
-            grams: dict[Quantity, Any] = {BIAS: U.mT @ U}
-            if MATRIX_ERROR in term.quantities:
-                grams[MATRIX_ERROR] = X @ term.domain.gram(operators.contrast(V)) @ X
-            weighted = [scaled(own[each], gram, xp) for each, gram in grams.items()]
-            for each, square in zip(grams, term.ellipsoid.dual_squares(weighted), strict=True):
-                squares[each] = square / own[each]
-            values[BIAS] = inner(U, E, xp)
-            yield self._bound(weights, squares, values)
+    def nearby(self, stiffness: float) -> Iterator[Array]:
+        """The bound for a repair of the given stiffness."""
+        frozen, xp = self._unrepaired, self._xp
+        value, X, stiffness = frozen.with_bias, frozen.X, stiffness * frozen.X.shape[1]
+        term, weights = value.term, self._importance * self._values.weights
+        bias = frozen.quadratics[BIAS] + stiffness * value.covariance(BIAS, 1.0)
+        if (V := self._minimiser(weights, frozen, frozen.quadratics | {BIAS: bias})) is None:
+            return
+        squares, values = frozen.squares(V, with_bias=False)
+        E, change = term.residual(V), value.ellipsoid.whiten(term.domain.A(frozen.V - V))
+        U = E @ X + stiffness / X.shape[1] * value.ellipsoid.unwhiten(change)
+        own, few = self._formula.by_quantity(self._values.weights), term.has_few_rows
+        parts = {BIAS: U if few else U.mT @ U}
+        if MATRIX_ERROR in term.quantities and few:
+            parts[MATRIX_ERROR] = term.matrix_rows(V) @ X
+        elif MATRIX_ERROR in term.quantities:
+            parts[MATRIX_ERROR] = X @ term.domain.gram(term.operators.contrast(V)) @ X
+        weighted = [scaled(own[each] ** (0.5 if few else 1), parts[each], xp) for each in parts]
+        for each, square in zip(parts, value.ellipsoid.dual_squares(weighted, few), strict=True):
+            squares[each] = square / own[each]
+        yield self._bound(weights, squares, values | {BIAS: inner(U, E, xp)})
 
     def _minimiser(
-        self, leaf_weights: Array, slopes: dict[Quantity, Any], quadratics: dict[Quantity, Any]
+        self, leaf_weights: Array, frozen: Frozen, quadratics: dict[Quantity, Any]
     ) -> Any:
         """Where the weighted slopes vanish, or None if the system cannot be solved."""
         weights, coupling = self._formula.by_quantity(leaf_weights), self._coupling
         system, gradient = (
             add([scaled(weights[each], part, self._xp) for each, part in parts.items()])
-            for parts in (quadratics, slopes)
+            for parts in (quadratics, frozen.slopes)
         )
         step = coupling.solve(system, coupling.gather(gradient))
-        return None if step is None else self._frozen.V - coupling.spread(step)
+        return None if step is None else frozen.V - coupling.spread(step)
 
     def _bound(self, weights: Array, squares: Weights, values: Weights) -> Array:
         formula = self._formula

@@ -74,22 +74,28 @@ class Ellipsoid:
         """Moments near X that satisfy every constraint Tr(T_k X) <= t_k, given X = W Y W'."""
         return X
 
-    def dual_squares(self, grams: list[Any]) -> Array:
-        """Tr(U_j X^-1 U_j') of shape (J, L) for each U_j'U_j in `grams`, at one feasible X.
+    def dual_squares(self, parts: list[Any], are_rows: bool) -> Array:
+        """Tr(U_j X^-1 U_j') of shape (J, L) at one feasible X, given each U_j or each U_j'U_j.
 
         X nearly minimises their sum, so for a single U this is its squared dual norm.
         """
-        return _dual_squares_in_ball(grams, self.xp)[0]
+        return _dual_squares_in_ball(parts, are_rows, self.xp)[0]
 
 
-def _dual_squares_in_ball(grams: list[Any], xp: Any) -> tuple[Array, Any]:
+def _dual_squares_in_ball(parts: list[Any], are_rows: bool, xp: Any) -> tuple[Array, Any]:
     """`dual_squares` on the unit ball, where X is a matrix square root; and a root of X."""
-    levels, vectors = eigenpairs(add(grams), xp)
-    levels = np.abs(levels)
-    roots = np.sqrt(levels + 1e-14 * levels[:, -1:] + 1e-300)
-    roots /= roots.sum(axis=1, keepdims=True)
-    parts = np.abs([host(xp.sum((gram @ vectors) * vectors, axis=1)) for gram in grams])
-    return (parts / roots).sum(axis=2), vectors * xp.asarray(np.sqrt(roots)[:, None, :])
+    U = xp.concat(parts, axis=1) if are_rows else None
+    levels, vectors = eigenpairs(add(parts) if U is None else U @ U.mT, xp)
+    roots = np.sqrt(np.abs(levels) + 1e-14 * np.abs(levels[:, -1:]) + 1e-300)
+    whole = roots.sum(axis=1, keepdims=True)
+    if U is None:
+        along = np.abs([host(xp.sum((gram @ vectors) * vectors, axis=1)) for gram in parts])
+        lengths = np.sqrt(roots / whole)[:, None, :]
+        return (along * whole / roots).sum(axis=2), vectors * xp.asarray(lengths)
+    by_row = (host(vectors) ** 2 @ (roots * whole)[:, :, None])[:, :, 0]
+    starts = np.cumsum([0, *(part.shape[1] for part in parts[:-1])])
+    root = U.mT @ (vectors * xp.asarray((roots * whole)[:, None, :] ** -0.5))
+    return np.add.reduceat(by_row, starts, axis=1).T, root
 
 
 class MovingEllipsoid(Ellipsoid, ABC):
@@ -105,8 +111,8 @@ class MovingEllipsoid(Ellipsoid, ABC):
         """(L, K): mu_k Tr(T_k form^-1)."""
 
     @abstractmethod
-    def _in_ball(self, gram: Any) -> Any:
-        """W^-1 gram W^-T."""
+    def _in_ball(self, U: Any) -> Any:
+        """U W^-T."""
 
     @abstractmethod
     def _shrunk(self, moments: Array, excess: Array) -> Array:
@@ -131,7 +137,7 @@ class MovingEllipsoid(Ellipsoid, ABC):
 
     def _usage(self, moments: Array) -> Array:
         """(L, G): each group's root-mean-square norm."""
-        squares = (self.family.rows(moments).mT * self.signals.rows).sum(axis=2)
+        squares = np.einsum("ldr,rd->lr", self.family.rows(moments), self.signals.rows)
         return self.signals.group_norms(np.sqrt(np.abs(squares)))
 
     def feasible(self, X: Any) -> Any:
@@ -152,10 +158,12 @@ class MovingEllipsoid(Ellipsoid, ABC):
             np.log(self.mu) + np.log(np.minimum(overuse, 1e3) + floor) / self.family.exponents
         )
 
-    def dual_squares(self, grams: list[Any]) -> Array:
+    def dual_squares(self, parts: list[Any], are_rows: bool) -> Array:
         ellipsoid, best = self, np.array(np.inf)
         for _ in range(_DUAL_STEPS):
-            squares, root = _dual_squares_in_ball(list(map(ellipsoid._in_ball, grams)), self.xp)
+            inside = [ellipsoid._in_ball(part) for part in parts]
+            inside = inside if are_rows else [ellipsoid._in_ball(part.mT) for part in inside]
+            squares, root = _dual_squares_in_ball(inside, are_rows, self.xp)
             found = squares * self.signals.moment_gauge(host(ellipsoid.unwhiten(root.mT).mT)) ** 2
             best = np.where(found.sum(axis=0) < best.sum(axis=0), found, best)
             ellipsoid = type(self)(self.family, ellipsoid.rebalanced(root, 1e-3))
@@ -179,8 +187,8 @@ class _Diagonal(MovingEllipsoid):
     def unwhiten(self, D: Any) -> Any:
         return self.whiten(D)
 
-    def _in_ball(self, gram: Any) -> Any:
-        return gram / (self._scales * self._scales.mT)
+    def _in_ball(self, U: Any) -> Any:
+        return U / self._scales
 
     def _shrunk(self, moments: Array, excess: Array) -> Array:
         shrink = 1 / (self._inverse * ((self.mu * excess) @ self.signals.diagonals))
@@ -213,8 +221,8 @@ class _General(MovingEllipsoid):
     def unwhiten(self, D: Any) -> Any:
         return self._axes.adjoint(D)
 
-    def _in_ball(self, gram: Any) -> Any:
-        return self._factor.mT @ gram @ self._factor / self._size**2
+    def _in_ball(self, U: Any) -> Any:
+        return U @ self._factor / self._size
 
     def _shrunk(self, moments: Array, excess: Array) -> Array:
         shrink = np.linalg.solve(self.signals.form(self.mu * excess), self.signals.form(self.mu))

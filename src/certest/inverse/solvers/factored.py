@@ -10,6 +10,7 @@ cost is the sum of the rows' squared gauges.
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.models.noise import FiniteVariance
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.solvers.arrays import eigenpairs
+from certest.inverse.solvers.arrays import eigenpairs, triangular_inverse, triangular_solve
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.descent import MOST_ROUNDS, Evaluation, Program, minimise
 from certest.inverse.solvers.objective import Objective, Values
@@ -73,12 +74,16 @@ class FactoredProgram(Program):
     """
 
     objective: Objective
+    diagonals: Array | None
     frozen = False  # whether F is held, so that only its multipliers are sought
 
     def __init__(self, operators: Operators) -> None:
         self.operators, problem = operators, operators.problem
         axes = problem.ellitope.axes
         self.signals = problem.ellitope.in_basis(axes)
+        self.diagonals = self.signals.diagonals  # of the T_k, if they have no other entries
+        if self.signals.constraints > 1 and not self.signals.is_axis_aligned:
+            self.diagonals = None
         self.A, self.B = operators.A @ axes, problem.targets @ axes
         sizes = np.sqrt(eigenpairs(self.B @ self.B.mT, np, 1)[0][:, -1])
         idle = sizes < 1e-9 * sizes.max()  # such a seminorm still needs something to work on
@@ -99,6 +104,17 @@ class FactoredProgram(Program):
         units = np.where(lengths > 0, lengths, np.inf)
         return np.asarray(factors / units @ np.linalg.pinv(basis / units[:, None]).T)
 
+    def information_factor(self, seen: Array, mu: Array) -> Array:
+        """The Cholesky factor (L, n, n) of seen' seen + sum_k mu_k T_k."""
+        N = seen.mT @ seen
+        diagonal = np.einsum("lii->li", N)
+        if self.diagonals is None:
+            N += self.signals.form(mu)
+        else:
+            diagonal += mu @ self.diagonals
+        diagonal *= 1 + 1e-14
+        return np.linalg.cholesky(N)
+
     def unpack(self, point: Array) -> tuple[Array, Array, Array]:
         """F, log(mu) and `logs`."""
         end = self.first_log + len(self.B) * self.signals.constraints
@@ -107,7 +123,11 @@ class FactoredProgram(Program):
 
     def solve(self, control: Control, tol: float, rounds: int = MOST_ROUNDS) -> Factors:
         """Run the engine, and scale the result so that the eigenvalue is 1."""
+        self.single = self.objective.bears_single(
+            self.as_contrasts(self.unpack(self.start)[0]), tol
+        )
         found = minimise(self, control, tol, rounds=rounds)
+        self.single = False
         best = self.evaluate(found.point)
         top = best.top.exact[:, None]
         F = self.operators.contrast(best.F) * np.sqrt(top)[:, :, None]
@@ -141,8 +161,19 @@ class FactoredProgram(Program):
         """The terms' importance, and K (L, k, k) such that the Hessian is roughly D -> D K."""
 
     @abstractmethod
-    def lower_bounds(self, at: "FactoredEvaluation", tol: float) -> Iterator[Array]:
+    def lower_bounds(self, at: "FactoredEvaluation", tol: float) -> list[Iterator[Array]]:
         """As `Evaluation.lower_bounds`."""
+
+
+def _whitener(K: Array) -> Array:
+    """W (L, k, k) with W K W' near I, for semidefinite K."""
+    ridge = (1e-14 * np.trace(K, axis1=1, axis2=2) + 1e-100)[:, None, None] * np.eye(K.shape[1])
+    with suppress(np.linalg.LinAlgError):
+        return np.array([triangular_inverse(each, np) for each in np.linalg.cholesky(K + ridge)])
+    levels, vectors = np.linalg.eigh(K)
+    return np.asarray(
+        (vectors / np.sqrt(np.abs(levels) + 1e-14 * levels[:, -1:] + 1e-100)[:, None]).mT
+    )
 
 
 class FactoredEvaluation(Evaluation):
@@ -155,13 +186,14 @@ class FactoredEvaluation(Evaluation):
         mu = self.mu = self._free + _LEAST_MULTIPLIER * self._free.max(axis=1, keepdims=True)
         support, self._elasticities = signals.support_elasticities(mu)
         self._support, self._barrier = support[:, 0], barrier
-        self.values: Values = program.objective.evaluate(program.as_contrasts(self.F), logs)
+        self.values: Values = program.objective.evaluate(
+            program.working(program.as_contrasts(self.F)), logs
+        )
         self.cost = program.cost(self.values.smoothed)
         cost, self._seen = np.maximum(self.cost.value, 1e-30 * self._support), self.F @ program.A
-        self._N = self._seen.mT @ self._seen + signals.form(mu)
-        np.einsum("lii->li", self._N)[...] *= 1 + 1e-14
-        self.D = np.linalg.solve(self._N, program.B.mT)
-        self.top = program.smoothing(program.B @ self.D)
+        self._factor = program.information_factor(self._seen, mu)
+        self._half = triangular_solve(self._factor, program.B.mT)
+        self.top = program.smoothing(program.working(self._half.mT @ self._half))
         total = self.total = self._support + cost
         drift = np.log(total / (total if program.anchor is None else program.anchor))
         # The derivatives in top, and in total.
@@ -179,8 +211,15 @@ class FactoredEvaluation(Evaluation):
 
     @cached_property
     def worst(self) -> Array:
-        """U (L, n, j), where U U' = D Y D' are the moments of the worst signals."""
-        return np.asarray(self.D @ self.top.root)
+        """U (L, n, j), where U U' are the moments of the worst signals."""
+        return triangular_solve(self._factor, self._half @ self.top.root, transposed=True)
+
+    @cached_property
+    def _usage(self) -> Array:
+        """Tr(T_k U U'), of shape (L, K)."""
+        if (diagonals := self._program.diagonals) is None:
+            return self._program.signals.traces(self.worst)
+        return np.asarray((self.worst**2).sum(axis=2) @ diagonals.T)
 
     def gradient(self) -> Array:
         program, mu, pull = self._program, self.mu, self._pull[:, None]
@@ -190,7 +229,7 @@ class FactoredEvaluation(Evaluation):
         )
         amounts = (self.push * self._support)[:, None] * self._elasticities
         in_mu = (amounts - self._barrier / 2 / mu.shape[1]) / mu
-        in_mu -= pull * program.signals.traces(self.worst)
+        in_mu -= pull * self._usage
         in_logs = self.values.log_gradient(self._importance)
         return np.concatenate([in_F, in_mu * self._free, in_logs], axis=None)
 
@@ -199,18 +238,20 @@ class FactoredEvaluation(Evaluation):
         program = self._program
         pull, firmness = self._pull[:, None, None], STIFFNESS * self.top.firmness[:, None, None]
         importance, curvature = program.cost_curvature(self)
-        image = program.A @ self.D
+        seen = triangular_solve(
+            self._factor, np.broadcast_to(program.A.T, (len(pull), *program.A.T.shape))
+        )
+        image = seen.mT @ self._half
         moments = image @ (self.top.weights + firmness * np.eye(image.shape[2])) @ image.mT
-        levels, vectors = np.linalg.eigh(curvature / 2 + firmness * pull * moments)
-        whitener = (vectors / np.sqrt(np.abs(levels) + 1e-14 * levels[:, -1:] + 1e-100)[:, None]).mT
-        white = whitener @ program.A
-        right_levels, right = np.linalg.eigh(white @ np.linalg.solve(self._N, white.mT))
+        whitener = _whitener(curvature / 2 + firmness * pull * moments)
+        white = whitener @ seen.mT
+        right_levels, right = np.linalg.eigh(white @ white.mT)
         left_levels, left = np.linalg.eigh(4 * pull * (self.F @ moments @ self.F.mT))
         right = whitener.mT @ right
         products = np.abs(left_levels[:, :, None] * right_levels[:, None, :])
         damping = 0.5 * (not program.frozen) / (1 + products)
         amounts = np.abs(self.push * self._support)[:, None] * self._elasticities
-        amounts = amounts + self._pull[:, None] * program.signals.traces(self.worst) * self.mu
+        amounts = amounts + self._pull[:, None] * self._usage * self.mu
         in_mu = amounts * (1 + 4 * firmness[:, 0]) + self._barrier / amounts.shape[1] + 1e-12
         in_logs = self.values.log_curvature(importance)
 
@@ -234,5 +275,5 @@ class FactoredEvaluation(Evaluation):
         exact = (self._support + self._program.plain_cost(self.values.exact)) * self.top.exact
         return np.sqrt(exact.max(keepdims=True)), np.sqrt(self._linearised.max(keepdims=True))
 
-    def lower_bounds(self, tol: float) -> Iterator[Array]:
+    def lower_bounds(self, tol: float) -> list[Iterator[Array]]:
         return self._program.lower_bounds(self, tol)

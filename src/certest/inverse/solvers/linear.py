@@ -20,9 +20,6 @@ from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.programs import AnalysisProgram, DesignProgram
 from certest.inverse.solvers.shares import least_shares
 
-_FINEST_SINGLE_TOL = 5e-4
-_LEAST_SINGLE_HEIGHT = 24
-
 
 @dataclass(frozen=True)
 class Proposal:
@@ -56,13 +53,11 @@ def propose_contrast(
     require_backend(control.solver, max(blocks * height + n, height + len(problem.A)), count)
     together = tied or formula.pooled
     cutoffs = np.full(1, np.max(cutoff)) if together else np.broadcast_to(cutoff, count)
-    single = operators.xp is np and not operators.tall and control.tol >= _FINEST_SINGLE_TOL
-    single &= min(height, operators.width, n) >= _LEAST_SINGLE_HEIGHT
     contrasts, multipliers, lowers = [], [], []
     for batch in _batches(problem, count, together):
         own = formula if penalised is None else penalised(batch)
         program = DesignProgram(
-            operators, own, problem.targets[batch], tied, single and not control.is_overdue
+            operators, own, problem.targets[batch], tied, 0.0 if control.is_overdue else control.tol
         )
         found = minimise(program, control, control.tol, cutoffs[batch])
         variable, logs = program.split(found.point)

@@ -1,5 +1,6 @@
 """A formula's square as a smooth function of the contrast and of its multipliers' logarithms."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,7 @@ from certest.inverse.certificates.quantities import (
 )
 from certest.inverse.certificates.radius import Multipliers
 from certest.inverse.models.signals import Indices
-from certest.inverse.solvers.arrays import add
+from certest.inverse.solvers.arrays import add, numpy_errors
 from certest.inverse.solvers.ellipsoids import MovingEllipsoid, multipliers_from
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.signal_terms import SignalTerm, SignalValue
@@ -32,6 +33,7 @@ from certest.inverse.solvers.terms import (
 
 _TINY = 1e-300
 _MOVING_PENALTY = 2  # a moving ellipsoid can dodge a soft penalty, and then the rounds oscillate
+_FINEST_SINGLE_TOL, _SINGLE_ERROR, _LEAST_SINGLE_SIDE = 5e-4, 3e-6, 24
 _KINDS: dict[type[Quantity], type[TermValue]] = {
     FrobeniusNorm: FrobeniusValue,
     SpectralNorm: SpectralValue,
@@ -97,6 +99,20 @@ class Objective:
             pooled = sizes.max(axis=0, keepdims=True) if self.formula.pooled else sizes
             self.unpack(logs)[0][...] = np.log(self.formula.best_shares(pooled, 1e-6))
         return logs
+
+    def bears_single(self, V: Any, tol: float) -> bool:
+        """Whether single precision pays, and evaluates the terms at V well enough for `tol`."""
+        operators, logs = self.operators, np.zeros(self.log_count)
+        is_large = min(V.shape[0] * V.shape[1], *operators.A.shape) >= _LEAST_SINGLE_SIDE
+        if operators.xp is not np or tol < _FINEST_SINGLE_TOL or operators.tall or not is_large:
+            return False
+        if operators.bears_single is None:
+            operators.bears_single = False
+            with numpy_errors(np), suppress(np.linalg.LinAlgError):
+                exact, rough = (self.evaluate(V.astype(kind), logs).exact for kind in "df")
+                errors = np.abs(rough - exact).sum(axis=0)
+                operators.bears_single = bool((errors < _SINGLE_ERROR * exact.sum(axis=0)).all())
+        return operators.bears_single
 
     def recentre(self, last: "Values", penalty: float, totals: Array) -> None:
         """Move every term's multiplier. A term that is tiny beside `totals` (L,) stays soft."""

@@ -1,7 +1,6 @@
 """Design and analysis of a linear contrast, as programs for the descent."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.quantities import BIAS, NOISE, SPECTRAL_ENVELOPE
-from certest.inverse.solvers.arrays import double, host, numpy_errors
+from certest.inverse.solvers.arrays import double, host
 from certest.inverse.solvers.coupling import Coupling, TiedCoupling
 from certest.inverse.solvers.descent import Evaluation, Program
 from certest.inverse.solvers.duality import FLOOR, DualBounds
@@ -17,7 +16,6 @@ from certest.inverse.solvers.objective import Objective, Values
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 
-_SINGLE_ERROR = 3e-6
 NEGLIGIBLE = 1e-12  # of the targets' size
 
 
@@ -120,7 +118,10 @@ class _AnalysisEvaluation(_SeminormEvaluation):
         diagonal = xp.asarray(self.values.log_curvature(self.importance))
         return lambda gradient: gradient / diagonal
 
-    def lower_bounds(self, tol: float) -> Iterator[Array]:
+    def lower_bounds(self, tol: float) -> list[Iterator[Array]]:
+        return [self._lower_bound(tol)]
+
+    def _lower_bound(self, tol: float) -> Iterator[Array]:
         parts = (term.least_squares(FLOOR * tol) for term in self.values.terms)
         squares = {quantity: square for part in parts for quantity, square in part.items()}
         yield self._from_squares(self.values.formula.by_leaf(squares))
@@ -135,7 +136,7 @@ class DesignProgram(_SeminormProgram):
         formula: Formula,
         targets: Array,
         tied: bool,
-        single: bool = False,
+        tol: float = 0.0,
     ) -> None:
         problem, (count, height, _) = operators.problem, targets.shape
         objective, width = Objective(operators, formula, targets.shape, targets), operators.width
@@ -150,7 +151,7 @@ class DesignProgram(_SeminormProgram):
         self.negligible = NEGLIGIBLE * self.overall(sizes) / np.sqrt(height)
         variable = self._wiener_filter(targets)
         V = self.coupling.spread(variable)
-        self.single = single and self._bears_single(V)
+        self.single = objective.bears_single(V, tol)
         logs = objective.starting_logs(self.working(V))
         self.start = self.pack(variable, logs)
         if self.apart and count > 1:
@@ -172,19 +173,6 @@ class DesignProgram(_SeminormProgram):
         right = self.coupling.gather(domain.A.adjoint(domain.centred(xp.asarray(targets))))
         return systems[emphasis](right)
 
-    def _bears_single(self, V: Array) -> bool:
-        """Whether single precision evaluates the terms well enough, as judged at the start."""
-        operators, logs = self.objective.operators, np.zeros(self.objective.log_count)
-        if operators.bears_single is None:
-            with numpy_errors(np), suppress(np.linalg.LinAlgError):
-                operators.bears_single = False
-                exact, rough = (
-                    self.objective.evaluate(V.astype(kind), logs).exact for kind in "df"
-                )
-                errors = np.abs(rough - exact).sum(axis=0)
-                operators.bears_single = bool((errors < _SINGLE_ERROR * exact.sum(axis=0)).all())
-        return operators.bears_single is True
-
     def pack(self, variable: Any, logs: Array) -> Any:
         """One flat vector."""
         xp = self.xp
@@ -196,10 +184,6 @@ class DesignProgram(_SeminormProgram):
         """The inverse of `pack`."""
         variable = self.xp.reshape(point[: self.first_log], self.coupling.shape)
         return variable, host(point[self.first_log :]) if self.objective.log_count else np.empty(0)
-
-    def working(self, V: Any) -> Any:
-        """V in the precision of the moment."""
-        return self.xp.astype(V, self.xp.float32) if self.single else V
 
     def evaluate(self, point: Any) -> "_DesignEvaluation":
         variable, logs = self.split(point)
@@ -228,8 +212,7 @@ class _DesignEvaluation(_SeminormEvaluation):
 
         return precondition
 
-    def lower_bounds(self, tol: float) -> Iterator[Array]:
+    def lower_bounds(self, tol: float) -> list[Iterator[Array]]:
         program = self._program
         bounds = DualBounds(self.values, program.coupling, self.importance, tol, program.apart)
-        yield from bounds.exactly()
-        yield from bounds.nearby()
+        return [bounds.exactly(), bounds.nearby(0.01), bounds.nearby(1.0)]

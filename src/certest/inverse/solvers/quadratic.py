@@ -68,6 +68,9 @@ class _Evaluation(Evaluation):
     def upper(self) -> tuple[Array, Array]:
         return np.maximum(self.top.exact, 0.0), self.top.linearised
 
-    def lower_bounds(self, tol: float) -> Iterator[Array]:
+    def lower_bounds(self, tol: float) -> list[Iterator[Array]]:
+        return [self._lower_bound()]
+
+    def _lower_bound(self) -> Iterator[Array]:
         moments = self._ellipsoid.feasible(self._ellipsoid.signal_moments(self.top.weights))
         yield np.full(1, np.vdot(moments, self._form))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from certest.inverse.certificates.formulas import Formula, hypot
 from certest.inverse.certificates.quantities import CROSS, MATRIX_ERROR, NOISE, SPECTRAL_ENVELOPE
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty
+from certest.inverse.solvers.arrays import triangular_solve
 from certest.inverse.solvers.backends import require_backend
 from certest.inverse.solvers.bases import is_tall_basis_whole
 from certest.inverse.solvers.control import Control
@@ -31,6 +33,7 @@ from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 ELLITOPE_TOL = 5e-3  # beyond the paper's case the relaxation is only a start for the contrast
 LARGEST_MIXED_BLOCK = 200
 _VALUE_ROUNDS = 30
+_TERM_PENALTY = 3  # with a softer one, the terms take turns at being the largest
 
 
 def relaxation_formula(problem: InverseProblem) -> Formula:
@@ -137,35 +140,46 @@ class RelaxationProgram(FactoredProgram):
     def recentre(self, last: FactoredEvaluation, penalty: float, barrier: float) -> None:
         assert last.cost.largest is not None
         super().recentre(last, penalty, barrier)
-        self._largest.recentre(last.cost.largest, penalty, 1e-6 * last.total)
+        self._largest.recentre(last.cost.largest, _TERM_PENALTY * penalty, 1e-6 * last.total)
 
-    def lower_bounds(self, at: FactoredEvaluation, tol: float) -> Iterator[Array]:
-        """max <X, B'B> over the set's moments X with A X A' <= Q, the cost's multiplier."""
+    def lower_bounds(self, at: FactoredEvaluation, tol: float) -> list[Iterator[Array]]:
+        """max <X, B'B> over the set's moments X with A X A' <= Q, the cost's multiplier.
+
+        Q is nearly singular, so it is mixed with the uniform multiplier: a little, or more.
+        """
+        signal, multiplier = cache(partial(self._signal, at)), cache(partial(self._multiplier, at))
+
+        def bound(floor: float, tau: float | None) -> Iterator[Array]:
+            V, Q = signal(), multiplier(floor)
+            if tau is not None:  # take out of the signal what is seen where Q leaves no room
+                system = self.A @ self.A.T + tau * Q + 1e-15 * np.eye(len(self.A))
+                V = V - self.A.T @ np.linalg.solve(system, self.A @ V)
+            yield self._feasible_value(V, Q)
+
+        return [
+            bound(floor, tau) for floor in (FLOOR * tol, tol / 2, 0.03) for tau in (None, 1e3, 1e5)
+        ]
+
+    def _signal(self, at: FactoredEvaluation) -> Array:
+        """V (L, n, j) such that the moments V V' are in the set."""
         V = np.sqrt(at.total / np.maximum(at.top.linearised, 1e-100))[:, None, None] * at.worst
         if self._enclosures.size:
             basis = self._enclosures.basis
             V = np.linalg.solve(basis, V)
             levels, vectors = np.linalg.eigh(self._enclosures.at(np.log(at.mu)).feasible(V @ V.mT))
             V = basis @ (vectors * np.sqrt(np.maximum(levels, 0))[:, None, :])[:, :, -V.shape[2] :]
-        # Q is nearly singular, so it is mixed with the uniform multiplier: a little, then more.
-        for floor in (FLOOR * tol, tol / 2, 0.03):
-            slopes = (1 - floor) * at.cost.slopes + floor * self._chi**2 / len(at.cost.slopes)
-            Q = sum(
-                slope[:, None, None] * term.minorants(floor)[term.quantities[0]]
-                for slope, term in zip(slopes, at.values.terms, strict=True)
-            )
-            yield self._feasible_value(V, Q)
-            # Take out of the signal what is seen where Q leaves no room for it.
-            for tau in (1e3, 1e5):
-                system = self.A @ self.A.T + tau * Q + 1e-15 * np.eye(len(self.A))
-                yield self._feasible_value(V - self.A.T @ np.linalg.solve(system, self.A @ V), Q)
+        return np.asarray(V)
+
+    def _multiplier(self, at: FactoredEvaluation, floor: float) -> Any:
+        slopes = (1 - floor) * at.cost.slopes + floor * self._chi**2 / len(at.cost.slopes)
+        return sum(
+            slope[:, None, None] * term.minorants(floor)[term.quantities[0]]
+            for slope, term in zip(slopes, at.values.terms, strict=True)
+        )
 
     def _feasible_value(self, V: Array, Q: Any) -> Array:
         """The dual objective (1,), once X = V V' has been shrunk until it is feasible."""
-        try:
-            seen = np.linalg.solve(np.linalg.cholesky(Q), self.A @ V)
-        except np.linalg.LinAlgError:
-            return np.zeros(1)
+        seen = triangular_solve(np.linalg.cholesky(Q), self.A @ V)
         _, excess, turn = np.linalg.svd(seen, full_matrices=seen.shape[1] < seen.shape[2])
         excess = np.pad(excess, ((0, 0), (0, V.shape[2] - excess.shape[1])))
         V = V @ turn.mT / np.maximum(excess, 1)[:, None, :]

@@ -36,14 +36,26 @@ class SignalTerm(Term):
         aligned = signals.is_axis_aligned and not signals.centre.any()
         if aligned and quantities == (MATRIX_ERROR,) and not operators.listed_count:
             self.kind, self.smoothing = _ByDiagonal, SmoothMax()
-        self.domain = operators.domain(quantities)
+        self.domain, self.has_few_rows = operators.domain(quantities), self.kind is _ByRows
         self.log_count = self.domain.enclosures.size
         if BIAS in quantities:
-            self.targets = self.domain.centred(operators.xp.asarray(targets))
+            exact = self.domain.centred(operators.xp.asarray(targets))
+            self._targets = {exact.dtype: exact}
 
     def residual(self, V: Any) -> Any:
         """E, of shape (L, r, d)."""
-        return self.operators.xp.asarray(self.targets, dtype=V.dtype) - self.domain.A(V)
+        if V.dtype not in self._targets:
+            self._targets[V.dtype] = self.operators.xp.astype(
+                self._targets[np.dtype(float)], V.dtype
+            )
+        return self._targets[V.dtype] - self.domain.A(V)
+
+    def matrix_rows(self, V: Any) -> Any:
+        """The C_a one under another, of shape (L, q r, d)."""
+        images = self.operators.images(V)
+        return self.domain.signal(
+            self.operators.xp.reshape(images, (V.shape[0], -1, images.shape[3]))
+        )
 
 
 class SignalValue(TermValue):
@@ -72,16 +84,18 @@ class SignalValue(TermValue):
         return self.ellipsoid.unwhiten(self.rows_in_ball)
 
     @cached_property
-    def _covariances(self) -> dict[Quantity, tuple[Any, Any]]:
-        """Each quantity's K under the multiplier, and under W W'."""
-        domain, found = self.domain, {}
-        for each in self.quantities:
-            if self.term.log_count:
-                uniform = domain.covariance(each, self._uniform_moments)
-            else:
-                uniform = domain.uniform_covariance(each)
-            found[each] = domain.covariance_of_rows(each, self._rows), uniform
-        return found
+    def _own_covariances(self) -> dict[Quantity, Any]:
+        """Each quantity's K under the multiplier."""
+        return {each: self.domain.covariance_of_rows(each, self._rows) for each in self.quantities}
+
+    @cached_property
+    def _uniform_covariances(self) -> dict[Quantity, Any]:
+        """Each quantity's K under W W'."""
+        if not self.term.log_count:
+            return {each: self.domain.uniform_covariance(each) for each in self.quantities}
+        return {
+            each: self.domain.covariance(each, self._uniform_moments) for each in self.quantities
+        }
 
     @cached_property
     def _uniform_moments(self) -> Any:
@@ -90,32 +104,40 @@ class SignalValue(TermValue):
     def moments(self, floor: float) -> Any:
         """The multiplier, mixed with `floor` of the uniform one. It need not quite be feasible."""
         uniform = floor / self.domain.dimension * self._uniform_moments
-        return uniform if floor == 1 else (1 - floor) * (self._rows.mT @ self._rows) + uniform
+        return (1 - floor) * (self._rows.mT @ self._rows) + uniform
 
     def covariance(self, quantity: Quantity, floor: float) -> Any:
         """The quantity's K under `moments(floor)`."""
-        own, uniform = self._covariances[quantity]
-        return (1 - floor) * own + floor / self.domain.dimension * uniform
+        uniform = floor / self.domain.dimension * self._uniform_covariances[quantity]
+        return uniform if floor == 1 else (1 - floor) * self._own_covariances[quantity] + uniform
 
     def curvature(self, factors: Array) -> Any:
         xp, parts = self.xp, []
-        for quantity, (own, uniform) in self._covariances.items():
+        for quantity, uniform in self._uniform_covariances.items():
             weights = factors * self._weights[quantity]
             if self.top.argument.shape[1] == 1:  # a single row's square is exactly quadratic
                 parts.append(scaled(weights, uniform, xp))
             else:
-                extra = weights * STIFFNESS * self.top.firmness
+                own, extra = (
+                    self._own_covariances[quantity],
+                    weights * STIFFNESS * self.top.firmness,
+                )
                 parts += [scaled(weights, own, xp), scaled(extra, uniform, xp)]
         return add(parts)
 
-    def feasible(self, floor: float) -> tuple[Any, dict[Quantity, Any]]:
-        """Feasible moments X near `moments(floor)`, and each quantity's K under them."""
-        X = self.ellipsoid.feasible(self.moments(floor))
-        if self.term.log_count:
+    def frozen(self, floor: float, repaired: bool = True) -> tuple[Any, dict[Quantity, Any]]:
+        """`moments(floor)`, made feasible if `repaired`, and each quantity's K under them."""
+        X = self.moments(floor)
+        if repaired and self.term.log_count:
+            X = self.ellipsoid.feasible(X)
             return X, {each: self.domain.covariance(each, X) for each in self.quantities}
         return X, {each: self.covariance(each, floor) for each in self.quantities}
 
     def least_squares(self, floor: float) -> Weights:
+        if self.quantities == (BIAS,) and self.term.log_count and self._V.shape[1] == 1:
+            gauge = self.domain.enclosures.signals.moment_gauge(host(self._rows.mT))
+            if gauge.max() < 1 + floor:  # the one worst signal is in the set already
+                return {BIAS: self.squares()[BIAS] / np.maximum(gauge, 1) ** 2}
         X, squares = self.ellipsoid.feasible(self.moments(floor)), {}
         for quantity in self.quantities:
             if quantity is BIAS:
@@ -130,7 +152,7 @@ class SignalValue(TermValue):
     def minorants(self, floor: float) -> dict[Quantity, Any]:
         if not self.term.log_count:
             return {MATRIX_ERROR: self.covariance(MATRIX_ERROR, floor)}
-        return {MATRIX_ERROR: self.feasible(floor)[1][MATRIX_ERROR]}
+        return {MATRIX_ERROR: self.frozen(floor)[1][MATRIX_ERROR]}
 
 
 class _ByGram(SignalValue):
@@ -181,11 +203,7 @@ class _ByRows(SignalValue):
         xp, blocks, first = self.xp, [], 0
         self._spans: dict[Quantity, slice] = {}
         for quantity in self.quantities:
-            if quantity is BIAS:
-                rows = term.residual(V)
-            else:
-                images = self.operators.images(V)
-                rows = self.domain.signal(xp.reshape(images, (V.shape[0], -1, images.shape[3])))
+            rows = term.residual(V) if quantity is BIAS else term.matrix_rows(V)
             blocks.append(scaled(np.sqrt(weights[quantity]), rows, xp))
             self._spans[quantity] = slice(first, first := first + rows.shape[1])
         self._M = self.ellipsoid.whiten(
