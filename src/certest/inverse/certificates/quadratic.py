@@ -36,6 +36,12 @@ def squared_norm_bounds(signals: Ellitope, M: Array, multipliers: Array) -> Arra
     return _stretched((np.sqrt(top_eigenvalues(gram)) + slack) ** 2, stretch)
 
 
+def diagonal_bounds(signals: Ellitope, diagonals: Array, multipliers: Array) -> Array:
+    """`quadratic_bounds` of forms with these diagonals (L, n) alone, on an axis-aligned set."""
+    axes, _, stretch = _enclosing_axes(signals, multipliers)
+    return _stretched((diagonals * axes**2).max(axis=1) * (1 + rounding(0)), stretch)
+
+
 def _diagonals(forms: Array) -> Array:
     return np.diagonal(forms, axis1=1, axis2=2)
 

@@ -11,7 +11,11 @@ import numpy as np
 from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula, Group
-from certest.inverse.certificates.quadratic import quadratic_bounds, squared_norm_bounds
+from certest.inverse.certificates.quadratic import (
+    diagonal_bounds,
+    quadratic_bounds,
+    squared_norm_bounds,
+)
 from certest.inverse.certificates.quantities import (
     BIAS,
     MATRIX_ERROR,
@@ -21,7 +25,7 @@ from certest.inverse.certificates.quantities import (
     SpectralNorm,
 )
 from certest.inverse.models.forms import rounding
-from certest.inverse.models.perturbations import ListedFamily
+from certest.inverse.models.perturbations import ColumnFamily, ListedFamily
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
 
@@ -122,6 +126,10 @@ def _signal_squares(
     """The bias and the matrix error as rows where those are few, and else as a quadratic form."""
     n, lift = problem.ellitope.dimension, problem.lift if MATRIX_ERROR in contrasts else None
     rows, forms = [], []
+    if targets is None and lift is None and signals.is_axis_aligned and not problem.listed_families:
+        columns = [each for each in problem.families if isinstance(each, ColumnFamily)]
+        diagonals = np.sum([each.gram_diagonal(contrasts[MATRIX_ERROR], np) for each in columns], 0)
+        return diagonal_bounds(signals, diagonals * (1 + rounding(len(problem.A))), mu)
     if targets is not None:
         E = targets - contrasts[BIAS] @ problem.mean_matrix
         rows.append(E if lift is None else E @ np.eye(n, n + 1))

@@ -28,6 +28,7 @@ from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.linear import Proposal, propose_contrast
 from certest.inverse.solvers.operators import Operators
+from certest.inverse.solvers.programs import WarmStart
 
 
 def design_linear(
@@ -86,6 +87,7 @@ def least_radius(
     ignoring = ignoring_the_data(problem, control)
     operators = Operators.for_design(problem, control.xp)
     candidates, lowers = [ignoring], dict[Formula, Array]()
+    warm: tuple[WarmStart | None, ...] = ()
     for formula in formulas:
         cutoff = _radii(problem, candidates)
         # The paper's own design runs in full unless it is proved worse, so "best" never loses.
@@ -94,7 +96,8 @@ def least_radius(
         if lowers and (control.is_overdue or control.stopped):
             lowers[formula] = np.zeros(1)
             continue
-        proposal = _proposed(operators, formula, control, cutoff)
+        proposal = _proposed(operators, formula, control, cutoff, warm)
+        warm = warm or proposal.warm
         lowers[formula] = proposal.lower
         if (proposal.lower < cutoff * (1 - control.tol * (not is_papers))).any():
             candidates.append(Candidate.of(problem, proposal.G, formula, proposal.multipliers))
@@ -151,9 +154,15 @@ _CRITERIA = {"radius": least_radius, "average": _least_average, "rms": _least_rm
 
 
 def _proposed(
-    operators: Operators, formula: Formula, control: Control, cutoff: Array | float
+    operators: Operators,
+    formula: Formula,
+    control: Control,
+    cutoff: Array | float,
+    warm: tuple[WarmStart | None, ...] = (),
 ) -> Proposal:
     """With the very G that a certificate will form from the contrast H."""
     norm = operators.problem.norm
-    proposal = propose_contrast(operators, formula, control, not norm.is_separable, cutoff)
+    proposal = propose_contrast(
+        operators, formula, control, not norm.is_separable, cutoff, warm=warm
+    )
     return replace(proposal, G=norm.images(norm.assemble(proposal.G)))

@@ -10,7 +10,7 @@ from scipy.linalg import blas, lapack
 
 from certest.common.checks import Array
 
-_LEAST_SIDE_APART = 12  # smaller matrices are faster in one batch
+_LEAST_SIDE_APART = 20  # smaller matrices are faster in one batch
 _SIDE_PER_VECTOR = 5  # past this fraction of the vectors, finding all of them is faster
 
 

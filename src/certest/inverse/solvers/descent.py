@@ -32,7 +32,6 @@ _BOUND_EVERY = 8  # rounds
 _TRY_ALL_EVERY = 4  # checks; in between, only the ways that did best are tried
 _FAR = 3  # tolerances
 _PATIENCE = 60  # rounds in which the gap must shrink by a tenth
-_AIM = 0.99  # of the tolerance, since single precision blurs the upper bound
 MOST_ROUNDS = 2000
 
 
@@ -71,11 +70,11 @@ class Program(ABC):
     first_log: int  # the entries from here on are logarithms of positive multipliers
     negligible: Array | float = 0.0  # an objective this small counts as zero
     owners: Indices | None = None  # for each entry, which of the P programs it belongs to
-    single = False  # whether to evaluate in single precision; bounds never are
+    single_error = 0.0  # if positive, evaluations are in single precision, and this inexact
 
     def working(self, array: Any) -> Any:
         """An array in the precision of the moment."""
-        return self.xp.astype(array, self.xp.float32) if self.single else array
+        return self.xp.astype(array, self.xp.float32) if self.single_error else array
 
     @abstractmethod
     def evaluate(self, point: Any) -> Evaluation:
@@ -92,6 +91,7 @@ class Outcome:
 
     point: Any
     lower: Array
+    last: Any = None  # the latest evaluation
 
 
 def minimise(
@@ -126,15 +126,17 @@ class _Descent:
 
     def run(self, rounds: int) -> None:
         program, control, tol = self._program, self._control, self._tol
+        aim = tol - 2 * program.single_error  # since the upper bound is blurred
         steps, mark, marked_at = _STEPS[0], np.inf, 0
         for index in range(rounds):
-            goal = np.minimum(self._upper, self._cutoff) * (1 - _AIM * tol) - program.negligible
+            goal = np.minimum(self._upper, self._cutoff) * (1 - aim) - program.negligible
             unsettled = self._lower < goal
             is_hopeful = index >= self._next_check and (self._guess >= goal)[unsettled].all()
             if is_hopeful or (index + 1) % _BOUND_EVERY == 0:
                 self._raise_lower(goal)
                 # Bounds cost several steps, so they wait while they are far from the goal.
                 far = min(self._shortfalls.values(), default=0.0) / tol
+                far *= bool((self._upper < self._cutoff).any())  # a loser's gap closes quickly
                 self._next_check = index + 1 + int(far > _FAR) + int(far > 4 * _FAR)
             if not (unsettled := self._lower < goal).any():
                 break
@@ -148,13 +150,13 @@ class _Descent:
                 break
             elif (index - marked_at) % (_BOUND_EVERY + 1) == 0:
                 steps = min(2 * steps, _STEPS[1])
-                program.single &= index - marked_at < 2 * _BOUND_EVERY
+                program.single_error *= index - marked_at < 2 * _BOUND_EVERY
             # The barrier also steadies the lower bound, so it does not run far ahead of the gap.
             lagging = min(gap, _FIRST_BARRIER) / 8 if self._lower.any() else 0.0
             self._round(steps, max(tol / 2, _FIRST_BARRIER * _BARRIER_FADING**index, lagging))
 
     def outcome(self) -> Outcome:
-        return Outcome(self._best, np.minimum(self._lower, self._upper))
+        return Outcome(self._best, np.minimum(self._lower, self._upper), self._here)
 
     def _round(self, steps: int, barrier: float) -> None:
         program, tol = self._program, self._tol
@@ -222,7 +224,7 @@ class _QuasiNewton:
                 self._count = 0
                 break
             if (found := self._line_search(point, here.value, direction, slope)) is None:
-                self._count, program.single = 0, False
+                self._count, program.single_error = 0, 0.0
                 return point, here, 0.0
             length, point, here, new_gradient = found
             step, change, gradient = -length * direction, new_gradient - gradient, new_gradient
@@ -240,11 +242,13 @@ class _QuasiNewton:
         if program.first_log < direction.shape[0]:  # no multiplier may change by a large factor
             longest = float(np.abs(host(direction[program.first_log :])).max())
             length = _LONGEST_LOG_STEP / max(longest, _LONGEST_LOG_STEP)
-        for _ in range(3 if program.single else 12):
+        for _ in range(4 if program.single_error else 12):
             trial, excess = point - length * direction, np.inf
             with suppress(np.linalg.LinAlgError):
                 there = program.evaluate(trial)
-                excess = there.value - value + length * slope
+                excess = (
+                    there.value - value + length * slope - 2 * program.single_error * abs(value)
+                )
                 if -np.inf < excess <= (1 - 1e-4) * length * slope:
                     if np.isfinite(float(program.xp.sum(gradient := there.gradient()))):
                         return length, trial, there, gradient

@@ -123,11 +123,11 @@ class FactoredProgram(Program):
 
     def solve(self, control: Control, tol: float, rounds: int = MOST_ROUNDS) -> Factors:
         """Run the engine, and scale the result so that the eigenvalue is 1."""
-        self.single = self.objective.bears_single(
+        self.single_error = self.objective.single_error(
             self.as_contrasts(self.unpack(self.start)[0]), tol
         )
         found = minimise(self, control, tol, rounds=rounds)
-        self.single = False
+        self.single_error = 0.0
         best = self.evaluate(found.point)
         top = best.top.exact[:, None]
         F = self.operators.contrast(best.F) * np.sqrt(top)[:, :, None]

@@ -5,6 +5,7 @@ Seminorms that are independent of each other are taken in batches, which bounds 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from certest.inverse.solvers.backends import require_backend
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.descent import minimise
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.programs import AnalysisProgram, DesignProgram
+from certest.inverse.solvers.programs import AnalysisProgram, DesignProgram, WarmStart
 from certest.inverse.solvers.shares import least_shares
 
 
@@ -31,6 +32,7 @@ class Proposal:
     G: Array
     multipliers: Multipliers
     lower: Array
+    warm: tuple[WarmStart | None, ...] = ()  # for each batch
 
 
 def propose_contrast(
@@ -40,6 +42,7 @@ def propose_contrast(
     tied: bool,
     cutoff: Array | float = np.inf,
     penalised: Callable[[slice], Formula] | None = None,
+    warm: tuple[WarmStart | None, ...] = (),
 ) -> Proposal:
     """Minimise the formula. With `tied`, all contrasts are images R_l^(1/2) H' of one H.
 
@@ -54,14 +57,21 @@ def propose_contrast(
     together = tied or formula.pooled
     cutoffs = np.full(1, np.max(cutoff)) if together else np.broadcast_to(cutoff, count)
     contrasts, multipliers, lowers = [], [], []
-    for batch in _batches(problem, count, together):
+    batches, ends = _batches(problem, count, together), []
+    for batch, start in zip_longest(batches, warm if len(warm) == len(batches) else ()):
         own = formula if penalised is None else penalised(batch)
         program = DesignProgram(
-            operators, own, problem.targets[batch], tied, 0.0 if control.is_overdue else control.tol
+            operators,
+            own,
+            problem.targets[batch],
+            tied,
+            0.0 if control.is_overdue else control.tol,
+            start,
         )
         found = minimise(program, control, control.tol, cutoffs[batch])
         variable, logs = program.split(found.point)
         contrasts.append(host(operators.contrast(program.coupling.spread(variable))))
+        ends.append(program.warm_start(found))
         proof = program.objective.multipliers(logs)
         multipliers.append(replace(proof, signal=proof.signal[: len(formula.terms)]))
         lowers.append(np.broadcast_to(found.lower, len(cutoffs[batch])))
@@ -73,7 +83,7 @@ def propose_contrast(
         return Proposal(
             G, propose_multipliers(problem, formula, G, control, control.tol / 10), lower
         )
-    return Proposal(np.concatenate(contrasts), Multipliers.joined(multipliers), lower)
+    return Proposal(np.concatenate(contrasts), Multipliers.joined(multipliers), lower, tuple(ends))
 
 
 def propose_multipliers(

@@ -33,7 +33,8 @@ from certest.inverse.solvers.terms import (
 
 _TINY = 1e-300
 _MOVING_PENALTY = 2  # a moving ellipsoid can dodge a soft penalty, and then the rounds oscillate
-_FINEST_SINGLE_TOL, _SINGLE_ERROR, _LEAST_SINGLE_SIDE = 5e-4, 3e-6, 24
+_FINEST_SINGLE_TOL, _LEAST_SINGLE_SIDE = 1e-4, 24
+_SINGLE_ERROR = 0.1  # of the tolerance, at most
 _KINDS: dict[type[Quantity], type[TermValue]] = {
     FrobeniusNorm: FrobeniusValue,
     SpectralNorm: SpectralValue,
@@ -81,13 +82,14 @@ class Objective:
         """The terms at one point."""
         return Values(self, V, logs)
 
-    def starting_logs(self, V: Any, floor: float = 0.1) -> Array:
+    def starting_logs(self, V: Any, floor: float = 0.1, known: Array | None = None) -> Array:
         """Multipliers mu, and the shares that suit V under them.
 
-        For a single row, one step finds a good mu, and on a box the best. Otherwise mu is uniform.
+        For a single row, one step finds a good mu, and on a box the best. Otherwise mu is uniform,
+        or that of the `known` logs.
         """
-        logs = np.zeros(self.log_count)
-        if V.shape[1] == 1 and any(term.log_count for term in self.terms):
+        logs = np.zeros(self.log_count) if known is None else known
+        if known is None and V.shape[1] == 1 and any(term.log_count for term in self.terms):
             for index, term, ellipsoid in self.evaluate(V, logs).moving:
                 root = term.rows_in_ball.mT
                 self.unpack(logs)[1 + index][...] = ellipsoid.rebalanced(root, floor**2) / 2
@@ -100,19 +102,19 @@ class Objective:
             self.unpack(logs)[0][...] = np.log(self.formula.best_shares(pooled, 1e-6))
         return logs
 
-    def bears_single(self, V: Any, tol: float) -> bool:
-        """Whether single precision pays, and evaluates the terms at V well enough for `tol`."""
+    def single_error(self, V: Any, tol: float) -> float:
+        """The terms' relative error at V in single precision; 0 if that is not to be used."""
         operators, logs = self.operators, np.zeros(self.log_count)
         is_large = min(V.shape[0] * V.shape[1], *operators.A.shape) >= _LEAST_SINGLE_SIDE
         if operators.xp is not np or tol < _FINEST_SINGLE_TOL or operators.tall or not is_large:
-            return False
-        if operators.bears_single is None:
-            operators.bears_single = False
+            return 0.0
+        if operators.single_error is None:
+            operators.single_error = np.inf
             with numpy_errors(np), suppress(np.linalg.LinAlgError):
                 exact, rough = (self.evaluate(V.astype(kind), logs).exact for kind in "df")
-                errors = np.abs(rough - exact).sum(axis=0)
-                operators.bears_single = bool((errors < _SINGLE_ERROR * exact.sum(axis=0)).all())
-        return operators.bears_single
+                errors = np.abs(rough - exact).sum(axis=0) / exact.sum(axis=0)
+                operators.single_error = float(errors.max()) + 1e-6
+        return operators.single_error if operators.single_error < _SINGLE_ERROR * tol else 0.0
 
     def recentre(self, last: "Values", penalty: float, totals: Array) -> None:
         """Move every term's multiplier. A term that is tiny beside `totals` (L,) stays soft."""

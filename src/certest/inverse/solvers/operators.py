@@ -47,7 +47,7 @@ class Operators:
         self._forms: dict[Quantity, tuple[Any, Callable[[Any], Any]]] = {}
         self._domains: dict[bool, Domain] = {}
         self.wiener_systems: dict[float, Callable[[Any], Any]] = {}
-        self.bears_single: bool | None = None  # whether single precision suffices, once known
+        self.single_error: float | None = None  # of single precision, once it is measured
 
     @staticmethod
     def for_design(problem: InverseProblem, xp: Any) -> "Operators":

@@ -1,16 +1,17 @@
 """Design and analysis of a linear contrast, as programs for the descent."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.certificates.formulas import Formula
+from certest.inverse.certificates.formulas import Formula, Group
 from certest.inverse.certificates.quantities import BIAS, NOISE, SPECTRAL_ENVELOPE
 from certest.inverse.solvers.arrays import double, host
 from certest.inverse.solvers.coupling import Coupling, TiedCoupling
-from certest.inverse.solvers.descent import Evaluation, Program
+from certest.inverse.solvers.descent import Evaluation, Outcome, Program
 from certest.inverse.solvers.duality import FLOOR, DualBounds
 from certest.inverse.solvers.objective import Objective, Values
 from certest.inverse.solvers.operators import Operators
@@ -127,6 +128,16 @@ class _AnalysisEvaluation(_SeminormEvaluation):
         yield self._from_squares(self.values.formula.by_leaf(squares))
 
 
+@dataclass(frozen=True)
+class WarmStart:
+    """A contrast, and the multipliers of its worst signals, from which to try another formula."""
+
+    variable: Any
+    quantities: Group
+    root: Any
+    logs: Array
+
+
 class DesignProgram(_SeminormProgram):
     """The variable is the contrast for `targets` (L, r, n), then `logs`."""
 
@@ -137,6 +148,7 @@ class DesignProgram(_SeminormProgram):
         targets: Array,
         tied: bool,
         tol: float = 0.0,
+        warm: "WarmStart | None" = None,
     ) -> None:
         problem, (count, height, _) = operators.problem, targets.shape
         objective, width = Objective(operators, formula, targets.shape, targets), operators.width
@@ -149,10 +161,14 @@ class DesignProgram(_SeminormProgram):
         self.first_log = int(np.prod(self.coupling.shape))
         sizes = np.linalg.norm(targets * problem.ellitope.half_widths, axis=(1, 2))
         self.negligible = NEGLIGIBLE * self.overall(sizes) / np.sqrt(height)
-        variable = self._wiener_filter(targets)
+        variable = self._wiener_filter(targets) if warm is None else warm.variable
         V = self.coupling.spread(variable)
-        self.single = objective.bears_single(V, tol)
-        logs = objective.starting_logs(self.working(V))
+        self.single_error = objective.single_error(V, tol)
+        logs = np.zeros(objective.log_count)
+        for term, own in zip(objective.terms, objective.unpack(logs)[1:], strict=True):
+            if warm is not None and term.quantities == warm.quantities:
+                term.smoothing.first_root, own[...] = warm.root, warm.logs
+        logs = objective.starting_logs(self.working(V), known=logs if logs.any() else None)
         self.start = self.pack(variable, logs)
         if self.apart and count > 1:
             rows = np.arange(count).repeat(height * width)
@@ -184,6 +200,13 @@ class DesignProgram(_SeminormProgram):
         """The inverse of `pack`."""
         variable = self.xp.reshape(point[: self.first_log], self.coupling.shape)
         return variable, host(point[self.first_log :]) if self.objective.log_count else np.empty(0)
+
+    def warm_start(self, found: Outcome) -> WarmStart | None:
+        """From the end of a run, if the formula is joint."""
+        if found.last is None or not self.objective.formula.joint:
+            return None
+        (variable, logs), term = self.split(found.point), found.last.values.terms[0]
+        return WarmStart(variable, term.quantities, term.top.root, self.objective.unpack(logs)[1])
 
     def evaluate(self, point: Any) -> "_DesignEvaluation":
         variable, logs = self.split(point)

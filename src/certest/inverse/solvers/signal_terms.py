@@ -264,6 +264,12 @@ class _ByDiagonal(SignalValue):
     def log_gradient(self, ellipsoid: MovingEllipsoid) -> Array:
         return 2 * ellipsoid.log_gradient(self._root * self._M, self._root * self._M)
 
+    @cached_property
+    def _own_covariances(self) -> dict[Quantity, Any]:
+        root = self.xp.asarray(np.sqrt(self.top.weights)[:, None, :])
+        lengths = self.domain.signal.adjoint(self.ellipsoid.unwhiten(root))
+        return {MATRIX_ERROR: self.operators.matrix_covariance(lengths)}  # only squares count
+
     @property
     def rows_in_ball(self) -> Any:
         root = self.xp.asarray(np.sqrt(self.top.weights)[:, None, :])

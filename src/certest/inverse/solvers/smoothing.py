@@ -121,12 +121,18 @@ class SmoothTopEigenvalue(SmoothMax):
     """Makes a `TopEigenvalue`. Only the eigenvectors that Y is likely to need are found."""
 
     _wanted: int | None = None
+    first_root: Any = (
+        None  # of the Y that serves until the first `recentre`, if not the uniform one
+    )
 
     def __call__(self, argument: Any) -> TopEigenvalue:
         xp, (count, side, _), dtype = self.xp, argument.shape, argument.dtype
         if side == 1:
             value = host(argument[:, 0, 0]).astype(float)
             return TopEigenvalue(argument, xp.ones_like(argument), value, self._firmness, xp)
+        if self._centre is None and self.first_root is not None:
+            root = xp.asarray(self.first_root, dtype=dtype)
+            return TopEigenvalue(argument, root, None, self._firmness, xp)
         if self._centre is None:
             root = xp.broadcast_to(xp.eye(side, dtype=dtype) * side**-0.5, argument.shape)
             mean = host(xp.linalg.trace(argument)).astype(float) / side
