@@ -79,12 +79,46 @@ def image(tiny):
     )
 
 
+KERNELS = {
+    "geometric": GEOMETRIC,
+    "lopsided": [5, 4, 1, 2, 1, 0.5, 0.2],
+    "Gaussian": np.exp(-(np.arange(-6, 7) ** 2) / 8),
+}
+
+
+def listed_shifts(tiny):
+    problem = example(n=12 if tiny else 640)
+    members = [0.01 * np.eye(len(problem.A), k=-a) for a in range(9)]
+    return replace(problem, uncertainty=members)
+
+
+def tall(readings, tiny):
+    m, rng = 300 if tiny else readings, np.random.default_rng(0)
+    A = np.exp(-((np.linspace(0, 5, m)[:, None] - np.arange(1, 5)) ** 2))
+    return ce.InverseProblem(
+        A,
+        uncertainty=ce.Uncertainty.entrywise(0.2 * A * rng.random(A.shape)),
+        noise=ce.Gaussian(0.01),
+        signals=ce.Ellitope.box(0, np.ones(4)),
+    )
+
+
+def largest_error_on_a_box(size, tiny):
+    n = 12 if tiny else size
+    signals, norm = ce.Ellitope.box(0, np.ones(n)), ce.ErrorNorm.linf(n // 2)
+    return example(1e-3, n, GEOMETRIC, signals=signals, norm=norm)
+
+
+def for_two_seconds(problem):
+    return ce.design_linear(problem, time_limit=2).radius
+
+
 def on_a_ball(problem):
     if problem.signals.constraints > 1:
         return problem
     W = problem.signals.axes
-    ball, stack = ce.Ellitope.ball(len(W)), oracle.expanded(problem) @ W
-    return replace(problem, A=problem.A @ W, B=problem.B @ W, uncertainty=stack, signals=ball)
+    ball, members = ce.Ellitope.ball(len(W)), oracle.expanded(problem) @ W
+    return replace(problem, A=problem.A @ W, B=problem.B @ W, uncertainty=members, signals=ball)
 
 
 def literal(problem, **solver):
@@ -192,6 +226,40 @@ CASES = [
     Case("linear, n = 256, gap 0.0001", blur(256), partial(linear, tol=1e-4), most_megabytes=1000),
     Case("linear, n = 640, gap 0.001", blur(640), linear, seconds=120),
     Case("linear, n = 1024, gap 0.001", blur(1024), linear, most_megabytes=2000, seconds=300),
+    Case("linear, n = 640, shifts given as matrices", listed_shifts, linear, seconds=120),
+    *(
+        Case(f"best, {name} kernel, n = {n}", blur(n, kernel=kernel), partial(linear, bound="best"))
+        for n in (32, 256)
+        for name, kernel in KERNELS.items()
+    ),
+    *(
+        Case(
+            f"best, entrywise, {m:,} readings of 4 unknowns",
+            partial(tall, m),
+            partial(linear, bound="best"),
+            most_megabytes=1000,
+        )
+        for m in (300, 3000, 100_000)
+    ),
+    Case(
+        "best, l_inf error on a box, n = 128, gap 0.01",
+        partial(largest_error_on_a_box, 128),
+        partial(linear, bound="best", tol=1e-2),
+        most_megabytes=500,
+        seconds=120,
+    ),
+    Case(
+        "time limit of 2 s, l_inf error on a box, n = 512",
+        partial(largest_error_on_a_box, 512),
+        for_two_seconds,
+        most_megabytes=500,
+    ),
+    Case("time limit of 2 s, n = 1024", blur(1024), for_two_seconds),
+    Case(
+        "least average error, n = 128",
+        blur(128),
+        lambda problem: ce.design_linear(problem, criterion="average").radius,
+    ),
     *(Case(f"linear, {each}, n = 320", partial(dense, each, 320), linear) for each in SPECTRA),
     Case("linear, box, n = 320, gap 0.01", partial(box, size=320), partial(linear, tol=1e-2)),
     Case(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import certest as ce
-from certest.inverse.solvers import backends, conic
+from certest.inverse.solvers import conic, control
 from certest.inverse.solvers.control import Control
 from tests.inverse.problems import every_kind, example, small
 
@@ -51,7 +51,7 @@ def test_mosek_without_a_licence_says_so(monkeypatch, tmp_path):
 
 
 def test_a_missing_solver_says_how_to_get_it(monkeypatch):
-    monkeypatch.setattr(backends, "find_spec", lambda name: None)
+    monkeypatch.setattr(control, "find_spec", lambda name: None)
     with pytest.raises(RuntimeError, match="not installed: pip install"):
         ce.design_linear(small(), solver="mosek")
 
@@ -75,7 +75,7 @@ DESIGNS = {
 @pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
 def test_a_solver_cut_short_never_displaces_a_better_native_design(design, monkeypatch):
     problem = small(noise=ce.FiniteVariance(1e-3), size=1e-3)
-    monkeypatch.setattr(conic, "solver_options", lambda control: {"max_iter": 2})
+    monkeypatch.setattr(conic, "solver_options", lambda _: {"max_iter": 2})
     assert design(problem, solver="clarabel", time_limit=600).radius <= design(problem).radius
 
 
@@ -91,4 +91,4 @@ def test_a_solver_that_times_out_with_nothing_leaves_the_native_design(monkeypat
 
 
 def test_mosek_is_told_to_return_its_point_at_a_time_limit():
-    assert backends.solver_options(Control(solver="mosek", time_limit=1))["accept_unknown"]
+    assert control.solver_options(Control(solver="mosek", time_limit=1))["accept_unknown"]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import certest as ce
+from certest.inverse.solvers import objective
 from tests.inverse import oracle
 from tests.inverse.problems import GEOMETRIC, every_kind, example, form, small
 
@@ -103,6 +104,30 @@ def test_exact_data_through_an_ill_conditioned_matrix_is_no_worse_than_noisy_dat
         for sigma in (0, 1e-6)
     )
     assert exact.radius <= noisy.radius < 0.1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_where_rounding_decides_the_radius_it_is_still_that_of_the_stored_contrast(seed):
+    estimator = ce.design_linear(small(seed, "product", "overlapping", "none", ce.Gaussian(0)))
+    assert estimator.certified_radius() == pytest.approx(estimator.radius, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("signals", ["ellipsoid", "box", "cylinders"])
+def test_single_precision_changes_neither_the_optimum_nor_its_proof(signals, monkeypatch):
+    problem, kinds = small(0, signals, shape=(26, 25, 24), size=1e-3), []
+    evaluate = objective.Objective.evaluate
+    monkeypatch.setattr(
+        objective.Objective,
+        "evaluate",
+        lambda self, V, logs: kinds.append(V.dtype) or evaluate(self, V, logs),
+    )
+    single = ce.design_linear(problem, bound="paper")
+    assert kinds.count(np.float32) > 20
+    monkeypatch.setattr(objective, "_SINGLE_ERROR", 0)
+    double = ce.design_linear(problem, bound="paper", tol=1e-4)
+    assert single.gap <= 1e-3
+    assert single.radius * (1 - single.gap) <= double.radius
+    assert double.radius * (1 - double.gap) <= single.radius
 
 
 def test_exact_data_is_inverted():

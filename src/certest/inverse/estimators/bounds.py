@@ -1,4 +1,4 @@
-"""Theorem 2.1 as a function, and the radius of ignoring the data."""
+"""Theorem 2.1 as a function, and contrasts with their radii before they become estimators."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from certest.inverse.models.forms import symmetric
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.linear import propose_multipliers
+from certest.inverse.solvers.linear import Proposal, propose_multipliers
 from certest.inverse.solvers.quadratic import propose_quadratic_multipliers
 
 NO_DATA = Formula("no-data", Leaf(BIAS))
@@ -39,19 +39,20 @@ def quadratic_bound(C: ArrayLike, signals: Ellitope, tol: float = 1e-4) -> float
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """Contrasts G (L, r, m), with the radii (L,) that a formula and its multipliers prove."""
+    """A contrast H (m, nu), with the radii (L,) that a formula and its multipliers prove."""
 
-    G: Array
+    contrast: Array
     formula: Formula
     multipliers: Multipliers
     radii: Array
 
     @staticmethod
     def of(
-        problem: InverseProblem, G: Array, formula: Formula, multipliers: Multipliers
+        problem: InverseProblem, contrast: Array, formula: Formula, multipliers: Multipliers
     ) -> "Candidate":
         """Compute the radii."""
-        return Candidate(G, formula, multipliers, seminorm_radii(problem, formula, G, multipliers))
+        radii = seminorm_radii(problem, formula, problem.norm.images(contrast.T), multipliers)
+        return Candidate(contrast, formula, multipliers, radii)
 
     @property
     def radius(self) -> float:
@@ -63,4 +64,9 @@ def ignoring_the_data(problem: InverseProblem, control: Control) -> Candidate:
     """The estimate B centre."""
     G = np.zeros((*problem.targets.shape[:2], len(problem.A)))
     multipliers = propose_multipliers(problem, NO_DATA, G, control, min(control.tol, 1e-3) / 2)
-    return Candidate.of(problem, G, NO_DATA, multipliers)
+    return Candidate.of(problem, np.zeros((len(problem.A), len(problem.B))), NO_DATA, multipliers)
+
+
+def proposed(problem: InverseProblem, formula: Formula, proposal: Proposal) -> Candidate:
+    """A solver's proposal, with the radii that its multipliers prove."""
+    return Candidate.of(problem, problem.norm.assemble(proposal.G).T, formula, proposal.multipliers)

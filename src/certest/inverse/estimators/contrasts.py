@@ -6,8 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.certificates.admissible import AdmissibleSet
-from certest.inverse.certificates.polyhedral import PolyhedralProof, unresolved_set
+from certest.inverse.certificates.admissible import AdmissibleSet, PolyhedralProof, unresolved_set
 from certest.inverse.certificates.quantities import MATRIX_ERROR
 from certest.inverse.models.limits import require_square
 from certest.inverse.models.signals import Indices

@@ -70,9 +70,7 @@ class LinearEstimator(Estimator):
             control = Control(tol)
             ignoring = ignoring_the_data(problem, control)
             found = analysed(problem, contrast, formulas, ignoring, control)
-            return best_of(
-                problem, epsilon, found, ignoring, given=(contrast, np.full(shape[1], shift))
-            )
+            return best_of(problem, epsilon, found, ignoring, np.full(shape[1], shift))
 
     @property
     def method(self) -> str:
@@ -202,14 +200,16 @@ def analysed(
     for formula in formulas:
         cutoff = np.min([each.radii for each in found], axis=0) if found else np.inf
         multipliers = propose_multipliers(problem, formula, G, control, control.tol, cutoff)
-        found.append(Candidate.of(problem, G, formula, multipliers))
+        found.append(Candidate.of(problem, contrast, formula, multipliers))
     return found
 
 
 def winners(problem: InverseProblem, candidates: Sequence[Candidate]) -> Indices:
     """(L,): the first of the best candidates for each seminorm, or for all if they cannot mix."""
     radii = np.array([each.radii for each in candidates])
-    if problem.norm.is_blockwise or all(each.G is candidates[0].G for each in candidates):
+    if problem.norm.is_blockwise or all(
+        each.contrast is candidates[0].contrast for each in candidates
+    ):
         return np.asarray(radii.argmin(axis=0))
     return np.full(radii.shape[1], radii.max(axis=1).argmin())
 
@@ -219,18 +219,18 @@ def best_of(
     epsilon: float,
     candidates: Sequence[Candidate],
     ignoring: Candidate,
-    given: tuple[Array, Array] | None = None,
+    offset: Array | None = None,
 ) -> LinearEstimator:
-    """The estimator that is put together from the `winners`. Its gap is NaN.
-
-    `given` is the candidates' common contrast, and an offset for it.
-    """
+    """The estimator that is put together from the `winners`. Its gap is NaN."""
     chosen = list(enumerate(candidates[index] for index in winners(problem, candidates)))
-    if given is None:
-        contrast = problem.norm.assemble(np.array([each.G[index] for index, each in chosen])).T
-        given = contrast, _centring(problem, contrast)
+    contrast = chosen[0][1].contrast
+    if problem.norm.is_blockwise and len(chosen) > 1:
+        owners = enumerate(problem.norm.owners)
+        contrast = np.column_stack([chosen[owner][1].contrast[:, j] for j, owner in owners])
+    centring = _centring(problem, contrast)
+    offset = centring if offset is None else offset
     radii = np.array([each.radii[index] for index, each in chosen])
-    radii += problem.norm.by_seminorm(given[1] - _centring(problem, given[0]))
+    radii += problem.norm.by_seminorm(offset - centring)
     used = dict.fromkeys([chosen[radii.argmax()][1], *(each for _, each in chosen)])
     first, *others = ((each.formula.name, each.multipliers) for each in used)
     return LinearEstimator(
@@ -239,7 +239,8 @@ def best_of(
         float(radii.max()),
         np.nan,
         ignoring.radius,
-        *given,
+        contrast,
+        offset,
         *first,
         alternatives=tuple(others),
     )

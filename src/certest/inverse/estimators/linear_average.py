@@ -7,7 +7,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.certificates.arguments import arguments
 from certest.inverse.certificates.formulas import Formula
-from certest.inverse.estimators.bounds import Candidate, ignoring_the_data
+from certest.inverse.estimators.bounds import Candidate, ignoring_the_data, proposed
 from certest.inverse.estimators.linear import LinearEstimator, analysed, best_of
 from certest.inverse.solvers.average import AverageError
 from certest.inverse.solvers.control import Control
@@ -42,7 +42,7 @@ def least_average(least: LinearEstimator, bound: str, control: Control) -> Linea
     cap, wiener = LARGEST_EXCESS * lowest, estimator_of(average.wiener)
     if (judged(wiener.seminorm_radii()) <= cap).all():
         return wiener
-    path = _Path(lowest, norm.roots @ least.contrast.T, cap * (1 - 2 * control.tol))
+    path = _Path(lowest, norm.images(least.contrast.T), cap * (1 - 2 * control.tol))
     path.add(np.full(len(cap), np.inf), judged(wiener.seminorm_radii()), average.wiener)
     formula = next((each for each in formulas if each.name == least.argument), formulas[0])
     weights: Array = cap**2 / (judged(average.excess(path.inner)) + 1e-300 + 1e-20 * cap**2)
@@ -50,7 +50,7 @@ def least_average(least: LinearEstimator, bound: str, control: Control) -> Linea
         if control.stopped or path.is_settled:
             break
         found = _penalised(operators, formula, average, weights, control)
-        path.add(weights, judged(found.radii), found.G)
+        path.add(weights, judged(found.radii), norm.images(found.contrast.T))
         weights = path.next_weights(weights)
     blended = estimator_of(path.blend())
     return blended if (judged(blended.seminorm_radii()) <= cap).all() else least
@@ -62,7 +62,7 @@ def _penalised(
     problem, penalised = operators.problem, partial(average.penalised, formula, weights)
     tied = not problem.norm.is_separable
     found = propose_contrast(operators, formula, control, tied, penalised=penalised)
-    return Candidate.of(problem, found.G, formula, found.multipliers)
+    return proposed(problem, formula, found)
 
 
 class _Path:

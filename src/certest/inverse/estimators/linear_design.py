@@ -14,7 +14,7 @@ from certest.inverse.certificates.formulas import Formula
 from certest.inverse.convolution.design import design_filter
 from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.estimators.base import relative_gap
-from certest.inverse.estimators.bounds import Candidate, ignoring_the_data
+from certest.inverse.estimators.bounds import Candidate, ignoring_the_data, proposed
 from certest.inverse.estimators.linear import (
     ANALYSIS_TOL,
     LinearEstimator,
@@ -26,7 +26,7 @@ from certest.inverse.estimators.linear_average import least_average
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.control import Control, Progress
-from certest.inverse.solvers.linear import Proposal, propose_contrast
+from certest.inverse.solvers.linear import propose_contrast
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.programs import WarmStart
 
@@ -87,6 +87,7 @@ def least_radius(
     ignoring = ignoring_the_data(problem, control)
     operators = Operators.for_design(problem, control.xp)
     candidates, lowers = [ignoring], dict[Formula, Array]()
+    tied = not problem.norm.is_separable
     warm: tuple[WarmStart | None, ...] = ()
     for formula in formulas:
         cutoff = _radii(problem, candidates)
@@ -96,11 +97,11 @@ def least_radius(
         if lowers and (control.is_overdue or control.stopped):
             lowers[formula] = np.zeros(1)
             continue
-        proposal = _proposed(operators, formula, control, cutoff, warm)
+        proposal = propose_contrast(operators, formula, control, tied, cutoff, warm=warm)
         warm = warm or proposal.warm
         lowers[formula] = proposal.lower
         if (proposal.lower < cutoff * (1 - control.tol * (not is_papers))).any():
-            candidates.append(Candidate.of(problem, proposal.G, formula, proposal.multipliers))
+            candidates.append(proposed(problem, formula, proposal))
     best = best_of(problem, epsilon, candidates, ignoring)
     if problem.ellitope.constraints == 1 and best.contrast.any() and not control.stopped:
         # Here the analysis is cheap, and it makes the radius that of `certify_linear`.
@@ -130,11 +131,12 @@ def _least_rms(
     problem: InverseProblem, epsilon: float, bound: str, control: Control
 ) -> LinearEstimator:
     weaker = problem.second_moments()
-    problem.require_memory(together=not problem.norm.is_separable)
+    tied = not problem.norm.is_separable
+    problem.require_memory(together=tied)
     formula, ignoring = rms_formula(weaker), ignoring_the_data(problem, control)
-    proposal = _proposed(Operators.for_design(weaker, control.xp), formula, control, np.inf)
+    proposal = propose_contrast(Operators.for_design(weaker, control.xp), formula, control, tied)
     value, found = (
-        Candidate.of(weaker, proposal.G, formula, proposal.multipliers).radius,
+        proposed(weaker, formula, proposal).radius,
         [ignoring],
     )
     if value < ignoring.radius:
@@ -151,18 +153,3 @@ def _least_average(
 
 
 _CRITERIA = {"radius": least_radius, "average": _least_average, "rms": _least_rms}
-
-
-def _proposed(
-    operators: Operators,
-    formula: Formula,
-    control: Control,
-    cutoff: Array | float,
-    warm: tuple[WarmStart | None, ...] = (),
-) -> Proposal:
-    """With the very G that a certificate will form from the contrast H."""
-    norm = operators.problem.norm
-    proposal = propose_contrast(
-        operators, formula, control, not norm.is_separable, cutoff, warm=warm
-    )
-    return replace(proposal, G=norm.images(norm.assemble(proposal.G)))

@@ -11,10 +11,9 @@ from certest.common.archive import storable
 from certest.common.checks import Array, choice, count, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.common.wording import rounded_up
-from certest.inverse.certificates.admissible import AdmissibleSet
+from certest.inverse.certificates.admissible import AdmissibleSet, PolyhedralProof
 from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.certificates.consistency import ConsistencyTest
-from certest.inverse.certificates.polyhedral import PolyhedralProof
 from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
 from certest.inverse.estimators.bounds import ignoring_the_data
 from certest.inverse.estimators.contrasts import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from certest.common.archive import storable
 from certest.common.checks import Array
@@ -92,10 +92,15 @@ class ErrorNorm:
         """Whether each coordinate enters one seminorm alone, as in `linf`."""
         return self.is_separable and bool((self.roots.any(axis=1).sum(axis=0) == 1).all())
 
+    @cached_property
+    def owners(self) -> NDArray[np.intp]:
+        """(nu,): the first seminorm that each coordinate enters."""
+        return np.asarray(self.roots.any(axis=1).argmax(axis=0))
+
     def coordinate_bounds(self, radii: Array) -> Array:
         """(nu,): upper bounds of each coordinate of an error whose seminorms are within (L,)."""
         if self.is_blockwise:  # a block's coordinates feel its own radius alone
-            return np.asarray(radii[self.roots.any(axis=1).argmax(axis=0)] * self._lengths)
+            return np.asarray(radii[self.owners] * self._lengths)
         return np.asarray(radii.max() * self.half_widths)
 
     @cached_property

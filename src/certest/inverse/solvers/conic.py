@@ -24,8 +24,7 @@ from certest.inverse.certificates.quantities import (
 from certest.inverse.certificates.radius import domain
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
-from certest.inverse.solvers.backends import solver_options
-from certest.inverse.solvers.control import Control, OutOfTimeError
+from certest.inverse.solvers.control import Control, OutOfTimeError, solver_options
 from certest.inverse.solvers.operators import Operators
 
 

@@ -14,8 +14,7 @@ from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, domain
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.arrays import host
-from certest.inverse.solvers.backends import require_backend
-from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.control import Control, require_backend
 from certest.inverse.solvers.descent import minimise
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.programs import AnalysisProgram, DesignProgram, WarmStart

@@ -14,9 +14,8 @@ from certest.inverse.certificates.quantities import CROSS, MATRIX_ERROR, NOISE, 
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty
 from certest.inverse.solvers.arrays import triangular_solve
-from certest.inverse.solvers.backends import require_backend
 from certest.inverse.solvers.bases import is_tall_basis_whole
-from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.control import Control, require_backend
 from certest.inverse.solvers.duality import FLOOR
 from certest.inverse.solvers.ellipsoids import Enclosures
 from certest.inverse.solvers.factored import (
