@@ -273,7 +273,7 @@ def test_a_mistake_is_named(stated, changes, message):
 
 
 def test_arrays_are_refused_by_their_header_alone(stated, tmp_path):
-    for shape, message in [((9000, 2), "8,192 a side"), ((10**6, 99, 99), "numbers")]:
+    for shape, message in [((2, 9000), "8,192 columns"), ((10**6, 99, 99), r"1.34e\+08")]:
         with (tmp_path / "huge.npy").open("wb") as file:
             header = {"descr": "<f8", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)

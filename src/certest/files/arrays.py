@@ -12,7 +12,7 @@ from certest.files.delimited import MOST_CELLS
 from certest.files.numbering import is_axis, is_identifier
 from certest.files.schema import Source
 from certest.files.tables import Table
-from certest.inverse.models.limits import LARGEST_SIDE
+from certest.inverse.models.limits import MOST_READINGS
 
 __all__ = ["BINARY", "Labelled", "Names", "label_column", "load", "normalised", "read_binary"]
 
@@ -81,7 +81,7 @@ def load(
 ) -> Labelled:
     """The array that `source` describes. It is complex only if that is allowed and it has to be.
 
-    With `any_length` its rows may pass the limit of a side, and with `totals` one may be a total.
+    With `any_length` its rows may pass the limit on readings, and with `totals` one may be a total.
     """
     allowed = {"allow_complex": allow_complex, "allow_infinite": allow_infinite}
     if source.file is None:
@@ -89,7 +89,7 @@ def load(
     elif (path := source.path(folder)).suffix.lower() in BINARY:
         array = Labelled(read_binary(path, source.variable, any_length, **allowed), str(path))
     else:
-        most_lines = MOST_CELLS if any_length else 2 * LARGEST_SIDE  # blank lines count too
+        most_lines = MOST_CELLS if any_length else 2 * MOST_READINGS  # blank lines count too
         table = Table(path, source.sheet, source.header, most_lines, skip_lines=source.skip_lines)
         if not totals and not source.rows:
             table.refuse_totals()

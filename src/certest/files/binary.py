@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from certest.common.checks import number_array
 from certest.files.opening import pick, reading
-from certest.inverse.models.limits import LARGEST_ARRAY, LARGEST_SIDE
+from certest.inverse.models.limits import LARGEST_ARRAY, MOST_READINGS, require_shape
 
 BINARY = (".npy", ".npz", ".mat", ".mtx")
 _SPARSE_MEMBERS = {"format.npy", "shape.npy", "data.npy"}
@@ -85,10 +85,7 @@ def _read_matrix_market(path: Path, any_length: bool) -> Any:
 
 
 def _require_room(shape: tuple[int, ...], any_length: bool) -> None:
-    if max(shape[-1 if any_length else -2 :], default=0) > LARGEST_SIDE:
-        raise ValueError(f"its shape {shape} is past the limit of {LARGEST_SIDE:,} a side.")
-    if prod(shape) > LARGEST_ARRAY:
-        raise ValueError(f"its shape {shape} is past the limit of {LARGEST_ARRAY:,} numbers.")
+    require_shape("it", shape, LARGEST_ARRAY if any_length else MOST_READINGS)
 
 
 def _numpy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:

@@ -2,7 +2,9 @@
 
 import tracemalloc
 from dataclasses import replace
+from functools import partial
 
+import array_api_strict
 import numpy as np
 import pytest
 from scipy import sparse
@@ -159,3 +161,29 @@ def test_mostly_zero_members_are_noticed(kind):
     calls = {"images": G, "gram": G, "covariance": X + X.mT, "applied": X[:, :5]}
     for name, argument in (calls | {"pull": dense.images(G, np)}).items():
         np.testing.assert_allclose(*(getattr(each, name)(argument, np) for each in (family, dense)))
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        lambda problem: ce.design_polyhedral(problem, bound="paper"),
+        lambda problem: ce.design_repeated(problem, 3, True),
+        lambda problem: ce.design_linear(problem, namespace=array_api_strict),
+    ],
+)
+def test_what_needs_a_square_matrix_refuses_a_very_tall_problem(design):
+    with pytest.raises(ValueError, match=r"9,000 readings.*design_linear"):
+        design(tall(9000))
+
+
+@pytest.mark.parametrize(
+    "design", [ce.compare, ce.design_polyhedral, partial(ce.certify_linear, H=[[1]])]
+)
+def test_a_convolution_is_pointed_to_what_takes_it(design):
+    problem = ce.InverseProblem(
+        ce.Convolution([1, 2, 1], 16, "periodic"),
+        noise=ce.Gaussian(0.1),
+        signals=ce.Ellitope.ball(16),
+    )
+    with pytest.raises(TypeError, match=r"design_linear.*problem\.dense"):
+        design(problem)

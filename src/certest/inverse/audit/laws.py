@@ -7,7 +7,7 @@ from certest.common.checks import Array, choice, count, flag, fraction, real_arr
 from certest.inverse.models.forms import root
 from certest.inverse.models.limits import require_square
 from certest.inverse.models.noise import AdditiveNoise, Poisson
-from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.problem import InverseProblem, require_dense
 from certest.inverse.models.tails import NORMAL
 from certest.inverse.models.uncertainty import dropout_scale
 
@@ -46,7 +46,7 @@ def simulate(
     Errors that may have any pattern are at their limits: with random signs, or with those of the
     first row of `probe`. Replicates' errors have their sample covariance.
     """
-    require_type("problem", problem, InverseProblem)
+    require_dense(problem)
     require_type("rng", rng, np.random.Generator)
     signal, redrawn = real_array("x", x, 1), flag("redrawn", redrawn)
     if len(signal) != problem.A.shape[1]:

@@ -9,7 +9,7 @@ from certest.inverse.estimators.base import Estimator, without_weakness_warnings
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import KINDS, design_repeated, is_redrawn
-from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.problem import InverseProblem, require_dense
 from certest.inverse.solvers.control import Control, Progress
 
 
@@ -48,6 +48,7 @@ def compare(
     With repeats, `redrawn` must be given, and each kind chooses between means and medians.
     The other arguments are as in the design functions; `time_limit` covers all the designs.
     """
+    require_dense(problem)
     designs: dict[str, Callable[..., Estimator]] = {}
     if samples == 1:
         designs["linear"] = design_linear

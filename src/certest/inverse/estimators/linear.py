@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
-from certest.common.checks import Array, choice, fraction, real_array, require_type
+from certest.common.checks import Array, choice, fraction, real_array
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS, MEANINGS, arguments, rms_formula
 from certest.inverse.certificates.consistency import ConsistencyTest
@@ -17,7 +17,7 @@ from certest.inverse.certificates.radius import Multipliers, seminorm_radii, spl
 from certest.inverse.estimators.base import Estimator, Recovery, dominance
 from certest.inverse.estimators.bounds import NO_DATA, Candidate, ignoring_the_data
 from certest.inverse.models.limits import limited_array
-from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.problem import InverseProblem, require_dense
 from certest.inverse.models.signals import Indices
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.linear import propose_multipliers
@@ -49,7 +49,7 @@ class LinearEstimator(Estimator):
         bound: str = "best",
     ) -> "LinearEstimator":
         """The estimator H' omega + offset for anyone's H (m, nu). Its `gap` is NaN."""
-        require_type("problem", problem, InverseProblem)
+        require_dense(problem)
         problem.require_radius_model()
         epsilon = fraction("epsilon", epsilon)
         formulas = arguments(problem, epsilon, choice("bound", bound, BOUNDS))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
-from certest.common.checks import Array, choice, count, fraction, require_type
+from certest.common.checks import Array, choice, count, fraction
 from certest.common.threads import blas_threads_for
 from certest.common.wording import rounded_up
 from certest.inverse.certificates.admissible import AdmissibleSet, PolyhedralProof
@@ -24,7 +24,7 @@ from certest.inverse.estimators.contrasts import (
 )
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.limits import limited_array
-from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.problem import InverseProblem, require_dense
 from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.factored import Factors
 from certest.inverse.solvers.recovery import LeastResidual
@@ -142,7 +142,7 @@ def relax(
     tol: float = 1e-3,
 ) -> Relaxation:
     """The first half of `design_polyhedral`: solve (30)."""
-    require_type("problem", problem, InverseProblem)
+    require_dense(problem)
     admissible = AdmissibleSet(problem, choice("bound", bound, BOUNDS) == "paper")
     with blas_threads_for(max(problem.A.shape)):
         return _relax(admissible, fraction("epsilon", epsilon), Control(tol, solver))
@@ -170,7 +170,7 @@ def design_polyhedral(
     `bound="paper"` solves (30) and rounds it at random from `seed`, as in section 3.6. "best"
     descends on the columns within a larger admissible set. The rest is as in `design_linear`.
     """
-    require_type("problem", problem, InverseProblem)
+    require_dense(problem)
     control = Control(tol, solver, time_limit, progress)
     paper = choice("bound", bound, BOUNDS) == "paper"
     epsilon, seed = fraction("epsilon", epsilon), count("seed", seed, 0)
@@ -191,7 +191,7 @@ def certify_polyhedral(
 
     Each nonzero column is first scaled to the boundary of the admissible set at epsilon / M.
     """
-    require_type("problem", problem, InverseProblem)
+    require_dense(problem)
     columns, epsilon = limited_array("H", H, 2, power=2), fraction("epsilon", epsilon)
     if len(columns) != len(problem.A):
         raise ValueError(f"H must have {len(problem.A)} rows, as A does, not {len(columns)}.")

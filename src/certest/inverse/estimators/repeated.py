@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from certest.common.archive import storable
-from certest.common.checks import Array, choice, count, flag, fraction, require_type
+from certest.common.checks import Array, choice, count, flag, fraction
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
@@ -18,7 +18,8 @@ from certest.inverse.estimators.linear_design import least_radius
 from certest.inverse.estimators.medians import MedianEstimator, median_estimator, paper_repeats
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator, designed
 from certest.inverse.estimators.reductions import reduced
-from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.limits import require_square
+from certest.inverse.models.problem import InverseProblem, require_dense
 from certest.inverse.solvers.control import Control, Progress
 
 KINDS = ("linear", "polyhedral")
@@ -97,8 +98,9 @@ def design_repeated(
         and the medians of block means has the least radius.
     kind : "linear" or "polyhedral". The rest is as in `design_linear` and `design_polyhedral`.
     """
-    require_type("problem", problem, InverseProblem)
+    require_dense(problem)
     problem.require_radius_model()
+    require_square("Comparing repeats", len(problem.A))
     design = _Design(
         problem,
         count("samples", samples),

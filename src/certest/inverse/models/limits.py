@@ -70,12 +70,12 @@ def require_magnitude(name: str, largest: float, power: int = 1) -> None:
         )
 
 
-def require_shape(name: str, shape: tuple[int, ...]) -> None:
+def require_shape(name: str, shape: tuple[int, ...], most_rows: int = MOST_READINGS) -> None:
     """Refuse a vector, a matrix or several matrices that are too large."""
     rows, columns = (*shape, 1, 1)[:2] if len(shape) < 2 else shape[-2:]
-    if rows > MOST_READINGS or columns > LARGEST_SIDE:
+    if rows > most_rows or columns > LARGEST_SIDE:
         raise ValueError(
-            f"{name} has shape {shape}, past the limit of {MOST_READINGS:,} rows and "
+            f"{name} has shape {shape}, past the limit of {most_rows:,} rows and "
             f"{LARGEST_SIDE:,} columns. {SMALLER}"
         )
     require_room(name, np.prod(shape, dtype=float))

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
-from certest.common.checks import Array, flag
+from certest.common.checks import Array, flag, require_type
 from certest.inverse.convolution.operator import Convolution
-from certest.inverse.convolution.problem import convolution_problem
+from certest.inverse.convolution.problem import ConvolutionProblem, convolution_problem
 from certest.inverse.models.forms import rounding
 from certest.inverse.models.limits import (
     LARGEST_SIDE,
@@ -358,3 +358,13 @@ class InverseProblem:
         )
         A = self.A + self.mean_matrix - self._intact if stated.dropout_rate else self.A
         return replace(self, A=A, uncertainty=uncertainty, noise=noise.averaged(samples))
+
+
+def require_dense(problem: object) -> None:
+    """Raise unless `problem` is an `InverseProblem`, whose matrix is written out."""
+    if isinstance(problem, ConvolutionProblem):
+        raise TypeError(
+            "A problem with a Convolution is solved by design_linear alone. If it is small, "
+            "problem.dense() gives one that every estimator takes."
+        )
+    require_type("problem", problem, InverseProblem)

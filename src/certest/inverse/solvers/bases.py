@@ -9,14 +9,14 @@ from certest.common.checks import Array
 from certest.inverse.models.forms import EPS
 from certest.inverse.models.perturbations import Entrywise
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.solvers.arrays import host, numpy_errors, triangular_inverse
+from certest.inverse.solvers.arrays import Map, host, numpy_errors, triangular_inverse
 
 _MOST_OWN_WEIGHTINGS = 8
 
 
 def whitening_basis(problem: InverseProblem, xp: Any) -> Any:
     """It omits only the observations that carry neither signal nor disturbance."""
-    signal = xp.asarray(problem.mean_matrix) @ xp.asarray(problem.ellitope.axes)
+    signal = Map(problem.ellitope.axes, xp)(xp.asarray(problem.mean_matrix))
     disturbance = xp.asarray(np.asarray(problem.noise_matrix + problem.envelope))
     return _whitening(signal, disturbance, xp)
 
