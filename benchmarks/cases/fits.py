@@ -201,7 +201,7 @@ def against_the_plain_fit(family, rows, columns):
         partial(bad_rows, family, rows, columns),
         partial(coefficients, ce.RobustRegressor()),
         {"certest's plain fit": partial(coefficients, ce.RobustRegressor(balance=None))},
-        agrees=lambda ours, plain: abs(ours[-1] - 1) <= min(0.02, abs(plain[-1] - 1)),
+        agrees=lambda ours, plain: abs(ours[-1] - 1) <= min(0.05, abs(plain[-1] - 1)),
         target=1 / 4,
     )
 

@@ -20,10 +20,11 @@ from certest.plots.panels import (
     pinned,
     with_legend,
 )
-from certest.plots.style import styled
+from certest.plots.style import PALETTE, styled
 from certest.regression.estimators.diagnostics import Diagnostics
 
 MOST_LABELS = 8
+FAR = 3  # in ranges of the sound rows; a row further out in x is drawn at that distance
 CROWDED = 0.25, 0.07  # of a panel's width and height
 LINEAR, LARGEST = 10, 1e5  # standardised residuals; a larger one is drawn as a triangle
 CUTOFF: dict[str, Any] = {"color": "0.45", "linestyle": "--", "linewidth": 0.8}
@@ -59,12 +60,15 @@ def _fit(panel: Axes, found: Diagnostics, output: int) -> None:
     usual = np.flatnonzero(~flagged | flagged.all())
     ends = usual[[x[usual].argmin(), x[usual].argmax()]]
     panel.plot(x[ends], fitted[ends], color="0.3", label="fit")
-    held = pinned(x, flagged)
+    room = FAR * np.ptp(x[usual]) or np.inf
+    held = np.clip(x, x[ends[0]] - room, x[ends[1]] + room)
     draw_points(panel, held[held == x], observed[held == x], flagged[held == x], "row", "outlier")
     for beyond, marker in ((x > held, ">"), (x < held, "<")):
         if beyond.any():
             heights = pinned(observed, flagged)[beyond]
-            panel.plot(held[beyond], heights, marker, color="C3", label="outlier, far out in x")
+            panel.plot(
+                held[beyond], heights, marker, color=PALETTE[3], label="outlier, far out in x"
+            )
     panel.set(xlabel=label_text(found.X.columns[0]) if alone else f"fitted {name}", ylabel=name)
 
 
@@ -115,7 +119,7 @@ def _quantiles(panel: Axes, found: Diagnostics, output: int) -> None:
 def _residuals(panel: Axes, x: Array, standardised: Array, flagged: np.ndarray) -> Array:
     """Draw residuals, on a scale that turns logarithmic if some are huge; return their heights."""
     heights = np.clip(standardised, -LARGEST, LARGEST)
-    if np.abs(heights).max() > 3 * LINEAR:
+    if np.abs(heights).max() > 10 * LINEAR:
         panel.set_yscale("symlog", linthresh=LINEAR, linscale=3)
     if not flagged.all():
         draw_points(panel, x[~flagged], heights[~flagged], flagged[~flagged])
@@ -125,7 +129,7 @@ def _residuals(panel: Axes, x: Array, standardised: Array, flagged: np.ndarray) 
         (heights <= -LARGEST, "v"),
     ):
         if (shown := chosen & flagged).any():
-            look: dict[str, Any] = {"color": "C3", "rasterized": len(x) > MOST_DRAWN}
+            look: dict[str, Any] = {"color": PALETTE[3], "rasterized": len(x) > MOST_DRAWN}
             panel.plot(x[shown], heights[shown], marker, **look)
     panel.set_ylabel("standardised residual")
     return heights

@@ -28,6 +28,7 @@ def test_mm_is_lmrobs_on_stackloss():
 def test_one_income_times_a_thousand(regressor, row):
     data = engel.load_pandas().data
     expected = regressor.fit(data[["income"]].drop(row), data.foodexp.drop(row)).coef_
+    assert isinstance(regressor, ce.MMRegressor) or regressor.weights_.all()
     data.loc[row, "income"] *= 1000
     assert plain().fit(data[["income"]], data.foodexp).coef_[0] < 0.01
     assert regressor.fit(data[["income"]], data.foodexp).coef_ == pytest.approx(expected, rel=0.06)
@@ -37,7 +38,8 @@ def test_one_income_times_a_thousand(regressor, row):
 
 @BOTH
 @pytest.mark.parametrize(
-    ("rows", "columns", "bad"), [(30, 1, 0.3), (200, 3, 0.35), (3000, 12, 0.2), (40_000, 4, 0.3)]
+    ("rows", "columns", "bad"),
+    [(30, 1, 0.3), (200, 3, 0.35), (1000, 20, 0.3), (2000, 50, 0.2), (40_000, 4, 0.3)],
 )
 def test_a_cluster_of_bad_rows_is_rejected(regressor, rows, columns, bad):
     rng = np.random.default_rng(0)
@@ -158,3 +160,25 @@ def test_the_scale_is_the_least_over_a_grid_of_locations():
 
     least = min(map(scale, np.linspace(-1, 1, 401)))
     assert ce.MMRegressor().fit(None, y).scale_ == pytest.approx(least, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sample_does_not_misjudge_a_small_category_with_its_own_slope(seed):
+    rng = np.random.default_rng(seed)
+    x, inside = rng.standard_t(3, 4000), rng.permutation(4000) < 60
+    X = np.column_stack([x, inside, inside * x])
+    count = ce.certify_outliers(X, balance="isotropic").max_outliers
+    for change in (X[:, 2], X[:, 1] + X[:, 2], X[:, 1] - X[:, 2] / 2):
+        y, attacked = rng.uniform(-1, 1, 4000), np.argsort(-np.abs(change))[:count]
+        y[attacked] = 1e6 * change[attacked]
+        assert np.abs(ce.RobustRegressor().fit(X, y).coef_).max() < 10
+
+
+@BOTH
+@pytest.mark.parametrize("seed", range(3))
+def test_sound_far_out_rows_do_not_make_a_dragged_isotropic_fit_look_right(regressor, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_t(2, (800, 20))
+    y = X.sum(axis=1) + rng.normal(size=800)
+    X[::7, -1] += 20
+    assert np.abs(regressor.fit(X, y).coef_ - 1).max() < 0.15

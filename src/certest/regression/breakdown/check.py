@@ -23,7 +23,8 @@ MOST_TESTED = 100
 MOST_LEVERAGE = 25  # a row further out than this gets no more benefit of the doubt
 MOST_READMISSIONS = 4
 FALSE_DRAG = 0.05
-LEAST_DRAG = 0.25  # in scales; trimming a skewed error moves a median by less
+# In scales, for each part of the rows, and at most: trimming a skewed error moves a median by less.
+TRIMMING_DRAG, MOST_TRIMMING_DRAG = 2.5, 0.25
 INEFFICIENCY = np.sqrt(np.pi / 2)  # the standard error of a median, in those of a mean
 
 
@@ -69,7 +70,8 @@ def fit_checked(
     mass = np.broadcast_to(1 / len(kept), len(kept)) if weights is None else weights / weights.sum()
     point = chdtri(max(plain.problem.basis.rank, 1), FALSE_DRAG / loss.outputs)
     by_chance = INEFFICIENCY * np.sqrt(point * (mass @ mass))
-    if not found.rows.any() or found.drag + by_chance < LEAST_DRAG:
+    by_trimming = min(TRIMMING_DRAG * float(found.rows.mean()), MOST_TRIMMING_DRAG)
+    if not found.rows.any() or found.drag + by_chance < by_trimming:
         return stands
 
     guarded = minimise(np.take(design.T, kept, axis=1).T, responses[kept], weights, loss, intercept)
@@ -79,7 +81,7 @@ def fit_checked(
         drag = float(np.sqrt(mass @ moved**2).max())
     # A row can be so large that the plain fit loses the others in rounding.
     ranks = plain.problem.basis.rank, guarded.problem.basis.rank
-    if ranks[0] > ranks[1] or (ranks[0] == ranks[1] and drag <= max(LEAST_DRAG, by_chance)):
+    if ranks[0] > ranks[1] or (ranks[0] == ranks[1] and drag <= max(by_trimming, by_chance)):
         return replace(stands, drag=drag)
     return CheckedFit(plain, guarded, found.cells, found.rows, drag)
 

@@ -8,10 +8,11 @@ the isotropic least-absolute-deviation fits are candidates too.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import eigh
 
 from certest.common.checks import Array
 from certest.regression.breakdown.bisquare import S_TUNING, closeness, m_scale
-from certest.regression.breakdown.standard import StandardOutput
+from certest.regression.breakdown.standard import StandardDesign, StandardOutput
 from certest.regression.models.balancing import tyler_factors
 from certest.regression.models.loss import Loss
 from certest.regression.models.matrices import low_median, row_lengths
@@ -24,10 +25,14 @@ SUBSETS_FOR_HALF = 5  # times 2^n: with half of the rows bad, one is clean with 
 SUBSET_OPERATIONS = 6e7
 MANY_COLUMNS = 8  # beyond it, a clean subset is not found for sure
 SEMIFINALISTS, FINALISTS = 80, 4
+MANY_ROWS = 20_000  # beyond it the exact solver, which folds rows, is the faster
+ABSOLUTE = Loss(1, 0, 1)
 MEDIAN_SIZE = 0.6745  # of a standard normal variable
 GROSS, FITTED = 8, 3  # residuals, in scales
+CONTESTED = 0.3  # the part of a direction's rows that the fit may miss without a closer look
+UNMOVED = 0.05  # a cosine
 EXPLOSION = 30
-UNREPRESENTATIVE = 0.15  # a difference between the sample and all rows, in the share that is fitted
+UNREPRESENTATIVE = 0.15  # a difference between the sample and all rows, in the part that is fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,22 +49,52 @@ def s_estimate(output: StandardOutput, steps: int) -> ScaledFit:
     best, isotropic = _search(output, steps)
     sizes = np.abs(output.residuals(best.fit))
     if len(design.sample) < len(sizes):
-        fitted = sizes < best.scale
-        if (
-            abs(design.mass @ fitted - design.sample_mass @ fitted[design.sample])
-            > UNREPRESENTATIVE
-        ):
-            whole = replace(design, sample=np.arange(len(sizes)), sample_mass=design.mass)
-            return s_estimate(replace(output, design=whole), steps)
+        larger = design.including(_misjudged_rows(design, sizes / FITTED < best.scale))
+        if len(larger.sample) > len(design.sample):
+            return s_estimate(replace(output, design=larger), steps)
 
-    # A minority that agrees exactly can have the lesser scale, as in one category. It must not
-    # overrule the isotropic fit, whose count of outliers is proved.
-    if np.abs(best.fit - isotropic.fit).max(initial=0) > 0.1 * best.scale:
-        refused = np.abs(output.residuals(isotropic.fit)) > GROSS * isotropic.scale
-        adopts = (sizes[refused] < FITTED * isotropic.scale).any()
-        if adopts and design.mass @ (sizes > GROSS * isotropic.scale) >= design.mass @ refused:
-            best = isotropic
+    if _is_vetoed(output, best, sizes, isotropic):
+        best = isotropic
     return _majority_of_each_category(output, best)
+
+
+def _is_vetoed(output: StandardOutput, best: ScaledFit, sizes: Array, isotropic: ScaledFit) -> bool:
+    """Whether `best`, with residuals of these `sizes`, follows a minority away from `isotropic`.
+
+    A minority that agrees exactly can have the lesser scale, as in one category. It must not
+    overrule the isotropic fit, whose count of outliers is proved.
+    """
+    design, gross = output.design, GROSS * isotropic.scale
+    # A dragged isotropic fit misses sound far-out rows too, but only in proportion to their length.
+    per_length = gross * max(1, np.sqrt(len(best.fit)) / 2)
+    if np.abs(best.fit - isotropic.fit).sum() < per_length:
+        return False
+    others = np.abs(output.residuals(isotropic.fit))
+    adopted = np.flatnonzero((others > gross) & (sizes < FITTED * isotropic.scale))
+    far = others[adopted] / per_length > row_lengths(design.rows[adopted])
+    return bool(far.any() and design.mass @ (sizes > gross) >= design.mass @ (others > gross))
+
+
+def _misjudged_rows(design: StandardDesign, fitted: np.ndarray) -> np.ndarray:
+    """Mark the rows that the sample may misrepresent, given those that its best fit has `fitted`.
+
+    They are all rows, if it fits another part of them than of the sample. Or they are the rows that
+    some direction moves, such as a small category's, if many of those are not fitted.
+    """
+    if abs(design.mass @ fitted - design.sample_mass @ fitted[design.sample]) > UNREPRESENTATIVE:
+        return np.ones_like(fitted)
+    rows, marked = design.rows, np.zeros_like(fitted)
+    lengths, missed = row_lengths(rows), np.flatnonzero(~fitted)
+    weights = design.mass / np.maximum(lengths, 1e-100) ** 2
+    sampled = design.sample_mass / design.mass[design.sample] * weights[design.sample]
+    of_all = add_ridge(weighted_grams(rows[design.sample], sampled[:, None]), 1e-12)[0]
+    of_missed = weighted_grams(np.take(rows.T, missed, axis=1).T, weights[missed, None])[0]
+    parts, directions = eigh(of_missed, of_all)
+    for direction in directions.T[parts > CONTESTED]:
+        moved = np.abs(rows @ direction) > UNMOVED * np.linalg.norm(direction) * lengths
+        if design.mass @ (moved & ~fitted) > CONTESTED * (design.mass @ moved):
+            marked |= moved
+    return marked
 
 
 def _search(output: StandardOutput, steps: int) -> tuple[ScaledFit, ScaledFit]:
@@ -89,8 +124,9 @@ def _search(output: StandardOutput, steps: int) -> tuple[ScaledFit, ScaledFit]:
         return only, only
     starts.append(sample.least_deviations(mass))
     if rank > MANY_COLUMNS:
-        inner = lengths <= np.quantile(lengths, 0.6)
-        starts.append(sample.least_deviations(balanced * np.where(inner, 1, 1e-3)))
+        for distances in (lengths, *design.column_distances()):
+            inner = distances <= np.quantile(distances, 0.55)
+            starts.append(sample.least_deviations(balanced * np.where(inner, 1, 1e-3)))
 
     affordable = SUBSET_OPERATIONS / (total * rank**2)
     count = int(min(MOST_SUBSETS, SUBSETS_FOR_HALF * 2.0 ** min(rank, 20), affordable + FINALISTS))
@@ -149,6 +185,10 @@ class Descent:
     def least_deviations(self, weights: Array) -> Array:
         """Return the weighted least-absolute-deviation fit, to a few digits."""
         weights = weights / weights.mean()
+        if len(weights) > MANY_ROWS:
+            weights = np.maximum(weights, 1e-100)
+            found = minimise(self.rows, self.targets[:, None], weights, ABSOLUTE, intercept=False)
+            return found.coefficients[:, 0]
         rows, fit = self.rows * weights[:, None], np.zeros(self.rows.shape[1])
         for _ in range(4):
             targets = (self.targets - self.rows @ fit) * weights
@@ -199,9 +239,16 @@ def _majority_of_each_category(output: StandardOutput, found: ScaledFit) -> Scal
     gross = np.abs(residuals) > GROSS * found.scale
     if len(design.indicators) <= design.intercept or not gross.any():
         return found
-    columns = design.design[:, design.indicators] * design.shrinkage[:, None]
+    columns = design.design[:, design.indicators]
+    if len(design.sample) < len(columns) / 2:  # a fit of all rows is dear, so look first
+        high = columns > columns.min(axis=0)
+        rows, missed = high.sum(axis=0), high[gross].sum(axis=0)
+        rest = gross.sum() - missed <= CONTESTED * (len(high) - rows)
+        if (rest & (missed <= CONTESTED * rows)).all():
+            return found
+    columns = columns * design.shrinkage[:, None]
     weights = None if (design.mass == design.mass[0]).all() else design.mass
-    shift = minimise(columns, residuals[:, None], weights, Loss(1, 0, 1), False).coefficients[:, 0]
+    shift = minimise(columns, residuals[:, None], weights, ABSOLUTE, False).coefficients[:, 0]
     change = columns @ shift
     if design.mass @ (np.abs(residuals - change) > GROSS * found.scale) >= design.mass @ gross:
         return found

@@ -1,12 +1,12 @@
 """One output of a regression, in coordinates that outliers in X do not distort."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.balancing import robust_units
+from certest.regression.models.balancing import in_robust_units, robust_units
 from certest.regression.models.basis import Basis, build_basis
 from certest.regression.models.matrices import low_median, row_blocks, row_lengths
 from certest.regression.models.readings import least_scale
@@ -14,6 +14,7 @@ from certest.regression.models.readings import least_scale
 FEWEST_SAMPLED = 600
 SAMPLED_PER_COLUMN = 50
 DRAWS_PER_LEVERAGE = 8  # so that about 8 rows of each rare category are in the sample
+LEAST_ADDED_MASS = 0.2
 FARTHEST = 1e4  # in typical rows; a longer row would round the others away in a Gram matrix
 
 
@@ -42,6 +43,25 @@ class StandardDesign:
         values = self.design[self.sample]
         extreme = (values == values.min(axis=0)) | (values == values.max(axis=0))
         return np.flatnonzero(extreme.all(axis=0))
+
+    def including(self, rows: np.ndarray) -> "StandardDesign":
+        """Put the marked `rows`, (N,), into the sample, with enough mass to sway the search."""
+        if not rows.any():
+            return self
+        mass = np.zeros(len(rows))
+        mass[self.sample] = self.sample_mass
+        mass[rows] = self.mass[rows] * max(1, LEAST_ADDED_MASS / self.mass[rows].sum())
+        sample = np.flatnonzero(mass)
+        return replace(self, sample=sample, sample_mass=mass[sample] / mass.sum())
+
+    def column_distances(self) -> tuple[Array, Array]:
+        """Return how far out each sampled row is in the 2-norm and in its worst column.
+
+        Unlike the rows of Z, the columns' medians do not adapt to a large cluster of bad rows.
+        """
+        sizes = np.abs(in_robust_units(self.design[self.sample], centre=True)).clip(max=1e100)
+        sizes[:, self.indicators] = 0
+        return row_lengths(sizes), sizes.max(axis=1)
 
     def output(self, responses: Array, least: float = 0.0) -> "StandardOutput":
         """Pair the design with `responses`, (N,), whose scale is at `least` so large."""

@@ -121,14 +121,20 @@ def centre_among_ties(
         free = basis.whitener @ axes[:, spread < 1e-13 * max(spread[-1], 1)]
         if not free.size:
             continue
-        effects = basis.rows @ free
-        effects[np.abs(effects) < 1e-7 * basis.reach[:, None]] = 0
+        # Only rows near the fit, and those of rare categories, can bound the set.
+        distances = np.abs(residuals[:, column]) / basis.reach
+        last = min(int(10 * np.sqrt(basis.rows.size)), len(distances) - 1)
+        near = np.flatnonzero(
+            (distances <= np.partition(distances, last)[last]) | (basis.reach > 0.03)
+        )
+        effects = basis.rows[near] @ free
+        effects[np.abs(effects) < 1e-7 * basis.reach[near, None]] = 0
         lead = qr(effects.T, mode="r", pivoting=True)[1][: free.shape[1]]
         alone = np.linalg.pinv(effects[lead])
-        left = residuals[:, column].copy()
+        left = residuals[near, column]
         moved = coefficients.copy() if moved is None else moved
         for direction, effect in zip((free @ alone).T, (effects @ alone).T, strict=True):
-            closing = effect * np.sign(dual[:, column]) * (np.abs(effect) > 1e-9)
+            closing = effect * np.sign(dual[near, column]) * (np.abs(effect) > 1e-9)
             ahead, behind = closing > 0, closing < 0
             if ahead.any() and behind.any():
                 ends = (left[ahead] / effect[ahead]).min(), (left[behind] / effect[behind]).max()
