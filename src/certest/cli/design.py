@@ -123,7 +123,7 @@ def _of_intervals(
     if not (outputs.plot or (is_wanted and is_known)):
         return advice, details
     with working("Trying a noiseless observation"):
-        trial = estimator.preview(stated.typical)
+        trial = estimator.preview()
     names = or_numbered(stated.targets, "x", len(trial.estimate))
     details["widths"] = widths = trial.upper - trial.lower
     signal = "a middling" if stated.typical is None else "the typical"

@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import t as student
 
 import certest as ce
+from certest.inverse.certificates.disturbance import sum_margin
 from certest.inverse.certificates.held_out import student_factor
 from certest.inverse.models.rounding import recorded_steps
 from tests.inverse.coverage import least_miss_rate, misses
@@ -99,7 +100,7 @@ def test_the_recorded_step_is_found_even_where_an_entry_never_varies(record, ste
     )
     steps = recorded_steps(list(record(values).transpose(2, 0, 1)))
     assert (steps >= step * (1 - 1e-9)).all()
-    assert np.median(steps) == pytest.approx(step)
+    assert np.median(steps) == pytest.approx(step, rel=1e-5)  # single precision
 
 
 def test_a_coarse_channel_beside_fine_ones_keeps_its_own_step():
@@ -157,3 +158,22 @@ def test_a_saved_estimator_is_proved_again_from_its_replicates(tmp_path, normali
     replace(estimator, problem=wider).save(path)
     with pytest.raises(ValueError, match="proves only"):
         ce.load(path)
+
+
+def test_summaries_assume_nothing_of_how_the_readings_vary_together():
+    columns = shares_problem(np.ones(8)).A
+    measured = ce.Uncertainty.summaries(columns, 0.02 * columns, 10**6, resolution=0)
+    simplex, x = ce.Polyhedron.simplex(3), np.array([0.9, 0.1, 0])
+    problem = ce.InverseProblem(
+        columns, None, measured, noise=ce.Gaussian(0), signals=simplex, normalised=True
+    )
+    tau = sum_margin(problem, 0.05, *simplex.bounds)
+    assert tau == pytest.approx(1.96 * 0.02, rel=1e-3)  # as for one gain error in all readings
+    assert not ce.design_intervals(problem).recover_checked(columns @ x).contradicts
+
+
+def test_the_held_out_replicates_never_reach_the_design():
+    matrices = np.round(draw("smooth", np.random.default_rng(9), 6, 2), 4)
+    changed = matrices + 4e-4 * (np.arange(6) == 0)[:, None, None]
+    first, second = (ce.design_intervals(from_replicates(m)).contrasts for m in (matrices, changed))
+    np.testing.assert_allclose(first, second, atol=1e-6)

@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 from scipy.stats import chi2, norm
 
 import certest as ce
-from certest.inverse.intervals import narrowing, outliers
+from certest.inverse.intervals import extremes, outliers
 from certest.inverse.intervals.solvers import interior
 
 P, n = ce.Polyhedron, 6
@@ -104,7 +104,7 @@ def sensors(seed, m, wrong):
     rng = np.random.default_rng(seed)
     A, x = rng.normal(size=(m, 3)), rng.uniform(0.5, 2, 3)
     omega = (A * (1 + 0.02 * rng.choice([-1, 1], A.shape))) @ x + rng.uniform(-0.02, 0.02, m)
-    omega[:wrong] += np.resize([1e9, -0.9], wrong)
+    omega[:wrong] += np.resize([9.97e36, -0.9], wrong)
     return A, x, omega
 
 
@@ -188,10 +188,54 @@ def test_a_failing_solver_costs_width_alone(fault, monkeypatch):
         return found
 
     if fault == "garbled":
-        monkeypatch.setattr(narrowing, "minimise", garbled)
+        monkeypatch.setattr(extremes, "minimise", garbled)
     else:
         monkeypatch.setattr(interior, "_MOST_STEPS", 1)
     found, room = estimator.recover_checked(omega), 0.02 * (sound.upper - sound.lower)
     assert (found.lower <= sound.lower + room).all()
     assert (found.upper >= sound.upper - room).all()
     assert (found.upper - found.lower).sum() > 1.1 * (sound.upper - sound.lower).sum()
+
+
+FREE = P.box(-np.inf, [np.inf] * 5)
+
+
+@pytest.mark.parametrize(("m", "wrong", "sd"), [(50, 0, 0.02), (40, 8, 0), (60, 6, 0.002)])
+def test_a_free_signal_gets_the_ends_that_a_wide_box_gives(m, wrong, sd):
+    rng = np.random.default_rng(6)
+    A, x = rng.normal(size=(m, 5)), rng.normal(size=5)
+    omega = A @ x + 0.01 * rng.normal(size=m) + 5 * (np.arange(m) < wrong)
+
+    def found(signals):
+        errors = ce.Uncertainty.entrywise(np.full(A.shape, sd))
+        problem = ce.InverseProblem(A, None, errors, noise=ce.Gaussian(0.01), signals=signals)
+        return ce.design_intervals(problem, outliers=wrong).recover_checked(omega)
+
+    free, boxed = found(FREE), found(P.box(-10, [10] * 5))
+    assert ((free.lower <= x) & (x <= free.upper)).all()
+    assert np.sum(free.upper - free.lower) < 1.3 * np.sum(boxed.upper - boxed.lower) < 1
+
+
+@pytest.mark.parametrize("noise", [ce.Gaussian(0), ce.Gaussian(1e-11), ce.Bounded(1e-12)])
+def test_too_few_exact_readings_give_the_range_of_the_linear_program(noise):
+    A = np.random.default_rng(7).normal(size=(6, 12))
+    omega, unit = A[:, :3] @ [1, 0.5, 0.2], np.eye(12)
+    exact = [
+        [s * linprog(s * c, A_eq=A, b_eq=omega, bounds=(0, 2)).fun for c in unit] for s in (1, -1)
+    ]
+    problem = ce.InverseProblem(A, noise=noise, signals=P.box(0, [2] * 12))
+    assert_tight(ce.design_intervals(problem).recover_checked(omega), *np.array(exact))
+
+
+@pytest.mark.parametrize(
+    ("signals", "x"),
+    [
+        (P([[1, -1, 0], [-1, 1, 0]], 0) & P.nonnegative(3), [0.2, 0.2, 0.7]),
+        (P([[1, -1, 0], [0, 1, -1], [-1, 0, 1]], 0), [0.4, 0.4, 0.4]),
+        (P.convex(20) & P.decreasing(20), np.exp(-np.arange(20) / 5)),
+    ],
+)
+def test_a_set_with_little_room_keeps_its_estimate(signals, x):
+    problem = ce.InverseProblem(np.eye(len(x)), noise=ce.Gaussian(1e-3), signals=signals)
+    found = ce.design_intervals(problem).recover_checked(x)
+    np.testing.assert_allclose([found.lower, found.estimate, found.upper], [x] * 3, atol=0.01)

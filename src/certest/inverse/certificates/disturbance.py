@@ -22,6 +22,7 @@ from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.replicates import Replicates, Summaries
 from certest.inverse.models.uncertainty import Uncertainty
 from certest.ranges.duality import product
+from certest.ranges.propagation import propagated
 
 SUM_SHARE = 0.1  # of epsilon, for the sum by which normalised readings were divided
 REPEATS_SHARE = 0.1  # of epsilon: the chance of finding that sound repeats disagree
@@ -105,6 +106,13 @@ class Disturbance:
         rates = np.sqrt(self.columns + np.sum(self.members**2, axis=1))
         return self.fixed + np.sqrt(self.noise), self.slopes + rates
 
+    def joint_growth(self, scales: Array) -> Array:
+        """b (B, k, n): a move within R `scales` (B, n) adds at most R b'scales to a margin."""
+        weighted = self.columns * scales[:, None]
+        length = np.sqrt(np.sum(weighted * scales[:, None], axis=-1, keepdims=True))
+        listed = np.linalg.norm(self.members, axis=1)
+        return np.asarray(self.slopes + listed + weighted / np.where(length > 0, length, 1))
+
     def largest(self, lower: Array, upper: Array) -> Array:
         """Upper bounds (..., k) of the margins over boxes (..., n), which may be unbounded."""
         extent, (base, rates) = np.maximum(-lower, upper), self.growth
@@ -139,7 +147,10 @@ class Disturbance:
 
 def fixes_the_sum(problem: InverseProblem) -> bool:
     """Whether the set's equalities give the scale that normalising took away."""
-    return bool(len(problem.signals.description.e))
+    E, sums = problem.signals.description.E, problem.mean_matrix.sum(axis=0)
+    return bool(
+        len(E) and np.abs(sums - sums @ np.linalg.pinv(E) @ E).max() < np.abs(sums).max() / 4
+    )
 
 
 def sum_margin(problem: InverseProblem, level: float, lower: Array, upper: Array) -> float:
@@ -148,6 +159,9 @@ def sum_margin(problem: InverseProblem, level: float, lower: Array, upper: Array
     x lies in the box. Without `fixes_the_sum`, the exact readings A x are taken to add up to 1.
     """
     total = Disturbance.along(problem, np.ones((1, len(problem.A))), level, 2)
+    if not fixes_the_sum(problem) and not problem.uncertainty.measured:
+        both_ways = np.vstack([total.matrix, -total.matrix])
+        lower, upper = propagated(both_ways, np.array([1, -1]) + 1e-9, lower, upper)
     tau, stated = float(total.largest(lower, upper)[0]), problem.signals.description
     if isinstance(problem.signals, Polyhedron) and problem.signals.is_simplex:
         corners = np.eye(len(lower))  # where a convex function peaks
@@ -156,6 +170,8 @@ def sum_margin(problem: InverseProblem, level: float, lower: Array, upper: Array
         weights = np.linalg.lstsq(stated.E.T, total.matrix[0])[0]
         rest = np.abs(total.matrix[0] - weights @ stated.E)
         tau += abs(weights @ stated.e - 1) + float(product(rest, np.maximum(-lower, upper)).sum())
+    if np.isinf(tau):
+        raise ValueError("Normalised readings through an uncertain matrix need a bounded set.")
     if not tau < 1:
         raise ValueError(
             "Readings are divided by their sum, but the model does not keep that sum near 1. "

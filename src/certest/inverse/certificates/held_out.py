@@ -50,13 +50,12 @@ def specimens_of(problem: InverseProblem) -> Specimens:
     return measured
 
 
-def design_problem(problem: InverseProblem, level: float, extents: Array) -> InverseProblem:
+def design_problem(problem: InverseProblem, level: float) -> InverseProblem:
     """What the held-out replicates are likely to show, guessed without their mean or spread."""
     seen, held = specimens_of(problem).split
     normal, student = float(NORMAL.factor(level, 2)), -stdtrit(held.counts - 1, level / 2)
-    guess = seen.guess(held.weights * (student / normal) ** 2 + 1 / seen.counts)
-    hidden = held.steps @ (held.rounding(student) * extents) / normal
-    return _known(problem, seen.mean, guess, 1.0, hidden**2 * np.sqrt(len(hidden)))
+    guess = seen.design_guess(held, (student / normal) ** 2)
+    return _known(problem, seen.mean, guess, 1.0, np.zeros(len(problem.A)))
 
 
 def certifying_problem(

@@ -45,7 +45,7 @@ def reduced(problem: InverseProblem, epsilon: float, design: Design, linear: boo
         return design(problem, epsilon)
     seminorms = problem.norm.seminorms
     safe = min(epsilon, LARGEST_GAUSSIAN_LEVEL)
-    trial = design(design_problem(problem, safe / seminorms, problem.ellitope.extents), safe)
+    trial = design(design_problem(problem, safe / seminorms), safe)
     level, rank = _level_and_rank(trial, safe, linear)
     shares = rounding_shares(problem, trial.contrast, level, rank)
     core = trial.with_gaussian_bound(certifying_problem(problem, level, rank, shares))

@@ -48,7 +48,7 @@ def designed_contrasts(
     if isinstance(measured := problem.uncertainty.measured, Specimens):
         seen, held = measured.split
         widening = (stdtrit(held.counts - 1, min(level, 0.1)) / NORMAL.factor(min(level, 0.1))) ** 2
-        families += seen.guess(held.weights * widening + 1 / seen.counts)
+        families += seen.design_guess(held, widening)
         A = widened(seen.mean + (problem.mean_matrix - problem.A), space.region)
     signs = (-1,) if problem.tails is FINITE_VARIANCE else (-1, 1)
     owners = np.repeat(np.flatnonzero(~space.is_undetermined), len(signs))

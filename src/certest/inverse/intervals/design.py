@@ -38,7 +38,7 @@ def design_intervals(
     epsilon : the probability with which the intervals may miss.
     simultaneous : whether they hold all together, or each on its own, which is narrower.
     typical : a signal (n,) like those expected, known without the observations. A good one
-        narrows the intervals, and a wrong one leaves them valid.
+        narrows the intervals and guides the estimate. A wrong one leaves them valid.
     outliers : how many readings of an observation may be arbitrary.
     samples, redrawn : for repeats of one signal, as in `design_repeated`.
     time_limit, progress : as in `design_linear`. A design that stops has fewer contrasts.
@@ -74,7 +74,16 @@ def design_intervals(
             )
         share *= bool(len(contrasts))
         estimator = IntervalEstimator(
-            problem, epsilon, simultaneous, outliers, samples, fresh, contrasts, owners, share
+            problem,
+            epsilon,
+            simultaneous,
+            outliers,
+            guess,
+            samples,
+            fresh,
+            contrasts,
+            owners,
+            share,
         )
         estimator.check()
     return estimator

@@ -39,6 +39,7 @@ class IntervalEstimator(BaseEstimator):
 
     simultaneous: bool
     outliers: int
+    typical: Array | None
     samples: int | None
     redrawn: bool
     contrasts: Array  # (J, m)
@@ -71,7 +72,13 @@ class IntervalEstimator(BaseEstimator):
             problem,
         )
         owners = None if self.simultaneous else self.owners
-        return Search(Space(of_mean), acceptance, owners, self.outliers * (1 + problem.is_complex))
+        return Search(
+            Space(of_mean),
+            acceptance,
+            owners,
+            self.outliers * (1 + problem.is_complex),
+            self.typical,
+        )
 
     @cached_property
     def _search(self) -> Search:
@@ -137,9 +144,10 @@ class IntervalEstimator(BaseEstimator):
         return np.asarray(readings.sum(axis=1) > self.outliers * (1 + self.problem.is_complex))
 
     def preview(self, x: ArrayLike | None = None) -> IntervalRecovery:
-        """What a signal x, by default a middling one, gives if its noise happens to be 0."""
+        """What a signal x, by default the typical one, gives if its noise happens to be 0."""
         search, noise = self._search, self.problem.noise
         space = search.space
+        x = self.typical if x is None else x
         signal = middling_signals(space, space.A)[-1, : space.n] if x is None else np.asarray(x)
         means = self.problem.mean_matrix @ signal
         if isinstance(noise, Poisson):

@@ -1,8 +1,8 @@
 """The point estimate: weighted least squares within the set, with a penalty that the data weigh.
 
-The penalty is the entropy of the signal's height above its lower bounds, relative to a flat signal.
-Near a bound it leaves spikes sharp, and far from one it is Tikhonov's. The estimate carries no
-certificate, so it may use every replicate, and weights that follow the fit.
+The penalty is the entropy of the signal's height above its lower bounds, relative to a typical
+signal, or else a flat one. Near a bound it leaves spikes sharp, and far from one it is Tikhonov's.
+The estimate carries no certificate, so it may use every replicate, and weights that follow the fit.
 """
 
 import numpy as np
@@ -40,8 +40,6 @@ def working_covariance(
     limits = np.broadcast_to(problem.noise.limits(m), means.shape)
     if stated.limits is not None:
         limits = limits + np.abs(x) @ stated.limits.T
-    if stated.measured:
-        limits = limits + np.abs(x) @ stated.measured.steps.T / 2
     variances = limits**2 / 3
     if isinstance(noise := problem.noise, Poisson):
         variances += (
@@ -70,14 +68,24 @@ def whitened(S: Array, sides: Array) -> Array:
 class Fitter:
     """Fits batches of observations of one problem."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, typical: Array | None) -> None:
         self._space, problem = space, space.problem
         self._families = working_families(problem)
         follows = isinstance(problem.noise, Poisson) or problem.uncertainty.limits is not None
         self._passes = 1 + 2 * bool(self._families or follows)
         n, widths = space.n, space.upper - space.lower
         is_sized = np.isfinite(widths[:n]).all() and widths[:n].all()
-        self._level = widened(widths[:n] if is_sized else np.ones(n), space.region)
+        # The prior is `base` plus a fitted multiple of `level`, with deviations like `shape`.
+        self._level = self._shape = widened(widths[:n] if is_sized else np.ones(n), space.region)
+        self._base = space.anchor
+        if typical is not None:
+            self._base = np.concatenate([typical, space.anchor[n:]])
+            heights = typical - space.lower[:n]
+            if np.isfinite(heights).all() and heights.max() > 0:
+                heights = np.maximum(heights, 0) + 0.01 * heights.max() / n
+                self._level, self._shape = (
+                    widened(h, space.region) for h in (heights, heights**0.5)
+                )
 
     def __call__(self, mean: Array, used: NDArray[np.bool_], lower: Array, upper: Array) -> Array:
         """Signals (B, N) for the `used` readings (B, m), within finite boxes (B, N)."""
@@ -118,16 +126,16 @@ class Fitter:
         return both[..., :-1], both[..., -1]
 
     def _prior(self, A: Array, data: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
-        """The flat signal (B, N) that fits best, and one over the signal's variance about it."""
-        space, shape = self._space, self._level
-        residual, flat = data - A @ space.anchor, A @ shape
+        """The prior signal (B, N) that fits best, and one over the signal's variance about it."""
+        space, shape = self._space, self._shape
+        residual, flat = data - A @ self._base, A @ self._level
         level = np.sum(residual * flat, axis=1) / np.maximum(np.sum(flat**2, axis=1), 1e-300)
         level = level[:, None] * (not len(space.region.e))
         spread = np.sum((residual - level * flat) ** 2, axis=1) + A.shape[1]
         precision = np.sum((A * shape) ** 2, axis=(1, 2)) / spread
         precision = precision[:, None] / np.where(shape > 0, shape**2, np.inf)
         room = 0.01 * np.minimum(upper - lower, np.maximum(precision, 1e-300) ** -0.5)
-        return np.clip(space.anchor + level * shape, lower + room, upper - room), precision
+        return np.clip(self._base + level * self._level, lower + room, upper - room), precision
 
     def _fitted(self, A: Array, data: Array, strengths: Array, lower: Array, upper: Array) -> Array:
         """The fit of least Mallows' C_p. Where that is nearly flat, the usual strength wins."""

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
+from certest.inverse.intervals.bounding import Accepted, first_box
 from certest.inverse.intervals.certificates.acceptance import Bands
 from certest.inverse.intervals.certificates.region import widened
-from certest.inverse.intervals.narrowing import Accepted, first_box, narrow
+from certest.inverse.intervals.narrowing import narrow
 from certest.inverse.intervals.space import Space
 from certest.ranges.duality import Minorant
 from certest.ranges.gross import gross_ranges
@@ -21,13 +22,15 @@ from certest.ranges.gross import gross_ranges
 MOST_SUBSETS = 3000
 _PROGRAMS_AT_ONCE = 4000
 _ROUNDS = 3
+_ABSURD = 1e5  # times the largest reading that must be sound
+_FAR = 1e3  # times an unknown's scale
 
 
 def ranges_despite(
     space: Space, readings: Bands, known: Accepted, outliers: int, targets: Array
 ) -> tuple[Array, Array, NDArray[np.bool_]]:
     """Ends (B, K), and the readings (B, m) of the best fit. `known` is brought up to date."""
-    m = readings.seen.shape[1] // 2
+    m, readings = readings.seen.shape[1] // 2, _tamed(readings, outliers)
     if comb(m, outliers) > MOST_SUBSETS:
         return _relaxed(space, readings, known, outliers, targets)
     used = np.ones((comb(m, outliers), m), dtype=bool)
@@ -42,6 +45,19 @@ def ranges_despite(
     return lower.min(axis=1), upper.max(axis=1), used[best]
 
 
+def _tamed(readings: Bands, outliers: int) -> Bands:
+    """Weaken the tests of absurd readings, such as fill values, which would swamp a solver."""
+    sizes = np.abs(readings.seen) + readings.disturbance.growth[0]
+    largest = _ABSURD * np.sort(sizes, axis=1)[:, [-1 - 2 * outliers]]
+    is_absurd = (np.abs(readings.seen) > largest) & (largest > 0)
+    return replace(
+        readings,
+        seen=np.where(is_absurd, np.sign(readings.seen) * largest, readings.seen),
+        allowance=np.where(is_absurd, 0, readings.allowance),
+        used=readings.used & ~(is_absurd & (readings.seen < 0)),
+    )
+
+
 def _on_subsets(
     space: Space, readings: Bands, known: Accepted, used: NDArray[np.bool_], targets: Array
 ) -> tuple[Array, Array, Accepted]:
@@ -50,7 +66,8 @@ def _on_subsets(
     ends, found = [], []
     for first in range(0, len(owners), _PROGRAMS_AT_ONCE):
         some = slice(first, first + _PROGRAMS_AT_ONCE)
-        bands = replace(readings[owners[some]], used=np.tile(used[subsets[some]], 2))
+        bands = readings[owners[some]]
+        bands = replace(bands, used=bands.used & np.tile(used[subsets[some]], 2))
         each = first_box(space, bands)
         ends.append(narrow(space, each, [bands], None, targets))
         found.append(each)
@@ -68,10 +85,11 @@ def _relaxed(
 ) -> tuple[Array, Array, NDArray[np.bool_]]:
     _narrow_by_groups(space, readings, known, outliers)
     region, n, stated = space.region, space.n, readings.disturbance
-    G = np.vstack([region.rows[0], region.E, -region.E])
-    h = np.concatenate([region.limits[0], region.e, -region.e])
+    G, h = _inequalities(space)
     m = readings.seen.shape[1] // 2
     X, objectives = widened(stated.matrix[:m], region), np.vstack([targets, -targets])
+    for at in np.flatnonzero(np.isinf(known.upper - known.lower).any(axis=1)):
+        _close(space, readings[[at]], known, at, outliers)
     lower, negated = np.split(Minorant.of(objectives).least(known.lower, known.upper), 2, axis=1)
     upper = -negated
     is_closed = np.asarray(np.isfinite(known.upper - known.lower).all(axis=1))
@@ -79,6 +97,7 @@ def _relaxed(
         for _ in range(1 if stated.is_constant else _ROUNDS):
             box = known.lower[at].copy(), known.upper[at].copy()
             reach = readings.seen[at] - readings.largest_margins(box[0][:n], box[1][:n])
+            reach[~readings.used[at]] = -np.inf
             found = gross_ranges(
                 X, (reach[:m], -reach[m:]), outliers, box, targets, inequalities=(G, h)
             )
@@ -94,6 +113,40 @@ def _relaxed(
     known.point[:] += np.where(is_closed[:, None], known.upper, 2 * known.point) / 2
     known.point[:] = space.inside(known.point)
     return lower, upper, best_fitting(readings, known.point[:, :n], outliers)
+
+
+def _inequalities(space: Space) -> tuple[Array, Array]:
+    region = space.region
+    G = np.vstack([region.rows[0], region.E, -region.E])
+    return G, np.concatenate([region.limits[0], region.e, -region.e])
+
+
+def _close(space: Space, readings: Bands, known: Accepted, at: int, outliers: int) -> None:
+    """Prove, if possible, that no accepted signal of one observation lies past a far cube.
+
+    One that lay R >= 1 times as far out would give a point (u, 1) / R on that cube's surface
+    which meets the homogeneous tests. So it is enough that their range stays off the surface.
+    """
+    lower, upper = known.lower[at], known.upper[at]
+    ends = np.abs(np.where(np.isinf([lower, upper]), 0, [lower, upper])).max(axis=0)
+    cube = _FAR * (known.scales[at] + ends)
+    rows, limits, _ = readings.unbounded_form()
+    rows, stated = widened(rows[0], space.region) * cube, readings.disturbance
+    growth = stated.joint_growth(cube[None, : space.n])[0] @ cube[: space.n] * (1 + 1e-9)
+    X = np.column_stack([rows, -limits[0]])
+    G, h = _inequalities(space)
+    box = np.append(np.clip(lower / cube, -1, 0), 0), np.append(np.clip(upper / cube, 0, 1), 1)
+    found = gross_ranges(
+        X,
+        (np.full(len(X), -np.inf), growth + 1e-12 * np.abs(X).sum(axis=1)),
+        outliers,
+        box,
+        np.eye(len(cube) + 1)[:1],
+        groups=np.arange(len(X)) % (len(X) // 2),
+        inequalities=(np.column_stack([G * cube, -h]), 1e-12 * (np.abs(G) @ cube)),
+    )
+    if not found.empty and np.abs(found.box)[:, :-1].max() < 0.99:
+        known.lower[at], known.upper[at] = np.maximum(lower, -cube), np.minimum(upper, cube)
 
 
 def _narrow_by_groups(space: Space, readings: Bands, known: Accepted, outliers: int) -> None:

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.inverse.estimators.base import Recovery, evident_ranges
+from certest.inverse.intervals.bounding import Accepted, first_box
 from certest.inverse.intervals.certificates.acceptance import Acceptance, Bands
 from certest.inverse.intervals.certificates.programs import Ball
 from certest.inverse.intervals.fitting import Fitter
-from certest.inverse.intervals.narrowing import Accepted, first_box, narrow
+from certest.inverse.intervals.narrowing import narrow
 from certest.inverse.intervals.outliers import best_fitting, ranges_despite, strain
 from certest.inverse.intervals.space import HORIZON, Space
 
@@ -45,11 +46,16 @@ class Search:
     """`owners` (J,) gives each contrast's quantity, or is None if all are tested together."""
 
     def __init__(
-        self, space: Space, acceptance: Acceptance, owners: NDArray[np.intp] | None, outliers: int
+        self,
+        space: Space,
+        acceptance: Acceptance,
+        owners: NDArray[np.intp] | None,
+        outliers: int,
+        typical: Array | None,
     ) -> None:
         self.space, self.acceptance = space, acceptance
         self._owners, self._outliers = owners, outliers
-        self.fit, self._evident_ranges = Fitter(space), evident_ranges(space.problem)
+        self.fit, self._evident_ranges = Fitter(space, typical), evident_ranges(space.problem)
 
     @cached_property
     def prior_ranges(self) -> tuple[Array, Array]:
@@ -79,7 +85,8 @@ class Search:
             lower, upper = self._determined(lower, upper)
             if empty.any():
                 lower[empty], upper[empty] = self.prior_ranges
-            signal = self._within(signal, known.point, lower, upper)
+            is_closed = np.isfinite(known.upper - known.lower).all(axis=1, keepdims=True)
+            signal = self._within(signal, np.where(is_closed, known.point, signal), lower, upper)
         estimate = np.clip(signal @ space.targets.T, *self._evident_ranges)[:, : len(targets)]
         ranges = np.minimum(lower, estimate), np.maximum(upper, estimate)
         details = signal, known.misfit, known.lower, known.upper

@@ -14,6 +14,7 @@ from certest.inverse.intervals.solvers.interior import Curvature, minimise
 from certest.inverse.models.problem import InverseProblem
 
 HORIZON = 1e6  # in units of an unknown's scale: how far a solver looks past an open side
+_NEARLY = 1e-10  # the relative tolerance to which an estimate is in the set
 _IDLE = 1e-6  # a multiplier with less than this share of the slope is taken for 0
 
 
@@ -115,6 +116,8 @@ class Space:
         for gap in (1e-2, 1e-10):
             if self.problem.signals.contains((point := self.nearest(aim[None], gap)[0])[: self.n]):
                 return np.asarray(point)
+        if len(aim) == self.n and self.problem.signals.contains(aim):
+            return np.asarray(aim)
         raise ValueError(
             "No signal was found in the signal set: its constraints contradict each other, or "
             "leave it next to no room."
@@ -125,11 +128,11 @@ class Space:
         signals = self.problem.signals
         points = np.where(np.isfinite(points).all(axis=1, keepdims=True), points, self.anchor)
         points = self._on_equalities(points)
-        if len(outside := np.flatnonzero(~signals.contains(points[:, : self.n], 1e-12))):
+        if len(outside := np.flatnonzero(~signals.contains(points[:, : self.n], _NEARLY))):
             steps, kept = points[outside] - self.anchor, np.zeros((len(outside), 1))
             for share in 0.5 ** np.arange(1, 45):
                 trial = self.anchor + (kept + share) * steps
-                kept += share * signals.contains(trial[:, : self.n], 1e-12)[:, None]
+                kept += share * signals.contains(trial[:, : self.n], _NEARLY)[:, None]
             points[outside] = self.anchor + kept * steps
         return points
 

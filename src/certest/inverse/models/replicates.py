@@ -11,6 +11,7 @@ from scipy.special import digamma, polygamma
 from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.inverse.models.perturbations import Dense, Entrywise, Family, RankOneColumns
+from certest.inverse.models.rounding import printed_steps
 
 FEWEST = 3  # one to design on, and two to show a spread
 _GUESSED_ERROR = 0.02  # of a row's size, when the design's replicates show no spread
@@ -66,6 +67,7 @@ class Specimens(Replicates):
 
     columns: tuple[Array, ...]
     together: bool
+    is_declared: bool  # whether `steps` were given, and not read from the values
     entrywise: bool  # whether `guess` allows for directions of error that were not seen
 
     @cached_property
@@ -90,10 +92,16 @@ class Specimens(Replicates):
 
     @cached_property
     def split(self) -> tuple["Specimens", "Specimens"]:
-        """Every third replicate, on which contrasts are designed; and the held-out rest."""
+        """Every third replicate, on which contrasts are designed; and the held-out rest.
+
+        Steps that were read from all of them are hidden from the design too.
+        """
         chosen = slice(FEWEST - 1, None, FEWEST)
+        seen = tuple(samples[chosen] for samples in self.columns)
+        firsts = [np.column_stack([s[at % len(s)] for s in seen]) for at in range(FEWEST)]
+        steps = self.steps if self.is_declared else printed_steps(*firsts)
         return (
-            replace(self, columns=tuple(samples[chosen] for samples in self.columns)),
+            replace(self, columns=seen, steps=steps),
             replace(self, columns=tuple(np.delete(samples, chosen, 0) for samples in self.columns)),
         )
 
@@ -110,6 +118,15 @@ class Specimens(Replicates):
         share = m / (m + total) if self.entrywise or not total else 0.0
         diagonal = Entrywise(np.sqrt(share * weights * self._moderated_variances()))
         return self._deviations(np.sqrt((1 - share) * weights)), diagonal
+
+    def design_guess(self, held: "Specimens", widening: Array) -> tuple[Family, ...]:
+        """`guess` for a design that `held` will certify, with its variances times `widening` (n,).
+
+        Rounding is charged in the worst pattern, which weighs more the more readings are used.
+        """
+        weights = held.weights * widening + 1 / self.counts
+        rounded = self.steps * (np.sqrt(weights) + 1 / 3) * len(self.steps) ** 0.25
+        return *self.guess(weights), Entrywise(rounded)
 
     def _moderated_variances(self) -> Array:
         """(m, n): log variances, shrunk towards their trend with the entries' size."""

@@ -17,7 +17,9 @@ def recorded_steps(columns: Sequence[Array]) -> Array:
     is never below the true one. An entry that never varies takes the coarsest step that its row,
     the table's significant digits or its own decimals suggest.
     """
-    steps = np.column_stack([np.maximum(_common_divisors(s), _common_divisors(_as_typed(s))) for s in columns])
+    steps = np.column_stack(
+        [np.maximum(_common_divisors(s), _common_divisors(_as_typed(s))) for s in columns]
+    )
     varies = np.column_stack([np.ptp(samples, axis=0) > 0 for samples in columns])
     if not varies.any():
         raise ValueError(

@@ -23,7 +23,6 @@ from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.tails import FINITE_VARIANCE
 
 _READINGS_BESIDE_BALL = 0.03  # of the guards' share: there they only give a first box
-_EXACT_MARGIN = 1e-9  # of a reading without any noise, so that a solver has room
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,13 +213,10 @@ class Acceptance:
 
     def _bands(self, disturbance: Disturbance, H: Array, repeats: Array) -> Bands:
         seen, sizes = repeats @ H.T, np.abs(repeats).mean(axis=1) @ np.abs(H).T
-        is_exact = (disturbance.growth[0] == 0) & ~disturbance.growth[1].any(axis=1)
-        is_exact &= not isinstance(self.problem.noise, Poisson)
         allowance = (
             self.sum_margin * np.abs(seen).mean(axis=1)
             + rounding(H.shape[1] + self.samples) * sizes
         )
-        allowance += is_exact * _EXACT_MARGIN * (sizes + 1e-3 * np.median(sizes, 1, keepdims=True))
         return Bands(
             disturbance,
             seen.mean(axis=1) - allowance,

@@ -7,7 +7,7 @@ from certest.common.checks import Array
 from certest.ranges.duality import Minorant, product
 from certest.ranges.propagation import implied_ends
 
-_LARGEST_FEEDBACK = 0.9
+_LARGEST_FEEDBACK = 0.99
 
 
 def propagated_box(
@@ -30,7 +30,7 @@ def propagated_box(
 
 def closed_box(
     minorant: Minorant,
-    rates: Array,
+    rates: tuple[Array, Array],
     sides: NDArray[np.intp],
     lower: Array,
     upper: Array,
@@ -38,20 +38,23 @@ def closed_box(
 ) -> tuple[Array, Array]:
     """The boxes (B, n), with those open sides closed that can be.
 
-    Side j < n is the lower end of unknown j, and side n + j its upper end. `minorant` less
-    `rates` (B, K, n) times |u| lies below u_j, or -u_j, for each of the K `sides`. So each excess
-    X past an open side obeys X <= alpha + beta X, which bounds it when beta is a contraction.
+    Side j < n is the lower end of unknown j, and side n + j its upper end. For each of the K
+    `sides`, `minorant` less some margins lies below u_j, or -u_j. Of the two `rates` (B, K, n), the
+    first bounds those margins' growth with |u|, and the second their growth past the open sides.
+    So the largest excess R past an open side, in `scales`, obeys R <= alpha + feedback R.
     """
     least, greatest = minorant.slopes()
     is_open = np.hstack([np.isinf(lower), np.isinf(upper)])[:, sides]
     origin = np.clip(0, lower, upper)
     inner = np.where(np.isinf(lower), origin, lower), np.where(np.isinf(upper), origin, upper)
-    spent = np.sum(rates * np.maximum(-inner[0], inner[1])[:, None], axis=-1)
+    spent = np.sum(rates[0] * np.maximum(-inner[0], inner[1])[:, None], axis=-1)
     ends, units = np.hstack([origin, -origin])[:, sides], np.tile(scales, 2)[:, sides]
     alpha = np.maximum(ends - minorant.least(*inner) + spent, 0) * (1 + 1e-9) / units
-    beta = np.maximum(np.concatenate([greatest + rates, rates - least], axis=-1), 0)[..., sides]
-    beta = beta * (units * is_open)[:, None] / units[..., None] * (1 + 1e-9)
-    feedback = beta.sum(axis=-1)
+    beta = np.zeros((*least.shape[:2], 2 * least.shape[2]))
+    pulls = np.concatenate([greatest + rates[1], rates[1] - least], axis=-1)[..., sides]
+    beta[..., sides] = np.maximum(pulls, 0) * (units * is_open)[:, None] / units[..., None]
+    # An unknown is past one of its sides at most.
+    feedback, beta = np.maximum(*np.split(beta, 2, -1)).sum(axis=-1) * (1 + 1e-9), beta[..., sides]
     closes = is_open & (feedback < _LARGEST_FEEDBACK) & np.isfinite(alpha)
     while (leaning := closes & ((beta > 0) & ~closes[:, None]).any(axis=-1)).any():
         closes &= ~leaning

@@ -16,6 +16,7 @@ def region_of(signals: SignalSet) -> Program:
         stated = _lifted(stated, ball)
     extra = stated.G.shape[1] - len(lower)
     lower, upper = np.pad(lower, (0, extra)), np.pad(upper, (0, extra), constant_values=1)
+    stated = _with_pairs_as_equalities(stated)
     general = np.count_nonzero(stated.G, axis=1) != 1  # the others are in the bounds
     region = Program(
         lower[None],
@@ -35,6 +36,16 @@ def widened(rows: Array, region: Program) -> Array:
     """Rows (..., n) on the signal, as rows on all the region's unknowns."""
     extra = region.lower.shape[1] - rows.shape[-1]
     return np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, extra)]) if extra else rows
+
+
+def _with_pairs_as_equalities(stated: Constraints) -> Constraints:
+    """g'x <= h beside -g'x <= -h leaves a solver no room, unless it is told of an equality."""
+    system = np.column_stack([stated.G, stated.h]) + 0.0
+    places = {row.tobytes(): at for at, row in enumerate(system)}
+    opposite = np.array([places.get((0.0 - row).tobytes(), -1) for row in system], dtype=int)
+    first, alone = opposite > np.arange(len(system)), opposite < 0
+    E, e = np.vstack([stated.E, stated.G[first]]), np.concatenate([stated.e, stated.h[first]])
+    return replace(stated, G=stated.G[alone], h=stated.h[alone], E=E, e=e)
 
 
 def _lifted(stated: Constraints, ball: NormBall) -> Constraints:

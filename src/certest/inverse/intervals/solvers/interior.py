@@ -160,6 +160,7 @@ class _Search:
     def run(self, tolerance: Tolerance, offset: Array, found: list[Array]) -> None:
         """Step until each gap is within `tolerance`, and write the results into `found`."""
         places = np.arange(len(self.x))
+        feasible = 1e-12 if self.curvature else 1e-6  # a fit's point is used, and no other
         self._start(tolerance(np.zeros(1)))
         for steps in range(_MOST_STEPS + 1):
             curved = self.curvature.gradient(self.x, self._heights) if self.curvature else 0
@@ -168,7 +169,7 @@ class _Search:
             wanted = tolerance(offset[places, None, None] + dot(self.c, self.x)) + 0 * gap
             # The dual residual is charged to the box, unless rounding is all that is left of it.
             charge = dot(np.abs(dual), self.widths) * (self.infeasibility > 1e-13)
-            self.going &= ~((gap + charge <= wanted) & (self.infeasibility < 1e-6))
+            self.going &= ~((gap + charge <= wanted) & (self.infeasibility < feasible))
             self.going &= steps < _MOST_STEPS
             left = np.asarray(self.going.any(axis=(1, 2)))
             if left.sum() <= 0.75 * len(left):
