@@ -11,4 +11,3 @@ uncertainty:
   entrywise: {file: sources.csv, prefix: sd_, transpose: true}
 noise: {kind: gaussian, sigma: laboratory.csv}
 signals: proportions
-norm: linf

@@ -19,7 +19,7 @@ from certest.inverse.certificates.disturbance import fixes_the_sum
 from certest.inverse.estimators.base import BaseEstimator, Estimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.intervals.estimator import IntervalEstimator
-from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.problem import require_dense
 
 _SEARCH_SHARE = 16  # each signal of the search gets trials / 16 draws
 _CHUNK_NUMBERS = 2**23
@@ -87,10 +87,7 @@ def audit(
     intervals, the error is measured from their middles in half-widths, and the radius is 1.
     """
     require_type("estimator", estimator, BaseEstimator)
-    if not isinstance(estimator.problem, InverseProblem):
-        raise ValueError(
-            "The audit needs a dense matrix: design for problem.dense(), if it is small."
-        )
+    require_dense(estimator.problem)
     if estimator.problem.normalised and not fixes_the_sum(estimator.problem):
         raise ValueError(
             "The audit of normalised readings needs a set that fixes the signal's sum."

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from certest.common.checks import Array, count, flag, fraction, real_array, require_type
+from certest.common.checks import Array, count, flag, fraction, real_array
 from certest.common.threads import blas_threads_for
 from certest.inverse.estimators.repeated import is_redrawn
 from certest.inverse.intervals.contrasts import designed_contrasts, has_contrasts
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.intervals.space import Space
-from certest.inverse.models.limits import require_room
-from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.limits import require_room, require_square
+from certest.inverse.models.problem import InverseProblem, require_dense
 from certest.inverse.solvers.control import Control, Progress
 
 AIMED_SHARE = 0.9  # of epsilon for the contrasts, when a bounded set or `typical` aims them
@@ -43,7 +43,8 @@ def design_intervals(
     samples, redrawn : for repeats of one signal, as in `design_repeated`.
     time_limit, progress : as in `design_linear`. A design that stops has fewer contrasts.
     """
-    require_type("problem", problem, InverseProblem)
+    require_dense(problem)
+    require_square("An interval design", len(problem.A))
     epsilon, simultaneous = fraction("epsilon", epsilon), flag("simultaneous", simultaneous)
     (m, n), outliers = problem.A.shape, count("outliers", outliers, 0)
     require_room("An interval estimator", (2 * m + 4 * len(problem.B)) * (m + n))
