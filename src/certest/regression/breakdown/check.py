@@ -125,6 +125,7 @@ def reject(output: StandardOutput, found: ScaledFit, outputs: int = 1) -> tuple[
     total, rank = design.rows.shape
     residuals = output.residuals(found.fit)
     sound = np.abs(residuals) <= FITTED * found.scale
+    sound |= not sound.any()  # as when rounding is all that is left of the fit
     for _ in range(MOST_READMISSIONS):
         mass = design.mass * sound
         spread, axes = np.linalg.eigh(weighted_grams(design.rows, mass[:, None])[0])

@@ -18,7 +18,7 @@ def blocks(total: int, size: int) -> list[slice]:
 
 def row_blocks(rows: int, width: int) -> list[slice]:
     """Cut `rows` rows of `width` entries into blocks that stay in the cache."""
-    return blocks(rows, max(1024, BLOCK_ENTRIES // width))
+    return blocks(rows, max(1024, BLOCK_ENTRIES // max(width, 1)))
 
 
 def row_lengths(rows: Array) -> Array:
