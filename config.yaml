@@ -227,3 +227,60 @@ studies:
     m: 100                  # the cases against undeclared independence and fresh draws
     samples: 64
     trials: 2000
+
+  # Real jobs, beside the usual tools.
+  unfolding:
+    kind: unfolding
+    trials: 200
+    epsilon: 0.05
+    batch: 1
+    sweep:
+      spectrum: [two peaks, falling]
+
+  mixing:
+    kind: mixing
+    replicates: 30          # specimens of each source in the library
+    trials: 100
+    batch: 1
+    sweep:
+      pooled: [1, 20]       # specimens of each source in the mixture
+
+  sensors:
+    kind: sensors
+    tolerance: 0.01         # of each sensitivity
+    noise: 0.01
+    allowed: 2              # bad gauges that certest allows for
+    trials: 200
+    batch: 4
+    sweep:
+      gains: [scattered, drift]
+      bad: [0, 2]
+
+  photograph:
+    kind: photograph
+    size: 256
+    blur: 1.5               # pixels
+    tap_error: 0.03         # relative
+    sigma: 0.01
+    trials: 20
+    batch: 3
+    sweep:
+      picture: [camera, coffee, brick]
+
+  bad_rows:
+    kind: bad_rows
+    rows: 200
+    share: 0.1
+    trials: 150
+    batch: 3
+    sweep:
+      faults: [none, in y, in X]
+
+  plant:
+    kind: plant
+    samples: 500
+    noise: 0.5
+    trials: 80
+    batch: 3
+    sweep:
+      disturbance: [sensor noise, faulty sensor, process noise]

@@ -17,6 +17,7 @@ dependencies:
   - pandas >=3.0
   - pydantic >=2.9
   - pyyaml >=6.0
+  - scikit-image >=0.25
   - scikit-learn >=1.7
   - scipy >=1.14
   - seaborn-base >=0.13

@@ -116,7 +116,17 @@ def test_a_file_edited_after_planning_is_not_stored_under_its_old_hash(tmp_path,
 def test_a_model_that_has_no_radius_is_refused_before_any_job(tmp_path, study, old, new, obstacle):
     text = PROBLEM.replace(old, new).replace("ball, radius: 1", "box, lower: 0, upper: 1")
     (tmp_path / "problem.yaml").write_text(text)
-    with pytest.raises(ConfigError, match=f"studies.study: .* cannot handle {obstacle}"):
+    with pytest.raises(
+        ConfigError, match=f"studies.study: .* cannot handle {obstacle}.*certest design"
+    ):
+        sweep_of(study)
+
+
+def test_a_convolution_without_a_matrix_is_refused_before_any_job(tmp_path, study):
+    blur = "convolution: {kernel: [0.25, 0.5, 0.25], shape: 100000}"
+    text = PROBLEM.replace("A: A.csv\nuncertainty: {relative: 0.02}", blur)
+    (tmp_path / "problem.yaml").write_text(text)
+    with pytest.raises(ConfigError, match=r"no dense matrix.*certest design"):
         sweep_of(study)
 
 

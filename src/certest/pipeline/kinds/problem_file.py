@@ -11,6 +11,7 @@ from pydantic import model_validator
 
 from certest.files.documents import read_document
 from certest.files.problems import named_files, read_problem
+from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.models.noise import AdditiveNoise
 from certest.pipeline.digests import once_per_version
 from certest.pipeline.inverse_study import Estimator, InverseStudy
@@ -20,6 +21,11 @@ from certest.studies.inverse.cases import Case
 
 if TYPE_CHECKING:
     from certest.studies.inverse.designs import DesignSettings
+
+ELSEWHERE = (
+    "The kind problem_file studies only the radii of dense problems; run this file with "
+    "`certest design` and `certest recover`."
+)
 
 _document, _named_files = once_per_version(read_document), once_per_version(named_files)
 
@@ -71,7 +77,12 @@ class ProblemFile(InverseStudy):
 def _side(file: Path, *_contents: str) -> int:
     """Reading the problem while planning also reports its mistakes before any job starts."""
     problem = read_problem(file)
-    problem.require_radius_model()
+    if isinstance(problem, ConvolutionProblem):
+        raise ValueError(f"{file} states a convolution with no dense matrix. {ELSEWHERE}")
+    try:
+        problem.require_radius_model()
+    except ValueError as refusal:
+        raise ValueError(f"{file} has no radius. {refusal} {ELSEWHERE}") from None
     return int(max(problem.A.shape))
 
 
