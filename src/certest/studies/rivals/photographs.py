@@ -8,10 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.signal import fftconvolve
-from skimage import color, restoration, util
+from skimage import color, restoration
 from skimage import data as pictures
 
 from certest.common.checks import Array
+from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.convolution.operator import Convolution
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.models.noise import Gaussian
@@ -31,7 +32,7 @@ def simulated(
     picture: str, size: int, blur: float, tap_error: float, sigma: float, trials: int, seed: int
 ) -> Named:
     """Return the "truth" (size, size), the nominal "kernel", and each trial's "blurred" picture."""
-    rng, scene = np.random.default_rng(seed), util.img_as_float(getattr(pictures, picture)())
+    rng, scene = np.random.default_rng(seed), getattr(pictures, picture)() / 255
     scene = color.rgb2gray(scene) if scene.ndim == 3 else scene
     side = size + 2 * REACH
     scene = scene[tuple(slice((n - side) // 2, (n + side) // 2) for n in scene.shape)]
@@ -63,9 +64,11 @@ def restored(data: Named, epsilon: float) -> tuple[Named, Named]:
         & Ellitope.differences(truth.shape, ROUGHNESS_MARGIN * roughness),
     )
     estimator = design_linear(problem, epsilon)
+    assert isinstance(estimator, ConvolutionEstimator)
 
     def errors(estimates: Array) -> Array:
-        return np.sqrt(np.mean((estimates - truth)[..., *estimator.region] ** 2, axis=(-2, -1)))
+        squares = (estimates - truth)[..., *estimator.region] ** 2
+        return np.asarray(np.sqrt(squares.mean(axis=(-2, -1))))
 
     def tuned(method: Callable[..., Array], choices: list[float]) -> Array:
         def restore(picture: Array, choice: float) -> Array:

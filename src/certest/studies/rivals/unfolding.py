@@ -4,6 +4,7 @@ from certest.inverse.intervals.design import design_intervals
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.sets import SignalSet
 from certest.studies.rivals.intervals import recovered
 from certest.studies.rivals.scores import Named, scores
 
@@ -11,7 +12,7 @@ from certest.studies.rivals.scores import Named, scores
 def ours(data: Named, epsilon: float) -> tuple[Named, Named]:
     """Return each design's scores, and the first trial's simultaneous intervals, to be drawn."""
     n, guess = len(data["typical"]), data["typical"]
-    signals = Polyhedron.nonnegative(n)
+    signals: SignalSet = Polyhedron.nonnegative(n)
     if data["falls"]:
         signals = signals & Polyhedron.decreasing(n) & Polyhedron.convex(n)
     problem = InverseProblem(data["A"], data["B"], noise=Poisson(), signals=signals)
