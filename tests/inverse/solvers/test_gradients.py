@@ -31,7 +31,7 @@ def assert_gradient(program):
         assert change == pytest.approx(here.gradient() @ step, 1e-5, 1e-13 * abs(here.value))
 
 
-@pytest.mark.parametrize("shape", [(6, 5, 3), (7, 9, 2)])
+@pytest.mark.parametrize("shape", [(6, 5, 4), (7, 9, 2)])
 @pytest.mark.parametrize(("index", "kinds"), list(enumerate(KINDS)))
 def test_linear_design_and_analysis(index, kinds, shape):
     noise = ce.Gaussian(0.02) if index % 2 else ce.SubGaussian(0.02)

@@ -110,30 +110,29 @@ def _term_squares(
         each: np.broadcast_to(np.sqrt(weights[each]), len(G))[:, None, None] for each in weights
     }
     for batch in problem.batches(len(G)):
-        targets = roots[BIAS][batch] * problem.targets[batch] if BIAS in roots else None
-        scaled = {each: root[batch] * G[batch] for each, root in roots.items()}
-        parts.append(_signal_squares(problem, targets, scaled, signals, mu[batch]))
+        E = scaled = None
+        if BIAS in roots:
+            E = roots[BIAS][batch] * (problem.targets[batch] - G[batch] @ problem.mean_matrix)
+        if MATRIX_ERROR in roots:
+            scaled = roots[MATRIX_ERROR][batch] * G[batch]
+        parts.append(_signal_squares(problem, E, scaled, signals, mu[batch]))
     return np.concatenate(parts)
 
 
 def _signal_squares(
-    problem: InverseProblem,
-    targets: Array | None,
-    contrasts: dict[Quantity, Array],
-    signals: Ellitope,
-    mu: Array,
+    problem: InverseProblem, E: Array | None, G: Array | None, signals: Ellitope, mu: Array
 ) -> Array:
-    """The bias and the matrix error as rows where those are few, and else as a quadratic form."""
-    n, lift = problem.ellitope.dimension, problem.lift if MATRIX_ERROR in contrasts else None
+    """The bias E and the matrix error of G, as rows where those are few, and else as a form."""
+    n, lift = problem.ellitope.dimension, None if G is None else problem.lift
     rows, forms = [], []
-    if targets is None and lift is None and signals.is_axis_aligned and not problem.listed_families:
+    is_diagonal = lift is None and signals.is_axis_aligned and not problem.listed_families
+    if E is None and is_diagonal:
         columns = [each for each in problem.families if isinstance(each, ColumnFamily)]
-        diagonals = np.sum([each.gram_diagonal(contrasts[MATRIX_ERROR], np) for each in columns], 0)
+        diagonals = np.sum([each.gram_diagonal(G, np) for each in columns], 0)
         return diagonal_bounds(signals, diagonals * (1 + rounding(len(problem.A))), mu)
-    if targets is not None:
-        E = targets - contrasts[BIAS] @ problem.mean_matrix
+    if E is not None:
         rows.append(E if lift is None else E @ np.eye(n, n + 1))
-    if (G := contrasts.get(MATRIX_ERROR)) is not None:
+    if G is not None:
         rows = rows or [np.zeros((len(G), 1, signals.dimension))]
         for family in problem.families:
             if isinstance(family, ListedFamily) and family.count * G.shape[1] <= 4 * n:

@@ -143,8 +143,12 @@ def _lapack_eigenpairs(matrix: Array, wanted: int, vectors: bool) -> tuple[Array
 
 
 def triangular_inverse(lower: Any, xp: Any) -> Any:
-    """The inverse of one lower triangular matrix."""
-    return lapack.dtrtri(lower.T, lower=0)[0].T if xp is np else xp.linalg.inv(lower)
+    """The inverses of lower triangular matrices (..., k, k)."""
+    if xp is not np or (lower.ndim > 2 and lower.shape[1] < _LEAST_SIDE_APART):
+        return xp.linalg.inv(lower)
+    if lower.ndim > 2:
+        return np.array([triangular_inverse(each, np) for each in lower])
+    return lapack.dtrtri(lower.T, lower=0)[0].T
 
 
 def triangular_solve(lower: Array, right: Array, transposed: bool = False) -> Array:

@@ -48,6 +48,7 @@ class Control:
     progress: Callable[[Progress], bool | None] | None = None  # returns True to stop
     namespace: Any = None  # of the array API, such as cupy; NumPy by default
     stopped: bool = field(default=False, init=False)
+    _asked_at: float = field(default=np.inf, init=False)
     _native_pass: bool = field(default=False, kw_only=True)
     _started: float = field(default_factory=time.monotonic, kw_only=True)
 
@@ -76,8 +77,9 @@ class Control:
 
     @property
     def is_overdue(self) -> bool:
-        """Whether the time limit is so long past that only what a result needs is still done."""
-        self.stopped |= (overdue := self.seconds_left < -_GRACE)
+        """Whether the limit or a stop is so long past that only what a result needs is done."""
+        overdue = min(self.seconds_left, self._asked_at - time.monotonic()) < -_GRACE
+        self.stopped |= overdue
         return overdue
 
     @property
@@ -99,6 +101,8 @@ class Control:
     def should_stop(self, progress: Progress) -> bool:
         """Report progress. Once the user or the clock says stop, every later solve stops too."""
         asked = self.progress is not None and self.progress(progress) is True
+        if asked and not self.stopped:
+            self._asked_at = time.monotonic()
         self.stopped = self.stopped or asked or self.seconds_left <= 0
         return self.stopped
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.models.signals import Ellitope
-from certest.inverse.solvers.arrays import Map, add, eigenpairs, host, identity
+from certest.inverse.solvers.arrays import Map, add, eigenpairs, host, identity, triangular_inverse
 
 _LEAST_MULTIPLIER = 1e-12  # of the largest: keeps the form positive definite
 _DUAL_STEPS = 4
@@ -208,7 +208,7 @@ class _General(MovingEllipsoid):
         xp, rows = self.xp, self.xp.asarray(self.signals.form_root(self.mu))
         ridge = 1e-14 * float(self.signals.support(np.ones(family.size)))
         self._factor = xp.linalg.cholesky(rows.mT @ rows + ridge * identity(family.dimension, xp))
-        inverse = xp.linalg.inv(self._factor).mT
+        inverse = triangular_inverse(self._factor, xp).mT
         self._unit_rows, self._size = rows @ inverse, xp.asarray(np.sqrt(self._support)[:, :, None])
         self._axes = Map(inverse * self._size, xp)
 

@@ -169,7 +169,7 @@ def _whitener(K: Array) -> Array:
     """W (L, k, k) with W K W' near I, for semidefinite K."""
     ridge = (1e-14 * np.trace(K, axis1=1, axis2=2) + 1e-100)[:, None, None] * np.eye(K.shape[1])
     with suppress(np.linalg.LinAlgError):
-        return np.array([triangular_inverse(each, np) for each in np.linalg.cholesky(K + ridge)])
+        return np.asarray(triangular_inverse(np.linalg.cholesky(K + ridge), np))
     levels, vectors = np.linalg.eigh(K)
     return np.asarray(
         (vectors / np.sqrt(np.abs(levels) + 1e-14 * levels[:, -1:] + 1e-100)[:, None]).mT

@@ -173,7 +173,8 @@ class Values:
 
     def gradient(self, importance: Array) -> Any:
         """The gradient in V."""
-        return add([t.gradient(row) for t, row in zip(self.terms, 2 * importance, strict=True)])
+        rows = zip(self.terms, 2 * importance, strict=True)
+        return add([term.gradient(row) for term, row in rows if row.any()])
 
     def curvature(self, importance: Array) -> Any:
         """K (L, k, k) such that the Hessian in V is roughly D -> D K."""

@@ -32,7 +32,6 @@ from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 ELLITOPE_TOL = 5e-3  # beyond the paper's case the relaxation is only a start for the contrast
 LARGEST_MIXED_BLOCK = 200
 _VALUE_ROUNDS = 30
-_TERM_PENALTY = 3  # with a softer one, the terms take turns at being the largest
 
 
 def relaxation_formula(problem: InverseProblem) -> Formula:
@@ -139,7 +138,7 @@ class RelaxationProgram(FactoredProgram):
     def recentre(self, last: FactoredEvaluation, penalty: float, barrier: float) -> None:
         assert last.cost.largest is not None
         super().recentre(last, penalty, barrier)
-        self._largest.recentre(last.cost.largest, _TERM_PENALTY * penalty, 1e-6 * last.total)
+        self._largest.recentre(last.cost.largest, penalty, 1e-6 * last.total)
 
     def lower_bounds(self, at: FactoredEvaluation, tol: float) -> list[Iterator[Array]]:
         """max <X, B'B> over the set's moments X with A X A' <= Q, the cost's multiplier.
