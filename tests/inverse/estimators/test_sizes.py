@@ -12,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import certest as ce
 from certest.inverse.certificates.consistency import ConsistencyTest
-from certest.inverse.models import limits
+from certest.inverse.models import limits, workload
 from certest.inverse.models import problem as problems
 from certest.inverse.models.perturbations import Dense
 from certest.inverse.models.shifts import Shifts
@@ -86,7 +86,7 @@ def test_the_largest_error_on_a_box_is_designed_in_batches(monkeypatch):
         )
 
     whole, peak = peak_bytes(lambda: ce.design_linear(problem(), tol=1e-2))
-    monkeypatch.setattr(problems, "_BATCH_NUMBERS", 2 * 24**2)
+    monkeypatch.setattr(workload, "_BATCH_NUMBERS", 2 * 24**2)
     batched, smaller = peak_bytes(lambda: ce.design_linear(problem(), tol=1e-2))
     np.testing.assert_allclose(batched.radii, whole.radii, rtol=1e-2)
     assert smaller < peak / 2

@@ -75,6 +75,7 @@ def _enclosing_axes(signals: Ellitope, multipliers: Array) -> tuple[Array, Array
         mu = np.where(valid[:, None], multipliers, 1)
         mu = mu / signals.support(mu)[:, None]
     columns = np.sqrt(mu @ signals.diagonals)
+    axes: Array
     if signals.is_axis_aligned:
         valid &= columns.all(axis=1)
         axes = extents = 1 / np.where(valid[:, None], columns, 1)

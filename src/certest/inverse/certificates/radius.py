@@ -28,6 +28,7 @@ from certest.inverse.models.forms import rounding
 from certest.inverse.models.perturbations import ColumnFamily, ListedFamily
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
+from certest.inverse.models.workload import batches
 
 
 @storable
@@ -109,7 +110,7 @@ def _term_squares(
     roots = {
         each: np.broadcast_to(np.sqrt(weights[each]), len(G))[:, None, None] for each in weights
     }
-    for batch in problem.batches(len(G)):
+    for batch in batches(problem, len(G)):
         E = scaled = None
         if BIAS in roots:
             E = roots[BIAS][batch] * (problem.targets[batch] - G[batch] @ problem.mean_matrix)

@@ -25,6 +25,7 @@ from certest.inverse.estimators.linear import (
 from certest.inverse.estimators.linear_average import least_average
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.workload import batches, require_design_fits
 from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.linear import propose_contrast
 from certest.inverse.solvers.operators import Operators
@@ -81,8 +82,8 @@ def least_radius(
     """Design for each argument in turn, leaving one as soon as duality shows that it loses."""
     formulas = arguments(problem, epsilon, bound) if problem.B.any() else []
     in_batches = problem.norm.is_separable and bound == "best"
-    problem.require_memory(together=not in_batches)
-    if in_batches and len(problem.batches(problem.norm.seminorms)) > 1:
+    require_design_fits(problem, together=not in_batches)
+    if in_batches and len(batches(problem, problem.norm.seminorms)) > 1:
         formulas = [each for each in formulas if not each.pooled]  # each is above another anyway
     ignoring = ignoring_the_data(problem, control)
     operators = Operators.for_design(problem, control.xp)
@@ -132,7 +133,7 @@ def _least_rms(
 ) -> LinearEstimator:
     weaker = problem.second_moments()
     tied = not problem.norm.is_separable
-    problem.require_memory(together=tied)
+    require_design_fits(problem, together=tied)
     formula, ignoring = rms_formula(weaker), ignoring_the_data(problem, control)
     proposal = propose_contrast(Operators.for_design(weaker, control.xp), formula, control, tied)
     value, found = (

@@ -17,6 +17,7 @@ from certest.inverse.estimators.base import Estimator, Recovery, dominance, rela
 from certest.inverse.estimators.bounds import ignoring_the_data
 from certest.inverse.models.forms import EPS
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.workload import require_design_fits
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.linear import propose_contrast, propose_multipliers
 from certest.inverse.solvers.operators import Operators
@@ -139,7 +140,7 @@ def median_estimator(
 ) -> MedianEstimator:
     """Design each seminorm's contrast on its own, for one block's observation `problem`."""
     formula = _formula(problem, plan, epsilon, paper)
-    problem.require_memory(together=False)
+    require_design_fits(problem, together=False)
     operators = Operators.for_design(problem, control.xp)
     found = propose_contrast(operators, formula, control, tied=False)
     trivial = ignoring_the_data(problem, control).radius

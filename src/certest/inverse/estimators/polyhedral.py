@@ -25,6 +25,7 @@ from certest.inverse.estimators.contrasts import (
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem, require_dense
+from certest.inverse.models.workload import require_design_fits
 from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.factored import Factors
 from certest.inverse.solvers.recovery import LeastResidual
@@ -217,7 +218,7 @@ def designed(
 def _relax(admissible: AdmissibleSet, epsilon: float, control: Control) -> Relaxation:
     problem = admissible.problem
     (seminorms, height, _), m = problem.targets.shape, len(problem.A)
-    problem.require_memory(together=True)
+    require_design_fits(problem, together=True)
     if problem.B.any():
         chi = 2 * replace(admissible, paper=True).factor(np.array(epsilon / (seminorms * m)))
         found = propose_relaxation(problem, float(chi), control, tall=not admissible.paper)

@@ -14,10 +14,7 @@ from certest.inverse.convolution.problem import ConvolutionProblem, convolution_
 from certest.inverse.models.forms import rounding
 from certest.inverse.models.limits import (
     LARGEST_SIDE,
-    SMALLER,
     limited_array,
-    require_memory,
-    require_square,
 )
 from certest.inverse.models.noise import (
     AdditiveNoise,
@@ -36,8 +33,6 @@ from certest.inverse.models.tails import NORMAL, SUB_GAUSSIAN, Tails
 from certest.inverse.models.tall import DiagonalPlusGram
 from certest.inverse.models.uncertainty import Uncertainty, dropout_scale, stacked_parts
 
-_BATCH_NUMBERS = 2**20
-_MATRICES_HELD = 30  # by a design, for each seminorm that it works on
 _LEAST_TALL, _TALL_RATIO = 200, 8  # readings: in all, and for each column of A and the A_a
 
 
@@ -169,37 +164,15 @@ class InverseProblem:
         )
 
     @cached_property
-    def _rank(self) -> int:
+    def column_count(self) -> int:
         """How many columns A and the A_a have together, apart from entrywise errors."""
         return int(self.A.shape[1]) + sum(family.rank for family in self.families)
 
     @cached_property
     def is_tall(self) -> bool:
         """Whether matrices over the readings are kept as a diagonal plus a part of low rank."""
-        least = max(_LEAST_TALL, min(_TALL_RATIO * self._rank, LARGEST_SIDE + 1))
+        least = max(_LEAST_TALL, min(_TALL_RATIO * self.column_count, LARGEST_SIDE + 1))
         return len(self.A) >= least and self.noise.is_uncorrelated
-
-    @property
-    def _matrix_numbers(self) -> int:
-        return len(self.A) * self._rank if self.is_tall else max(self.A.shape) ** 2
-
-    def batches(self, count: int) -> list[slice]:
-        """Runs of `count` seminorms or columns, each of which may need matrices of its own."""
-        step = max(1, _BATCH_NUMBERS // self._matrix_numbers)
-        return [slice(first, min(first + step, count)) for first in range(0, count, step)]
-
-    def require_memory(self, together: bool) -> None:
-        """Refuse a design that would not fit. `together` says that it cannot take batches."""
-        if not self.is_tall:
-            require_square("Correlated noise", len(self.A))
-        numbers, count = _MATRICES_HELD * self._matrix_numbers, self.norm.seminorms
-        require_memory("A design of this size", numbers + 4 * self.B.size + count * len(self.A))
-        if together:
-            advice = (
-                'Under a norm such as linf, design_linear with bound="best" takes them a few at a '
-                f"time. {SMALLER}"
-            )
-            require_memory(f"Designing for {count:,} seminorms at once", count * numbers, advice)
 
     @cached_property
     def _enclosure(self) -> Ellitope | None:

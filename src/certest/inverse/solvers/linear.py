@@ -13,6 +13,7 @@ from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, domain
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.workload import batches, require_design_fits
 from certest.inverse.solvers.arrays import host
 from certest.inverse.solvers.control import Control, require_backend
 from certest.inverse.solvers.descent import minimise
@@ -56,8 +57,8 @@ def propose_contrast(
     together = tied or formula.pooled
     cutoffs = np.full(1, np.max(cutoff)) if together else np.broadcast_to(cutoff, count)
     contrasts, multipliers, lowers = [], [], []
-    batches, ends = _batches(problem, count, together), []
-    for batch, start in zip_longest(batches, warm if len(warm) == len(batches) else ()):
+    runs, ends = _batches(problem, count, together), []
+    for batch, start in zip_longest(runs, warm if len(warm) == len(runs) else ()):
         own = formula if penalised is None else penalised(batch)
         program = DesignProgram(
             operators,
@@ -119,7 +120,6 @@ def _without_mu(formula: Formula, shares: Array) -> Multipliers:
 
 
 def _batches(problem: InverseProblem, count: int, together: bool) -> list[slice]:
-    if not together:
-        return problem.batches(count)
-    problem.require_memory(together=True)
-    return [slice(None)]
+    if together:
+        require_design_fits(problem, together)
+    return [slice(None)] if together else batches(problem, count)

@@ -164,7 +164,7 @@ class DesignProgram(_SeminormProgram):
         variable = self._wiener_filter(targets) if warm is None else warm.variable
         V = self.coupling.spread(variable)
         self.single_error = objective.single_error(V, tol)
-        logs = np.zeros(objective.log_count)
+        logs: Array = np.zeros(objective.log_count)
         for term, own in zip(objective.terms, objective.unpack(logs)[1:], strict=True):
             if warm is not None and term.quantities == warm.quantities:
                 term.smoothing.first_root, own[...] = warm.root, warm.logs

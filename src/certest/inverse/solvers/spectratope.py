@@ -48,7 +48,7 @@ class Spectratope:
             S.shape[1] == S.shape[2] and np.abs(S - S.mT).max() <= 1e-8 * np.abs(S).max()
             for S in self.matrices
         ):
-            raise ValueError("matrices must be stacks of symmetric matrices, of one length N.")
+            raise ValueError("matrices must be arrays of symmetric matrices, of one length N.")
         if not has_full_column_rank(np.hstack([S.reshape(len(S), -1) for S in self.matrices]).T):
             raise ValueError("The spectratope is unbounded: some g != 0 has every S_i[g] = 0.")
 
