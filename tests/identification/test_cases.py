@@ -136,3 +136,14 @@ def test_the_units_do_not_matter(scale):
     model, scaled = ce.identify(u, y), ce.identify(u / scale + 5 / scale, scale * (y + 1000))
     assert_allclose(scaled.a, model.a, atol=1e-5)
     assert_allclose(scaled.b, model.b * scale**2, rtol=1e-4)
+
+
+def test_a_drift_does_not_bend_the_dynamics():
+    fits = []
+    for seed in range(100, 106):
+        u, truth, y = faulty_record(seed, "spikes")
+        drift = np.random.default_rng(seed + 1).normal(size=len(y)).cumsum()
+        model = ce.identify(u[: len(y)], y + 0.3 * drift / drift.std())
+        run = lfilter(model.dynamics.taps.ravel(), [1, *-model.a.ravel()], u)[len(y) :]
+        fits.append(percent_fit(*(each - each.mean() for each in (truth[len(y) :], run))))
+    assert np.median(fits) > 95

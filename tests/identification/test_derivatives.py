@@ -29,7 +29,7 @@ def simulator_of(outputs, orders, intercept=True):
     return Simulator(Segments.of(records, intercept), orders)
 
 
-@pytest.mark.parametrize("free", ["all", "linear", "state"])
+@pytest.mark.parametrize("free", ["all", "linear", "offset", "state"])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("outputs", [1, 2])
 def test_the_jacobian_of_the_free_run(outputs, intercept, free):

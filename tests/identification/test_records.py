@@ -56,7 +56,7 @@ def test_newest_first_is_read_backwards_and_answered_in_its_own_order():
     model = ce.identify(table.u, table.y)
     assert exact(model)
     assert_allclose(model.simulate(table.u), table.y, atol=1e-10)
-    assert "Time runs backwards" in str(model.summary())
+    assert "Time runs backwards" in model.summary().description
 
 
 @pytest.mark.parametrize("method", ["arx", "output-error"])

@@ -80,7 +80,9 @@ def inputs_to_blame(model: Dynamics, record: Record) -> Mask:
     errors = outputs[memory:] - model.explained(inputs, outputs)
     scales = error_deviations(errors, outputs[memory:])
     errors = np.pad(np.nan_to_num(errors / scales), [(memory, memory + na + 1), (0, 0)])
-    gross = np.flatnonzero((np.abs(errors) > cutoff(len(record))).any(axis=1))
+    limit = cutoff(len(record))
+    gross = np.flatnonzero((np.abs(errors) > limit).any(axis=1))
+    gross = gross[(outputs[gross] != outputs[gross - 1]).all(axis=1)]  # or the sensor is stuck
     moving = [at for at, lags in enumerate(model.orders.input_lags) if lags and len(gross)]
     for channels in [[at] for at in moving] + [moving] * (len(moving) > 1):
         # What an error of 1 leaves in the equations, on to where a bad output's trace would end.
@@ -94,6 +96,9 @@ def inputs_to_blame(model: Dynamics, record: Record) -> Mask:
         )
         sizes = found @ np.linalg.pinv(traces).T
         mended = ((found - sizes @ traces.T) ** 2).sum(axis=1) < LEFT_OVER * (found**2).sum(axis=1)
+        # Amid many gross errors, some would match by chance.
+        ends = errors[times[:, None] + np.array([first - 1, last + 1])]
+        mended &= (np.abs(ends) <= limit).all(axis=(1, 2))
         around = np.clip(times[:, None] + np.array([-3, -2, -1, 1, 2, 3]), 0, len(record) - 1)
         away = inputs[times][:, channels] - np.median(inputs[around][..., channels], axis=1)
         nearer = np.abs(away - sizes) < NEARER * np.abs(away)

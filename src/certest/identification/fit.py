@@ -131,6 +131,11 @@ def _check_size(records: list[Record], least: Orders) -> None:
             f"{MOST_COEFFICIENTS:,} signals and {MOST_LAGGED_VALUES:.0e} values. "
             "Lower na or nb, or thin the record."
         )
+    if (equations := samples - len(records) * least.memory) <= width:
+        raise ValueError(
+            f"The model has {width + 1} coefficients for each output, but the lags leave only "
+            f"{equations} equations. Lower the orders, or record more."
+        )
     for name, values in zip(
         outputs, np.vstack([each.outputs.values for each in records]).T, strict=True
     ):
@@ -185,7 +190,7 @@ def _better_of_both(model: ARXModel, fitted: OutputErrorModel, given: GivenOrder
         reason = f"ARX was chosen: {evidence}, so output error gains nothing."
         rival = _equation_error_model(setting, orders, reason, quietly=True)
         if comparison.confirms(rival.dynamics):
-            return replace(rival, searched=fitted if table is None else table)
+            return replace(rival, searched=fitted if table is None else table, compared=True)
         evidence += ", but on the whole record ARX does clearly worse"
     if not (fits > FOLLOWS_WELL).all():
         reason = "ARX was chosen: it predicts far better, and only it can fit an unstable plant."
@@ -194,7 +199,7 @@ def _better_of_both(model: ARXModel, fitted: OutputErrorModel, given: GivenOrder
         if growth(rival.dynamics, max(map(len, setting.records))) > 5:
             errors = [100 - each.scores()["robust_one_step"] for each in (rival, model)]
             if (2 * errors[0] < errors[1]).all():
-                return replace(rival, searched=table)
+                return replace(rival, searched=table, compared=True)
     return replace(model, method_reason=f"Output error was chosen: {evidence}.")
 
 

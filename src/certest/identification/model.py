@@ -19,7 +19,7 @@ from certest.identification.readings.records import Record, is_several
 from certest.identification.reports.diagnosis import diagnose
 from certest.identification.reports.evaluation import Evaluation, OutputErrorEvaluation, continued
 from certest.identification.reports.summary import ModelSummary, summarise
-from certest.identification.reports.uncertainty import output_error_covariance, static_gains
+from certest.identification.reports.uncertainty import estimate_covariance, static_gains
 from certest.identification.selection import fit_equations
 from certest.identification.setting import Setting
 from certest.regression.estimators.regressor import RobustRegressor
@@ -41,6 +41,7 @@ class ARXModel:
     output_error: OutputErrorModel | None = None
     equation_error: tuple[RobustRegressor, str] | None = None
     searched: OutputErrorModel | pd.DataFrame | None = None
+    compared: bool = False  # with an output-error fit, which lost
 
     @property
     def method(self) -> str:
@@ -102,8 +103,10 @@ class ARXModel:
         if not self.output_error:
             return self._equations.covariance(self.regressor)
         covariance = np.zeros((self.dynamics.parameters.size,) * 2)
-        for fit, places in zip(self.output_error.fits, self.output_error.places, strict=True):
-            covariance[np.ix_(places, places)] = output_error_covariance(fit)
+        for estimate, places in zip(
+            self.output_error.estimates, self.output_error.places, strict=True
+        ):
+            covariance[np.ix_(places, places)] = estimate_covariance(estimate)
         return covariance
 
     @cached_property
@@ -126,7 +129,7 @@ class ARXModel:
     @cached_property
     def warnings(self) -> list[str]:
         """What is wrong with the free run, if anything, and the likely cause."""
-        return diagnose(self.fitted, self.held_out)
+        return diagnose(self.fitted, self.held_out, not (self.output_error or self.compared))
 
     @property
     def regressor(self) -> RobustRegressor:

@@ -105,6 +105,9 @@ class Comparison:
             f"on held-out blocks, the free run fits {fits[0]:.4g}% by output error "
             f"and {fits[1]:.4g}% by ARX"
         )
+        if self.fitted.prewhitened:  # no free run can follow the disturbance, so none can judge
+            kind = "the equations' errors are white" if white else "it would bias ARX"
+            return white, f"there is a slow disturbance, and {kind}; {evidence}"
         margin = min(self._by_chance, MOST_CONCEDED * weights.sum()) if white else 1.0
         return self._loss(theirs, weights) <= self._loss(ours, weights) + margin, evidence
 
@@ -126,10 +129,12 @@ class Comparison:
 
     def _refitted_run(self, training: Segments) -> Array:
         runs = []
-        for at, fit in enumerate(self.fitted.fits):
-            own = slice(None) if len(self.fitted.fits) == 1 else slice(at, at + 1)
-            start = run_model(training.only(own), fit.dynamics, self.cleaned[:, own])
-            runs.append(minimise(start.simulator, start.parameters, start.state, fit.dof).run)
+        for at, estimate in enumerate(self.fitted.estimates):
+            own = slice(None) if len(self.fitted.estimates) == 1 else slice(at, at + 1)
+            fit = run_model(training.only(own), estimate.fit.dynamics, self.cleaned[:, own])
+            if not estimate.whitened:  # a plain refit would undo the prewhitening
+                fit = minimise(fit.simulator, fit.parameters, fit.state, estimate.fit.dof)
+            runs.append(fit.run)
         return np.concatenate(runs, axis=1)
 
     def _loss(self, run: Array, weights: Array) -> float:

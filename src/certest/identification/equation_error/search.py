@@ -10,7 +10,12 @@ from scipy.ndimage import maximum_filter1d
 from certest.identification.arx import Orders
 from certest.identification.delays import Proposal, scan
 from certest.identification.equation_error.equations import Equations
-from certest.identification.given_orders import MOST_POLES, READINGS_PER_COEFFICIENT, GivenOrders
+from certest.identification.given_orders import (
+    MOST_POLES,
+    MOST_TAPS,
+    READINGS_PER_COEFFICIENT,
+    GivenOrders,
+)
 from certest.identification.readings.faults import classify_outputs, filtered_predictions
 from certest.identification.readings.records import Record
 from certest.identification.readings.segments import Segments, cleaned_versions
@@ -60,7 +65,7 @@ def _ranked(segments: Segments, bad: np.ndarray, given: GivenOrders, memory: int
     cleaned = np.where(unusable, 0, segments.outputs)
     proposals = []
     for na in levels:
-        taps = max(min(na + 2 if given.na != 0 else 30, most // max(len(given.nb), 1)), 1)
+        taps = max(min(na + 2 if given.na != 0 else MOST_TAPS, most // max(len(given.nb), 1)), 1)
         choices = given.choices(taps, samples)
         proposals += scan(usable, cleaned, na, choices, np.ones(1), max(memory, reach))
     return sorted(proposals, key=lambda each: each.criterion)

@@ -66,12 +66,12 @@ class OutputErrorFit:
 
     @cached_property
     def drifts(self) -> bool:
-        """Whether a mode outlasts the record, and zeros hide it from every input.
+        """Whether a mode lasts through the record, and zeros hide it from every input.
 
         Such a mode only lets the initial state and the offset follow a drift.
         """
         samples, poles = self.simulator.samples, self.dynamics.poles
-        slow = poles[np.abs(poles) > 1 - 2 / samples]
+        slow = poles[np.abs(poles) > 1 - 5 / samples]
         if len(self.scales) > 1 or not len(slow):
             return False
         zeros = [np.roots(taps) for taps in self.dynamics.b[:, 0].T]
@@ -110,7 +110,7 @@ def damped(gram: Array, damping: float) -> Array:
     """Add `damping` times the diagonal, and a little more where that is 0."""
     more = gram.copy()
     diagonal = np.einsum("...ii->...i", more)
-    diagonal += damping * diagonal + 1e-200
+    diagonal += damping * diagonal + 1e-100
     return more
 
 

@@ -5,16 +5,24 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from scipy.special import chdtri
 
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics, Orders
 from certest.identification.given_orders import GivenOrders
-from certest.identification.output_error.descent import OutputErrorFit, minimise, run_model
+from certest.identification.noise import autoregression, correlation_time
+from certest.identification.output_error.descent import (
+    OutputErrorFit,
+    least_squares_start,
+    minimise,
+    run_model,
+)
 from certest.identification.output_error.search import OrderSearch
 from certest.identification.output_error.sensitivities import Simulator
 from certest.identification.readings.faults import Kinds, classify_outputs
 from certest.identification.readings.records import Record
+from certest.identification.readings.screening import interpolated
 from certest.identification.readings.segments import (
     Segments,
     cleaned_versions,
@@ -30,15 +38,37 @@ from certest.identification.student import (
     student_scales,
 )
 
+COLOURED = 0.75  # the most of their variance that an autoregression leaves of coloured residuals
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The fit of a group of outputs, with its search and the faults of each record.
+
+    Under a drift, `a` and `b` are those of `whitened`, the fit of prewhitened signals.
+    """
+
+    fit: OutputErrorFit
+    search: OrderSearch
+    kinds: list[Kinds]
+    whitened: OutputErrorFit | None = None
+
 
 @dataclass(frozen=True, eq=False)
 class OutputErrorModel:
     """One fit of all outputs together, or one for each output with orders of its own."""
 
-    fits: list[OutputErrorFit]
-    searches: list[OrderSearch]
+    estimates: list[Estimate]
     runs: list[Array]  # for each record; NaN where they depend on unrecorded inputs
     kinds: list[Kinds]  # the faults of each record's outputs
+
+    @property
+    def fits(self) -> list[OutputErrorFit]:
+        return [each.fit for each in self.estimates]
+
+    @property
+    def prewhitened(self) -> bool:
+        return any(each.whitened for each in self.estimates)
 
     @cached_property
     def orders(self) -> Orders:
@@ -80,10 +110,10 @@ class OutputErrorModel:
     def candidates(self, names: list[str]) -> pd.DataFrame:
         """The orders that were tried, best first, with their criterion above the best one's."""
         rows = []
-        for name, search in zip(names, self.searches, strict=False):
+        for name, search in zip(names, (each.search for each in self.estimates), strict=False):
             least = search.criterion(search.best())
             for fit in sorted(search.fits.values(), key=search.criterion):
-                own = {"output": name} if len(self.searches) > 1 else {}
+                own = {"output": name} if len(self.estimates) > 1 else {}
                 scores = {
                     "criterion": search.criterion(fit) - least,
                     "error_scale": float(fit.scales.mean()),
@@ -103,12 +133,67 @@ def fit_output_error(
     records: list[Record], given: GivenOrders, intercept: bool
 ) -> OutputErrorModel:
     """With `na` given, all outputs share one matrix A(q). Otherwise each is searched by itself."""
-    fits, searches, kinds = zip(
-        *(_fit(part, given, intercept) for part in output_groups(records, given)), strict=True
+    estimates = [
+        _allowing_for_drift(_fit(group, given, intercept), group, given)
+        for group in output_groups(records, given)
+    ]
+    by_group = (
+        [runs_in(each.fit, records) for each in estimates],
+        [each.kinds for each in estimates],
     )
-    runs = [runs_in(fit, records) for fit in fits]
-    joined = ([np.hstack(parts) for parts in zip(*each, strict=True)] for each in (runs, kinds))
-    return OutputErrorModel(list(fits), list(searches), *joined)
+    runs, kinds = ([np.hstack(parts) for parts in zip(*each, strict=True)] for each in by_group)
+    return OutputErrorModel(estimates, runs, kinds)
+
+
+def _allowing_for_drift(plain: Estimate, records: list[Record], given: GivenOrders) -> Estimate:
+    """Refit on prewhitened signals if the residuals are coloured, as Box and Jenkins do.
+
+    A plain fit bends the dynamics to follow a slow disturbance. The refit is taken if it is
+    smaller or predicts better, and its free run is no worse than such a disturbance can explain.
+    """
+    fit, segments = plain.fit, plain.fit.simulator.segments
+    left = fit.noise[0][1]
+    if (
+        len(fit.scales) > 1
+        or not (left < COLOURED or fit.drifts)
+        or fit.scales[0] < 1.1 * segments.floors[0]
+    ):
+        return plain
+    # The plain fit has absorbed the slowest errors, so the filter is made to take those out.
+    slow = np.array([1, 1 / fit.simulator.samples - 1])
+    steps = lfilter(slow, 1, fit.influences[:, 0])[:, 1:]
+    whitener = np.convolve(slow, autoregression(steps, segments.total_weight)[0])
+    if np.count_nonzero(segments.weights) < 10 * len(whitener) * len(segments.spans):
+        return plain
+    parts = zip(records, runs_in(fit, records), plain.kinds, strict=True)
+    white_fit = _fit([_filtered(*part, whitener) for part in parts], given, segments.intercept)
+    simulator = Simulator(segments, white_fit.fit.orders)
+    cleaned = np.where(segments.weights > 0, segments.outputs, fit.run)
+    start = least_squares_start(simulator, white_fit.fit.parameters, cleaned, "offset")
+    refit = minimise(simulator, *start, fit.dof, free="offset")
+    worse = refit.mean_loss - fit.mean_loss
+    independent = segments.total_weight / correlation_time(
+        refit.influences, refit.influences, simulator.weights
+    )
+    allowed = chdtri(fit.parameters.size + fit.orders.na, 0.05)
+    smaller = refit.parameters.size < fit.parameters.size
+    if not (
+        (smaller or worse < np.log(left / refit.noise[0][1])) and worse * independent < allowed
+    ):
+        return plain
+    kinds = classify_outputs(records, runs_in(refit, records))
+    return Estimate(refit, white_fit.search, kinds, white_fit.fit)
+
+
+def _filtered(record: Record, run: Array, kinds: Kinds, whitener: Array) -> Record:
+    """Filter both signals. A fault is bridged first, so that it spoils no other reading."""
+    errors = np.where(kinds > 0, np.nan, record.outputs.values - run)[:, 0]
+    bridged = run + interpolated(errors, np.isnan(errors))[:, None]
+    inputs, outputs = (
+        lfilter(whitener, 1, each, axis=0) for each in (record.inputs.values, bridged)
+    )
+    outputs[np.isnan(errors)] = outputs[: len(whitener) - 1] = inputs[: len(whitener) - 1] = np.nan
+    return record.with_values(inputs, outputs)
 
 
 def output_groups(records: list[Record], given: GivenOrders) -> list[list[Record]]:
@@ -119,19 +204,17 @@ def output_groups(records: list[Record], given: GivenOrders) -> list[list[Record
     return [[record.output(at) for record in records] for at in range(outputs)]
 
 
-def _fit(
-    records: list[Record], given: GivenOrders, intercept: bool
-) -> tuple[OutputErrorFit, OrderSearch, list[Kinds]]:
+def _fit(records: list[Record], given: GivenOrders, intercept: bool) -> Estimate:
     whole = Segments.of(records, intercept)
     searched = lively_segments(records, whole, given.least.memory)
     search = OrderSearch(counted_once(searched), given).pilot().complete()
-    sound, kinds = _sound(searched, search.best(), records)
+    sound, kinds = without_faults(searched, search.best(), records)
     if not given.complete:
         search = OrderSearch(sound, given, EFFICIENT).resume(search)
     best = search.best()
     if searched is not whole:
         best = follow(whole, best.dynamics)
-        sound, kinds = _sound(whole, best, records)
+        sound, kinds = without_faults(whole, best, records)
     for _ in range(3):
         best = minimise(
             Simulator(sound, best.orders),
@@ -141,10 +224,10 @@ def _fit(
             tolerance=1e-2,
             most_steps=60,
         )
-        before, (sound, kinds) = sound, _sound(whole, best, records)
+        before, (sound, kinds) = sound, without_faults(whole, best, records)
         if np.count_nonzero(sound.weights != before.weights) <= sound.weights.size // 10_000:
             break
-    return _with_best_tails(best), search, kinds
+    return Estimate(_with_best_tails(best), search, kinds)
 
 
 def _with_best_tails(fit: OutputErrorFit) -> OutputErrorFit:
@@ -179,8 +262,9 @@ def follow(segments: Segments, model: Dynamics) -> OutputErrorFit:
     return run_model(counted_once(segments), model, cleaned_versions(segments)[-1])
 
 
-def _sound(
+def without_faults(
     segments: Segments, fit: OutputErrorFit, records: list[Record]
 ) -> tuple[Segments, list[Kinds]]:
+    """Return `segments` with no weight at the faults that `fit` shows, and those faults."""
     kinds = classify_outputs(records, runs_in(fit, records))
     return segments.weighted(segments.gathered(kinds) == 0), kinds

@@ -11,7 +11,12 @@ import numpy as np
 from certest.common.checks import Array
 from certest.identification.arx import Orders, companion
 from certest.identification.delays import scan
-from certest.identification.given_orders import MOST_POLES, READINGS_PER_COEFFICIENT, GivenOrders
+from certest.identification.given_orders import (
+    MOST_POLES,
+    MOST_TAPS,
+    READINGS_PER_COEFFICIENT,
+    GivenOrders,
+)
 from certest.identification.output_error.descent import (
     OutputErrorFit,
     minimise,
@@ -22,6 +27,7 @@ from certest.identification.output_error.sensitivities import Simulator
 from certest.identification.readings.segments import Segments, cleaned_versions
 from certest.identification.student import RESISTANT
 
+MOST_MOVES = 30
 STARTS_FINISHED = 3
 CLOSE = 10.0  # in the loss; a model so near to a rival is finished, for the table
 PREFILTER_POLES = (0.5, 0.9, 0.99)
@@ -96,6 +102,8 @@ class OrderSearch:
         levels = range(MOST_POLES + 1) if self.given.na is None else [self.given.na]
         for na in [] if self.given.complete else levels:
             best = self.best()
+            if self._is_exact(best) and na > best.orders.na:
+                break
             if self.given.na is None and (
                 na > max(best.orders.na + 2, 4)
                 or not self._affordable(replace(self.given.least, na=na))
@@ -104,7 +112,11 @@ class OrderSearch:
             prefilters = self._low_passes(na) if self.given.na is None else []
             self._scan(na, [self.cleaned()], prefilters, best.orders if na > 2 else None)
             self._scan(na, [self.cleaned()], [self._prefilter(self.best())], None)
-            self._descend(na)
+            # A higher order whose scan gains nothing is not worth a walk.
+            if na in self.levels and (
+                na <= best.orders.na + 1 or self.best(na).mean_loss < best.mean_loss
+            ):
+                self._descend(na)
         return self._pruned()
 
     def resume(self, earlier: "OrderSearch") -> "OrderSearch":
@@ -151,6 +163,12 @@ class OrderSearch:
         if orders not in self.fits or fit.loss < self.fits[orders].loss:
             self.fits[orders], self._ranking = fit, None
 
+    def _is_exact(self, fit: OutputErrorFit) -> bool:
+        return bool(
+            np.median(np.abs(fit.influences) / self.segments.floors[:, None]) < 0.01
+            and (fit.scales < 1.1 * self.segments.floors).all()
+        )
+
     def _affordable(self, orders: Orders) -> bool:
         if orders == self.given.least:
             return True
@@ -178,7 +196,9 @@ class OrderSearch:
         self, na: int, versions: list[Array], prefilters: Sequence[Array], near: Orders | None
     ) -> None:
         """Get a start from each prefilter and version of the outputs, and finish the best few."""
-        choices = self.given.choices(na + 2, self._samples, near)
+        choices = self.given.choices(
+            MOST_TAPS if self.given.na == 0 else na + 2, self._samples, near
+        )
         skipped = self.best().orders.memory if self.fits else self.given.least.memory
         starts = []
         for cleaned, prefilter in product(versions, prefilters):
@@ -195,14 +215,31 @@ class OrderSearch:
     def _descend(self, na: int) -> None:
         """Move to a neighbouring delay or number of taps for as long as that is better."""
         current = None
-        while na in self.levels and (best := self.best(na)) is not current:
+        for _ in range(MOST_MOVES):
+            if na not in self.levels:
+                return
+            best = self.best(na)
             gain = np.inf if current is None else self.criterion(current) - self.criterion(best)
             if gain < 1:
                 return
             current = best
-            for orders in _neighbours(best.orders):
-                if self._tries[orders] < 2:
-                    self.consider(orders, best.a)
+            moves = [each for each in _neighbours(best.orders) if self._tries[each] < 2]
+            if len(best.orders.nb) > 1:
+                moves = self._promising(moves, best)
+            for orders in moves:
+                self.consider(orders, best.a)
+
+    def _promising(self, moves: list[Orders], fit: OutputErrorFit) -> list[Orders]:
+        """The few of many `moves` that do best with the poles of `fit`, for their size."""
+        cleaned, total, scores = self.cleaned(), self.segments.total_weight, {}
+        price = self.correlation_time * np.log(total) * self._outputs
+        for orders in filter(self.given.allows, moves):
+            simulator = Simulator(self.segments, orders)
+            start = minimise(
+                simulator, *start_from_poles(simulator, fit.a, cleaned), self.dof, most_steps=0
+            )
+            scores[orders] = total * start.mean_loss + price * sum(orders.nb)
+        return sorted(scores, key=scores.__getitem__)[:STARTS_FINISHED]
 
     def _prune(self) -> bool:
         """Try the best model without each pole or pair, which a zero may be cancelling."""

@@ -16,7 +16,8 @@ from certest.common.checks import Array
 from certest.identification.arx import Orders, feedback, run_recursion
 from certest.identification.readings.segments import Segments
 
-Free = Literal["all", "linear", "state"]  # the parameters that move; "linear" holds `a`
+# The parameters that move beside the state: all, those other than `a`, the offset, or none.
+Free = Literal["all", "linear", "offset", "state"]
 DITHER = 1e-120  # keeps a decaying response from subnormal numbers, which are 100 times slower
 CHUNK = 2**16  # entries of the Jacobian at a time, which stay in the cache
 LONGEST_DIFFERENCE = 8
@@ -76,14 +77,17 @@ class Simulator:
     def moving(self, free: Free) -> slice:
         """The rows of `parameters` that move."""
         width = len(self._lagged)
-        first = {"all": 0, "linear": self.orders.na * self.outputs}.get(free)
+        first = {"all": 0, "linear": self.orders.na * self.outputs, "offset": width}.get(free)
         return slice(0, 0) if first is None else slice(first, width + self.segments.intercept)
 
     def basis(self, free: Free) -> Array:
         """This mixes the derivatives by the moving parameters and the state, in `jacobian`."""
         na = self.orders.na
-        linear = (*self.orders.nb, *[1] * self.segments.intercept)
-        shared = {"all": (na,) * self.outputs + linear, "linear": linear, "state": ()}[free]
+        offset = (1,) * self.segments.intercept
+        linear = self.orders.nb + offset
+        shared = {"all": (na,) * self.outputs + linear, "linear": linear, "offset": offset}.get(
+            free, ()
+        )
         return _basis((*shared, na))
 
     def jacobian(self, parameters: Array, run: Array, free: Free) -> Iterator[tuple[slice, Array]]:
@@ -92,7 +96,7 @@ class Simulator:
         Row j p + i is for the j-th row of `basis` in the equation of output i.
         """
         p, memory = self.outputs, self.orders.memory
-        skipped = {"all": 0, "linear": p, "state": self._sources.shape[1] - 1}[free]
+        skipped = {"all": 0, "linear": p}.get(free, self._sources.shape[1] - 1)
         if free == "all":
             self._sources[:, :p, memory:] = run
         drives = self._sources[:, skipped:, None, None, :]

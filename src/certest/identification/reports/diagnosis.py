@@ -5,7 +5,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics
 from certest.identification.noise import autoregression, correlation_time
-from certest.identification.reports.evaluation import Evaluation, OutputErrorEvaluation
+from certest.identification.reports.evaluation import Evaluation
 from certest.identification.reports.uncertainty import residual_test
 
 POOR_FIT = 50.0  # percent
@@ -22,8 +22,8 @@ def growth(model: Dynamics, samples: int) -> float:
     return samples * float(np.log(np.abs(model.poles).max(initial=1e-300)))
 
 
-def diagnose(fitted: Evaluation, held_out: Evaluation | None) -> list[str]:
-    """Return a sentence or two for each thing that is wrong."""
+def diagnose(fitted: Evaluation, held_out: Evaluation | None, untried: bool) -> list[str]:
+    """Say what is wrong, if anything. `untried` means that no output-error fit was made."""
     model, names = fitted.model, fitted.records[0].outputs.names
     errors, spreads = _errors(fitted)
     if (
@@ -51,6 +51,7 @@ def diagnose(fitted: Evaluation, held_out: Evaluation | None) -> list[str]:
                 at,
                 100 * (1 - errors[at] / spreads[at]),
                 100 * (1 - later[at] / spreads[at]),
+                untried,
             )
     inputs = np.vstack([record.inputs.values for record in fitted.records])
     constant = np.fmax.reduce(inputs) == np.fmin.reduce(inputs)
@@ -77,7 +78,9 @@ def _errors(evaluation: Evaluation) -> tuple[Array, Array]:
 
 
 @np.errstate(all="ignore")
-def _poor_run(fitted: Evaluation, at: int, fit: float, held_out_fit: float) -> list[str]:
+def _poor_run(
+    fitted: Evaluation, at: int, fit: float, held_out_fit: float, untried: bool
+) -> list[str]:
     name = fitted.records[0].outputs.names[at]
     run = fitted.joined(fitted.free_run)[:, at]
     errors = fitted.joined(fitted.sound_outputs)[:, at] - run
@@ -103,7 +106,7 @@ def _poor_run(fitted: Evaluation, at: int, fit: float, held_out_fit: float) -> l
         return []
     if autoregression(errors[0], float(known.sum()))[1] > 0.9:
         cause = "The errors are white, so the sensor's noise is likely as large as the response."
-    elif not isinstance(fitted, OutputErrorEvaluation):
+    elif untried:
         cause = (
             'Noisy or coarse readings bias an equation-error fit; if the method "output-error" '
             "does no better, a disturbance moves the output."

@@ -9,7 +9,14 @@ from scipy.signal import lfilter
 
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics
-from certest.identification.output_error.estimation import OutputErrorModel, follow, runs_in
+from certest.identification.output_error.descent import minimise
+from certest.identification.output_error.estimation import (
+    OutputErrorModel,
+    follow,
+    runs_in,
+    without_faults,
+)
+from certest.identification.output_error.sensitivities import Simulator
 from certest.identification.readings.faults import Kinds, classify_outputs, filtered_predictions
 from certest.identification.readings.records import Record
 from certest.identification.readings.screening import runs_of
@@ -87,7 +94,14 @@ class OutputErrorEvaluation(Evaluation):
     def _runs(self) -> list[Array]:
         if self.fitted:
             return self.fitted[0]
-        return runs_in(follow(Segments.of(self.records, intercept=True), self.model), self.records)
+        segments = Segments.of(self.records, intercept=True)
+        first = follow(segments, self.model)
+        # With the faults set aside, the state is fitted by the model's own loss.
+        simulator = Simulator(without_faults(segments, first, self.records)[0], self.model.orders)
+        dof = min(fit.dof for fit in self.estimate.fits)
+        return runs_in(
+            minimise(simulator, first.parameters, first.state, dof, free="state"), self.records
+        )
 
     @cached_property
     def kinds(self) -> list[Kinds]:

@@ -8,11 +8,33 @@ from scipy.special import fdtrc
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics, companion
 from certest.identification.output_error.descent import OutputErrorFit, damped
+from certest.identification.output_error.estimation import Estimate
 from certest.identification.readings.screening import SAMPLED
 from certest.identification.reports.evaluation import Evaluation
 
 TESTED_LAGS = 20  # past the model's own
 EXACT = 1e-7  # of an output's spread
+
+
+def estimate_covariance(estimate: Estimate) -> Array:
+    """Return the covariance of the raveled parameters, from the fit that determined them."""
+    fit, segments = estimate.fit, estimate.fit.simulator.segments
+    if estimate.whitened is None:
+        return output_error_covariance(fit)
+    # The offset was fitted afterwards, and is as uncertain as the residuals' mean.
+    covariance = output_error_covariance(estimate.whitened)
+    ((whitener, left),), readings = fit.noise, segments.total_weight
+    of_mean = (fit.influences**2).sum() * left / (readings * whitener.sum()) ** 2
+    covariance[-1], covariance[:, -1] = 0, 0
+    covariance[-1, -1] = segments.intercept * of_mean * (1 - fit.a.sum()) ** 2
+    return np.asarray(_uncentring(fit) @ covariance @ _uncentring(fit).T)
+
+
+def _uncentring(fit: OutputErrorFit) -> Array:
+    """The derivatives of the user's parameters by those for centred signals."""
+    matrix = np.eye(len(fit.parameters))
+    matrix[-1, :-1] = -fit.simulator.segments.column_centres(fit.orders)
+    return matrix
 
 
 @np.errstate(all="ignore")
@@ -52,10 +74,10 @@ def output_error_covariance(fit: OutputErrorFit) -> Array:
             * (filtered @ filtered.mT).sum(axis=0)
         )
     # From differences to lags, and from centred signals to the user's.
-    to_user = np.eye(len(fit.parameters))
-    to_user[-1, :-1] = -simulator.segments.column_centres(fit.orders)
     terms = shared // p
-    gain = np.kron(to_user[:, :terms] @ simulator.basis("all")[:terms, :terms].T, np.eye(p))
+    gain = np.kron(
+        _uncentring(fit)[:, :terms] @ simulator.basis("all")[:terms, :terms].T, np.eye(p)
+    )
     gain = np.linalg.solve(damped(hessian, 1e-15), gain.T).T
     covariance: Array = gain @ spread @ gain.T
     return covariance
