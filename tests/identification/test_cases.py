@@ -76,6 +76,14 @@ def test_a_single_step_is_not_taken_for_a_fault(start, noise):
         assert_allclose(ce.identify(u, y, 2, 2, 1, method="arx").a.ravel(), [1.5, -0.7], atol=0.1)
 
 
+def test_a_step_test_gives_its_delay_without_bias():
+    u, rng = 1.0 * (np.arange(600) >= 50), np.random.default_rng(0)
+    truth = lfilter([0] * 8 + [0.01 * 0.05], np.poly([0.99, 0.95]), u)
+    models = [ce.identify(u, truth + 0.01 * rng.normal(size=600), 2, 1) for _ in range(9)]
+    assert abs(np.median([model.orders.nk for model in models]) - 8) <= 1
+    assert np.median([model.gain for model in models]) == pytest.approx(1, abs=0.02)
+
+
 def test_the_method_suits_the_noise():
     assert ce.identify(*second_order(1000, sensor=0.5)).method == "output-error"
     methods = [ce.identify(*second_order(1000, 0.3, seed), 2, 2, 1).method for seed in range(5)]

@@ -45,6 +45,9 @@ class OrderSearch:
         self._ranking: tuple[float, dict[Orders, float]] | None = None
         self._outputs = len(segments.floors)
         self._samples = segments.outputs.shape[2]
+        # Until an input has moved, a segment's first samples say nothing of the delays.
+        moves = np.abs(segments.inputs - segments.inputs[..., :1])
+        self._at_rest = (moves > 0.1 * moves.max(axis=2, keepdims=True)).any(axis=1).argmax(axis=1)
 
     def criterion(self, fit: OutputErrorFit) -> float:
         return self._ranked()[1][fit.orders]
@@ -75,7 +78,8 @@ class OrderSearch:
             ).T
             losses += DRIFT_PRICE * drifts
             sizes = p * (widths + na)
-            misfits = total * losses + SKIPPING_PRICE * starts * (memory - na)
+            skipped = np.maximum((memory - na)[:, None] - self._at_rest, 0).sum(axis=1)
+            misfits = total * losses + SKIPPING_PRICE * p * skipped
             states = 2 * (starts - p) * na  # of further segments, at Akaike's price
             chosen, closest = int(np.lexsort([losses, sizes])[0]), fits[losses.argmin()]
             for _ in range(5):
