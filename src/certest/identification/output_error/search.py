@@ -27,6 +27,7 @@ from certest.identification.output_error.sensitivities import Simulator
 from certest.identification.readings.segments import Segments, cleaned_versions
 from certest.identification.student import RESISTANT
 
+AT_REST = 10  # samples; a shorter wait is part of the input's pattern
 MOST_MOVES = 30
 STARTS_FINISHED = 3
 CLOSE = 10.0  # in the loss; a model so near to a rival is finished, for the table
@@ -47,7 +48,8 @@ class OrderSearch:
         self._samples = segments.outputs.shape[2]
         # Until an input has moved, a segment's first samples say nothing of the delays.
         moves = np.abs(segments.inputs - segments.inputs[..., :1])
-        self._at_rest = (moves > 0.1 * moves.max(axis=2, keepdims=True)).any(axis=1).argmax(axis=1)
+        moved = (moves > 0.1 * moves.max(axis=2, keepdims=True)).any(axis=1).argmax(axis=1)
+        self._at_rest = np.where(moved > AT_REST, moved, 0)
 
     def criterion(self, fit: OutputErrorFit) -> float:
         return self._ranked()[1][fit.orders]
