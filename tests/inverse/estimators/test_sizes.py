@@ -19,6 +19,7 @@ from certest.inverse.models.shifts import Shifts
 from certest.inverse.models.sparse import Sparse, compacted
 from certest.inverse.solvers import descent
 from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.programs import DesignProgram
 from tests.inverse.problems import GEOMETRIC, every_kind, example, small
 
 NOISES = [ce.Gaussian, ce.SubGaussian, ce.FiniteVariance]
@@ -92,9 +93,23 @@ def test_the_largest_error_on_a_box_is_designed_in_batches(monkeypatch):
     assert smaller < peak / 2
 
 
-def test_past_the_time_limit_the_start_is_certified_without_a_step(monkeypatch):
+@pytest.mark.parametrize("bound", ["best", "paper"])
+@pytest.mark.parametrize("design", [ce.design_linear, ce.design_polyhedral])
+def test_if_time_is_up_before_the_start_the_data_are_ignored(design, bound, monkeypatch):
     monkeypatch.setattr(Control, "seconds_left", -10.0)
-    monkeypatch.setattr(descent, "_Descent", None)
+    estimator = design(example(), bound=bound, time_limit=1)
+    assert not estimator.contrast.any()
+    assert estimator.gap == pytest.approx(1)
+    assert estimator.certified_radius() == pytest.approx(estimator.radius)
+
+
+def test_past_the_time_limit_the_start_is_certified_without_a_step(monkeypatch):
+    def slow_start(self, targets, start=DesignProgram._wiener_filter):
+        monkeypatch.setattr(Control, "seconds_left", -10.0)
+        monkeypatch.setattr(descent, "_Descent", None)
+        return start(self, targets)
+
+    monkeypatch.setattr(DesignProgram, "_wiener_filter", slow_start)
     problem = example(
         1e-4, 16, GEOMETRIC, signals=ce.Ellitope.box(0, np.ones(16)), norm=ce.ErrorNorm.linf(8)
     )

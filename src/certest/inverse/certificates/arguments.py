@@ -30,14 +30,16 @@ BOUNDS = ("best", "paper")
 LARGEST_GAUSSIAN_LEVEL = 0.2  # the extremal bound for Gaussian quadratic forms fails past 0.215
 _LARGEST_CROSS_IMAGES = 2**23
 
+PAPER = "Bekri, Juditsky and Nemirovski"
 MEANINGS = {
-    "paper": "the paper's bound (10)",
-    "paper-markov": "the paper's bound (13) with Markov's inequality",
-    "gaussian": "the extremal bound for independent Gaussian noise",
-    "sub-gaussian": "sub-Gaussian concentration",
-    "sub-gaussian-scalar": "Chernoff's bound for each coordinate",
-    "sub-gaussian-envelope": "sub-Gaussian concentration, with an envelope of the matrix errors",
-    "sub-gaussian-cross": "sub-Gaussian concentration, with the matrix errors' cross products",
+    "paper": f"the bound (10) of {PAPER}",
+    "paper-markov": f"the bound (13) of {PAPER}, with Markov's inequality",
+    "gaussian": "the normal quantile, for independent Gaussian noise",
+    "sub-gaussian": "a tail bound for sub-Gaussian noise",
+    "sub-gaussian-scalar": "a tail bound for sub-Gaussian noise, for each quantity",
+    "sub-gaussian-envelope": "a tail bound for sub-Gaussian noise, with the matrix errors at their "
+    "largest",
+    "sub-gaussian-cross": "a tail bound for sub-Gaussian noise, with the matrix errors' overlaps",
     "chebyshev": "Chebyshev's inequality about the estimate's mean",
     "markov": "Markov's inequality for the whole error",
 }

@@ -86,7 +86,7 @@ def least_radius(
     if in_batches and len(batches(problem, problem.norm.seminorms)) > 1:
         formulas = [each for each in formulas if not each.pooled]  # each is above another anyway
     ignoring = ignoring_the_data(problem, control)
-    operators = Operators.for_design(problem, control.xp)
+    operators = None if control.is_overdue else Operators.for_design(problem, control.xp)
     candidates, lowers = [ignoring], dict[Formula, Array]()
     tied = not problem.norm.is_separable
     warm: tuple[WarmStart | None, ...] = ()
@@ -95,7 +95,7 @@ def least_radius(
         # The paper's own design runs in full unless it is proved worse, so "best" never loses.
         is_papers = formula.name.startswith("paper")
         cutoff = cutoff / (1 - control.tol) if is_papers else cutoff
-        if lowers and (control.is_overdue or control.stopped):
+        if operators is None or control.is_overdue or (lowers and control.stopped):
             lowers[formula] = np.zeros(1)
             continue
         proposal = propose_contrast(operators, formula, control, tied, cutoff, warm=warm)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from certest.common.archive import storable
 from certest.common.checks import Array
-from certest.inverse.certificates.arguments import deviation_formula, rms_formula
+from certest.inverse.certificates.arguments import PAPER, deviation_formula, rms_formula
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
@@ -82,7 +82,7 @@ class MedianEstimator(Estimator):
     @property
     def reasoning(self) -> list[str]:
         source = (
-            "The radius is 8 times the bound (13), by Proposition 2.2."
+            f"The radius is 8 times the bound (13) of {PAPER}, by their Proposition 2.2."
             if self.paper
             else f"The radius holds while at most {self.plan.bad} of the {self.plan.blocks} blocks "
             "stray, which has an exact binomial probability."

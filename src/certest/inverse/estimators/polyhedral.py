@@ -12,7 +12,7 @@ from certest.common.checks import Array, choice, count, fraction
 from certest.common.threads import blas_threads_for
 from certest.common.wording import rounded_up
 from certest.inverse.certificates.admissible import AdmissibleSet, PolyhedralProof
-from certest.inverse.certificates.arguments import BOUNDS
+from certest.inverse.certificates.arguments import BOUNDS, PAPER
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
 from certest.inverse.estimators.bounds import ignoring_the_data
@@ -62,11 +62,11 @@ class PolyhedralEstimator(Estimator):
         if not self.contrast.size:
             return ["The estimate uses no data: it is the centre of the signal set."]
         columns = self.contrast.shape[1]
-        lines = [f"The radius is the bound (24) for a contrast of {columns} columns."]
+        lines = [f"The radius is the bound (24) of {PAPER}, for {columns} tests of the readings."]
         if np.isfinite(self.relaxation):
             lines.append(
-                f"The relaxation (30) has the value {self.relaxation:.4g}, for which the paper's "
-                f"a-priori radius is {rounded_up(self.a_priori_radius)}."
+                f"Their design problem (30) has the value {self.relaxation:.4g}, for which they "
+                f"promise a radius of {rounded_up(self.a_priori_radius)}."
             )
         return lines
 
@@ -219,12 +219,15 @@ def _relax(admissible: AdmissibleSet, epsilon: float, control: Control) -> Relax
     problem = admissible.problem
     (seminorms, height, _), m = problem.targets.shape, len(problem.A)
     require_design_fits(problem, together=True)
+    found = None
     if problem.B.any():
         chi = 2 * replace(admissible, paper=True).factor(np.array(epsilon / (seminorms * m)))
         found = propose_relaxation(problem, float(chi), control, tall=not admissible.paper)
-    else:
+    if found is None:
         mu = np.ones((seminorms, problem.ellitope.constraints))
-        found = Factors(np.zeros((seminorms, height, m)), mu, 0.0, 0.0)
+        found = Factors(
+            np.zeros((seminorms, height, m)), mu, np.nan if problem.B.any() else 0.0, 0.0
+        )
     return Relaxation(admissible, epsilon, control.tol, found.F, found.mu, found.upper, found.lower)
 
 
@@ -233,8 +236,8 @@ def _extract(relaxation: Relaxation, seed: int, control: Control) -> PolyhedralE
     problem = admissible.problem
     start = Factors(relaxation.factors, relaxation.mu, relaxation.value, relaxation.lower)
     trivial = ignoring_the_data(problem, control).radius
-    gap = np.nan
-    if np.isfinite(relaxation.lower):
+    has_start, gap = relaxation.value > 0, np.nan if np.isnan(relaxation.lower) else 1.0
+    if np.isfinite(relaxation.value + relaxation.lower):
         gap = relative_gap(relaxation.value, relaxation.lower, trivial)
     no_columns = (np.arange(0),) * problem.norm.seminorms
     nothing = admissible_contrast(
@@ -247,11 +250,11 @@ def _extract(relaxation: Relaxation, seed: int, control: Control) -> PolyhedralE
         return min(option.radius for option in options)
 
     rounds = admissible.paper
-    if problem.B.any() and not admissible.paper:
+    if has_start and not admissible.paper:
         # No contrast in the paper's set has a radius below 2 Opt, and its rounding has m columns.
         may_lose = consider(descended(admissible, start, epsilon, control)) > 2 * start.lower
         rounds = may_lose and not (problem.is_tall or control.is_overdue)
-    if problem.B.any() and rounds:
+    if has_start and rounds:
         consider(paper_rounding(replace(admissible, paper=True), start, epsilon, seed, control))
     return min(options, key=lambda option: option.radius)
 

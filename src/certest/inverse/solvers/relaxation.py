@@ -52,10 +52,11 @@ def relaxation_tol(problem: InverseProblem, tol: float) -> float:
 
 def propose_relaxation(
     problem: InverseProblem, chi: float, control: Control, tall: bool
-) -> Factors:
+) -> Factors | None:
     """Solve (30). The lower bound is always the native engine's, as no other solver's is proved.
 
     With `tall`, Theta lies in a few directions. If that may lose something, there is no bound.
+    The result is None if time runs out before there is a start.
     """
     listed = sum(family.count for family in problem.listed_families)
     require_backend(control.solver, max(*problem.A.shape, listed), 3)
@@ -64,6 +65,8 @@ def propose_relaxation(
         relaxation_tol(problem, control.tol),
         Operators(problem, np, True, tall and problem.is_tall),
     )
+    if control.is_overdue:
+        return None
     native = RelaxationProgram(operators, chi).solve(control, tol)
     if operators.tall and not is_tall_basis_whole(problem):
         native = replace(native, lower=np.nan)
