@@ -110,3 +110,9 @@ def test_noise_is_the_sensors_error(certest):
     truth = np.r_[0, -np.poly([0.9] * 4)[1:], 1e-4]
     assert (abs(terms["y"] - truth) <= terms["error_bound"]).all()
     assert terms["error_bound"].max() < np.inf
+
+
+def test_a_column_of_days_is_no_clock(certest, record):
+    record.assign(day=np.repeat(["2024-03-01", "2024-03-02"], 60)).to_csv("record.csv", index=False)
+    assert certest.json("identify record.csv --na 1 --nb 1 --nk 2")["sample_time"] is None
+    assert "Time repeats" in certest.error("identify record.csv --time day")

@@ -102,7 +102,8 @@ def test_an_integrator_and_a_long_delay():
 def test_coupled_outputs_with_sensor_noise():
     u, truth = record(1500)
     y = truth + 0.3 * np.random.default_rng(1).normal(size=truth.shape)
-    model = ce.identify(u, y, 2, 2, 1, method="output-error")
+    model = ce.identify(u, y, na=2, method="output-error")
+    assert model.orders.shown() == {"na": 2, "nb": 2, "nk": 1}
     plant = np.hstack([each.transpose(1, 2, 0).reshape(2, -1) for each in (A, B)]).T
     errors = model.summary().standard_errors.iloc[1:]
     assert (abs(model.coefficients.iloc[1:] - plant) < 3.5 * errors).all(axis=None)

@@ -109,3 +109,10 @@ def test_a_smooth_disturbance_is_no_fault_and_does_not_drag_the_model():
     model = ce.identify(u, y, 2, 2, 1)
     assert model.faults.empty
     assert model.gain.item() == pytest.approx(7.5, abs=0.03)
+
+
+def test_a_stretch_between_missing_inputs_may_be_shorter_than_the_lags():
+    u, y = second_order(400)
+    u = np.append(u[8:], np.zeros(8))
+    u[[100, 104]] = np.nan
+    assert ce.identify(u, y, method="arx", missing="drop").orders.nk == (9,)

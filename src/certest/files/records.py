@@ -74,7 +74,14 @@ def _dated_column(table: Table) -> str | None:
         table.notes.append(
             f"{listed(dated)} all hold times, so none was used; choose one with --time."
         )
-    return dated[0] if len(dated) == 1 else None
+    if len(dated) != 1:
+        return None
+    # A column of days beside many samples a day is a label, and no clock.
+    times = table.times(dated[0])
+    if times.is_monotonic_increasing and 2 * times.nunique() <= len(times):
+        table.notes.append(f"Many rows share each time in {dated[0]!r}, so it was not used.")
+        return None
+    return dated[0]
 
 
 def _times(table: Table, name: str) -> pd.Index:

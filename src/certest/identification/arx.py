@@ -46,7 +46,7 @@ class Orders:
 
     def regressors(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Return the lagged outputs, then inputs, signal by signal, for each t from `memory` on."""
-        end, signals = len(outputs), [*outputs.T, *inputs.T]
+        end, signals = max(len(outputs), self.memory), [*outputs.T, *inputs.T]
         columns = [
             signal[self.memory - lag : end - lag]
             for signal, lags in zip(signals, self.lags(outputs.shape[1]), strict=True)

@@ -1,12 +1,13 @@
 """Find the input readings to which the outputs did not respond."""
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from certest.identification.arx import Dynamics
 from certest.identification.given_orders import GivenOrders
 from certest.identification.output_error.estimation import output_groups
 from certest.identification.output_error.search import OrderSearch
-from certest.identification.readings.faults import cutoff, error_deviations
+from certest.identification.readings.faults import Fault, Kinds, cutoff, error_deviations
 from certest.identification.readings.records import Mask, Record
 from certest.identification.readings.screening import runs_of, suspects
 from certest.identification.readings.segments import Segments, Span, counted_once
@@ -69,11 +70,12 @@ def _around(marked: Mask, edges: np.ndarray) -> list[Span]:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def inputs_to_blame(model: Dynamics, record: Record) -> Mask:
+def inputs_to_blame(model: Dynamics, record: Record, kinds: Kinds) -> Mask:
     """Mark the input readings whose correction would mend a cluster of gross equation errors.
 
     This finds errors within the input's own range. The correction must also bring the reading
-    nearer to its neighbours, since a disturbance can look the same in the equations.
+    nearer to its neighbours, since a disturbance can look the same in the equations. So can
+    an output that is stuck, as its `kinds` tell.
     """
     inputs, outputs = record.inputs.values, record.outputs.values
     memory, na, blamed = model.orders.memory, model.orders.na, np.zeros(inputs.shape, dtype=bool)
@@ -82,7 +84,8 @@ def inputs_to_blame(model: Dynamics, record: Record) -> Mask:
     errors = np.pad(np.nan_to_num(errors / scales), [(memory, memory + na + 1), (0, 0)])
     limit = cutoff(len(record))
     gross = np.flatnonzero((np.abs(errors) > limit).any(axis=1))
-    gross = gross[(outputs[gross] != outputs[gross - 1]).all(axis=1)]  # or the sensor is stuck
+    stuck = maximum_filter1d((kinds >= Fault.DROPOUT).any(axis=1), 2 * memory + 1)
+    gross = gross[~stuck[gross] & (outputs[gross] != outputs[gross - 1]).all(axis=1)]
     moving = [at for at, lags in enumerate(model.orders.input_lags) if lags and len(gross)]
     for channels in [[at] for at in moving] + [moving] * (len(moving) > 1):
         # What an error of 1 leaves in the equations, on to where a bad output's trace would end.

@@ -104,7 +104,8 @@ def identify(
         bad_inputs = find_bad_inputs(records, given, fit_intercept)
         setting = Setting(reader, records, bad_inputs, held_out if holdout else [], step, options)
         model = _fit(setting, given, method)
-        more = [inputs_to_blame(model.dynamics, record) for record in setting.repaired]
+        pairs = zip(setting.repaired, model.fitted.kinds, strict=True)
+        more = [inputs_to_blame(model.dynamics, *pair) for pair in pairs]
         if any(blamed.any() for blamed in more):
             bad_inputs = [old | new for old, new in zip(bad_inputs, more, strict=True)]
             model = _fit(replace(setting, bad_inputs=bad_inputs), given, method)

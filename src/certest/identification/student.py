@@ -40,9 +40,9 @@ def student_scales(
         some = squares[..., :: squares.shape[-1] // 100 | 1].swapaxes(0, 1).reshape(len(floors), -1)
         scales = np.sqrt(np.sort(some)[:, some.shape[1] // 2]) + floors
     for _ in range(50):
-        shares = squares / (squares + (dof * scales**2)[:, None])
-        weighted = weights * shares
-        mean, second = weighted.sum(axis=(0, 2)) + 1e-300, np.vecdot(weighted, shares).sum(axis=0)
+        ratios = squares / (squares + (dof * scales**2)[:, None])
+        weighted = weights * ratios
+        mean, second = weighted.sum(axis=(0, 2)) + 1e-300, np.vecdot(weighted, ratios).sum(axis=0)
         # Newton's method on the logarithms of (dof + 1) mean = total.
         step = np.log((dof + 1) * mean / totals) * mean / np.maximum(mean - second, 0.05 * mean) / 2
         moved = np.maximum(scales * np.exp(np.minimum(step, 20)), floors)

@@ -232,8 +232,20 @@ class OrderSearch:
             moves = [each for each in _neighbours(best.orders) if self._tries[each] < 2]
             if len(best.orders.nb) > 1:
                 moves = self._promising(moves, best)
+                self._shorten(best.orders)
             for orders in moves:
                 self.consider(orders, best.a)
+
+    def _shorten(self, orders: Orders) -> None:
+        """Try a tap less for all inputs at once: a spare pole and zero keep any one from going."""
+        pairs = zip(orders.nb, self.given.nb, strict=True)
+        nb = tuple(max(nb - 1, 1) if given is None else nb for nb, given in pairs)
+        if nb != orders.nb and not self._tries[shorter := replace(orders, nb=nb)]:
+            choices = GivenOrders(orders.na, nb, orders.nk).choices(0, self._samples)
+            found = scan(
+                self.segments, self.cleaned(), orders.na, choices, np.ones(1), orders.memory
+            )
+            self.consider(shorter, found[0].a)
 
     def _promising(self, moves: list[Orders], fit: OutputErrorFit) -> list[Orders]:
         """The few of many `moves` that do best with the poles of `fit`, for their size."""

@@ -128,11 +128,11 @@ def spans_of(records: list[Record]) -> list[Span]:
         spans += [Span(number, *ends) for ends in zip(starts.tolist(), stops.tolist(), strict=True)]
     # Padding all to one very long segment would waste time and memory.
     longest = 4 * sum(stop - start for _, start, stop in spans) // max(len(spans), 1)
-    pieces = []
+    parts = []
     for number, start, stop in spans:
         edges = np.linspace(start, stop, -(-(stop - start) // longest) + 1).astype(int).tolist()
-        pieces += [Span(number, *ends) for ends in pairwise(edges)]
-    return pieces
+        parts += [Span(number, *ends) for ends in pairwise(edges)]
+    return parts
 
 
 def liveliest(segments: Segments, most: int) -> list[Span]:
