@@ -8,6 +8,7 @@ into the set, and judged by its own residual.
 import numpy as np
 
 from certest.common.checks import Array
+from certest.common.interior import centring, step_to_boundary
 from certest.inverse.models.signals import Ellitope
 
 _ACCURACY = 1e-5  # of the residual, whose threshold is 1
@@ -93,7 +94,7 @@ class LeastResidual:
                 )
             step = _Newton(slabs, gradients, hessian, slack, dual, infeasible)
             moves = step.corrected()
-            length = np.minimum(0.99 * step.room(*moves[1:]), self._trusted(moves[0][:, :d]))
+            length = np.minimum(step.room(*moves[1:], 0.99), self._trusted(moves[0][:, :d]))
             point, slack, dual = (
                 old + length * move for old, move in zip((point, slack, dual), moves, strict=True)
             )
@@ -141,16 +142,16 @@ class _Newton:
         change = np.hstack([move @ self._slabs.T, curved])
         return move, -self._infeasible - change, aim + self._ratio * change - self._dual
 
-    def room(self, slack_move: Array, dual_move: Array) -> Array:
-        """The longest steps (batch, 1), at most 1, that keep slack and dual positive."""
+    def room(self, slack_move: Array, dual_move: Array, fraction: float) -> Array:
+        """Steps (batch, 1), at most 1, that use this fraction of the room in slack and dual."""
         shrink = np.minimum(slack_move / self._slack, dual_move / self._dual)
-        return np.asarray(-1 / shrink.min(axis=1, keepdims=True, initial=-1))
+        return step_to_boundary(-shrink.min(axis=1, keepdims=True), fraction)
 
     def corrected(self) -> tuple[Array, Array, Array]:
         """Mehrotra's predictor, then his corrector."""
         _, slack_move, dual_move = self._towards(0.0)
-        length = self.room(slack_move, dual_move)
+        length = self.room(slack_move, dual_move, 1.0)
         now = (self._slack * self._dual).mean(axis=1, keepdims=True)
         then = (self._slack + length * slack_move) * (self._dual + length * dual_move)
-        centring = np.clip(then.mean(axis=1, keepdims=True) / now, 0.2, 1) ** 3
-        return self._towards(centring * now - length * slack_move * dual_move)
+        aim = centring(then.mean(axis=1, keepdims=True), now, 0.2) * now
+        return self._towards(aim - length * slack_move * dual_move)
