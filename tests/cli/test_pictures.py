@@ -100,6 +100,16 @@ def test_mistakes_with_pictures_are_named(certest, designed):
     assert "`norm` needs a dense matrix" in certest.error("design problem.yaml")
 
 
+def test_noise_that_sigma_leaves_out_is_refused_or_marked(certest, designed):
+    noisy = BLURRED[..., 0] + np.random.default_rng(0).normal(0, 0.03, SHAPE)
+    np.save("noisy.npy", noisy)
+    assert certest.json("recover filter.npz noisy.npy")["contradicts"] == [True]
+    iio.imwrite("in.png", np.rint(255 * BLURRED).astype(np.uint8))
+    state("kernel: kernel.npy, image: [100, 120]", sigma=0.001)
+    certest("design problem.yaml -o keen.npz")
+    assert "rounding alone is noise of sigma 0.001133" in certest.error("recover keen.npz in.png")
+
+
 def test_a_kernel_may_be_a_picture(certest):
     iio.imwrite("psf.png", np.array([[0, 50, 0], [50, 200, 100], [0, 0, 0]], np.uint8))
     problem = read_problem(state("kernel: psf.png, image: [200, 200]"))

@@ -16,6 +16,7 @@ from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.convolution.small_pictures import recovered_shape
 from certest.inverse.estimators.base import Estimator, Recovery, without_weakness_warnings
 from certest.inverse.estimators.linear_design import design_linear
+from certest.inverse.models.noise import AdditiveNoise, Noise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,6 +112,7 @@ def recover(estimator: Any, data: Path, outputs: Outputs, **reading: Any) -> Non
         shape, limits = recovered_shape(estimator.problem) or (), (lower.min(), upper.max())
     with working("Recovering"):
         channels = Channels.of(_read(data, shape, reading), data, shape, limits[1])
+        _require_room_for_rounding(estimator.problem.noise, channels, data)
         if target:
             channels.require_writable(target)
         result = _Result(estimator, channels, estimator.recover_checked(channels.batch), limits)
@@ -119,6 +121,19 @@ def recover(estimator: Any, data: Path, outputs: Outputs, **reading: Any) -> Non
     outputs.write_plot(result.figure)
     written = target or outputs.csv
     outputs.show(lambda: result.summary(written, moved), lambda: result.record(written, moved))
+
+
+def _require_room_for_rounding(noise: Noise, channels: Channels, data: Path) -> None:
+    """Refuse whole numbers whose rounding alone is more than the noise that was declared."""
+    rounding = 1 / (sqrt(12) * channels.unit)
+    if not isinstance(noise, AdditiveNoise) or noise.covariance is not None:
+        return
+    if channels.stored.dtype.kind in "iu" and noise.sigma < rounding:
+        raise ValueError(
+            f"{data} holds whole numbers, whose rounding alone is noise of sigma "
+            f"{rounded_up(rounding)}, but the estimator was designed for {noise.sigma:g}. Design "
+            "it again with a sigma that includes the rounding, or use unrounded data."
+        )
 
 
 def _read(data: Path, shape: tuple[int, ...], reading: dict[str, Any]) -> np.ndarray:
@@ -139,6 +154,12 @@ class _Result:
     channels: Channels
     found: Recovery
     limits: tuple[float, float]
+
+    @property
+    def kind(self) -> str:
+        """What each estimate is of."""
+        channels = self.channels
+        return "channel" if channels.is_colour else ("signal", "picture")[len(channels.shape) - 1]
 
     @cached_property
     def region(self) -> tuple[slice, ...]:
@@ -173,6 +194,7 @@ class _Result:
 
         data, estimates = self.channels.batch, self.found.estimate
         chance = f"with probability {confidence(self.estimator.epsilon)}"
+        chance += f" for each {self.kind}" * (len(data) > 1)
         void = "not certified: the data contradict the model" * bool(self.found.contradicts.any())
         if self.ends:
             lower, upper = self.ends.values()
@@ -187,8 +209,7 @@ class _Result:
         return record if written else record | {"estimates": self.found.estimate, **self.ends}
 
     def summary(self, written: Path | None, moved: float) -> str:
-        count, channels = len(self.found.estimate), self.channels
-        kind = "channel" if channels.is_colour else ("signal", "picture")[len(channels.shape) - 1]
+        count, channels, kind = len(self.found.estimate), self.channels, self.kind
         lines = [f"Recovered {count} {kind}{'s, one at a time. For each:' if count > 1 else '.'}"]
         if isinstance(self.estimator, ConvolutionEstimator):
             lines += self.estimator.promise()

@@ -66,7 +66,7 @@ def test_a_seam_that_the_set_does_not_limit_is_paid_for():
     error = np.linalg.norm(estimator.recover(problem.A @ ramp) - ramp)
     assert ce.design_linear(wrapping).radius < error <= estimator.radius
     dense = ce.certify_linear(problem.dense(), contrast_of(estimator))
-    assert dense <= estimator.radius
+    assert dense <= estimator.radius <= 2.2 * dense  # the price that the manual states
 
 
 @pytest.mark.parametrize("shape", [(17,), (6, 9), (2, 7)])
@@ -190,3 +190,25 @@ def test_the_band_holds_every_sample_of_a_long_signal(noise, boundary):
     assert (errors > estimator.band(simultaneous=False)).mean() <= 0.05
     assert estimator.band(simultaneous=False) < estimator.band() < 4 * errors.max()
     assert np.array_equal(out[1].lower, out.lower[1])
+    assert np.array_equal(estimator.intervals(out.estimate), (out.lower, out.upper))
+    assert (estimator.radii[estimator.region] == estimator.band()).all()
+    assert np.isinf(estimator.radii[0]) == (boundary == "unknown")
+
+
+@pytest.mark.parametrize("boundary", ["unknown", "periodic"])
+@pytest.mark.parametrize("noise", NOISES, ids=repr)
+def test_residuals_pass_for_the_worst_waves_and_fail_for_understated_noise(noise, boundary):
+    rng, n, kernel = np.random.default_rng(4), 2000, np.hanning(13)[1:-1] / 6
+    signals = in_unit_range(n, 1.0, periodic=True)
+    problem = blur_problem(kernel, (n,), 0.02 * kernel, noise, signals, boundary)
+    estimator, data = ce.design_linear(problem), []
+    for cycles in range(20, n // 2, 5):
+        wave = np.cos(2 * np.pi * cycles * np.arange(n) / n)
+        wave /= np.linalg.norm(wave - np.roll(wave, 1))
+        A = ce.Convolution(kernel * (1 + 0.02 * draws(noise, rng, 11)), n, "periodic")
+        data.append(A @ (1 - wave.max() + wave) + noise.sigma * draws(noise, rng, n))
+    assert least_miss_rate(estimator.recover_checked(data).contradicts) <= 0.005
+    excess = 25 if isinstance(noise, ce.FiniteVariance) else 4
+    noisy = 0.5 + excess * noise.sigma * rng.standard_normal(n)
+    assert np.abs(estimator.recover(noisy) - 0.5).max() < 0.5  # so its range tells nothing
+    assert estimator.recover_checked(noisy).contradicts

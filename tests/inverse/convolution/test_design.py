@@ -18,6 +18,7 @@ from tests.inverse.convolution.scenes import (
     in_unit_range,
     photograph,
     problem_of,
+    roughness,
     streak,
 )
 
@@ -61,6 +62,24 @@ def test_the_error_is_within_a_tenth_of_a_wiener_filter_tuned_on_the_truth(name,
     assert rms(errors[region]) <= estimator.rms_radius
     assert rms(errors) < rms(y - x)
     assert x[region].size > 0.4 * x.size
+
+
+def test_a_limit_on_curvature_suits_the_filter_to_a_smooth_scene():
+    kernel = streak(8, 0.8)
+    x, y = observed("cell", kernel, 0.003)
+    plain = problem_of(x, kernel, sigma=0.003)
+    curvature = ce.Ellitope.differences(x.shape, 1.2 * roughness(x, 2), order=2)
+    both = map(ce.design_linear, (plain, replace(plain, signals=plain.signals & curvature)))
+    before, after = (rms((each.recover(y) - x)[each.region]) for each in both)
+    assert after < 0.9 * before
+
+
+def test_rounding_that_sigma_leaves_out_is_noticed():
+    kernel = gaussian(1.5)
+    x, y = observed("astronaut", kernel, 1e-4, share=0)
+    estimator = ce.design_linear(problem_of(x, kernel, share=0, sigma=1e-4))
+    found = estimator.recover_checked([y, np.rint(255 * y) / 255])
+    assert found.contradicts.tolist() == [False, True]
 
 
 def test_limits_on_the_values_alone_still_give_a_sharper_picture():

@@ -79,10 +79,11 @@ def samples_in(region: tuple[slice, ...]) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Certificate:
-    """Bounds on the error of level + h * (y - kernel * level), over `region`."""
+    """Bounds on h * (y - kernel * level) - target (x - level), over `region`."""
 
     problem: ConvolutionProblem
     h: Filter
+    target: float = 1.0  # 1 for an estimate's error, and 0 for the size of the filtered data
 
     @cached_property
     def region(self) -> tuple[slice, ...]:
@@ -96,13 +97,12 @@ class Certificate:
         return bool(self.problem.is_periodic and (spans > self.problem.A.shape).any())
 
     @cached_property
-    def bias(self) -> Array:
-        """The taps of g = h * kernel - identity."""
+    def bias(self) -> Filter:
+        """g = h * kernel - target identity."""
         g = self.h.then(self.problem.kernel)
-        g.taps[g.origin] -= 1
-        if not self.wraps:
-            return g.taps
-        return Filter.from_torus(g.on_torus(self.problem.A.shape), self.problem.A.shape).taps
+        g.taps[g.origin] -= self.target
+        frame = self.problem.A.shape
+        return Filter.from_torus(g.on_torus(frame), frame) if self.wraps else g
 
     @cached_property
     def rounding(self) -> float:
@@ -144,7 +144,7 @@ class Certificate:
         """As `_windowed_gram`. Here every matrix is a circulant, so nothing is lost."""
         grid = self.problem.A.shape
         form = sum(m * difference_power(grid, order) for order, m in multipliers.items())
-        bias, gain = (power(padded_response(g, grid)) / form for g in (self.bias, self.h.taps))
+        bias, gain = (power(padded_response(g.taps, grid)) / form for g in (self.bias, self.h))
         return [bias, gain, bias * gain], 1.0, 0.0
 
     def _windowed_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, float]:
@@ -153,9 +153,9 @@ class Certificate:
         Returns its diagonal and its squared off-diagonal entry, the factor by which its norm
         may be larger between the frequencies, and a bound on the parts' rounding.
         """
-        grid, excess = self._grid(self.bias.shape)
-        filters = (self.bias, self.h.taps) if self.problem.tap_error else (self.bias,)
-        rows = [decomposed(taps, multipliers) for taps in filters]
+        grid, excess = self._grid(self.bias.taps.shape)
+        filters = (self.bias, self.h) if self.problem.tap_error else (self.bias,)
+        rows = [decomposed(each.taps, multipliers) for each in filters]
         half = (*grid[:-1], grid[-1] // 2 + 1)
         diagonal, cross = np.zeros((2, *half)), np.zeros(half, complex)
         for column in zip(*rows, strict=True):
@@ -196,7 +196,8 @@ class Certificate:
         deviation = hypot(*scales) if problem.is_independent else sum(scales)
         size = abs(scene.level) * sqrt(prod(scene.shape)) + scene.budgets[0]
         random = problem.tails.factor(level, sides=2) * deviation
-        return float((self._largest_output(self.bias) + random) * (1 + 1e-9) + self.rounding * size)
+        bias = self._largest_output(self.bias.taps)
+        return float((bias + random) * (1 + 1e-9) + self.rounding * size)
 
     def _largest_output(self, taps: Array) -> float:
         """A bound on |taps * (x - level)| at one sample: Hoelder's, on each part of the filter."""

@@ -1,5 +1,6 @@
 """A filter that undoes a convolution, with its radius and a band for each sample."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import log10, sqrt
@@ -10,15 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, real_array
-from certest.common.wording import confidence, rounded_up
+from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.arguments import BOUNDS, MEANINGS
 from certest.inverse.convolution.arguments import arguments
 from certest.inverse.convolution.certificate import Certificate, FilterProof, samples_in
 from certest.inverse.convolution.filtering import Filtering, as_batch
 from certest.inverse.convolution.operator import CONTINUATIONS
 from certest.inverse.convolution.problem import ConvolutionProblem
+from certest.inverse.convolution.residuals import ResidualTest
 from certest.inverse.convolution.spectra import Filter
-from certest.inverse.estimators.base import Estimator, Recovery
+from certest.inverse.estimators.base import Estimator, ModelContradictionWarning, Recovery
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +112,18 @@ class ConvolutionEstimator(Estimator):
             self._bands[count] = self._certificate.band(self.epsilon / count) + self._reserved
         return self._bands[count]
 
+    @cached_property
+    def radii(self) -> Array:
+        """Shaped as the data: `band()` within `region`, and infinite outside it."""
+        radii = np.full(self.observation_shape, np.inf)
+        radii[self.region] = self.band()
+        return radii
+
+    def intervals(self, estimate: Array) -> tuple[Array, Array]:
+        """The ends that `radii` give to estimates, within the set's limits."""
+        found = BandedRecovery(np.asarray(estimate, float), np.zeros((), bool), self)
+        return found.lower, found.upper
+
     @property
     def _reserved(self) -> float:
         return self._certificate.reserve * self.radius
@@ -132,7 +146,27 @@ class ConvolutionEstimator(Estimator):
             self.filter, A.shape, CONTINUATIONS[A.boundary], self.offset, self._reserved
         )
 
+    @cached_property
+    def _residual_test(self) -> ResidualTest:
+        return ResidualTest(self.problem, self._certificate.bias, self.epsilon / 10)
+
+    def recover(self, omega: ArrayLike) -> Array:
+        """The estimates. To stay fast it checks their range alone; `recover_checked` does more."""
+        found = self._recovered(omega, tests_residuals=False)
+        if len(marked := np.flatnonzero(found.contradicts)):
+            warnings.warn(
+                f"The data contradict the model (at {abridged(marked.tolist())} in the batch), so "
+                "no bound covers them. Check their units, the signal set and the noise level.",
+                ModelContradictionWarning,
+                stacklevel=2,
+            )
+        return found.estimate
+
     def recover_checked(self, omega: ArrayLike) -> BandedRecovery:
+        """Marks data whose estimates are out of range, or whose residuals are too large."""
+        return self._recovered(omega, tests_residuals=True)
+
+    def _recovered(self, omega: ArrayLike, tests_residuals: bool) -> BandedRecovery:
         batch, given = as_batch("omega", omega, self.observation_shape)
         try:
             found = self._recover(batch)
@@ -140,8 +174,8 @@ class ConvolutionEstimator(Estimator):
             real_array("omega", omega, len(given))  # names the sample
             raise ValueError("omega is too large to filter. Change its units.") from None
         is_alone = given in (batch.shape[1:], (batch[0].size,))
-        contradicts = found.contradicts[0] if is_alone else found.contradicts
-        return BandedRecovery(found.estimate.reshape(given), contradicts, self)
+        marks = found.contradicts | (tests_residuals and self._residual_test.rejects(batch))
+        return BandedRecovery(found.estimate.reshape(given), marks[0] if is_alone else marks, self)
 
     def _recover(self, observations: Array) -> Recovery:
         with np.errstate(all="ignore"):

@@ -35,6 +35,7 @@ class Tuner:
     frequencies: Frequencies
     samples: int
     tol: float
+    target: float = 1.0  # as a certificate's, for a fixed response
 
     def start(self, argument: Argument) -> Tuned:
         """Logits that weigh everything alike."""
@@ -45,7 +46,7 @@ class Tuner:
     def radius_of(self, response: Spectrum, argument: Argument) -> Callable[[Array], float]:
         """The radius of a fixed response, as a function of the logits."""
         frequencies, problem = self.frequencies, self.frequencies.problem
-        bias, gain = power(response * frequencies.kernel - 1), power(response)
+        bias, gain = power(response * frequencies.kernel - self.target), power(response)
         energy, peak = self.samples * float(frequencies.shares @ gain), float(gain.max())
         at = frequencies.extremes(bias, gain)
         bias, gain, roughness = bias[at], gain[at], frequencies.roughness[:, at]

@@ -1,0 +1,57 @@
+"""Whether data hold more than a filter's model explains, as when the noise is understated."""
+
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certest.common.checks import Array
+from certest.common.threads import blas_threads_for
+from certest.inverse.convolution.arguments import arguments
+from certest.inverse.convolution.certificate import Certificate, region_of, samples_in
+from certest.inverse.convolution.filtering import Filtering
+from certest.inverse.convolution.frequencies import Frequencies
+from certest.inverse.convolution.operator import CONTINUATIONS
+from certest.inverse.convolution.problem import ConvolutionProblem
+from certest.inverse.convolution.spectra import Filter, fast_grid
+from certest.inverse.convolution.tuning import Tuner
+
+_TOL = 1e-2
+_LEAST_COVERED = 0.2  # of the frame
+
+
+class ResidualTest:
+    """Rejects data y if |f * (y - kernel * level)| is past a limit. Sound data are, at `chance`.
+
+    A filter's bias g turns data into their residual, and keeps the frequencies that the blur
+    removes, where there is little but noise. f is g twice over, which lets less signal through,
+    or g itself on a frame too small for that.
+    """
+
+    def __init__(self, problem: ConvolutionProblem, g: Filter, chance: float) -> None:
+        A, f = problem.A, g.then(g)
+        covered = samples_in(region_of(problem, f.delays)) / prod(A.shape)
+        if covered < _LEAST_COVERED or (np.array(f.taps.shape) > A.shape).any():
+            f = g
+        certificate = Certificate(problem, f, target=0.0)
+        self._region = certificate.region
+        self.limit = _limit(certificate, chance) if samples_in(self._region) else np.inf
+        offset = -problem.scene.level * f.taps.sum() * A.kernel.sum()
+        self._filtering = Filtering(f, A.shape, CONTINUATIONS[A.boundary], offset)
+
+    def rejects(self, batch: Array) -> NDArray[np.bool_]:
+        """(batch,), for finite data (batch, *shape)."""
+        with np.errstate(all="ignore"):
+            sizes = [np.linalg.norm(self._filtering(y[None])[0][self._region]) for y in batch]
+        return np.array(sizes) > self.limit
+
+
+def _limit(certificate: Certificate, chance: float) -> float:
+    problem, f = certificate.problem, certificate.h
+    fine = fast_grid(2 * np.add(f.taps.shape, problem.kernel.taps.shape) + 16)
+    frequencies = Frequencies(problem, problem.A.shape if certificate.wraps else fine)
+    tuner = Tuner(frequencies, samples_in(certificate.region), _TOL, certificate.target)
+    response, starts = frequencies.response(f), map(tuner.start, arguments(problem, chance))
+    with blas_threads_for(1):
+        best = min((tuner.multipliers(response, s) for s in starts), key=lambda each: each.radius)
+        return certificate.radius(best.argument, best.logits)
