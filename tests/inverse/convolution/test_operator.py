@@ -101,7 +101,7 @@ def stated(shape=(100, 100), kernel=((0.5, 0.5),), **changes):
         (lambda: stated(uncertainty=ce.Uncertainty.convolution2d((9, 9), [[1]])), "data's shape"),
         (lambda: stated(B=np.ones((1, 10**4))), "cannot handle B"),
         (lambda: ce.design_linear(stated(), solver="scs"), "no other solver"),
-        (lambda: ce.design_polyhedral(stated()), "ConvolutionProblem"),
+        (lambda: ce.design_polyhedral(stated()), "design_linear alone"),
         (
             lambda: blur_problem(
                 [1.0], 9000, [0], ce.Gaussian(1), ce.Ellitope.ball(9000), "zero"
