@@ -95,6 +95,8 @@ def _of_radius(
     assert isinstance(best, Estimator)
     with working("Finding what would help"):
         advice = [] if stopped else what_would_help(best)
+    if advice:
+        advice.append("--kind intervals uses the signal at hand, and may do far better.")
     if not stopped and request.kind is None and len(found.radii) == 1:
         advice.append("--kind best also tries a polyhedral estimate, which takes longer.")
     if np.ptp(best.radii) > 0.01 * best.radius:

@@ -16,11 +16,17 @@ from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import design_repeated
 from certest.inverse.intervals.design import design_intervals
+from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.control import Progress
 
 LARGEST_COMPARED = 64  # past this side, a polyhedral design takes many times longer
-LARGEST_REPLACED = 300  # past this side, intervals take over ten seconds for each observation
+
+
+def is_quick_for_intervals(problem: InverseProblem) -> bool:
+    """Whether they take a few seconds at most for each observation."""
+    m, n = problem.A.shape
+    return n <= 128 and m <= 3000 and m * n <= 40_000
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ def designed(
         return Designed(best, radii)
     left = None if request.time_limit is None else request.time_limit - (monotonic() - started)
     is_weak = best.radius > WEAK * best.trivial_radius and (left is None or left > 0)
-    is_small = max(stated.problem.A.shape) <= LARGEST_REPLACED
+    is_small = is_quick_for_intervals(stated.problem)
     if is_free and is_weak and is_small and not progress(Progress("intervals", 0, np.inf)):
         estimator = _intervals(stated, replace(request, time_limit=left), progress)
         reason = (
@@ -88,7 +94,7 @@ def _is_for_intervals(stated: ProblemFile) -> bool:
     except ValueError:
         return True
     is_wasteful = problem.uncertainty.measured or not isinstance(problem.signals, Ellitope)
-    is_small = max(problem.A.shape) <= LARGEST_REPLACED
+    is_small = is_quick_for_intervals(problem)
     return bool(
         stated.settings.needs_intervals or (is_small and (is_wasteful or problem.normalised))
     )

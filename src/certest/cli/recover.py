@@ -11,7 +11,7 @@ import pandas as pd
 
 from certest.cli import pictures
 from certest.cli.design import design_with_progress
-from certest.cli.designing import LARGEST_REPLACED, Request
+from certest.cli.designing import Request, is_quick_for_intervals
 from certest.cli.progress import working
 from certest.cli.recovered import Recovered
 from certest.cli.terminal import Outputs
@@ -101,7 +101,7 @@ def _diagnoses(estimator: BaseEstimator, observations: dict[int, Array]) -> dict
         repeats: dict[str, Any] = {
             key: getattr(estimator, key, None) for key in ("samples", "redrawn")
         }
-        if max(estimator.problem.A.shape) > LARGEST_REPLACED:
+        if not is_quick_for_intervals(estimator.problem):
             return {}
         with suppress(ValueError):
             tests = design_intervals(estimator.problem, estimator.epsilon, time_limit=0, **repeats)

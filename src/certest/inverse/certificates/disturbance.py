@@ -64,9 +64,13 @@ class Disturbance:
                 families.append((measured.spread(), student))
             matrix = matrix - problem.A + measured.mean
             slopes += sizes @ measured.steps * measured.rounding(student)
-        N, fixed = problem.noise.scale_matrix(m), sizes @ problem.noise.limits(m)
-        doubt = 1e-15 * m * (sizes @ np.sqrt(np.diag(N))) ** 2  # if h'Nh cancels
-        noise = factors[:, 0] ** 2 * (np.maximum(np.sum((H @ N) * H, axis=1), 0) + doubt)
+        fixed, variances = sizes @ problem.noise.limits(m), problem.noise.variances(m)
+        if problem.noise.is_uncorrelated:
+            noise = H**2 @ variances
+        else:
+            doubt = 1e-15 * m * (sizes @ np.sqrt(variances)) ** 2  # if h'Nh cancels
+            noise = np.maximum(np.sum(H @ problem.noise.scale_matrix(m) * H, axis=1), 0) + doubt
+        noise = factors[:, 0] ** 2 * noise
         if not problem.is_independent:
             fixed, noise = fixed + np.sqrt(noise), np.zeros(len(H))
         members = [np.empty((len(H), 0, n))]
@@ -80,8 +84,13 @@ class Disturbance:
         listed = np.concatenate(members, axis=1)
         return Disturbance(H @ matrix, fixed, slopes, noise, columns, listed)
 
-    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Disturbance":
+    def __getitem__(self, chosen: NDArray[np.bool_ | np.intp]) -> "Disturbance":
         return Disturbance(*(getattr(self, part.name)[chosen] for part in fields(self)))
+
+    def both_ways(self) -> "Disturbance":
+        """For these contrasts, and after them their negatives."""
+        twice = self[np.tile(np.arange(len(self.matrix)), 2)]
+        return replace(twice, matrix=np.vstack([self.matrix, -self.matrix]))
 
     @cached_property
     def is_constant(self) -> bool:

@@ -228,6 +228,11 @@ class Estimator(BaseEstimator):
         trivial = rounded_up(self.trivial_radius)
         if not self.vacuous:
             return f"Ignoring the data would give {trivial}."
+        if self.gap > 0.5:
+            return (
+                f"That is no better than ignoring the data, which gives {trivial}: the design "
+                "stopped too early. Allow more time."
+            )
         return (
             f"That is no better than ignoring the data, which gives {trivial}. Less noise or "
             "matrix uncertainty, repeated observations, or fewer quantities to estimate would help."

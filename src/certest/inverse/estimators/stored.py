@@ -51,9 +51,11 @@ def _check(estimator: BaseEstimator) -> None:
     assert isinstance(estimator, Estimator)
     if "outdated" in estimator.notes:  # as it was designed, knowing nothing of normalising
         estimator = replace(estimator, problem=replace(estimator.problem, normalised=False))
-    if not (radius := estimator.certified_radius()) <= estimator.radius * (
-        1 + _PROCESSOR_DIFFERENCE
-    ):
+    radius = estimator.certified_radius()
+    # A radius for exact data is all rounding, and moves with the order of arithmetic.
+    allowed = estimator.radius * (1 + _PROCESSOR_DIFFERENCE)
+    allowed += min(1e-14 * estimator.trivial_radius, 1e-3 * estimator.radius)
+    if not radius <= allowed:
         raise ValueError(
             f"it claims a radius of {estimator.radius:.6g}, but proves only {radius:.6g}. "
             "Design the estimator again."

@@ -14,9 +14,9 @@ from scipy.special import stdtrit
 from certest.common.checks import Array
 from certest.inverse.intervals.certificates.programs import Ball
 from certest.inverse.intervals.certificates.region import widened
-from certest.inverse.intervals.fitting import whitened, working_covariance
 from certest.inverse.intervals.solvers.interior import minimise
 from certest.inverse.intervals.space import HORIZON, Space
+from certest.inverse.intervals.weights import Covariance
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.perturbations import Family
 from certest.inverse.models.replicates import Specimens, Summaries
@@ -32,7 +32,7 @@ def has_contrasts(space: Space) -> bool:
     problem, stated = space.problem, space.problem.uncertainty
     if isinstance(stated.measured, Summaries):
         return False
-    noisy = isinstance(problem.noise, Poisson) or problem.noise.scale_matrix(len(problem.A)).any()
+    noisy = isinstance(problem.noise, Poisson) or problem.noise.variances(len(problem.A)).any()
     return bool(noisy or problem.families or stated.measured)
 
 
@@ -75,7 +75,7 @@ def middling_signals(space: Space, A: Array) -> Array:
     outward = np.isinf(space.upper) * 1.0 - np.isinf(space.lower)
     if not (response := np.abs(A @ outward).mean()):
         return space.anchor[None]
-    unit = np.sqrt(np.diag(problem.noise.scale_matrix(len(A))).mean())
+    unit = np.sqrt(problem.noise.variances(len(A)).mean())
     unit += problem.noise.limits(len(A)).mean()
     aims = space.anchor + np.outer(_STRENGTHS, outward) * (unit or 1) / response
     return space.nearest(aims, 1e-3)
@@ -87,10 +87,10 @@ def _whitener(space: Space, families: tuple[Family, ...], A: Array, x: Array, z:
     if space.is_bounded:  # the middle of a set may be where the matrix's errors vanish
         widths = (space.upper - space.lower)[: space.n]
         signal = np.where(np.abs(signal) > 1e-3 * widths, signal, widths / 4)
-    S = working_covariance(problem, families, signal, means)
+    S = Covariance.at(problem, families, signal, means)
     if problem.normalised:
-        S += S.sum() * means.T @ means
-    return np.asarray(whitened(S, np.eye(len(A))[None])[0])
+        S = S.with_error_of_the_sum(means)
+    return np.asarray(S.whitened(np.eye(len(A))[None])[0])
 
 
 def _multipliers(

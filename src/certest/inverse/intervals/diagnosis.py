@@ -79,7 +79,7 @@ def diagnosed(
 
     is_empty, misfit = bool(found.contradicts[0]), float(found.misfit[0])
     factor, m = 1.0, len(problem.A)
-    has_level = problem.noise.scale_matrix(m).any() or problem.noise.limits(m).any()
+    has_level = problem.noise.variances(m).any() or problem.noise.limits(m).any()
     if is_empty:
         misfit = max(misfit, 1.0)
         factor = _least_factor(fits, misfit) if has_level else np.inf

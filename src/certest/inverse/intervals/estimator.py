@@ -107,7 +107,8 @@ class IntervalEstimator(BaseEstimator):
         """Estimates with their intervals. `progress` hears how many observations are done."""
         repeats, alone = self._repeats(omega)
         m, n = self.problem.A.shape
-        step = _CHUNK_NUMBERS // ((m + n) * (2 * m + len(self.contrasts) + 4 * n))
+        width = n + self._search.fit.shared_errors + len(self.contrasts)
+        step = _CHUNK_NUMBERS // (width * (2 * m + len(self.contrasts) + 4 * n))
         step = max(
             1,
             min(
@@ -139,6 +140,8 @@ class IntervalEstimator(BaseEstimator):
         return replace(found, contradicts=found.contradicts | disagree, suspects=suspects)
 
     def _disagree(self, repeats: Array, lower: Array, upper: Array) -> NDArray[np.bool_]:
+        if repeats.shape[1] == 1:
+            return np.zeros(len(repeats), dtype=bool)
         level, tau = REPEATS_SHARE * self.epsilon, self._search.acceptance.sum_margin
         readings = repeats_disagree(self.problem, self.redrawn, repeats, level, (lower, upper), tau)
         return np.asarray(readings.sum(axis=1) > self.outliers * (1 + self.problem.is_complex))

@@ -12,8 +12,9 @@ from certest.common.checks import Array
 from certest.inverse.intervals.certificates.region import widened
 from certest.inverse.intervals.solvers.interior import Curvature, minimise, solved
 from certest.inverse.intervals.space import Space
+from certest.inverse.intervals.weights import Covariance
 from certest.inverse.models.noise import Poisson
-from certest.inverse.models.perturbations import ColumnFamily, Family
+from certest.inverse.models.perturbations import Entrywise, Family
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.replicates import Specimens
 
@@ -32,45 +33,14 @@ def working_families(problem: InverseProblem) -> tuple[Family, ...]:
     return (*problem.families, measured.spread()) if measured else problem.families
 
 
-def working_covariance(
-    problem: InverseProblem, families: tuple[Family, ...], x: Array, means: Array
-) -> Array:
-    """(B, m, m): that of the readings at signals x (B, n), taking limits for uniform errors."""
-    m, stated = len(problem.A), problem.uncertainty
-    limits = np.broadcast_to(problem.noise.limits(m), means.shape)
-    if stated.limits is not None:
-        limits = limits + np.abs(x) @ stated.limits.T
-    variances = limits**2 / 3
-    if isinstance(noise := problem.noise, Poisson):
-        variances += (
-            np.maximum(means + noise.background, 0) + 1 / noise.exposures
-        ) / noise.exposures
-    S = problem.noise.scale_matrix(m) + variances[:, :, None] * np.eye(m)
-    for family in families:
-        if isinstance(family, ColumnFamily):
-            S += family.covariance_of_squares(x**2, np)
-        else:
-            S += family.covariance(x[:, :, None] * x[:, None, :], np)
-    diagonal = np.einsum("bii->bi", S)
-    exact = (1e-7 * (np.abs(means) + np.abs(means).mean(axis=1, keepdims=True))) ** 2
-    diagonal += np.where(diagonal > 0, 1e-10 * diagonal + 1e-12 * exact, exact + 1e-100)
-    return S
-
-
-def whitened(S: Array, sides: Array) -> Array:
-    """L^-1 sides, where L L' = S: (B, m, m) and (B, m, k)."""
-    diagonal = np.einsum("bii->bi", S)
-    if np.count_nonzero(S) == diagonal.size:
-        return np.asarray(sides / np.sqrt(diagonal)[..., None])
-    return np.linalg.solve(np.linalg.cholesky(S), sides)
-
-
 class Fitter:
     """Fits batches of observations of one problem."""
 
     def __init__(self, space: Space, typical: Array | None) -> None:
         self._space, problem = space, space.problem
         self._families = working_families(problem)
+        listed = sum(family.count for family in self._families if not isinstance(family, Entrywise))
+        self.shared_errors = listed + len(problem.A) * (not problem.noise.is_uncorrelated)
         follows = isinstance(problem.noise, Poisson) or problem.uncertainty.limits is not None
         self._passes = 1 + 2 * bool(self._families or follows)
         n, widths = space.n, space.upper - space.lower
@@ -106,8 +76,8 @@ class Fitter:
     def standardised(self, mean: Array, x: Array) -> Array:
         """(B, m): each residual at the signals x (B, N), in its own standard deviations."""
         means = x @ self._space.A.T
-        S = working_covariance(self._space.problem, self._families, x[:, : self._space.n], means)
-        return np.asarray((mean - self._background - means) / np.sqrt(np.einsum("bii->bi", S)))
+        S = Covariance.at(self._space.problem, self._families, x[:, : self._space.n], means)
+        return np.asarray((mean - self._background - means) / np.sqrt(S.variances))
 
     def _weighted(
         self, mean: Array, used: NDArray[np.bool_], x: Array, means: Array
@@ -117,12 +87,11 @@ class Fitter:
         is_shared = self._passes == 1 and used.all()
         if is_shared:
             x, means = x[:1], np.abs(means).max(axis=0, keepdims=True)
-        S = working_covariance(space.problem, self._families, x[:, : space.n], means)
+        S = Covariance.at(space.problem, self._families, x[:, : space.n], means)
         if is_shared:
-            return whitened(S, space.A[None]), whitened(S, data.T[None])[0].T
-        S = np.where(used[:, None] & used[..., None], S, np.eye(used.shape[1]))
+            return S.whitened(space.A[None]), S.whitened(data.T[None])[0].T
         sides = np.concatenate([used[..., None] * space.A, (used * data)[..., None]], axis=2)
-        both = whitened(S, sides)
+        both = S.of(used).whitened(sides)
         return both[..., :-1], both[..., -1]
 
     def _prior(self, A: Array, data: Array, lower: Array, upper: Array) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
+from scipy.sparse import diags_array
 
 from certest.common.checks import Array
 from certest.inverse.certificates.disturbance import SUM_SHARE, Disturbance, sum_margin
@@ -127,8 +128,9 @@ class Acceptance:
             return False
         if isinstance(problem.noise, Poisson):
             return True
-        N = problem.noise.scale_matrix(m)
-        return bool(N.any()) and not problem.noise.limits(m).any() and len(root("noise", N)) == m
+        noise = problem.noise
+        is_regular = noise.is_uncorrelated or len(root("noise", noise.scale_matrix(m))) == m
+        return bool(is_regular and noise.variances(m).all() and not noise.limits(m).any())
 
     @cached_property
     def _reading_level(self) -> float:
@@ -143,13 +145,9 @@ class Acceptance:
         return 1 + (is_random and isinstance(self.problem.noise, Poisson))
 
     @cached_property
-    def _both_ways(self) -> Array:
-        unit = np.eye(len(self.problem.A))
-        return np.vstack([unit, -unit])
-
-    @cached_property
     def _of_readings(self) -> Disturbance:
-        return Disturbance.along(self.problem, self._both_ways, self._reading_level, 2)
+        unit = np.eye(len(self.problem.A))
+        return Disturbance.along(self.problem, unit, self._reading_level, 2).both_ways()
 
     @cached_property
     def sides(self) -> int:
@@ -187,7 +185,8 @@ class Acceptance:
         """Two inequalities for each reading of observations (B, samples, m): from below, first."""
         mean = repeats.mean(axis=1)
         low, high = self.problem.noise.means(mean, self._reading_level)
-        bands = self._bands(self._of_readings, self._both_ways, repeats)
+        both, A = np.concatenate([repeats, -repeats], axis=2), np.abs(self.problem.mean_matrix)
+        bands = self._bands(self._of_readings, both, np.abs(both), np.vstack([A, A]))
         lessened = np.hstack([mean - low, high - mean])
         width = np.tile((high - low) / 2, 2)
         return replace(bands, seen=bands.seen - lessened, allowance=bands.allowance + width)
@@ -195,7 +194,8 @@ class Acceptance:
     def along_contrasts(self, repeats: Array) -> Bands:
         """An inequality for each side of each contrast."""
         H, noise = self._directions, self.problem.noise
-        bands = self._bands(self._of_contrasts, H, repeats)
+        sizes = np.abs(repeats) @ np.abs(H).T, np.abs(H) @ np.abs(self.problem.mean_matrix)
+        bands = self._bands(self._of_contrasts, repeats @ H.T, *sizes)
         if not isinstance(noise, Poisson):
             return bands
         mean, exposures = repeats.mean(axis=1), noise.exposures
@@ -211,25 +211,25 @@ class Acceptance:
         largest = np.sum(b * high[:, None], axis=-1) / exposures
         return replace(bands, seen=seen - largest, allowance=a / exposures + largest)
 
-    def _bands(self, disturbance: Disturbance, H: Array, repeats: Array) -> Bands:
-        seen, sizes = repeats @ H.T, np.abs(repeats).mean(axis=1) @ np.abs(H).T
-        allowance = (
-            self.sum_margin * np.abs(seen).mean(axis=1)
-            + rounding(H.shape[1] + self.samples) * sizes
-        )
+    def _bands(self, disturbance: Disturbance, seen: Array, terms: Array, sizes: Array) -> Bands:
+        """`seen` (B, samples, k) is H omega; `terms` and `sizes` are |H| |omega| and |H| |A|."""
+        allowance = self.sum_margin * np.abs(seen).mean(axis=1)
+        allowance += rounding(len(self.problem.A) + self.samples) * terms.mean(axis=1)
         return Bands(
             disturbance,
             seen.mean(axis=1) - allowance,
             allowance,
             np.zeros((1, 1, 1)),
-            np.abs(H) @ np.abs(self.problem.mean_matrix),
+            sizes,
             np.ones(allowance.shape, dtype=bool),
         )
 
     @cached_property
-    def _whitener(self) -> Array:
-        N = self.problem.noise.scale_matrix(len(self.problem.A))
-        return np.asarray(solve_triangular(np.linalg.cholesky(N), np.eye(len(N)), lower=True))
+    def _whitener(self) -> Any:
+        noise, m = self.problem.noise, len(self.problem.A)
+        if noise.is_uncorrelated:
+            return diags_array(noise.variances(m) ** -0.5)
+        return solve_triangular(np.linalg.cholesky(noise.scale_matrix(m)), np.eye(m), lower=True)
 
     def ball(self, mean: Array, near: Array, extent: Array) -> Ball:
         """The ball of residuals, for means (B, m) and signals near (B, n), at most `extent`."""
@@ -241,6 +241,6 @@ class Acceptance:
             means = near @ A.T + background
             return DevianceBall.about(A, background, noise.counts(mean), means, limit)
         W = self._whitener
-        sizes = (np.abs(mean) + extent @ np.abs(A).T) @ np.abs(W).T
+        sizes = (np.abs(mean) + extent @ np.abs(A).T) @ abs(W).T
         radius = np.sqrt(limit) + rounding(m) * np.linalg.norm(sizes, axis=1)
         return Ball((W @ A)[None], mean @ W.T, radius, np.zeros((1, n)))

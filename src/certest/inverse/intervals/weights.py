@@ -1,0 +1,76 @@
+"""The covariance by which fits and contrasts weigh the readings. No proof rests on it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certest.common.checks import Array
+from certest.inverse.models.forms import root
+from certest.inverse.models.noise import Poisson
+from certest.inverse.models.perturbations import Entrywise, Family
+from certest.inverse.models.problem import InverseProblem
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """Diag(own) + shared shared', for a batch: (B, m) and (B, m, q)."""
+
+    own: Array
+    shared: Array
+
+    @staticmethod
+    def at(
+        problem: InverseProblem, families: tuple[Family, ...], x: Array, means: Array
+    ) -> "Covariance":
+        """That of readings with `means` (B, m) at signals x (B, n). Limits count as uniform."""
+        noise, (batch, m) = problem.noise, means.shape
+        limits = np.broadcast_to(noise.limits(m), means.shape)
+        if problem.uncertainty.limits is not None:
+            limits = limits + np.abs(x) @ problem.uncertainty.limits.T
+        own, factors = limits**2 / 3, [np.empty((batch, 0, m))]
+        if isinstance(noise, Poisson):
+            own += (np.maximum(means + noise.background, 0) + 1 / noise.exposures) / noise.exposures
+        if noise.is_uncorrelated:
+            own += noise.variances(m)
+        else:
+            factors.append(np.tile(root("noise", noise.scale_matrix(m)), (batch, 1, 1)))
+        for family in families:
+            if isinstance(family, Entrywise):
+                own += x**2 @ family.values.T**2
+            else:
+                every = np.eye(family.count)
+                factors.append(np.stack([family.perturb(every, signal) for signal in x]))
+        shared = np.concatenate(factors, axis=1).mT
+        whole = own + np.sum(shared**2, axis=2)
+        exact = (1e-7 * (np.abs(means) + np.abs(means).mean(axis=1, keepdims=True))) ** 2
+        own += np.where(whole > 0, 1e-10 * whole + 1e-12 * exact, exact + 1e-100)
+        return Covariance(own, shared)
+
+    @property
+    def variances(self) -> Array:
+        """(B, m)."""
+        return np.asarray(self.own + np.sum(self.shared**2, axis=2))
+
+    def of(self, used: NDArray[np.bool_]) -> "Covariance":
+        """With the readings that are not `used` (B, m) tied to no other."""
+        return replace(self, shared=self.shared * used[..., None])
+
+    def with_error_of_the_sum(self, means: Array) -> "Covariance":
+        """Also that of dividing by the readings' sum, which moves them along `means` (B, m)."""
+        variance = self.own.sum(axis=1) + np.sum(self.shared.sum(axis=1) ** 2, axis=1)
+        gain = np.sqrt(variance)[:, None] * means
+        return replace(self, shared=np.concatenate([self.shared, gain[..., None]], axis=2))
+
+    def whitened(self, sides: Array) -> Array:
+        """W sides, of shape (B, m, k), for a W with W'W the inverse of the covariance."""
+        scales = np.sqrt(self.own)[..., None]
+        sides, U = sides / scales, self.shared / scales
+        m, q = U.shape[1:]
+        if not q:
+            return sides
+        if 2 * q > m:
+            return np.linalg.solve(np.linalg.cholesky(U @ U.mT + np.eye(m)), sides)
+        axes, lengths, _ = np.linalg.svd(U, full_matrices=False)
+        shrunk = (1 - (1 + lengths**2) ** -0.5)[..., None] * (axes.mT @ sides)
+        return np.asarray(sides - axes @ shrunk)
