@@ -116,3 +116,10 @@ def test_a_column_of_days_is_no_clock(certest, record):
     record.assign(day=np.repeat(["2024-03-01", "2024-03-02"], 60)).to_csv("record.csv", index=False)
     assert certest.json("identify record.csv --na 1 --nb 1 --nk 2")["sample_time"] is None
     assert "Time repeats" in certest.error("identify record.csv --time day")
+
+
+def test_an_input_is_never_ignored_silently(certest, record):
+    record.rename(columns={"u": "input"}).to_csv("named.csv", index=False)
+    assert certest.json("identify named.csv --na 1 --nb 1 --nk 2")["inputs"] == ["input"]
+    record.rename(columns={"u": "valve"}).to_csv("named.csv", index=False)
+    assert "Name the input with --input" in certest.error("identify named.csv")

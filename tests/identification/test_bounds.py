@@ -109,3 +109,9 @@ def test_the_certificate_in_equations_is_that_of_the_model_returned():
         row, 1, 0
     ) == pytest.approx(abs(moved.sum()))
     assert "not for this output-error model" in certificate.explain()
+
+
+def test_readings_of_zero_bound_nothing():
+    with pytest.warns(PoorModelWarning):
+        model = ce.identify(np.tile([0.1, -0.1, 0.1], 20), np.zeros(60), 0, 1, 1)
+    assert np.isinf(model.error_bounds(0, 0.1).bounds).all(axis=None)

@@ -1,10 +1,13 @@
 """Bad readings cost less than the noise, and each is listed once."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
 import certest as ce
+from certest.identification.reports.diagnosis import PoorModelWarning
 from tests.identification.plants import A, B, faulty_record, second_order
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -116,3 +119,26 @@ def test_a_stretch_between_missing_inputs_may_be_shorter_than_the_lags():
     u = np.append(u[8:], np.zeros(8))
     u[[100, 104]] = np.nan
     assert ce.identify(u, y, method="arx", missing="drop").orders.nk == (9,)
+
+
+def test_the_papers_fit_gets_its_orders_from_the_sound_readings():
+    u, y = second_order(500)
+    y[[60, 210, 400]] = 9999, -45, 0
+    with warnings.catch_warnings(action="ignore", category=PoorModelWarning):
+        assert ce.identify(u, y, balance=None).orders.shown() == {"na": 2, "nb": 2, "nk": 1}
+
+
+@pytest.mark.parametrize("decimals", [2, 3])
+def test_a_rounded_record_that_mostly_rests_keeps_its_pole(decimals):
+    u = np.repeat(np.random.default_rng(1).choice([0.0, 1], 30), 20)
+    model = ce.identify(u, lfilter([0, 0.3], [1, -0.7], u).round(decimals))
+    assert model.a.item() == pytest.approx(0.7, abs=0.005)
+    assert model.faults.empty
+
+
+def test_an_output_logged_at_half_the_rate_has_no_faults():
+    u, y = second_order(600, sensor=0.2)
+    y[1::2] = np.nan
+    model = ce.identify(u, y, missing="drop")
+    assert model.faults.empty
+    assert np.isfinite(model.simulate(u, y)).all()

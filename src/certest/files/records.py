@@ -45,15 +45,21 @@ def read_record(
     time = _dated_column(table) if time is None else table.find(time)
     names, rest = None, [name for name in table.names if name != time]
     if not inputs and not outputs:
-        us = _conventional("u", table)
+        us = _conventional("u|input", table)
         if not table.has_header and len(rest) == 2:
             us, ys, names = rest[:1], rest[1:], (["u"], ["y"])
             table.notes.append(
                 f"Column {rest[0]} is taken for the input u, and {rest[1]} for the output y."
             )
-    if not (ys := ys or _conventional("y", table)):
+    if not (ys := ys or _conventional("y|output", table)):
         raise ValueError(
             f"Name the channels with --input and --output. {path} has {listed(table.names)}."
+        )
+    unused = [name for name in rest if name not in ys and table.is_numeric(name)]
+    if unused and not (us or outputs):
+        raise ValueError(
+            f"{path} has no input named u, but it has {listed(unused)}. Name the input with "
+            f"--input, or pass --output {ys[0]} alone to fit a series with no input."
         )
     index = table.lines if time is None else _times(table, time)
     advice = None if drop_missing else DROP_ADVICE
@@ -64,8 +70,8 @@ def read_record(
     return RecordFile(u, y, time is not None, bool(names), table.notes)
 
 
-def _conventional(letter: str, table: Table) -> list[str]:
-    return [name for name in table.names if re.fullmatch(rf"(?i){letter}_?\d*", name)]
+def _conventional(stems: str, table: Table) -> list[str]:
+    return [name for name in table.names if re.fullmatch(rf"(?i)({stems})_?\d*", name)]
 
 
 def _dated_column(table: Table) -> str | None:

@@ -195,9 +195,7 @@ class _Enclosure:
 
 def _contracted(implied: Callable[[float], float]) -> float:
     """Bound every x with x <= implied(x), where `implied` rises and implied(x) / x falls."""
-    noise = implied(0)
-    if noise == 0:
-        return 0.0
+    noise = implied(0) or 1e-100  # 0 maps to itself, but the proof needs a strict decrease
     for _ in range(40):
         if implied(noise) < noise:
             for _ in range(30):

@@ -33,13 +33,25 @@ def search_equations(
     segments = Segments.of(records, options["fit_intercept"])
     bad = cleaned_versions(segments)[-1] != segments.outputs
     ranked = _ranked(segments, bad, given, given.least.memory)
-    for _ in range(0 if given.complete else 3):
+    for _ in range(3):
         equations = Equations(records, ranked[0].orders, options | {"balance": "auto"})
-        model = equations.dynamics(equations.fit_quietly())
+        # With spare lags, only the faults give the equations full rank, so no check can drop them.
+        inputs = [np.zeros(each.inputs.values.shape) for each in records]
+        kept = ~equations.touching(
+            inputs, [each > 0 for each in segments.scattered(1.0 * bad, records)]
+        )
+        model = equations.dynamics(
+            equations.fit_quietly(kept if 2 * kept.sum() > len(kept) else None)
+        )
         kinds = classify_outputs(records, [filtered_predictions(model, each) for each in records])
-        ranked = _ranked(segments, segments.gathered(kinds) > 0, given, model.orders.memory)
+        bad = segments.gathered(kinds) > 0
+        ranked = _ranked(segments, bad, given, model.orders.memory)
         if ranked[0].orders == model.orders:
             break
+    if given.na is None and model.orders == ranked[0].orders:
+        # On coarse readings the robust fit can leave the last lags at 0.
+        used = np.flatnonzero(np.abs(model.a).max(axis=(1, 2), initial=0) > 1e-9)
+        ranked = [each for each in ranked if each.orders.na <= used.max(initial=0) + 1] or ranked
     table = [
         each.orders.shown() | {"criterion": each.criterion - ranked[0].criterion} for each in ranked
     ]

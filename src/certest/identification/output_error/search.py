@@ -108,7 +108,7 @@ class OrderSearch:
         levels = range(MOST_POLES + 1) if self.given.na is None else [self.given.na]
         for na in [] if self.given.complete else levels:
             best = self.best()
-            if self._is_exact(best) and na > best.orders.na:
+            if na > max(best.orders.na, 2) and self._is_exact(best):
                 break
             if self.given.na is None and (
                 na > max(best.orders.na + 2, 4)

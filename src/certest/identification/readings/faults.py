@@ -66,13 +66,14 @@ def classify(measured: Array, expected: Array) -> Kinds:
     errors = np.where(np.isfinite(expected), measured - expected, np.nan)
     weights, floor, known = repeat_weights(measured), noise_floor(measured), ~np.isnan(errors)
     spread = deviation(errors, weights, floor)
-    roughness = deviation(np.diff(errors, prepend=np.nan) / 2**0.5, weights, floor)
+    roughness = deviation(np.diff(errors[known], prepend=np.nan) / 2**0.5, weights[known], floor)
     errors, times = np.where(known, errors, 0), cutoff(len(errors))
     gross = np.abs(errors) > times * spread
-    kinds = run_kinds(
-        measured,
-        _abrupt(errors, gross) | _sticking_out(measured, errors, times * 2**0.5 * roughness),
-    )
+    bad = np.zeros_like(known)
+    if known.any():  # a reading's neighbours are the nearest known ones
+        bad[known] = _abrupt(errors[known], gross[known])
+        bad[known] |= _sticking_out(measured[known], errors[known], times * 2**0.5 * roughness)
+    kinds = run_kinds(measured, bad)
 
     starts, lengths = repeats(measured)
     if lengths.max() >= SHORTEST_FLAT:
@@ -130,7 +131,6 @@ def _sticking_out(measured: Array, errors: Array, limit: float) -> Mask:
         each[near] - np.sort(each[windows])[:, LONGEST_SPIKE] for each in (errors, measured)
     )
     marked[near] = (np.abs(error) > limit) & (np.sign(error) * reading > np.abs(error) / 2)
-    marked[errors == 0] = False  # not assessed
     return marked
 
 

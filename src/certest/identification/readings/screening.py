@@ -68,15 +68,16 @@ def noise_floor(signal: Array) -> float:
     centre = middle(known)
     spread = typical_size(known - centre)
     rounding = FINEST_NOISE * spread + 1e-13 * abs(centre)
-    return max(resolution(known) / 2, _last_decimal(known, spread) / 2, rounding, 1e-80)
+    return max(resolution(known) / 2, _last_decimal(known) / 2, rounding, 1e-80)
 
 
-def _last_decimal(known: Array, spread: float) -> float:
+def _last_decimal(known: Array) -> float:
     """The last decimal place that the readings were written to, if far below their spread."""
+    spread = np.ptp(np.sort(known)[[len(known) // 10, len(known) * 9 // 10]]) if len(known) else 0
     if not 1e-100 < spread < 1e100:
         return 0.0
-    places = 10.0 ** (np.floor(np.log10(spread)) - np.arange(2, 9))
-    multiples = np.clip(known[:: len(known) // 50 + 1], -1e100, 1e100) / places[:, None]
+    places = 10.0 ** (np.floor(np.log10(spread)) - np.arange(1, 9))
+    multiples = np.clip(np.unique(known[:2000]), -1e100, 1e100) / places[:, None]
     whole = (np.abs(multiples - np.rint(multiples)) < 1e-3).all(axis=1)
     # Readings that are whole in the coarsest of these places may simply be exact.
     return float(places[whole.argmax()]) if whole.any() and not whole[0] else 0.0

@@ -111,8 +111,10 @@ class OutputErrorEvaluation(Evaluation):
     def free_run(self) -> list[Array]:
         """From the initial state that fits best; the measured outputs until the delays fill."""
         first = self.model.orders.memory - self.model.orders.na
-        pairs = zip(self.records, self._runs, strict=True)
-        return [np.vstack([record.outputs.values[:first], run[first:]]) for record, run in pairs]
+        runs = [run.copy() for run in self._runs]
+        for run, outputs in zip(runs, self.sound_outputs, strict=True):
+            run[:first] = np.where(np.isnan(outputs[:first]), run[first], outputs[:first])
+        return runs
 
     @cached_property
     def one_step(self) -> list[Array]:
