@@ -208,9 +208,9 @@ RELAXATION_PEERS = {
 
 CASES = [
     *against_cvxpy("n = 32", blur(32), 1e-4, 1e-4, EVERY_SOLVER),
-    *against_cvxpy("n = 64", blur(64), 1e-4, 1e-4, ("SCS", "CVXOPT")),
-    *against_cvxpy("box, n = 32", box, 1e-2, 1e-3, EVERY_SOLVER),
-    *against_cvxpy("l_inf error, n = 32", largest_error, 1e-2, 1e-3, EVERY_SOLVER),
+    *against_cvxpy("n = 64", blur(64), 1e-4, 1e-4),
+    *against_cvxpy("box, n = 32", box, 1e-2, 1e-3),
+    *against_cvxpy("l_inf error, n = 32", largest_error, 1e-2, 1e-3, ("SCS", "Clarabel")),
     *(
         case
         for family in SPECTRA

@@ -26,7 +26,7 @@ LARGEST_COMPARED = 64  # past this side, a polyhedral design takes many times lo
 def is_quick_for_intervals(problem: InverseProblem) -> bool:
     """Whether they take a few seconds at most for each observation."""
     m, n = problem.A.shape
-    return n <= 128 and m <= 3000 and m * n <= 40_000
+    return bool(n <= 128 and m <= 3000 and m * n <= 40_000)
 
 
 @dataclass(frozen=True)

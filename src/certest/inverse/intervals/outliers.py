@@ -89,7 +89,7 @@ def _relaxed(
     m = readings.seen.shape[1] // 2
     X, objectives = widened(stated.matrix[:m], region), np.vstack([targets, -targets])
     for at in np.flatnonzero(np.isinf(known.upper - known.lower).any(axis=1)):
-        _close(space, readings[[at]], known, at, outliers)
+        _close(space, readings[[at]], known, int(at), outliers)
     lower, negated = np.split(Minorant.of(objectives).least(known.lower, known.upper), 2, axis=1)
     upper = -negated
     is_closed = np.asarray(np.isfinite(known.upper - known.lower).all(axis=1))

@@ -45,8 +45,8 @@ def printed_steps(*tables: Array) -> Array:
     places = np.zeros(values.shape[1:])
     for decimals in range(_MOST_DECIMALS, -1, -1):
         places[(np.round(values, decimals) == values).all(axis=0)] = 10.0**-decimals
-    of_rows = places.min(axis=1, keepdims=True) * values.any(axis=(0, 2))[:, None]
-    return np.asarray(np.maximum(of_rows, places.min(axis=0) * values.any(axis=(0, 1))))
+    of_rows = places.min(axis=1) * values.any(axis=(0, 2))
+    return np.asarray(np.maximum.outer(of_rows, places.min(axis=0) * values.any(axis=(0, 1))))
 
 
 def _as_typed(values: Array) -> Array:

@@ -292,6 +292,11 @@ def _specimens(
         recorded_steps(columns) if resolution is None else _like("resolution", resolution, shape)
     )
     measured = Specimens(
-        steps, _pooled(averaged), tuple(columns), together, resolution is not None, flag("entrywise", entrywise)
+        steps,
+        _pooled(averaged),
+        tuple(columns),
+        together,
+        resolution is not None,
+        flag("entrywise", entrywise),
     )
     return Uncertainty(replicate_mean=measured.mean, measured=measured)
