@@ -6,10 +6,12 @@ import imageio.v3 as iio
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy.signal import fftconvolve
 from skimage import data
 
 import certest as ce
+from certest.files.pictures import read_samples
 from certest.files.problems import read_problem
 from tests.inverse.convolution.scenes import blur_problem, in_unit_range, roughness, streak
 
@@ -108,6 +110,22 @@ def test_noise_that_sigma_leaves_out_is_refused_or_marked(certest, designed):
     state("kernel: kernel.npy, image: [100, 120]", sigma=0.001)
     certest("design problem.yaml -o keen.npz")
     assert "rounding alone is noise of sigma 0.001133" in certest.error("recover keen.npz in.png")
+
+
+def test_tiffs_are_read_as_they_look(tmp_path):
+    path, colour = tmp_path / "in.tif", np.rint(255 * BLURRED).astype(np.uint8)
+    deep, indexed = 257 * colour[..., 0].astype(np.uint16), Image.fromarray(colour).convert("P")
+    for values in (colour, deep):
+        Image.fromarray(values).save(path, compression="tiff_lzw")
+        assert np.array_equal(read_samples(path), values)
+    indexed.save(path)
+    assert np.array_equal(read_samples(path), indexed.convert("RGB"))
+    for values in (np.stack([deep] * 5), np.dstack([deep] * 3), deep.astype(">u2"), deep / 7):
+        iio.imwrite(path, values)
+        assert np.array_equal(read_samples(path), values)
+    Image.fromarray(colour).convert("CMYK").save(path)
+    with pytest.raises(ValueError, match="CMYK"):
+        read_samples(path)
 
 
 def test_a_kernel_may_be_a_picture(certest):

@@ -38,15 +38,30 @@ def _picture(path: Path) -> NDArray[Any]:
     with path.open("rb") as file:
         if (header := file.read(26)).startswith(b"\x89PNG") and header[24:] in _DEEP_COLOUR:
             raise ValueError("a 16-bit colour PNG would be cut to 8 bits. Save it as TIFF.")
-    options: dict[str, Any] = {"plugin": "pillow", "rotate": True}
     try:
         if prod(iio.improps(path).shape) > LARGEST_ARRAY:
             raise ValueError(f"it is past the limit of {LARGEST_ARRAY:,} numbers.")
-        return iio.imread(path, **({} if path.suffix.lower().startswith(".tif") else options))
+        if path.suffix.lower().startswith(".tif") and not _is_photograph(path):
+            return iio.imread(path, plugin="tifffile")
+        if iio.immeta(path, plugin="pillow")["mode"] == "CMYK":
+            raise ValueError("it holds inks (CMYK), in which a blur is not linear. Save it as RGB.")
+        return iio.imread(path, plugin="pillow", rotate=True)
     except ValueError:
         raise
     except Exception as error:  # each decoder has errors of its own
         raise ValueError(f"it is not an intact picture ({str(error).splitlines()[0]}).") from None
+
+
+def _is_photograph(tiff: Path) -> bool:
+    """Whether Pillow, which knows palettes and LZW compression, would read all of it."""
+    import tifffile
+
+    with tifffile.TiffFile(tiff) as file:
+        series = file.series[0]
+        is_grey = series.keyframe.photometric == tifffile.PHOTOMETRIC.MINISBLACK
+    if series.axes == "YX":
+        return series.dtype.name in ("uint8", "uint16")
+    return series.axes == "YXS" and series.dtype.name == "uint8" and not is_grey
 
 
 @dataclass(frozen=True, eq=False)
