@@ -102,3 +102,11 @@ def test_dependent_noise_keeps_its_own_covariance():
 
 def test_the_printed_radius_is_never_below_the_certified_one():
     assert str(AuditReport(0.123412, 0.05, ())) == "The radius 0.1235 stands."
+
+
+@pytest.mark.parametrize("design", [ce.design_linear, ce.design_polyhedral])
+def test_complex_readings_are_recovered_and_audited(design):
+    A, x = np.exp(2j * np.pi * np.random.default_rng(0).random((6, 3))), np.array([0.2, 0.3, 0.1])
+    estimator = design(ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=ce.Ellitope.ball(3)))
+    np.testing.assert_allclose(estimator.recover(A @ x), x, atol=1e-3)
+    assert ce.audit(estimator, 200).passed

@@ -27,7 +27,7 @@ def linearisation(estimator: Estimator) -> Array:
     omega = (problem.ellitope.centre + steps) @ problem.mean_matrix.T
     repeats = estimator.observation_shape[:-1]
     data = np.repeat(omega[:, None], repeats[0], axis=1) if repeats else omega
-    moved = estimator.recover_checked(data).estimate - problem.B @ problem.ellitope.centre
+    moved = estimator._recover(data).estimate - problem.B @ problem.ellitope.centre
     return np.linalg.lstsq(steps @ problem.mean_matrix.T, moved, rcond=1e-6)[0].T
 
 
