@@ -23,6 +23,7 @@ dependencies:
   - seaborn-base >=0.13
   - statsmodels >=0.14
   - threadpoolctl >=3.5
+  - tifffile >=2024.8.30
   - pip
   - pip:
       - typst >=0.13
