@@ -142,3 +142,14 @@ def test_an_output_logged_at_half_the_rate_has_no_faults():
     model = ce.identify(u, y, missing="drop")
     assert model.faults.empty
     assert np.isfinite(model.simulate(u, y)).all()
+
+
+@pytest.mark.parametrize("fill", [0, -999])
+def test_a_sensor_that_starts_late_is_simulated_from_a_steady_state(fill):
+    u = np.repeat(np.random.default_rng(0).choice([-1.0, 1], 30), 20)
+    truth = lfilter([0, 0.1], [1, -0.9], u - u[0]) + u[0]
+    y = truth + 0.03 * np.random.default_rng(1).normal(size=600)
+    y[:60] = fill
+    model = ce.identify(u, y)
+    assert model.faults[["kind", "last"]].to_numpy().tolist() == [["dropout", 59]]
+    assert np.abs(model.simulate(u, y) - truth).max() < 0.05

@@ -92,3 +92,10 @@ def test_the_figure_shows_the_held_out_part_the_faults_the_step_and_the_poles():
     assert step.lines[0].get_ydata()[-1] == pytest.approx(7.5, abs=0.1)
     assert poles.lines[1].get_xdata() == pytest.approx([0.75, 0.75], abs=0.01)
     assert len(ce.identify(*record(100), 2, 2, 1).plot(*record(50, seed=1)).axes) == 6
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_random_walk_that_ignores_the_input_is_named(seed):
+    rng = np.random.default_rng(seed)
+    with pytest.warns(PoorModelWarning, match="drift"):
+        ce.identify(np.repeat(rng.choice([-1.0, 1], 30), 20), rng.normal(size=600).cumsum())

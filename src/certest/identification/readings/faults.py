@@ -87,9 +87,10 @@ def classify(measured: Array, expected: Array) -> Kinds:
         dropped = (lengths >= SHORTEST_FLAT) & (kinds[starts] > 0)
         dropped &= np.abs(measured[starts] - measured[starts - 1]) > times * spread
         kinds[np.repeat(frozen, lengths)] = Fault.FROZEN
-        kinds[starts[frozen & ~gross[starts]]] = (
-            Fault.NONE
-        )  # the last sound reading is the one held
+        # The reading that is held was the last sound one, unless the sensor never worked.
+        follows = known[starts - 1]
+        kinds[starts[frozen & follows & ~gross[starts]]] = Fault.NONE
+        dropped |= frozen & ~follows
         kinds[np.repeat(dropped, lengths)] = Fault.DROPOUT
     for sign in (1, -1):
         kinds[_saturated(sign * measured, sign * errors, known, spread, times)] = Fault.SATURATION

@@ -112,7 +112,13 @@ class OutputErrorEvaluation(Evaluation):
         """From the initial state that fits best; the measured outputs until the delays fill."""
         first = self.model.orders.memory - self.model.orders.na
         runs = [run.copy() for run in self._runs]
-        for run, outputs in zip(runs, self.sound_outputs, strict=True):
+        for run, record, outputs in zip(runs, self.records, self.sound_outputs, strict=True):
+            # Before the first sound reading, the fitted state extrapolates and means nothing.
+            unseen = ~np.logical_or.accumulate(~np.isnan(outputs[first:]), axis=0)
+            unseen[:, unseen[-1]] = False
+            if length := int(unseen.any(axis=1).sum()):
+                settled = _from_steady_state(self.model, record.inputs.values[: first + length])
+                np.copyto(run[first : first + length], settled[first:], where=unseen[:length])
             run[:first] = np.where(np.isnan(outputs[:first]), run[first], outputs[:first])
         return runs
 
@@ -128,6 +134,15 @@ class OutputErrorEvaluation(Evaluation):
                 run -= lfilter(np.append(0, whitener[1:]), 1, np.nan_to_num(errors))
             predicted[: self.model.orders.memory] = np.nan
         return predictions
+
+
+def _from_steady_state(model: Dynamics, inputs: Array) -> Array:
+    """Run `model` as if the inputs had always been at their first values."""
+    memory, feedback = model.orders.memory, np.eye(len(model.offset)) - model.a.sum(axis=0)
+    drive = model.offset + model.taps.sum(axis=0) @ np.nan_to_num(inputs[0])
+    steady = np.tile(np.linalg.lstsq(feedback, drive)[0], (memory, 1))
+    run = model.run(np.pad(inputs, [(memory, 0), (0, 0)], "edge"), steady)[memory:]
+    return np.where(np.isfinite(run), run, np.nan)
 
 
 def continued(evaluation: Evaluation) -> Array:
