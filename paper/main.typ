@@ -7,7 +7,6 @@
 #set par(justify: true)
 #set heading(numbering: "1.1")
 #set table(stroke: none, inset: (x: 6pt, y: 3pt))
-#show figure.where(kind: image): set figure(placement: auto)
 #show figure.where(kind: table): set block(above: 1.4em, below: 1.4em)
 #show heading: set block(above: 1.4em, below: 0.8em)
 #show heading.where(level: 1): it => place.flush() + it
@@ -29,7 +28,8 @@
   reproduce their figures, correct statements that fail, and tighten their bounds. Over variants of the example
   of [1] with Gaussian noise, in geometric mean, our certified radius is #num(means.gaussian_gain) times smaller than the
   paper's, and only #num(means.gaussian_slack) times the error quantile at the worst signal that we
-  can find. Every bound is recomputed from the solver's output by plain linear algebra, and every
+  can find. We add intervals that use the data (@intervals), and set them beside the usual tools on six
+  real jobs (@jobs): they keep their level where several of those fail, at a price in width. Every bound is recomputed from the solver's output by plain linear algebra, and every
   result in this report is read from tables that one command regenerates. Equation numbers in
   brackets are those of the paper under discussion.
 ])
@@ -37,6 +37,8 @@
 #include "inverse.typ"
 #include "tighter.typ"
 #include "regression.typ"
+#include "intervals.typ"
+#include "jobs.typ"
 #include "corrections.typ"
 
 = Reproducing this report
@@ -53,3 +55,4 @@ bytes. Between processors, numbers move within the tolerances of `workflow/toler
 + Y. Bekri, A. Juditsky and A. Nemirovski. _Estimation from indirect observations under stochastic
   uncertainty in observation matrix._
 + L. Bako. _On a class of optimization-based robust estimators._
++ Stanley, Patil and Kuusela. _Journal of Instrumentation_ 17 (2022), P10013.

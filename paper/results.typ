@@ -34,8 +34,9 @@
 #let exact(value) = str(float(value))
 #let percent(value, decimals: 0) = fixed(100 * float(value), decimals) + "%"
 
-#let plot(name, caption) = figure(
+#let plot(name, caption, placement: auto) = figure(
   image("/results/figures/" + name + ".svg", width: 100%),
+  placement: placement,
   caption: caption,
 )
 

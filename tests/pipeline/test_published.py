@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from scipy.stats import binom
 
 from certest.pipeline import tables
 from certest.pipeline.digests import file_digest
@@ -34,6 +35,31 @@ def test_our_radii_are_this_much_smaller_than_the_papers(study, ratio, least):
 
 def test_the_gaussian_radius_is_near_the_worst_quantile_found():
     assert 1 <= mean("tightness", "gaussian_slack") <= 1.25
+
+
+@pytest.mark.parametrize(
+    "study", ["unfolding", "mixing", "sensors", "photograph", "bad_rows", "plant"]
+)
+def test_no_certified_claim_fails_more_often_than_its_level_allows(study):
+    rows = tables.read(RESULTS / f"tables/{study}.csv").query("certified == True")
+    held = (rows["coverage"] * rows["trials"]).round()
+    assert binom.cdf(held, rows["trials"], 0.95).min() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("study", "column", "ours", "rival", "most"),
+    [
+        ("unfolding", "width", "certest", "strict bounds", 0.8),
+        ("mixing", "error", "certest", "weighted NNLS, full bootstrap", 1.25),
+        ("sensors", "error", "certest", "least squares, bad data removed", 1.15),
+        ("photograph", "error", "certest", "Wiener, tuned on the truth", 1.05),
+        ("bad_rows", "error", "certest, MM", "RANSAC, tuned", 1.1),
+        ("plant", "error", "certest", "plain output error", 1.05),
+    ],
+)
+def test_we_keep_up_with_this_rival_in_every_case(study, column, ours, rival, most):
+    values = tables.read(RESULTS / f"tables/{study}.csv").set_index("method")[column]
+    assert (values[ours].to_numpy() <= most * values[rival].to_numpy()).all()
 
 
 def test_the_manifests_describe_exactly_the_committed_files():
