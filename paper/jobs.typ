@@ -139,8 +139,8 @@ above the error of the blurred picture itself.
 Of #settings("bad_rows").rows rows, #percent(settings("bad_rows").share) are wrong. Faults in $X$ break
 Huber's fit as they do least squares: its error is
 #ratio(fit("in X", "Huber"), fit("in X", "certest, MM"), "error") times that of our MM-estimate
-(@rows). RANSAC does as well as we do, once its threshold is placed between the noise and the faults; we
-need none. On clean data, LAD has #ratio(fit("none", "certest, LAD"), fit("none", "least squares"), "error")
+(@rows). RANSAC does as well as that estimate, once its threshold is placed between the noise and the
+faults; ours need none. On clean data, LAD has #ratio(fit("none", "certest, LAD"), fit("none", "least squares"), "error")
 times the error of least squares. One-sided faults in $y$ shift its intercept, whose asymptotic interval
 then covers in only #covered(fit("in y", "certest, LAD")) of the trials. The certified intervals are told the
 noise's limit and the count of bad rows, and are

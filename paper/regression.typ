@@ -11,7 +11,8 @@ Let $r(d)$ be the largest share of the loss $sum_k |Lambda x_k|$ that $d$ rows c
 $Lambda != 0$. It depends only on the regressors. While $r(d) < 1 slash 2$, the fit is exact under any
 $d$ outliers and no noise. The last such $d$ is the paper's $pi^c$, and its Theorem 2 gives a lower
 bound $T(xi)$ from the leverage of the one most influential row. We bound $r(d)$ by the sum of the
-$d$ largest leverages, which is never worse, and compute it exactly where enumeration is affordable.
+$d$ largest leverages, which is never worse, and more tightly by cones of $Lambda$ or by
+the rows' moments. We compute it exactly where enumeration is affordable.
 A _witness_, a set of outliers that does break the fit, closes the bracket from above. With noise,
 $ |hat(A) - A|_F <= (2 sum_(k "clean") |e_k| + "gap") / (sigma thin (1 - 2 r(d))), $
 where $sigma$ is the least loss of a $Lambda$ of unit norm, and the gap is the solver's duality gap.

@@ -75,8 +75,7 @@ def unfolded(example: dict[str, Any], level: float) -> Figure:
     found.legend([bars, estimate, truth], ["certified interval", "estimate", "truth"])
     for panel in (seen, found):
         panel.set(xlim=fine[[0, -1]], yscale="log" if example["falls"] else "linear")
-        panel.grid(axis="x", visible=False)
-        panel.set_axisbelow(True)
+        panel.grid(visible=False)
     return figure
 
 
