@@ -27,9 +27,8 @@
 - {columns: ["recovery.*_error"], where: {method: Huber}, relative: 0.05}
 - {columns: [recovery.recovered], absolute: 0.03}
 
-# In the real jobs each trial has its own solve, and a few trials end on a tie or a threshold.
+# In the real jobs each trial has its own solve, and a trial at a threshold can fall either way.
 - columns: [unfolding.error, mixing.error, sensors.error, photograph.error, bad_rows.error, plant.error]
-  relative: 0.05
-- {columns: ["*.width"], relative: 0.05}
-- columns: ["*.coverage_together", "*.unbounded", mixing.coverage, plant.coverage]
-  absolute: 0.03
+  relative: 0.01
+- {columns: ["*.width"], relative: 0.01}
+- {columns: ["*.coverage_together", "*.unbounded"], absolute: 0.02}
