@@ -9,6 +9,7 @@ from scipy.optimize import linprog
 
 from certest.ranges import gross
 from certest.ranges.gross import gross_ranges
+from certest.ranges.simplex import Polytope
 
 BOX = np.full(2, -20.0), np.full(2, 30.0)
 NONE = np.empty((0, 2)), []
@@ -47,9 +48,10 @@ def test_the_ranges_hold_every_solution(monkeypatch, seed, most_in_full):
     groups = np.arange(len(X)) // size
     inequalities = np.array([[1.0, 1.0]]), np.array([3.2])
     lower, upper = by_enumeration(X, limits, 2, groups, inequalities)
-    found = gross_ranges(
-        X, limits, 2, BOX, FUNCTIONS, groups=groups if size > 1 else None, inequalities=inequalities
-    )
+    options = {"groups": groups if size > 1 else None, "inequalities": inequalities}
+    exact = gross_ranges(X, limits, 2, BOX, FUNCTIONS, branch=True, **options)
+    assert_allclose([exact.lower, exact.upper], [lower, upper], atol=1e-6)
+    found = gross_ranges(X, limits, 2, BOX, FUNCTIONS, **options)
     assert not found.empty
     assert (found.lower <= lower + 1e-9).all()
     assert (found.upper >= upper - 1e-9).all()
@@ -82,11 +84,9 @@ def test_a_limit_may_be_infinite():
 @pytest.mark.parametrize("damage", [np.nan, -1, 3])
 def test_a_broken_solver_only_widens_the_ranges(monkeypatch, damage):
     X, limits = draw(3, 12, [50])
-    sound = gross.propose_multipliers
-    monkeypatch.setattr(
-        gross, "propose_multipliers", lambda *given: [damage * each for each in sound(*given)]
-    )
-    found = gross_ranges(X, limits, 1, BOX, FUNCTIONS)
+    solve = Polytope.solve
+    monkeypatch.setattr(Polytope, "solve", lambda self: [damage * each for each in solve(self)])
+    found = gross_ranges(X, limits, 1, BOX, FUNCTIONS, branch=True)
     lower, upper = by_enumeration(X, limits, 1, np.arange(12))
     assert (found.lower <= lower + 1e-9).all()
     assert (found.upper >= upper - 1e-9).all()

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from certest.common.checks import Array
+from certest.ranges.branching import branched_minima, is_affordable
 from certest.ranges.duality import EPS, Minorant
 from certest.ranges.simplex import propose_multipliers
 
@@ -49,6 +50,7 @@ def gross_ranges(
     groups: NDArray[np.intp] | None = None,
     inequalities: tuple[Array, Array] | None = None,
     reach: Array | None = None,
+    branch: bool = False,
 ) -> GrossRanges:
     """Bound `functions` u, (K, n), over the u in a finite `box` that fit all but `outliers` rows.
 
@@ -58,6 +60,7 @@ def gross_ranges(
     groups : (N,) numbers from 0. With them, `outliers` counts groups.
     inequalities : (G, h), for G u <= h, which holds without exception.
     reach : (N,) proved bounds of |X u|, if they are better than the box's.
+    branch : whether to spend up to a second or two on making the ranges of a small problem exact.
     """
     search = _Search(X, limits, outliers, box, groups, inequalities, reach)
     in_full, slow, stalls = False, False, 0
@@ -80,6 +83,8 @@ def gross_ranges(
     lower = upper = np.full(len(functions), np.nan)
     if not empty:
         lower, upper = search.ranges(functions, in_full)
+        if branch:
+            lower, upper = search.branched(functions, lower, upper)
     empty = empty or bool((lower > upper).any())
     return GrossRanges(lower, upper, search.outlying, (search.lower, search.upper), empty)
 
@@ -229,6 +234,20 @@ class _Search:
         self.cuts, self.cut_limits = np.delete(self.cuts, idle, 0), np.delete(self.cut_limits, idle)
         least = np.fmax(least, Minorant.of(objectives).least(self.lower, self.upper))
         return least[: len(functions)], -least[len(functions) :]
+
+    def branched(self, functions: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """Narrow the ranges of `functions` to the exact ones, if that is affordable."""
+        objectives = np.vstack([functions, -functions])
+        owners = np.append(self.owners, np.full(self.given, -1))
+        if not (
+            self.allowed and len(self.rows) and is_affordable(objectives, owners, self.allowed)
+        ):
+            return lower, upper
+        rows = np.vstack([self.rows, self.cuts[: self.given]])
+        limits = np.append(self.limits, self.cut_limits[: self.given])
+        box = self.lower, self.upper
+        least = branched_minima(objectives, rows, limits, owners, self.allowed, box)
+        return np.fmax(lower, least[: len(lower)]), np.fmin(upper, -least[len(lower) :])
 
     def _less_outliers(
         self, bounds: Minorant, multipliers: Array, used: slice | np.ndarray

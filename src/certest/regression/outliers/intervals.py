@@ -86,6 +86,7 @@ def change_ranges(
             axes,
             groups=None if groups is None else groups[kept],
             reach=gains[rows[kept]] * max(losses[at], 1e-300) + blur,
+            branch=True,
         )
         if found.empty:
             return None
