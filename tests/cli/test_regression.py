@@ -134,6 +134,16 @@ def test_a_noise_level_that_the_data_contradict_gives_no_interval(certest, table
     assert "Certified intervals" not in result.stdout
 
 
+def test_the_default_count_is_raised_until_the_data_allow_it(certest):
+    y = np.append(np.zeros(17), [3.5, 3.5, 3.5]) + np.resize([-1, 1], 20)
+    pd.DataFrame({"x": np.arange(20) % 5, "y": y}).to_csv("data.csv", index=False)
+    result = certest.run("regress data.csv -y y --noise 1.01")
+    said = " ".join(result.stdout.split())
+    assert "If at most 3 rows are outliers" in said
+    assert "raised to 3" in said
+    assert "No coefficients" not in result.stderr
+
+
 def test_groups_are_counted_and_named(certest):
     x = np.tile(np.linspace(-1, 1, 6), 7)
     sensor = np.repeat(list("abcdefg"), 6)

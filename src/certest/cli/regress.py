@@ -56,6 +56,7 @@ class Certified:
     """What follows from --noise. Tables are shaped like the summary's coefficients."""
 
     outliers: int
+    listed: int  # fewer than `outliers` if the data contradict so few
     lower: pd.DataFrame
     upper: pd.DataFrame
     bounds: "pd.Series[float]"  # of each coefficient's error, in the norm across responses
@@ -77,9 +78,11 @@ class Report:
             return None
         outliers, table = self.fitting.outliers, self.summary.coefficients
         if outliers is None:
-            outliers = self._outliers_found(certificate, noise)
-        shift = int(certificate.design.intercept)
-        intervals = certificate.coefficient_intervals(noise, outliers).reshape(-1, len(table), 2)
+            found = self._outliers_found(certificate, noise)
+            outliers, intervals = _consistent_count(certificate, noise, found)
+        else:
+            found, intervals = outliers, certificate.coefficient_intervals(noise, outliers)
+        shift, intervals = int(certificate.design.intercept), intervals.reshape(-1, len(table), 2)
         lower, upper = np.roll(intervals, shift, axis=1).T
         with warnings.catch_warnings(action="ignore", category=UncertifiedWarning):
             bounds = np.roll(certificate.coefficient_bounds(noise, outliers), shift)
@@ -89,6 +92,7 @@ class Report:
         bounds = np.where(np.isnan(lower).any(axis=1), np.nan, np.fmin(bounds, reach))
         return Certified(
             outliers,
+            found,
             pd.DataFrame(lower, table.index, table.columns),
             pd.DataFrame(upper, table.index, table.columns),
             pd.Series(bounds, table.index, name="error_bound"),
@@ -132,6 +136,8 @@ class Report:
         parts = []
         if self.certified and np.isfinite(self.certified.bounds).any():
             parts.append(self._certified_text(self.certified))
+        if self.certified and self.certified.outliers > self.certified.listed:
+            parts.append(self._raised_text(self.certified))
         if re.search(r"balancing (would certify \d|may certify)", self.summary.explanation):
             parts.append("To balance, pass --balance isotropic.")
         return parts
@@ -174,6 +180,14 @@ class Report:
         sizes = lengths(self.residuals.to_numpy()[rows], certificate.loss.norm)
         return certificate.design.tally(rows[sizes > noise])
 
+    def _raised_text(self, certified: Certified) -> str:
+        said = (
+            f"No coefficients fit to within {self.fitting.noise!r} with only the listed outliers "
+            f"({certified.listed}), so the count was raised to {certified.outliers}. If so many "
+            "are unlikely, --noise is too small."
+        )
+        return wrapped([said])
+
     def _certified_text(self, certified: Certified) -> str:
         table, certificate = self.summary.coefficients, self.summary.certificate
         assert certificate is not None
@@ -202,6 +216,20 @@ class Report:
                 "\nAn estimate can lie outside its interval, since the fit does not use --noise."
             )
         return text
+
+
+def _consistent_count(
+    certificate: OutlierCertificate, noise: float, outliers: int
+) -> tuple[int, Array]:
+    """Raise `outliers` until the data do not contradict it; also return the intervals."""
+    while True:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            intervals = certificate.coefficient_intervals(noise, outliers)
+        if not np.isnan(intervals).any():
+            for warning in caught:
+                warnings.warn(warning.message, stacklevel=1)
+            return outliers, intervals
+        outliers += max(1, outliers // 4)
 
 
 def _outside(values: Array, lower: Array, upper: Array) -> bool:
