@@ -182,3 +182,17 @@ def test_sound_far_out_rows_do_not_make_a_dragged_isotropic_fit_look_right(regre
     y = X.sum(axis=1) + rng.normal(size=800)
     X[::7, -1] += 20
     assert np.abs(regressor.fit(X, y).coef_ - 1).max() < 0.15
+
+
+@BOTH
+@pytest.mark.parametrize("noise", ["none", "peaked"])
+def test_outliers_that_feign_a_grid_or_a_tighter_fit_are_survived(regressor, noise):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x = np.repeat([-2.0, -1, 0, 1, 2], [2, 16, 27, 10, 5])
+        count = ce.certify_outliers(x[:, None], balance="isotropic").max_outliers
+        y = rng.uniform(-1, 1, 60) ** 5 * (noise == "peaked")
+        for attacked, pivot in [(np.arange(2, 2 + count), 0), (np.arange(60 - count, 60), -1)]:
+            wrong = y.copy()
+            wrong[attacked] += 1e7 / 3 * (x[attacked] - pivot)
+            assert abs(regressor.fit(x[:, None], wrong).coef_[0]) < 10

@@ -86,9 +86,10 @@ def test_the_bisquare_loss():
     def loss(fit):
         return rho(closeness(output.residuals(fit), width)).mean() * width**2 / 6
 
-    hessian, pull = normal_equations(output, fit, width, newton=True)
+    mass = output.design.weights
+    hessian, pull = normal_equations(output, mass, fit, width, newton=True)
     assert_allclose(-pull, differences(loss, fit), atol=1e-8)
-    slopes = differences(lambda fit: -normal_equations(output, fit, width, True)[1], fit)
+    slopes = differences(lambda fit: -normal_equations(output, mass, fit, width, True)[1], fit)
     assert_allclose(hessian, slopes, atol=1e-7)
 
 

@@ -8,6 +8,7 @@ from scipy.special import chdtri, stdtrit
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
+from certest.regression.breakdown.local_scale import local_scale
 from certest.regression.breakdown.search import FITTED, ScaledFit, s_estimate
 from certest.regression.breakdown.standard import StandardDesign, StandardOutput, standardise
 from certest.regression.models.loss import Loss
@@ -25,6 +26,8 @@ MOST_READMISSIONS = 4
 FALSE_DRAG = 0.05
 # In scales, for each part of the rows, and at most: trimming a skewed error moves a median by less.
 TRIMMING_DRAG, MOST_TRIMMING_DRAG = 2.5, 0.25
+MOST_EXCUSED = 1.0  # in local scales, however noisy the rows that lead the plain fit
+STILL_DRAGGED = 3.0  # in the same
 INEFFICIENCY = np.sqrt(np.pi / 2)  # the standard error of a median, in those of a mean
 
 
@@ -49,6 +52,16 @@ class CheckedFit:
     drag: float
 
 
+@dataclass(frozen=True, eq=False)
+class _Suspects:
+    cells: Mask  # (N, m)
+    rows: Mask  # (N,), to be turned down if they drag the plain fit
+    scales: Array  # (1, m), of the other rows' residuals, or (N, m) if they vary
+    residuals: dict[int, Array]  # (N,), of least squares, in each output with a local scale
+    inefficiency: float  # how much unequal variances raise the plain fit's own error
+    drag: float  # of the plain fit from least squares on the other rows
+
+
 def fit_checked(
     design: Array,
     responses: Array,
@@ -63,13 +76,44 @@ def fit_checked(
     is suspect whole.
     """
     plain = minimise(design, responses, weights, loss, intercept)
-    found = _suspects(plain, design, intercept, groups)
+    found = _suspects(plain, design, intercept, groups, locally=True)
+    checked = _choose(plain, found, design, responses, weights, intercept)
+    if found.residuals and _is_still_dragged(checked, found):
+        found = _suspects(plain, design, intercept, groups, locally=False)
+        checked = _choose(plain, found, design, responses, weights, intercept)
+    return checked
+
+
+def _is_still_dragged(checked: CheckedFit, found: _Suspects) -> bool:
+    """Whether rows that passed for noise pull the chosen fit further than noise would."""
+    kept, weights = ~checked.turned_down, checked.chosen.problem.weights
+    residuals = checked.chosen.residuals / (1 if weights is None else weights[:, None])
+    with np.errstate(over="ignore"):
+        moved = np.column_stack(
+            [
+                (residuals[:, at] - expected[kept]) / found.scales[kept, at]
+                for at, expected in found.residuals.items()
+            ]
+        )
+        return bool(np.mean(moved[~found.rows[kept]] ** 2, axis=0).max() > STILL_DRAGGED**2)
+
+
+def _choose(
+    plain: Minimiser,
+    found: _Suspects,
+    design: Array,
+    responses: Array,
+    weights: Array | None,
+    intercept: bool,
+) -> CheckedFit:
+    loss = plain.problem.loss
     stands = CheckedFit(plain, plain, found.cells, np.zeros(len(design), dtype=bool), found.drag)
     kept = np.flatnonzero(~found.rows)
     weights = None if weights is None else weights[kept]
     mass = np.broadcast_to(1 / len(kept), len(kept)) if weights is None else weights / weights.sum()
     point = chdtri(max(plain.problem.basis.rank, 1), FALSE_DRAG / loss.outputs)
     by_chance = INEFFICIENCY * np.sqrt(point * (mass @ mass))
+    by_chance = max(by_chance, min(by_chance * found.inefficiency, MOST_EXCUSED))
     by_trimming = min(TRIMMING_DRAG * float(found.rows.mean()), MOST_TRIMMING_DRAG)
     if not found.rows.any() or found.drag + by_chance < by_trimming:
         return stands
@@ -77,7 +121,8 @@ def fit_checked(
     guarded = minimise(np.take(design.T, kept, axis=1).T, responses[kept], weights, loss, intercept)
     moved = plain.residuals[kept] - guarded.residuals
     with np.errstate(over="ignore"):
-        moved /= found.scales if weights is None else found.scales * weights[:, None]
+        moved /= found.scales[kept] if len(found.scales) > 1 else found.scales
+        moved /= 1 if weights is None else weights[:, None]
         drag = float(np.sqrt(mass @ moved**2).max())
     # A row can be so large that the plain fit loses the others in rounding.
     ranks = plain.problem.basis.rank, guarded.problem.basis.rank
@@ -86,33 +131,49 @@ def fit_checked(
     return CheckedFit(plain, guarded, found.cells, found.rows, drag)
 
 
-@dataclass(frozen=True, eq=False)
-class _Suspects:
-    cells: Mask  # (N, m)
-    rows: Mask  # (N,), to be turned down if they drag the plain fit
-    scales: Array  # (m,), of the other rows' residuals
-    drag: float  # of the plain fit from least squares on the other rows
-
-
 def _suspects(
-    plain: Minimiser, design: Array, intercept: bool, groups: NDArray[np.intp] | None
+    plain: Minimiser, design: Array, intercept: bool, groups: NDArray[np.intp] | None, locally: bool
 ) -> _Suspects:
     problem = plain.problem
     total, outputs = problem.responses.shape
-    cells, scales, drag = np.zeros((total, outputs), dtype=bool), np.ones(outputs), 0.0
+    cells, drag, inefficiency = np.zeros((total, outputs), dtype=bool), 0.0, 1.0
+    scales: list[Array] = [np.ones(1)] * outputs
+    residuals = {}
     standard = standardise(design, problem.weights, intercept, problem.basis)
     rank = standard.rows.shape[1]
     with blas_threads_for(rank):
         for at, column in enumerate(problem.responses.T if 0 < rank < total - 1 else ()):
             output = standard.output(column, problem.loss.dead_zone / 2)
             found = s_estimate(output, SEARCH_STEPS)
-            cells[:, at], scales[at], moved = reject(output, found, outputs)
+            cells[:, at], scale, moved = reject(output, found, outputs)
+            scales[at] = np.array([scale])
+            if locally and cells[:, at].any() and (local := local_scale(output, found)):
+                least = float(local.deviations.min())
+                sizes = local.deviations / least
+                even = replace(output.divided(sizes), floor=least)
+                still, scale, moved = reject(even, ScaledFit(found.fit, least), outputs)
+                cells[:, at] &= still
+                scales[at], moved = scale * sizes, moved * sizes
+                residuals[at] = moved.copy()
+                inefficiency = max(inefficiency, _inefficiency(standard, ~cells[:, at], sizes))
             moved -= plain.residuals[:, at] / (1 if problem.weights is None else problem.weights)
             mass = standard.mass * ~cells[:, at]
             moved = np.minimum(np.abs(moved), 1e100 * scales[at].clip(max=1e200)) / scales[at]
             drag = max(drag, float(np.sqrt(mass @ moved**2 / mass.sum())))
     rows = _within_half(standard, _whole_groups(cells.sum(axis=1) > 0, groups), cells)
-    return _Suspects(cells, rows, scales, drag if rank <= problem.basis.rank else np.inf)
+    drag = drag if rank <= problem.basis.rank else np.inf
+    table = np.column_stack(np.broadcast_arrays(*scales))
+    return _Suspects(cells, rows, table, residuals, inefficiency, drag)
+
+
+def _inefficiency(design: StandardDesign, sound: Mask, sizes: Array) -> float:
+    """Return a median fit's error in local deviations, `sizes`, over that with equal variances."""
+    mass = design.mass * sound / (design.mass @ sound)
+    weights = np.column_stack([mass / sizes, mass**2, mass / sizes**2])
+    bread, meat, metric = weighted_grams(design.rows, weights)
+    inverse = np.linalg.pinv(bread, hermitian=True)
+    variance = np.trace(inverse @ meat @ inverse @ metric) / (len(bread) * (mass @ mass))
+    return float(np.sqrt(max(variance, 1)))
 
 
 def reject(output: StandardOutput, found: ScaledFit, outputs: int = 1) -> tuple[Mask, float, Array]:

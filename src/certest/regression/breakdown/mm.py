@@ -7,14 +7,17 @@ from scipy.linalg.lapack import dposv
 
 from certest.common.checks import Array
 from certest.regression.breakdown.bisquare import MM_TUNING, closeness, psi_slope
-from certest.regression.breakdown.search import Descent, ScaledFit, s_estimate
+from certest.regression.breakdown.local_scale import local_scale
+from certest.regression.breakdown.search import FITTED, Descent, ScaledFit, s_estimate
 from certest.regression.breakdown.standard import StandardOutput
-from certest.regression.models.matrices import row_blocks
+from certest.regression.models.matrices import EPS, row_blocks
 from certest.regression.solvers.grams import add_ridge
 
 SEARCH_STEPS = 20
 SCALE_ROWS = 30_000  # they give the scale to within about 1%
 MOST_STEPS = 500
+ROUNDING = 30 * EPS
+MOST_LOST = 0.02  # of the levelled weights
 NEAR = 0.1  # in scales; a longer Newton step might leave the S-estimate's valley
 SETTLED = 1e-6  # in scales, for a Newton step, which leaves about its square
 
@@ -27,39 +30,64 @@ class MMEstimate:
     scale: float
     closeness: Array  # (N,), max(0, 1 - u^2) for u = residual / (MM_TUNING scale)
     converged: bool
+    deviations: Array | None  # (N,), the local scale that stands for `scale` in u, if there is one
+    factors: Array | None  # (N,), by which the sample weights were multiplied, if they were
 
 
 def mm_estimate(output: StandardOutput) -> MMEstimate:
-    """Minimise sum_k mass_k rho(r_k / (MM_TUNING scale)), downhill from the S-estimate."""
-    design = output.design
+    """Minimise sum_k weight_k rho(r_k / (MM_TUNING scale)), downhill from the S-estimate."""
+    design, local = output.design, None
     total, rank = design.rows.shape
     if 0 < rank < total - 1:
-        start = _on_more_rows(output, s_estimate(output, SEARCH_STEPS))
+        found = s_estimate(output, SEARCH_STEPS)
+        start, local = _on_more_rows(output, found), local_scale(output, found)
     else:  # no row can be told from the others
         fit = np.linalg.lstsq(design.rows, output.targets)[0]
         start = ScaledFit(fit, max(float(np.abs(output.residuals(fit)).max()), output.floor))
-    fit, width, converged = start.fit, MM_TUNING * start.scale, not rank
+    scale, factors, stretch = start.scale, None, np.ones(1)
+    if local:
+        scale = float(local.deviations.min())
+        sizes = local.deviations / scale
+        output = output.divided(sizes)
+        if local.follows_weights:  # which must not count twice
+            stretch = sizes**2
+        else:
+            factors = sizes**-2
+    # With exact data, a scale below the fit's own rounding would leave no row any weight.
+    begin = ScaledFit(start.fit, max(scale, ROUNDING * float(np.abs(start.fit).sum())))
+    fit, near, converged = _descend(output, design.weights * stretch, begin)
+    if design.mass is not design.weights:
+        lost = (near == 0) & (np.abs(output.residuals(begin.fit)) < FITTED * begin.scale)
+        if design.mass @ lost > MOST_LOST:  # a few heavy rows have led the fit away
+            fit, near, converged = _descend(output, design.mass * stretch, begin)
+            factors = design.mass / design.weights * (1 if factors is None else factors)
+    deviations = local.deviations if local else None
+    return MMEstimate(output.coefficients(fit), start.scale, near, converged, deviations, factors)
+
+
+def _descend(output: StandardOutput, mass: Array, start: ScaledFit) -> tuple[Array, Array, bool]:
+    """Return the fit, its rows' closeness, and whether it has settled."""
+    fit, width, converged = start.fit, MM_TUNING * start.scale, not len(start.fit)
     for _ in range(0 if converged else MOST_STEPS):
-        _, move, indefinite = dposv(*normal_equations(output, fit, width, newton=True))
+        _, move, indefinite = dposv(*normal_equations(output, mass, fit, width, newton=True))
         if indefinite or np.abs(move).max() > NEAR * start.scale:
-            move = np.linalg.solve(*normal_equations(output, fit, width, newton=False))
+            move = np.linalg.solve(*normal_equations(output, mass, fit, width, newton=False))
         fit = fit + move
         if converged := bool(
             np.abs(move).max() < SETTLED * start.scale + 1e-15 * np.abs(fit).max()
         ):
             break
-    near = closeness(output.residuals(fit), width)
-    return MMEstimate(output.coefficients(fit), start.scale, near, converged)
+    return fit, closeness(output.residuals(fit), width), converged
 
 
 def normal_equations(
-    output: StandardOutput, fit: Array, width: float, newton: bool
+    output: StandardOutput, mass: Array, fit: Array, width: float, newton: bool
 ) -> tuple[Array, Array]:
     """Return the Hessian, or else the reweighted Gram matrix, and minus the gradient.
 
     Both are those of the loss times width^2 / 6. The second never takes a step uphill.
     """
-    rows, mass = output.design.rows, output.design.mass
+    rows = output.design.rows
     matrix, pull = np.zeros((1, len(fit), len(fit))), np.zeros(len(fit))
     for part in row_blocks(*rows.shape):
         block = rows[part]

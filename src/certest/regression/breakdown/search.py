@@ -32,6 +32,7 @@ GROSS, FITTED = 8, 3  # residuals, in scales
 CONTESTED = 0.3  # the part of a direction's rows that the fit may miss without a closer look
 UNMOVED = 0.05  # a cosine
 EXPLOSION = 30
+WELL_BELOW = 0.03  # of the mean distance between two fits
 UNREPRESENTATIVE = 0.15  # a difference between the sample and all rows, in the part that is fitted
 
 
@@ -43,10 +44,17 @@ class ScaledFit:
     scale: float
 
 
-def s_estimate(output: StandardOutput, steps: int) -> ScaledFit:
+@dataclass(frozen=True, eq=False)
+class SEstimate(ScaledFit):
+    """The S-estimate, and the sample's least-absolute-deviation fit."""
+
+    plain: Array  # (rank,)
+
+
+def s_estimate(output: StandardOutput, steps: int) -> SEstimate:
     """Search the sample, giving the finalists at most `steps` steps, and settle on all rows."""
     design = output.design
-    best, isotropic = _search(output, steps)
+    best, isotropic, plain = _search(output, steps)
     sizes = np.abs(output.residuals(best.fit))
     if len(design.sample) < len(sizes):
         larger = design.including(_misjudged_rows(design, sizes / FITTED < best.scale))
@@ -55,7 +63,31 @@ def s_estimate(output: StandardOutput, steps: int) -> ScaledFit:
 
     if _is_vetoed(output, best, sizes, isotropic):
         best = isotropic
-    return _majority_of_each_category(output, best)
+    refitted = _majority_of_each_category(output, best)
+    if refitted is not best and not _has_more_gross_rows(output, refitted, best):
+        best = refitted
+    return SEstimate(best.fit, best.scale, plain)
+
+
+def _has_more_gross_rows(output: StandardOutput, rival: ScaledFit, anchor: ScaledFit) -> bool:
+    """Whether more of `rival`'s residuals than of `anchor`'s exceed some threshold.
+
+    The thresholds run from gross for `anchor` to well below the distance between the fits. If every
+    change of fit moves more than 2d rows, and `anchor` stays bounded under d outliers, then so does
+    a rival for which this is false: one threshold would separate the noise from the rows it moves.
+    """
+    rows = output.design.rows
+    lengths = np.maximum(row_lengths(rows), 1)
+    lowest = GROSS * anchor.scale
+    highest = WELL_BELOW * float(np.mean(np.abs(rows @ (rival.fit - anchor.fit)) / lengths))
+    if highest <= lowest:
+        return False
+    theirs, ours = (
+        np.sort(np.clip(np.abs(output.residuals(each.fit)) / lengths, lowest, highest))
+        for each in (rival, anchor)
+    )
+    # The margin is for an outlier of both fits, whose two residuals differ by less.
+    return bool((theirs > 2 * ours).any())
 
 
 def _is_vetoed(output: StandardOutput, best: ScaledFit, sizes: Array, isotropic: ScaledFit) -> bool:
@@ -69,6 +101,8 @@ def _is_vetoed(output: StandardOutput, best: ScaledFit, sizes: Array, isotropic:
     per_length = gross * max(1, np.sqrt(len(best.fit)) / 2)
     if np.abs(best.fit - isotropic.fit).sum() < per_length:
         return False
+    if _has_more_gross_rows(output, best, isotropic):
+        return True
     others = np.abs(output.residuals(isotropic.fit))
     adopted = np.flatnonzero((others > gross) & (sizes < FITTED * isotropic.scale))
     far = others[adopted] / per_length > row_lengths(design.rows[adopted])
@@ -97,8 +131,8 @@ def _misjudged_rows(design: StandardDesign, fitted: np.ndarray) -> np.ndarray:
     return marked
 
 
-def _search(output: StandardOutput, steps: int) -> tuple[ScaledFit, ScaledFit]:
-    """Return the best fit of the sample, and the one that was reached from the isotropic fit."""
+def _search(output: StandardOutput, steps: int) -> tuple[ScaledFit, ScaledFit, Array]:
+    """Return the sample's best fit, the one reached from the isotropic fit, and the plain fit."""
     design = output.design
     rows, targets = np.asfortranarray(design.rows[design.sample]), output.targets[design.sample]
     sample = Descent(rows, targets, design.sample_mass, design.level, output.floor)
@@ -121,7 +155,7 @@ def _search(output: StandardOutput, steps: int) -> tuple[ScaledFit, ScaledFit]:
         near = np.clip(targets, -np.abs(fitted), np.abs(fitted))
         starts[0] *= balanced @ (np.abs(near - fitted) - np.abs(near)) < 0  # or else the constant
         only = ScaledFit(starts[0], float(sample.scales(starts[0][:, None])[0]))
-        return only, only
+        return only, only, only.fit
     starts.append(sample.least_deviations(mass))
     if rank > MANY_COLUMNS:
         for distances in (lengths, *design.column_distances()):
@@ -138,7 +172,7 @@ def _search(output: StandardOutput, steps: int) -> tuple[ScaledFit, ScaledFit]:
     fits, scales = sample.descend(fits, sample.rough_scales(fits), steps)
     scales = sample.scales(fits, scales)
     best, isotropic = (ScaledFit(fits[:, at], float(scales[at])) for at in (scales.argmin(), 0))
-    return best, isotropic
+    return best, isotropic, starts[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +226,8 @@ class Descent:
         rows, fit = self.rows * weights[:, None], np.zeros(self.rows.shape[1])
         for _ in range(4):
             targets = (self.targets - self.rows @ fit) * weights
-            typical = max(float(low_median(np.abs(targets))), self.floor)
+            sizes = np.abs(targets[targets != 0])
+            typical = max(float(low_median(sizes)) if len(sizes) else 0, self.floor)
             move = solve_lad(rows, targets[:, None], np.array([typical]), 1e-2)[0][:, 0]
             fit += move
             # The solver's digits are those of `typical`, which a good fit leaves far behind.

@@ -9,12 +9,13 @@ from certest.common.checks import Array
 from certest.regression.models.balancing import in_robust_units, robust_units
 from certest.regression.models.basis import Basis, build_basis
 from certest.regression.models.matrices import low_median, row_blocks, row_lengths
-from certest.regression.models.readings import least_scale
+from certest.regression.models.readings import FINEST, least_scale
 
 FEWEST_SAMPLED = 600
 SAMPLED_PER_COLUMN = 50
 DRAWS_PER_LEVERAGE = 8  # so that about 8 rows of each rare category are in the sample
 LEAST_ADDED_MASS = 0.2
+HEAVIEST, FEWEST_PER_COLUMN = 4, 8  # a row's mass, in mean masses; rows that share all of it
 FARTHEST = 1e4  # in typical rows; a longer row would round the others away in a Gram matrix
 
 
@@ -24,7 +25,8 @@ class StandardDesign:
 
     design: Array  # X, (N, n), with the intercept's ones last
     intercept: bool
-    mass: Array  # (N,), the sample weights, with sum 1
+    weights: Array  # (N,), the sample weights, with sum 1
+    mass: Array  # (N,), the same, but levelled so that a few rows cannot be a majority
     centre: Array  # (n,)
     transform: Array  # T, (n, rank)
     rows: Array  # Z, (N, rank), stored by columns
@@ -67,7 +69,15 @@ class StandardDesign:
         """Pair the design with `responses`, (N,), whose scale is at `least` so large."""
         offset = float(low_median(responses[self.sample])) if self.intercept else 0.0
         targets = (responses - offset) * self.shrinkage
-        return StandardOutput(self, targets, offset, max(least_scale(responses), least))
+        floor = least_scale(responses)
+        if floor > 0.5:
+            # Outliers can feign a coarse grid. It counts as far as every majority spans a step.
+            values = np.sort(responses[self.sample]) / 2
+            spans = values[len(values) // 2 :] - values[: (len(values) + 1) // 2]
+            floor = min(
+                floor, max(float(spans.min()), 0.5, 2 * FINEST * abs(float(low_median(values))))
+            )
+        return StandardOutput(self, targets, offset, max(floor, least))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +91,13 @@ class StandardOutput:
 
     def residuals(self, fit: Array) -> Array:
         return self.targets - self.design.rows @ fit
+
+    def divided(self, sizes: Array) -> "StandardOutput":
+        """Divide each row and its target by one of `sizes`, (N,), which are at least 1."""
+        design = self.design
+        rows, shrinkage = design.rows / sizes[:, None], design.shrinkage / sizes
+        design = replace(design, rows=rows, shrinkage=shrinkage)
+        return replace(self, design=design, targets=self.targets / sizes)
 
     def coefficients(self, fit: Array) -> Array:
         """Return `fit`, (rank,), for the columns of X."""
@@ -98,7 +115,8 @@ def standardise(
     seed, and favours rows of high leverage so that it holds every category.
     """
     total, side = design.shape
-    mass = np.full(total, 1 / total) if weights is None else weights / weights.sum()
+    given = np.full(total, 1 / total) if weights is None else weights / weights.sum()
+    mass = _levelled(given, min(total, max(total // HEAVIEST, FEWEST_PER_COLUMN * side)))
     size = max(FEWEST_SAMPLED, SAMPLED_PER_COLUMN * side)
     sample, sample_mass = np.arange(total), mass
     if total > 1.5 * size:
@@ -127,5 +145,17 @@ def standardise(
                 shrinkage[part] = 1 / np.maximum(sizes, 1)
                 rows[part] = (block * shrinkage[part, None]) @ transform
     return StandardDesign(
-        design, intercept, mass, centre, transform, rows, shrinkage, sample, sample_mass
+        design, intercept, given, mass, centre, transform, rows, shrinkage, sample, sample_mass
     )
+
+
+def _levelled(weights: Array, fewest: int) -> Array:
+    """Cut the largest `weights` down until none is over 1 / `fewest` of their sum, which is 1."""
+    if weights.max() * fewest <= 1 + 1e-9:
+        return weights
+    rising = np.sort(weights)
+    # With the j largest cut, the cap is the sum of the others over fewest - j.
+    caps = np.cumsum(rising)[::-1][:fewest] / np.arange(fewest, 0, -1)
+    mass: Array = np.minimum(weights, max(caps.min(), 1e-300))
+    mass /= mass.sum()
+    return mass

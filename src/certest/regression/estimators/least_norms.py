@@ -9,6 +9,8 @@ import numpy as np
 from certest.common.checks import Array, choice
 from certest.common.wording import abridged
 from certest.regression.breakdown.check import CheckedFit, fit_checked
+from certest.regression.breakdown.local_scale import local_scale_about
+from certest.regression.breakdown.standard import standardise
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.inputs import Data
 from certest.regression.inference.covariance import norm_covariance
@@ -75,6 +77,13 @@ class NormFit(Fitted):
         weights, residuals = self.weights[self.kept], self.residuals[self.kept]
         matrix = self.data.design.matrix[self.kept]
         local = np.column_stack([spread.deviations(matrix) for spread in self.spreads])
+        standard = standardise(matrix, weights, self.data.design.intercept, self.basis)
+        for at, responses in enumerate(self.data.responses[self.kept].T):
+            # A smooth spread misses a step, as from quiet controls to noisy treated rows.
+            if found := local_scale_about(
+                standard, responses, residuals[:, at], self.deviations[at]
+            ):
+                local[:, at] = found.deviations
         return norm_covariance(self.basis, weights, residuals, local, self.loss)
 
 

@@ -19,6 +19,8 @@ from certest.regression.outliers.certificate import OutlierCertificate
 from certest.regression.outliers.counting import count_outliers
 from certest.regression.outliers.intervals import Observed
 
+FOLLOWED = 0.5  # a hat value
+
 
 @dataclass(frozen=True, eq=False)
 class MMFit(Fitted):
@@ -26,6 +28,9 @@ class MMFit(Fitted):
 
     scales: Array  # (m,)
     closeness: Array  # (N, m), whose squares are the robustness weights
+    # For each output, as in `MMEstimate`, of the rows that have a sample weight.
+    local_scales: list[Array | None]
+    factors: list[Array | None]
     full_rank: bool
     converged: bool
 
@@ -40,7 +45,8 @@ class MMFit(Fitted):
 
     @property
     def method(self) -> list[str]:
-        return ["MM-estimate", "bisquare loss"]
+        local = any(each is not None for each in self.local_scales)
+        return ["MM-estimate", "bisquare loss"] + ["rows scaled by their local spread"] * local
 
     def _certify(self, effort: float) -> OutlierCertificate:
         data = self.data
@@ -53,11 +59,23 @@ class MMFit(Fitted):
 
     def _sandwich(self, output: int) -> Array:
         near = self.closeness[self.kept, output, None]
-        scores = near * near * self.residuals[self.kept, output, None]
+        weights, basis = self.weights[self.kept], self.basis
+        kept = self.kept[self.data.used]
+        local, given = self.local_scales[output], self.factors[output]
+        deviations = self.scales[output] if local is None else local[kept]
+        factors = np.ones(len(weights)) if given is None else given[kept]
+        hats = basis.reach**2
+        if np.ptp(factors) or np.ptp(weights):
+            # Least squares multiplies a row by the root of its weight.
+            rows = basis.whitened() * np.sqrt(factors / weights)[:, None]
+            hats = build_basis(rows, None, intercept=False).reach ** 2
+        scores = near[:, 0] ** 2 * np.abs(self.residuals[self.kept, output])
         # The fit shrinks each residual; this is between MacKinnon and White's HC2 and HC3.
-        scores /= np.maximum(1 - self.basis.reach[:, None] ** 2, 0.1) ** 0.75
-        slopes = psi_slope(near)
-        return sandwich(self.basis, self.weights[self.kept], scores, lambda _: slopes)
+        scores /= np.maximum(1 - hats, 0.1) ** 0.75
+        # A row that the fit follows closely says little of its own variance.
+        scores = np.maximum(scores, deviations * (hats > FOLLOWED)) * factors
+        slopes = psi_slope(near) * factors[:, None]
+        return sandwich(basis, weights, scores[:, None], lambda _: slopes)
 
 
 def fit_mm(data: Data) -> MMFit:
@@ -85,6 +103,8 @@ def fit_mm(data: Data) -> MMFit:
         loss=Loss.checked(2, 0, len(fits)),
         scales=np.array([fit.scale for fit in fits]),
         closeness=closeness,
+        local_scales=[fit.deviations for fit in fits],
+        factors=[fit.factors for fit in fits],
         full_rank=full_rank,
         converged=all(fit.converged for fit in fits),
     )

@@ -95,7 +95,8 @@ class RobustRegressor(LinearRegressor):
 class MMRegressor(LinearRegressor):
     """Linear regression with a breakdown point of 50%, and 95% efficiency under Gaussian noise.
 
-    Each output gets Yohai's MM-estimate with Tukey's bisquare loss, as from R's `lmrob`.
+    Each output gets Yohai's MM-estimate with Tukey's bisquare loss, as from R's `lmrob`. If the
+    noise is clearly much larger in some rows of X, each row is first divided by its local spread.
 
     Parameters
     ----------

@@ -11,6 +11,8 @@ from certest.regression.solvers.grams import weighted_grams
 
 BANDWIDTH = 1.0  # in robust standard deviations, at one row a coefficient
 AT_KINK = 1e-7  # in the same
+USUAL_SIZE = 0.6745  # in the same: the median size of a normal error
+HIGH_LEVERAGE = 0.08  # a hat value
 KERNEL_WIDTHS = (0.5, 1.0, 1.5, 2.5)  # in bandwidths; their uniform kernels add up to a bell
 KERNEL_MASSES = (0.1, 0.35, 0.4, 0.15)
 
@@ -62,6 +64,13 @@ def norm_covariance(
         )
     bandwidths = BANDWIDTH * deviations * (max(basis.rank, 1) / len(residuals)) ** (1 / 4)
 
+    # A row that the fit passes through had an error too, whose gradient is of the usual size.
+    through = (np.abs(residuals) <= AT_KINK * deviations).all(axis=1, keepdims=True)
+    scores = loss.gradients(np.where(through, bandwidths, residuals))
+    # Left at 0, one of high leverage would also feign a high density.
+    sizes = USUAL_SIZE * np.minimum(basis.reach[:, None] ** 2 / HIGH_LEVERAGE, 1)
+    residuals = np.where(through, sizes * deviations, residuals)
+
     def curvature(output: int) -> Array:
         total = np.zeros(residuals.shape)
         for width, mass in zip(KERNEL_WIDTHS, KERNEL_MASSES, strict=True):
@@ -70,7 +79,4 @@ def norm_covariance(
             total += change * (mass / (2 * step[:, output, None]))
         return total
 
-    # A row that the fit passes through had an error too, whose gradient is of the usual size.
-    through = (np.abs(residuals) <= AT_KINK * deviations).all(axis=1, keepdims=True)
-    scores = loss.gradients(np.where(through, bandwidths, residuals))
     return sandwich(basis, weights, scores, curvature)

@@ -1,0 +1,89 @@
+"""Noise that grows with x is no outlier, and outliers do not pass for it."""
+
+import numpy as np
+import pytest
+
+import certest as ce
+from tests.regression.estimators.fit_oracles import plain
+
+pytestmark = pytest.mark.filterwarnings("error")
+BOTH = pytest.mark.parametrize("regressor", [ce.RobustRegressor(), ce.MMRegressor()])
+
+
+def draw(rng, law):
+    """Clean data, with the slope 2."""
+    if law == "doses":
+        x = rng.choice([0, 0.1, 0.3, 1, 3, 10, 30, 100], 80)
+        deviations = 0.1 + 0.3 * x
+    elif law == "relative":
+        x = rng.lognormal(0, 1.5, 200)
+        deviations = 0.4 * x
+    else:
+        x = rng.uniform(0, 10, 300) * (rng.random(300) < 0.3)
+        deviations = np.where(x > 0, 2, 0.05 * (law == "quiet controls"))
+    return x[:, None], 2 * x + deviations * rng.normal(size=len(x))
+
+
+@BOTH
+@pytest.mark.parametrize("law", ["doses", "relative", "quiet controls", "exact controls"])
+def test_clean_rows_are_kept_and_intervals_cover(regressor, law):
+    rng, covered, stands = np.random.default_rng(0), [], []
+    for _ in range(150):
+        lower, upper = regressor.fit(*draw(rng, law)).conf_int()[0]
+        covered.append(lower <= 2 <= upper)
+        stands.append(regressor.weights_.all())
+    assert np.mean(covered) >= 0.89
+    assert np.mean(stands) >= 0.95 or isinstance(regressor, ce.MMRegressor)
+
+
+@BOTH
+@pytest.mark.parametrize("law", ["doses", "relative", "quiet controls"])
+def test_a_bad_row_of_x_is_still_found(regressor, law):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        X, y = draw(rng, law)
+        X[0] = 1e5
+        assert regressor.fit(X, y).coef_ == pytest.approx(2, abs=0.4)
+        assert regressor.weights_[0] == 0
+
+
+@BOTH
+@pytest.mark.parametrize("size", [3, 10])
+def test_errors_in_x_do_not_pass_for_noise(regressor, size):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        X = rng.normal(size=(200, 3))
+        y, bad = X.sum(axis=1) + 0.05 * rng.normal(size=200), np.flatnonzero(rng.random(200) < 0.2)
+        X[bad, rng.integers(3, size=len(bad))] += size * rng.choice([-1, 1], len(bad))
+        assert regressor.fit(X, y).coef_ == pytest.approx(1, abs=0.07)
+
+
+@pytest.mark.parametrize("law", ["inverse variance", "one heavy row", "skewed"])
+def test_mm_with_uneven_weights_keeps_its_rows_and_knows_its_error(law):
+    rng = np.random.default_rng(0)
+    x, deviations = rng.uniform(0, 10, 300), rng.lognormal(0, 1.5, 300)
+    y = 2 * x + rng.normal(size=300) * (deviations if law == "inverse variance" else 1)
+    weights = np.append(400, np.ones(299)) if law == "one heavy row" else deviations**-2
+    fit = ce.MMRegressor().fit(x[:, None], y, weights)
+    assert abs(fit.coef_[0] - 2) < 3 * fit.standard_errors_[0] < (9 if law == "skewed" else 1)
+    assert np.count_nonzero(fit.weights_) >= 290
+
+
+def test_mm_keeps_rows_of_exact_data():
+    """Rounding alone can put every residual beyond a scale that is only rounding itself."""
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        X = np.column_stack([rng.standard_cauchy((15, 2)), np.arange(15) == 0])
+        y = X @ [1.0, -3, 2]
+        y[:2] += 1e6 * rng.normal(size=2)
+        fit = ce.MMRegressor().fit(X, y)
+        assert fit.coef_[:2] == pytest.approx([1, -3])
+        assert np.count_nonzero(fit.weights_) >= 12
+
+
+@pytest.mark.parametrize("rows", [10, 20, 40])
+def test_the_plain_fits_intervals_cover_in_small_samples(rows):
+    rng = np.random.default_rng(0)
+    fits = (plain().fit(rng.normal(size=(rows, 1)), rng.normal(size=rows)) for _ in range(400))
+    ends = np.array([fit.conf_int() for fit in fits])
+    assert 0.93 <= np.mean((ends[..., 0] <= 0) & (ends[..., 1] >= 0)) <= 0.98
