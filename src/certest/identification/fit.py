@@ -12,6 +12,7 @@ from certest.common.threads import blas_threads_for
 from certest.identification.arx import Orders
 from certest.identification.bad_inputs import find_bad_inputs, inputs_to_blame
 from certest.identification.equation_error.equations import Equations
+from certest.identification.equation_error.least_squares import refit_sound_equations
 from certest.identification.equation_error.search import search_equations
 from certest.identification.given_orders import LONGEST_DELAY, MOST_TAPS, GivenOrders
 from certest.identification.model import ARXModel
@@ -109,6 +110,8 @@ def identify(
         if any(blamed.any() for blamed in more):
             bad_inputs = [old | new for old, new in zip(bad_inputs, more, strict=True)]
             model = _fit(replace(setting, bad_inputs=bad_inputs), given, method)
+        if method == "auto" and not model.output_error and not _sets_equation_error(options):
+            model = _with_least_squares(model)
         for doubt in model.warnings:
             warnings.warn(doubt, PoorModelWarning, stacklevel=2)
     return model
@@ -144,6 +147,18 @@ def _check_size(records: list[Record], least: Orders) -> None:
             raise ValueError(f"The output {name!r} has no readings.")
 
 
+def _sets_equation_error(options: dict[str, Any]) -> bool:
+    return bool((options["balance"], options["norm"], options["dead_zone"]) != ("auto", 2, 0))
+
+
+def _with_least_squares(model: ARXModel) -> ARXModel:
+    setting = model.setting
+    equations = Equations(setting.records, model.orders, setting.options)
+    faulty = equations.touching(setting.input_faults, model.fitted.kinds)
+    fit = refit_sound_equations(equations, model.regressor, faulty)
+    return replace(model, dynamics=fit.dynamics, least_squares=fit) if fit else model
+
+
 def _fit(setting: Setting, given: GivenOrders, method: str) -> ARXModel:
     options, first = setting.options, setting.records[0]
     has_inputs = any(each != 0 for each in given.nb)
@@ -159,7 +174,7 @@ def _fit(setting: Setting, given: GivenOrders, method: str) -> ARXModel:
         "it was asked for": method == "arx",
         "there is no input": not has_inputs,
         "balance, norm or dead_zone was set, and those are its options": method == "auto"
-        and (options["balance"], options["norm"], options["dead_zone"]) != ("auto", 2, 0),
+        and _sets_equation_error(options),
         "the orders are too high for an output-error fit": too_large,
     }
     for reason, applies in reasons.items():

@@ -13,6 +13,7 @@ from certest.identification.arx import Dynamics, Orders
 from certest.identification.equation_error.bounds import ErrorBounds, SensorErrors, certify
 from certest.identification.equation_error.certificate import ModelCertificate
 from certest.identification.equation_error.equations import Equations
+from certest.identification.equation_error.least_squares import LeastSquaresFit
 from certest.identification.output_error.estimation import OutputErrorModel
 from certest.identification.readings.faults import fault_table
 from certest.identification.readings.records import Record, is_several
@@ -42,11 +43,17 @@ class ARXModel:
     equation_error: tuple[RobustRegressor, str] | None = None
     searched: OutputErrorModel | pd.DataFrame | None = None
     compared: bool = False  # with an output-error fit, which lost
+    least_squares: LeastSquaresFit | None = None  # if it has replaced `equation_error`
 
     @property
     def method(self) -> str:
         """Either "arx" or "output-error"."""
         return "output-error" if self.output_error else "arx"
+
+    @property
+    def is_regressor(self) -> bool:
+        """Whether the coefficients are those of `regressor`, for which the counts are proved."""
+        return not (self.output_error or self.least_squares)
 
     @property
     def orders(self) -> Orders:
@@ -100,6 +107,8 @@ class ARXModel:
     @cached_property
     def covariance(self) -> Array:
         """The asymptotic covariance of the parameters, (n + 1, p) raveled, with the offset last."""
+        if self.least_squares:
+            return self.least_squares.covariance
         if not self.output_error:
             return self._equations.covariance(self.regressor)
         covariance = np.zeros((self.dynamics.parameters.size,) * 2)
@@ -133,7 +142,7 @@ class ARXModel:
 
     @property
     def regressor(self) -> RobustRegressor:
-        """The equation-error fit at these orders, whichever fit the model is."""
+        """The robust equation-error fit at these orders, whichever fit the model is."""
         return self._checked[0]
 
     @property
@@ -147,10 +156,11 @@ class ARXModel:
             self.dynamics.parameters - self._equations.dynamics(self.regressor).parameters
         ).T
         scope = "The counts are of equations, and hold for this model."
-        if self.output_error:
+        if not self.is_regressor:
+            kind = "output-error" if self.output_error else "least-squares"
             scope = (
-                "The counts hold for the equation-error fit of these orders, not for this "
-                "output-error model; error bounds hold for this model."
+                "The counts hold for the robust equation-error fit of these orders, not for this "
+                f"{kind} model; error bounds hold for this model."
             )
         if self.warnings:
             scope = f"{' '.join(self.warnings)} No certificate makes such a model good. {scope}"

@@ -31,12 +31,16 @@ class Equations:
         first = self.records[0]
         return self.orders.names(first.inputs.names, first.outputs.names)
 
-    def fit(self, kept: Mask | None = None) -> RobustRegressor:
-        """Fit all equations, or the `kept` ones. Those that touch a missing reading drop out."""
-        memory, outputs = self.orders.memory, self.records[0].outputs
+    def sides(self) -> tuple[Array, Array]:
+        """The lagged signals, (N, n), and the outputs that they explain, (N, p)."""
         values = [(each.inputs.values, each.outputs.values) for each in self.records]
         lagged = np.vstack([self.orders.regressors(u, y) for u, y in values])
-        explained = np.vstack([y[memory:] for _, y in values])
+        return lagged, np.vstack([y[self.orders.memory :] for _, y in values])
+
+    def fit(self, kept: Mask | None = None) -> RobustRegressor:
+        """Fit all equations, or the `kept` ones. Those that touch a missing reading drop out."""
+        (lagged, explained), outputs = self.sides(), self.records[0].outputs
+        values = [(each.inputs.values, each.outputs.values) for each in self.records]
         labels = labels_of(self.records, self.samples)
         if kept is not None:
             lagged, explained, labels = lagged[kept], explained[kept], labels[kept]

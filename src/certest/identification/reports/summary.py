@@ -196,6 +196,8 @@ def _describe(model: "ARXModel") -> str:
     ]
     if not model.output_error:
         parts.append(model.balance_reason)
+    if model.least_squares:
+        parts.append("The sound equations' errors have light tails, so least squares refits them.")
     if any(record.rows[0] > record.rows[-1] for record in records):
         parts.append(
             "Time runs backwards in the rows, so they were read from the last to the first."
@@ -213,14 +215,15 @@ def _certified(model: "ARXModel") -> tuple[int | None, str]:
     except ValueError as refusal:
         return None, f"there is none. {refusal}"
     doubt = "See the warning above; no certificate makes such a model good. " * bool(model.warnings)
-    subject = "The equation-error fit of these orders" if model.output_error else "This model"
+    subject = "This model" if model.is_regressor else "The robust ARX fit of these orders"
     text = (
         f"{doubt}{subject} survives any {certificate.max_outliers} bad equations in this "
         f"record, and one bad reading spoils up to {model.orders.equations_per_reading}. "
         f"Bad readings certified: {model.max_bad_readings}. "
     )
-    if model.output_error:
-        text += "That count is not proved for the output-error model. "
+    if not model.is_regressor:
+        kind = "output-error" if model.output_error else "least-squares"
+        text += f"That count is not proved for the {kind} model. "
     return (
         model.max_bad_readings,
         f"{text}Give the sensors' errors for certified bounds of this model's coefficients.",
