@@ -2,10 +2,12 @@
 
 import numpy as np
 from scipy import fft
+from scipy.special import chdtri
 
 from certest.common.checks import Array
 
 LONGEST_AUTOREGRESSION = 20
+LAGS_TESTED = 50
 
 
 def autocorrelation(signals: Array, lags: int) -> Array:
@@ -30,6 +32,14 @@ def autoregression(signals: Array, samples: float) -> tuple[Array, float]:
         if (criterion := samples * np.log(left) + order * np.log(samples)) < best[0]:
             best = (criterion, whitener, left)
     return best[1], best[2]
+
+
+def is_white(signals: Array, samples: float) -> bool:
+    """Whether the segments in `signals`, (S, T), pass Box and Pierce's test at the 1% level."""
+    if min(samples / 4, signals.shape[1]) <= LAGS_TESTED:
+        return False
+    correlations = autocorrelation(signals, LAGS_TESTED)[1:]
+    return bool(samples * (correlations @ correlations) < chdtri(LAGS_TESTED, 0.01))
 
 
 def correlation_time(residuals: Array, run: Array, weights: Array) -> float:

@@ -39,6 +39,8 @@ from certest.identification.student import (
 )
 
 COLOURED = 0.75  # the most of their variance that an autoregression leaves of coloured residuals
+LASTING = 50  # time constants
+SHORTEST_HEAD = 2_000  # samples, on which a long record's initial state is fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,12 +210,14 @@ def _fit(records: list[Record], given: GivenOrders, intercept: bool) -> Estimate
     whole = Segments.of(records, intercept)
     searched = lively_segments(records, whole, given.least.memory)
     search = OrderSearch(counted_once(searched), given).pilot().complete()
-    sound, kinds = without_faults(searched, search.best(), records)
+    if searched is whole or not given.complete:
+        sound, kinds = without_faults(searched, search.best(), records)
     if not given.complete:
         search = OrderSearch(sound, given, EFFICIENT).resume(search)
-    best = search.best()
+    best, tolerance = search.best(), 1e-2
     if searched is not whole:
-        best = follow(whole, best.dynamics)
+        # A long record's loss is nearly quadratic, so a step that gains 1 leaves next to nothing.
+        best, tolerance = follow(whole, best.dynamics), 1.0
         sound, kinds = without_faults(whole, best, records)
     for _ in range(3):
         best = minimise(
@@ -221,16 +225,16 @@ def _fit(records: list[Record], given: GivenOrders, intercept: bool) -> Estimate
             best.parameters,
             best.state,
             EFFICIENT,
-            tolerance=1e-2,
+            tolerance=tolerance,
             most_steps=60,
         )
         before, (sound, kinds) = sound, without_faults(whole, best, records)
         if np.count_nonzero(sound.weights != before.weights) <= sound.weights.size // 10_000:
             break
-    return Estimate(_with_best_tails(best), search, kinds)
+    return Estimate(_with_best_tails(best, tolerance), search, kinds)
 
 
-def _with_best_tails(fit: OutputErrorFit) -> OutputErrorFit:
+def _with_best_tails(fit: OutputErrorFit, tolerance: float) -> OutputErrorFit:
     """Move to least squares if the loss cannot tell it from `fit`, or else to heavier tails if due.
 
     A plant that is not quite linear leaves errors that should be averaged, and not ignored. Many
@@ -247,8 +251,8 @@ def _with_best_tails(fit: OutputErrorFit) -> OutputErrorFit:
     scales = student_scales(squares, weights, segments.floors, RESISTANT)
     constant = (normalisation(RESISTANT) - normalisation(fit.dof)) * weights.sum()
     if significant(fit.loss - student_loss(squares, weights, scales, RESISTANT) - constant):
-        return minimise(simulator, *start, RESISTANT, tolerance=1e-2)
-    plain = minimise(simulator, *start, NEARLY_GAUSSIAN, tolerance=1e-2)
+        return minimise(simulator, *start, RESISTANT, tolerance=tolerance)
+    plain = minimise(simulator, *start, NEARLY_GAUSSIAN, tolerance=tolerance)
     squares = (segments.outputs - plain.run) ** 2
     return (
         fit
@@ -259,7 +263,17 @@ def _with_best_tails(fit: OutputErrorFit) -> OutputErrorFit:
 
 def follow(segments: Segments, model: Dynamics) -> OutputErrorFit:
     """Run `model` from the initial states that fit best, whatever faults the outputs hold."""
-    return run_model(counted_once(segments), model, cleaned_versions(segments)[-1])
+    # Once the slowest mode has died out, later readings say nothing of the state.
+    slowest = np.abs(model.poles).max(initial=0)
+    lasts = LASTING / max(1 - slowest, 1e-12) + model.orders.memory
+    head = segments.head(int(max(lasts, SHORTEST_HEAD)))
+    if head.spans == segments.spans or (2 * head.weights.sum(axis=2) < SHORTEST_HEAD).any():
+        head = segments
+    fit = run_model(counted_once(head), model, cleaned_versions(head)[-1])
+    if head is segments:
+        return fit
+    simulator = Simulator(segments, model.orders)
+    return minimise(simulator, fit.parameters, fit.state, fit.dof, most_steps=0)
 
 
 def without_faults(

@@ -17,6 +17,7 @@ from certest.identification.given_orders import (
     READINGS_PER_COEFFICIENT,
     GivenOrders,
 )
+from certest.identification.output_error.conclusive import is_conclusive
 from certest.identification.output_error.descent import (
     OutputErrorFit,
     minimise,
@@ -96,11 +97,16 @@ class OrderSearch:
         return self._ranking
 
     def pilot(self) -> "OrderSearch":
-        """Fit a first model, from each way of cleaning the outputs."""
+        """Fit a first model, from each way of cleaning the outputs unless one start settles it."""
         na = self.given.na
         if na is None:
             na = 2 if self._affordable(replace(self.given.least, na=2)) else self.given.least.na
-        self._scan(na, cleaned_versions(self.segments), self._low_passes(na), None)
+        versions, prefilters = cleaned_versions(self.segments), self._low_passes(na)
+        if self.given.complete and self._outputs == 1:
+            self._scan(na, versions[-1:], [prefilters[len(prefilters) // 2]], None)
+            if is_conclusive(self.best()):
+                return self
+        self._scan(na, versions, prefilters, None)
         return self
 
     def complete(self) -> "OrderSearch":

@@ -80,6 +80,12 @@ class Segments:
     def weighted(self, factors: np.ndarray) -> "Segments":
         return replace(self, weights=self.weights * factors)
 
+    def head(self, samples: int) -> "Segments":
+        """The first `samples` of each segment."""
+        signals = (each[..., :samples] for each in (self.inputs, self.outputs, self.weights))
+        spans = [span._replace(stop=min(span.stop, span.start + samples)) for span in self.spans]
+        return Segments(*signals, spans, self.centres, self.floors, self.intercept)
+
     def only(self, outputs: slice) -> "Segments":
         """The same with some of the outputs."""
         p = len(self.floors)
