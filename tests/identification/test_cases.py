@@ -147,6 +147,15 @@ def test_the_units_do_not_matter(scale):
     assert_allclose(scaled.b, model.b * scale**2, rtol=1e-4)
 
 
+def test_coarse_readings_do_not_hide_a_disturbance():
+    u, truth, y = faulty_record(5, "none")
+    slow = lfilter([1], [1, -0.97], np.random.default_rng(14).normal(size=len(y)))
+    y = np.round(2 * (y + 0.2 * slow / slow.std())) / 2
+    model = ce.identify(u[: len(y)], y)
+    assert model.output_error.prewhitened
+    assert held_out_fit(model, u, truth, y) > 98
+
+
 def test_a_drift_does_not_bend_the_dynamics():
     fits = []
     for seed in range(100, 106):

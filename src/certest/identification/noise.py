@@ -8,6 +8,7 @@ from certest.common.checks import Array
 
 LONGEST_AUTOREGRESSION = 20
 LAGS_TESTED = 50
+WHITE = 0.95  # the least share of its variance that an autoregression leaves of white noise
 
 
 def autocorrelation(signals: Array, lags: int) -> Array:

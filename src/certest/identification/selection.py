@@ -8,7 +8,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics
 from certest.identification.equation_error.equations import Equations
-from certest.identification.noise import autoregression
+from certest.identification.noise import WHITE, autoregression
 from certest.identification.output_error.descent import minimise, run_model
 from certest.identification.output_error.estimation import OutputErrorModel, follow
 from certest.identification.readings.records import Record
@@ -18,7 +18,6 @@ from certest.identification.student import student_loss, student_scales
 from certest.regression.estimators.regressor import RobustRegressor
 
 BLOCKS = 20  # of each record; every other one is held out in turn
-WHITE = 0.95  # the least share of its variance that an autoregression leaves of white noise
 MOST_CONCEDED = 0.05  # of the error's variance
 CLEARLY_BETTER = 0.8  # of the absolute errors' sum
 

@@ -15,7 +15,7 @@ def is_conclusive(fit: OutputErrorFit) -> bool:
     A false minimum can leave white errors too, but then it has a pole that does next to nothing.
     """
     simulator, na = fit.simulator, fit.orders.na
-    if not is_white(fit.influences[:, 0], np.count_nonzero(simulator.weights)):
+    if not is_white(fit.influences[:, 0], int(np.count_nonzero(simulator.weights))):
         return False
     weights = fit.trust * simulator.weights / fit.scales**2
     gram = normal_equations(simulator, fit.parameters, fit.run, fit.influences, weights, "all")[0]

@@ -11,7 +11,7 @@ from scipy.special import chdtri
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics, Orders
 from certest.identification.given_orders import GivenOrders
-from certest.identification.noise import autoregression, correlation_time
+from certest.identification.noise import WHITE, autoregression, correlation_time
 from certest.identification.output_error.descent import (
     OutputErrorFit,
     least_squares_start,
@@ -38,7 +38,6 @@ from certest.identification.student import (
     student_scales,
 )
 
-COLOURED = 0.75  # the most of their variance that an autoregression leaves of coloured residuals
 LASTING = 50  # time constants
 SHORTEST_HEAD = 2_000  # samples, on which a long record's initial state is fitted
 
@@ -155,11 +154,7 @@ def _allowing_for_drift(plain: Estimate, records: list[Record], given: GivenOrde
     """
     fit, segments = plain.fit, plain.fit.simulator.segments
     left = fit.noise[0][1]
-    if (
-        len(fit.scales) > 1
-        or not (left < COLOURED or fit.drifts)
-        or fit.scales[0] < 1.1 * segments.floors[0]
-    ):
+    if len(fit.scales) > 1 or not (left < WHITE or fit.drifts) or _is_rounding(fit):
         return plain
     # The plain fit has absorbed the slowest errors, so the filter is made to take those out.
     slow = np.array([1, 1 / fit.simulator.samples - 1])
@@ -185,6 +180,12 @@ def _allowing_for_drift(plain: Estimate, records: list[Record], given: GivenOrde
         return plain
     kinds = classify_outputs(records, runs_in(refit, records))
     return Estimate(refit, white_fit.search, kinds, white_fit.fit)
+
+
+def _is_rounding(fit: OutputErrorFit) -> bool:
+    """Whether rounding explains the errors: its own have a mean size of half the floor."""
+    sizes = np.abs(fit.influences[fit.simulator.weights > 0])
+    return bool(sizes.mean() < 0.55 * fit.simulator.segments.floors[0])
 
 
 def _filtered(record: Record, run: Array, kinds: Kinds, whitener: Array) -> Record:

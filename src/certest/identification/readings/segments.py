@@ -82,9 +82,9 @@ class Segments:
 
     def head(self, samples: int) -> "Segments":
         """The first `samples` of each segment."""
-        signals = (each[..., :samples] for each in (self.inputs, self.outputs, self.weights))
+        u, y, weights = (each[..., :samples] for each in (self.inputs, self.outputs, self.weights))
         spans = [span._replace(stop=min(span.stop, span.start + samples)) for span in self.spans]
-        return Segments(*signals, spans, self.centres, self.floors, self.intercept)
+        return replace(self, inputs=u, outputs=y, weights=weights, spans=spans)
 
     def only(self, outputs: slice) -> "Segments":
         """The same with some of the outputs."""
