@@ -36,6 +36,14 @@ def test_clean_rows_are_kept_and_intervals_cover(regressor, law):
     assert np.mean(stands) >= 0.95 or isinstance(regressor, ce.MMRegressor)
 
 
+def test_three_replicates_of_eight_doses_are_kept():
+    rng, x = np.random.default_rng(0), np.repeat([0, 0.1, 0.3, 1, 3, 10, 30, 100], 3)
+    responses = 2 * x + (0.1 + 0.3 * x) * rng.normal(size=(100, 24))
+    assert (
+        np.mean([ce.RobustRegressor().fit(x[:, None], y).weights_.all() for y in responses]) > 0.9
+    )
+
+
 @BOTH
 @pytest.mark.parametrize("law", ["doses", "relative", "quiet controls"])
 def test_a_bad_row_of_x_is_still_found(regressor, law):

@@ -15,7 +15,7 @@ from certest.regression.breakdown.search import FITTED, MEDIAN_SIZE, SEstimate
 from certest.regression.breakdown.standard import StandardDesign, StandardOutput
 from certest.regression.models.matrices import row_lengths
 
-FEWEST_IN_A_BIN, FEWEST_BINS = 9, 4
+USUAL_BIN, SMALLEST_BIN, FEWEST_BINS = 9, 5, 4
 FALSE_ALARM = 1e-3
 OVERLAP = 1.4  # successive differences share a row, which raises the variance of their mean
 UNEVEN = 2.5  # in S-scales; the bisquare loses few rows of a lesser spread
@@ -37,7 +37,8 @@ class LocalScale:
 def local_scale(output: StandardOutput, found: SEstimate) -> LocalScale | None:
     """Follow the weight, the fitted value, the leverage or one column, if the data call for it."""
     design, sample = output.design, output.design.sample
-    size = max(FEWEST_IN_A_BIN, int(np.sqrt(len(sample))))
+    size = max(USUAL_BIN, int(np.sqrt(len(sample))))
+    size = max(SMALLEST_BIN, min(size, (len(sample) - 1) // FEWEST_BINS))
     bins, rows = (len(sample) - 1) // size, design.rows[sample]
     fitted = rows @ np.column_stack([found.fit, found.plain])
     residuals = (output.targets[sample, None] - fitted).clip(-1e300, 1e300)
@@ -91,7 +92,7 @@ def _excuses_noise(rows: Array, residuals: Array, deviations: Array, scale: floa
         errors = errors - whitened @ np.linalg.lstsq(weighted @ whitened, weighted @ errors)[0]
     sizes = np.abs(errors)
     excused = (sizes < MM_TUNING) & (sizes / FITTED > max(scale, deviations.min()) / deviations)
-    if np.count_nonzero(excused) < FEWEST_EXCUSED:
+    if np.count_nonzero(excused & (np.abs(residuals) / FITTED > scale)) < FEWEST_EXCUSED:
         return False
     signs = np.sign(errors[excused])
     trend, _, rank, _ = np.linalg.lstsq(rows[excused], signs)
