@@ -149,6 +149,16 @@ def test_one_call_compares_the_estimators():
         ce.compare(problem, samples=20)
 
 
+@pytest.mark.parametrize("repeats", [{}, {"samples": 4, "redrawn": True}])
+def test_with_replicates_there_is_no_choice_between_radii(repeats):
+    stack = np.eye(3) + 0.01 * np.random.default_rng(0).standard_normal((12, 3, 3))
+    errors = ce.Uncertainty.replicates(stack)
+    problem = ce.InverseProblem(
+        errors.replicate_mean, None, errors, noise=ce.Gaussian(0.01), signals=ce.Ellitope.ball(3)
+    )
+    assert list(ce.compare(problem, **repeats).estimators) == ["linear"]
+
+
 def test_after_a_stop_the_gap_is_that_of_the_bound_that_won():
     problem, stages = example(1e-3, noise=ce.Gaussian(1e-4)), []
     ce.design_linear(problem, progress=lambda now: stages.append(now.stage))

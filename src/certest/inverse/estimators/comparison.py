@@ -46,20 +46,23 @@ def compare(
     """Design the linear and the polyhedral estimate, from one observation or from `samples`.
 
     With repeats, `redrawn` must be given, and each kind chooses between means and medians.
+    With replicates, or one normalised observation, only the linear estimate is designed.
     The other arguments are as in the design functions; `time_limit` covers all the designs.
     """
     require_dense(problem)
     designs: dict[str, Callable[..., Estimator]] = {}
     if samples == 1:
         designs["linear"] = design_linear
-        if not problem.normalised:
-            designs["polyhedral"] = partial(design_polyhedral, seed=seed)
+        designs["polyhedral"] = partial(design_polyhedral, seed=seed)
     else:
         redrawn = is_redrawn(redrawn)
         designs = {
             kind: partial(design_repeated, samples=samples, redrawn=redrawn, kind=kind, seed=seed)
             for kind in KINDS
         }
+    # Each radius rests on the held-out replicates, so taking the smaller would spend epsilon twice.
+    if problem.uncertainty.measured or (problem.normalised and samples == 1):
+        designs = {"linear": designs["linear"]}
     control, found = Control(tol, solver, time_limit, progress), {}
     with without_weakness_warnings():  # only the winner's weakness matters
         for kind, design in designs.items():
