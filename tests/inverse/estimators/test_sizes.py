@@ -12,8 +12,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import certest as ce
 from certest.inverse.certificates.consistency import ConsistencyTest
-from certest.inverse.models import limits, workload
-from certest.inverse.models import problem as problems
+from certest.inverse.models import limits, matrices, workload
 from certest.inverse.models.perturbations import Dense
 from certest.inverse.models.shifts import Shifts
 from certest.inverse.models.sparse import Sparse, compacted
@@ -55,8 +54,8 @@ def test_the_tall_form_gives_the_dense_answers(index, kinds, monkeypatch):
     )
     omega += dense.mean_matrix @ dense.signals.centre
     rejected = ConsistencyTest(dense, 0.05).rejects(omega)
-    monkeypatch.setattr(problems, "_LEAST_TALL", 0)
-    monkeypatch.setattr(problems, "_TALL_RATIO", 0)
+    monkeypatch.setattr(matrices, "_LEAST_TALL", 0)
+    monkeypatch.setattr(matrices, "_TALL_RATIO", 0)
     problem = replace(dense)
     found = ce.design_linear(problem)
     assert (problem.is_tall, dense.is_tall, rejected[0], rejected[-1]) == (True, False, False, True)

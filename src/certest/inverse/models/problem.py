@@ -11,11 +11,8 @@ from certest.common.archive import storable
 from certest.common.checks import Array, flag, require_type
 from certest.inverse.convolution.operator import Convolution
 from certest.inverse.convolution.problem import ConvolutionProblem, convolution_problem
-from certest.inverse.models.forms import rounding
-from certest.inverse.models.limits import (
-    LARGEST_SIDE,
-    limited_array,
-)
+from certest.inverse.models.limits import limited_array
+from certest.inverse.models.matrices import RadiusMatrices
 from certest.inverse.models.noise import (
     AdditiveNoise,
     Bounded,
@@ -30,15 +27,12 @@ from certest.inverse.models.replicates import Summaries
 from certest.inverse.models.sets import SignalSet
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.models.tails import NORMAL, SUB_GAUSSIAN, Tails
-from certest.inverse.models.tall import DiagonalPlusGram
 from certest.inverse.models.uncertainty import Uncertainty, dropout_scale, stacked_parts
-
-_LEAST_TALL, _TALL_RATIO = 200, 8  # readings: in all, and for each column of A and the A_a
 
 
 @storable
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class InverseProblem:
+class InverseProblem(RadiusMatrices):
     """Everything that a radius or an interval is certified for.
 
     Parameters
@@ -164,17 +158,6 @@ class InverseProblem:
         )
 
     @cached_property
-    def column_count(self) -> int:
-        """How many columns A and the A_a have together, apart from entrywise errors."""
-        return int(self.A.shape[1]) + sum(family.rank for family in self.families)
-
-    @cached_property
-    def is_tall(self) -> bool:
-        """Whether matrices over the readings are kept as a diagonal plus a part of low rank."""
-        least = max(_LEAST_TALL, min(_TALL_RATIO * self.column_count, LARGEST_SIDE + 1))
-        return len(self.A) >= least and self.noise.is_uncorrelated
-
-    @cached_property
     def _enclosure(self) -> Ellitope | None:
         return self.signals.enclosure()
 
@@ -213,78 +196,6 @@ class InverseProblem:
     def listed_families(self) -> tuple[ListedFamily, ...]:
         """Those of `families` whose members can be listed one by one."""
         return tuple(family for family in self.families if isinstance(family, ListedFamily))
-
-    @cached_property
-    def noise_variances(self) -> Array:
-        """(m,): those of the noise, plus those of rounding.
-
-        Without that floor, a design for exact data would grow until rounding ruined it.
-        """
-        if self.uncertainty.measured or self.normalised:
-            raise ValueError(
-                "With replicates or normalised readings, a contrast must be designed and certified "
-                "together: use design_linear or design_intervals."
-            )
-        extent = self.ellitope.extents
-        m, n = self.A.shape
-        floor = 4 * rounding(m + n) * np.sqrt(m) * (np.abs(self.mean_matrix) @ extent)
-        return np.asarray(self.noise.variances(m) + floor**2)
-
-    @cached_property
-    def noise_matrix(self) -> Any:
-        """N = sigma^2 covariance with `noise_variances`, of side m; see `is_tall`."""
-        if self.is_tall:
-            return DiagonalPlusGram.of_diagonal(self.noise_variances[None])
-        N = np.array(self.noise.scale_matrix(len(self.A)))
-        np.fill_diagonal(N, self.noise_variances)
-        return N
-
-    @cached_property
-    def targets(self) -> Array:
-        """R_l^(1/2) B, of shape (L, r, n)."""
-        return self.norm.images(self.B)
-
-    @cached_property
-    def target_extents(self) -> Array:
-        """(L, r): upper bounds of |targets (x - centre)| over the signal set."""
-        by_axes = np.linalg.norm(self.targets @ self.ellitope.axes, axis=2)
-        return np.asarray(np.minimum(by_axes, np.abs(self.targets) @ self.ellitope.half_widths))
-
-    @cached_property
-    def lift(self) -> Array | None:
-        """[I, centre], which maps `ellitope.homogenised` onto signals; None for a centred set."""
-        centre = self.ellitope.centre
-        return np.column_stack([np.eye(len(centre)), centre]) if centre.any() else None
-
-    @cached_property
-    def enclosure_root(self) -> Array:
-        """Rows (n or n + 1, n) whose Gram matrix is `enclosure`."""
-        axes, centre = self.ellitope.axes, self.ellitope.centre
-        if not centre.any():
-            return axes.T
-        ratio = np.linalg.norm(axes) / np.linalg.norm(centre)
-        return np.vstack([np.sqrt(1 + 1 / ratio) * axes.T, np.sqrt(1 + ratio) * centre])
-
-    @cached_property
-    def enclosure(self) -> Array:
-        """P (n, n) with x x' <= P for every signal x."""
-        return self.enclosure_root.T @ self.enclosure_root
-
-    @cached_property
-    def envelope(self) -> Any:
-        """V of side m, with sum_a A_a x x' A_a' <= V for every signal x; see `is_tall`."""
-        extent = self.ellitope.extents
-        if self.is_tall:
-            tall = (family.tall_envelope(self.enclosure_root, extent) for family in self.families)
-            return sum(tall, 0.0 * self.noise_matrix)
-        parts = (family.envelope(self.enclosure, extent) for family in self.families)
-        return np.asarray(sum(parts, np.zeros_like(self.noise_matrix)))
-
-    @cached_property
-    def resolution(self) -> Array:
-        """(m,): the least change in each observation that floating point resolves with ease."""
-        reach = 1e-7 * self.ellitope.half_widths + 1e-13 * np.abs(self.ellitope.centre)
-        return np.asarray(np.abs(self.mean_matrix) @ reach)
 
     @property
     def tails(self) -> Tails:
