@@ -51,7 +51,7 @@ def test_the_relaxation_and_the_columns(kinds):
     assert_gradient(RelaxationProgram(operators, 7.0))
     F = np.random.default_rng(1).standard_normal((*problem.targets.shape[:2], len(problem.A)))
     start = Factors(F, np.ones((len(F), problem.signals.constraints)), np.inf, 0.0)
-    assert_gradient(ColumnProgram(operators, start, np.full(F.shape[:2], 3.0)))
+    assert_gradient(ColumnProgram(operators, start, lambda scales: np.full(scales.shape, 3.0)))
 
 
 @pytest.mark.parametrize(

@@ -68,12 +68,12 @@ class AdmissibleSet:
         return np.asarray(np.maximum(scales, self.problem.resolution @ np.abs(H)))
 
     def allot(self, scales: Array, budget: float) -> Array:
-        """Levels (M,) that sum to `budget` and nearly minimise sum_j (c(delta_j) scales_j)^2."""
-        levels = np.full(len(scales), budget / len(scales))
+        """Rows of levels that sum to `budget` and nearly minimise sum_j (c(delta_j) scales_j)^2."""
+        levels = np.full(scales.shape, budget / scales.shape[-1])
         for _ in range(12):
             gain = scales**2 * (self.factor(0.99 * levels) ** 2 - self.factor(levels) ** 2)
-            levels = np.sqrt(levels * np.maximum(gain / gain.max(), 1e-12))
-            levels *= budget / levels.sum()
+            levels = np.sqrt(levels * np.maximum(gain / gain.max(axis=-1, keepdims=True), 1e-12))
+            levels *= budget / levels.sum(axis=-1, keepdims=True)
         return levels
 
 

@@ -58,7 +58,11 @@ def _stretched(squares: Array, stretch: Array) -> Array:
 
 
 def _times(M: Array, axes: Array) -> Array:
-    return M * axes[:, None] if axes.ndim == 2 else M @ axes
+    if axes.ndim == 2:
+        return M * axes[:, None]
+    if len(axes) == 1:  # one product, not many thin ones
+        return (M.reshape(-1, M.shape[2]) @ axes[0]).reshape(M.shape)
+    return M @ axes
 
 
 def _enclosing_axes(signals: Ellitope, multipliers: Array) -> tuple[Array, Array, Array]:

@@ -110,7 +110,7 @@ def _term_squares(
     roots = {
         each: np.broadcast_to(np.sqrt(weights[each]), len(G))[:, None, None] for each in weights
     }
-    for batch in batches(problem, len(G)):
+    for batch in batches(problem, len(G), _row_numbers(problem, G.shape[1], signals)):
         E = scaled = None
         if BIAS in roots:
             E = roots[BIAS][batch] * (problem.targets[batch] - G[batch] @ problem.mean_matrix)
@@ -118,6 +118,15 @@ def _term_squares(
             scaled = roots[MATRIX_ERROR][batch] * G[batch]
         parts.append(_signal_squares(problem, E, scaled, signals, mu[batch]))
     return np.concatenate(parts)
+
+
+def _row_numbers(problem: InverseProblem, height: int, signals: Ellitope) -> int | None:
+    """How many numbers one contrast's rows hold, unless it needs a square matrix too."""
+    rows = height * (1 + sum(family.count for family in problem.listed_families))
+    is_listed = len(problem.listed_families) == len(problem.families)
+    has_simple_axes = signals.constraints == 1 or signals.is_axis_aligned
+    few = is_listed and has_simple_axes and rows <= signals.dimension
+    return rows * max(problem.A.shape) if few else None
 
 
 def _signal_squares(

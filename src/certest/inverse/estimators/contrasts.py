@@ -12,6 +12,7 @@ from certest.inverse.models.limits import require_square
 from certest.inverse.models.signals import Indices
 from certest.inverse.solvers.columns import descend_columns
 from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.ellipsoids import multipliers_from
 from certest.inverse.solvers.factored import Factors, resolvable
 from certest.inverse.solvers.linear import propose_multipliers
 from certest.inverse.solvers.operators import Operators
@@ -21,6 +22,7 @@ from certest.inverse.solvers.spectratope import rounded, square_root
 Contrast: TypeAlias = tuple[Array, PolyhedralProof]
 
 _INSIDE = 1 - 1e-8  # so that another processor's rounding still finds each column admissible
+_STALLED_GAP = 0.01  # of the relaxation
 _IDLE_FRACTION = 1e-5  # of its seminorm's cost: a column with less is dropped
 
 
@@ -49,22 +51,29 @@ def descended(
     _, singular, rows = np.linalg.svd(start.F, full_matrices=False)
     current = replace(start, F=singular[:, :, None] * rows)
     count, height, m = current.F.shape
-    levels = np.full((count, height), epsilon / (count * height))
     uniform = np.ones((count * height, admissible.problem.ellitope.homogenised.constraints))
-    problem = resolvable(admissible.problem)
-    operators = None if control.is_overdue else Operators(problem, np, True, problem.is_tall)
-    for _ in range(2):
-        if operators is not None and not control.is_overdue:
-            current = descend_columns(operators, current, admissible.factor(levels), control)
-        columns = current.F.reshape(-1, m).T
-        scales = admissible.scales(columns, uniform).reshape(count, height) + 1e-100
-        levels = np.array([admissible.allot(row, epsilon / count) for row in scales])
+
+    def allotted(scales: Array) -> Array:
+        return admissible.allot(scales + 1e-100, epsilon / count)
+
+    if not (control.stopped or control.is_overdue):
+        problem = resolvable(admissible.problem)
+        operators = Operators(problem, np, True, problem.is_tall)
+        current = descend_columns(
+            operators, current, lambda scales: admissible.factor(allotted(scales)), control
+        )
+    columns = current.F.reshape(-1, m).T
+    scales = admissible.scales(columns, uniform).reshape(count, height) + 1e-100
+    levels = allotted(scales)
     weights = (scales * admissible.factor(levels)) ** 2
     kept = weights >= _IDLE_FRACTION * weights.sum(axis=1, keepdims=True)
     kept &= current.F.any(axis=2)
     owners = tuple(np.split(np.arange(kept.sum()), np.cumsum(kept.sum(axis=1))[:-1]))
+    # The descent has moved the multipliers of (24) too, and on a centred ellipsoid far enough.
+    settled = uniform.shape[1] == 1 and start.lower >= (1 - _STALLED_GAP) * start.upper
+    columns = columns[:, kept.ravel()]
     return admissible_contrast(
-        admissible, columns[:, kept.ravel()], levels[kept], owners, control, current.mu
+        admissible, columns, levels[kept], owners, control, current.mu, settled=settled
     )
 
 
@@ -76,11 +85,12 @@ def admissible_contrast(
     control: Control,
     mu: Array | None = None,
     together: bool = False,
+    settled: bool = False,
 ) -> Contrast:
     """Scale the columns (m, M) to the admissible set's boundary, and find multipliers for (24).
 
     With `together`, a block's columns have one scale. If `mu` is given, the columns' lengths
-    and mu (L, K) are taken as a start for the multipliers.
+    and mu (L, K) are taken as a start for the multipliers, or as they are if `settled`.
     """
     problem, levels = admissible.problem, levels * _INSIDE
     column_multipliers = _column_multipliers(admissible, columns, control)
@@ -91,6 +101,9 @@ def admissible_contrast(
     multipliers = []
     for seminorm, (target, block) in enumerate(zip(problem.targets, blocks, strict=True)):
         start = None if mu is None else np.append(mu[seminorm], widths[block] ** 2 + 1e-300)
+        if start is not None and (settled or control.is_overdue):
+            multipliers.append(multipliers_from(np.log(start)[None])[0])
+            continue
         unresolved = unresolved_set(problem, H[:, block])
         multipliers.append(
             propose_quadratic_multipliers(

@@ -11,9 +11,9 @@ def _matrix_numbers(problem: InverseProblem) -> int:
     return len(problem.A) * problem.column_count if problem.is_tall else max(problem.A.shape) ** 2
 
 
-def batches(problem: InverseProblem, count: int) -> list[slice]:
-    """Runs of `count` seminorms or columns, each of which may need matrices of its own."""
-    step = max(1, _BATCH_NUMBERS // _matrix_numbers(problem))
+def batches(problem: InverseProblem, count: int, numbers: int | None = None) -> list[slice]:
+    """Runs of `count` seminorms or columns. Each needs `numbers`, or else matrices of its own."""
+    step = max(1, _BATCH_NUMBERS // (numbers or _matrix_numbers(problem)))
     return [slice(first, min(first + step, count)) for first in range(0, count, step)]
 
 

@@ -1,6 +1,6 @@
 """Descend on a polyhedral contrast's own columns, which rounding leaves far from their best."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,17 @@ from certest.inverse.solvers.factored import Cost, FactoredEvaluation, FactoredP
 from certest.inverse.solvers.objective import Objective
 from certest.inverse.solvers.operators import Operators
 
-_ROUNDS = 14
+_ROUNDS = (16, 21)  # on a centred ellipsoid, and where the set's multipliers have to move too
+_PENALTY, _COLUMN_PENALTY = 2.0, 8.0  # under a soft one, the columns' worst signals oscillate
+_ALLOT_EVERY = 2  # rounds
 
 
 def descend_columns(
-    operators: Operators, start: Factors, tail_factors: Array, control: Control
+    operators: Operators, start: Factors, tail_factors: Callable[[Array], Array], control: Control
 ) -> Factors:
-    """Descend on the true cost, in which row j of seminorm l has the factor tail_factors[l, j]."""
-    return ColumnProgram(operators, start, tail_factors).solve(control, control.tol, _ROUNDS)
+    """Descend on the true cost. `tail_factors` gives the rows' factors (L, J) from their scales."""
+    rounds = _ROUNDS[operators.problem.ellitope.homogenised.constraints > 1]
+    return ColumnProgram(operators, start, tail_factors).solve(control, control.tol, rounds)
 
 
 class ColumnProgram(FactoredProgram):
@@ -27,14 +30,30 @@ class ColumnProgram(FactoredProgram):
 
     stage = "column descent"
 
-    def __init__(self, operators: Operators, start: Factors, tail_factors: Array) -> None:
+    def __init__(
+        self, operators: Operators, start: Factors, tail_factors: Callable[[Array], Array]
+    ) -> None:
         super().__init__(operators)
         self._curvature: Any = None
-        self._weights = tail_factors.ravel() ** 2
-        formula = AdmissibleSet(operators.problem, paper=False).formula
-        self.objective = Objective(operators, formula, (len(self._weights), 1))
-        self._slopes = np.tile(self._weights, (len(formula.terms), 1))
+        self._tail_factors, self._rounds = tail_factors, 0
+        formula, scales = (
+            AdmissibleSet(operators.problem, False).formula,
+            np.ones(start.F.shape[:2]),
+        )
+        self.objective = Objective(operators, formula, (scales.size, 1))
+        self._allot(scales)
         self._begin(self._in_basis(start.F), start.mu)
+
+    def _allot(self, scales: Array) -> None:
+        self._weights = self._tail_factors(scales.reshape(len(self.B), -1)).ravel() ** 2
+        self._slopes = np.tile(self._weights, (len(self.objective.terms), 1))
+
+    def recentre(self, last: FactoredEvaluation, penalty: float, barrier: float) -> None:
+        """Epsilon is divided among the columns anew as they change."""
+        self._rounds += 1
+        if self._rounds % _ALLOT_EVERY == 0:
+            self._allot(np.sqrt(np.abs(last.values.exact.sum(axis=0))))
+        self._move_multipliers(last, _PENALTY, _COLUMN_PENALTY, barrier)
 
     def cost_curvature(self, at: FactoredEvaluation) -> tuple[Array, Any]:
         """The mean over a seminorm's rows. It costs a matrix for each row, so it is found once."""

@@ -23,7 +23,8 @@ from certest.inverse.models.signals import Indices
 from certest.inverse.solvers.arrays import host, numpy_errors
 from certest.inverse.solvers.control import Control, Progress
 
-_MEMORY = (10, 30)  # pairs: with a few multipliers among the variables, and with many
+_MEMORY = (20, 30)  # pairs: with a few multipliers among the variables, and with many
+_FEW_MULTIPLIERS = 10
 _STEPS = (5, 60)  # in a round: at first, and at most
 _LONGEST_LOG_STEP = 2.0
 _PENALTIES = (0.6, 1.0, 1e4)  # least, first, greatest
@@ -142,7 +143,8 @@ class _Descent:
                 break
             gap = float(1 - (self._lower / self._upper)[unsettled].min())
             if control.should_stop(Progress(program.stage, float(self._upper.max()), gap)):
-                self._raise_lower(np.full(len(goal), 1e-300) + self._lower)
+                if index or control.seconds_left > 0:  # else a loose bound would cost several steps
+                    self._raise_lower(np.full(len(goal), 1e-300) + self._lower)
                 break
             if gap < 0.9 * mark:
                 mark, marked_at = gap, index
@@ -207,7 +209,7 @@ class _QuasiNewton:
     def __init__(self, program: Program, control: Control) -> None:
         self._program, self._control, xp = program, control, program.xp
         size = program.start.shape[0]
-        memory = _MEMORY[size - program.first_log > _MEMORY[0]]
+        memory = _MEMORY[size - program.first_log > _FEW_MULTIPLIERS]
         self._S, self._Y = (xp.zeros((memory, size), dtype=xp.float64) for _ in range(2))
         self._inverse, self._curvatures = np.zeros((memory, memory)), np.zeros(memory)
         self._count = 0

@@ -123,9 +123,9 @@ class FactoredProgram(Program):
 
     def solve(self, control: Control, tol: float, rounds: int = MOST_ROUNDS) -> Factors:
         """Run the engine, and scale the result so that the eigenvalue is 1."""
-        self.single_error = self.objective.single_error(
-            self.as_contrasts(self.unpack(self.start)[0]), tol
-        )
+        if control.seconds_left > 0:
+            contrasts = self.as_contrasts(self.unpack(self.start)[0])
+            self.single_error = self.objective.single_error(contrasts, tol)
         found = minimise(self, control, tol, rounds=rounds)
         self.single_error = 0.0
         best = self.evaluate(found.point)
@@ -137,12 +137,17 @@ class FactoredProgram(Program):
         return FactoredEvaluation(self, point)
 
     def recentre(self, last: "FactoredEvaluation", penalty: float, barrier: float) -> None:
+        self._move_multipliers(last, penalty, penalty, barrier)
+
+    def _move_multipliers(
+        self, last: "FactoredEvaluation", penalty: float, cost_penalty: float, barrier: float
+    ) -> None:
         self.scales, self.barrier = 1 / (last.total * last.top.exact), barrier
         self.anchor = last.total if self.anchor is None else self.anchor
         count, slopes = last.cost.slopes.shape[1], last.cost.slopes
         self.objective.set_barrier(np.full(count, barrier * len(self.B) / count / 2))
         self.smoothing.recentre(last.top, penalty, 0.0)
-        self.objective.recentre(last.values, penalty, last.repeated(last.total) / slopes.max())
+        self.objective.recentre(last.values, cost_penalty, last.repeated(last.total) / slopes.max())
 
     @abstractmethod
     def as_contrasts(self, F: Array) -> Array:

@@ -32,6 +32,7 @@ from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 ELLITOPE_TOL = 5e-3  # beyond the paper's case the relaxation is only a start for the contrast
 LARGEST_MIXED_BLOCK = 200
 _VALUE_ROUNDS = 30
+_BARRIER, _LARGEST_PENALTY = 0.2, 2.0  # times the engine's own
 
 
 def relaxation_formula(problem: InverseProblem) -> Formula:
@@ -140,8 +141,8 @@ class RelaxationProgram(FactoredProgram):
 
     def recentre(self, last: FactoredEvaluation, penalty: float, barrier: float) -> None:
         assert last.cost.largest is not None
-        super().recentre(last, penalty, barrier)
-        self._largest.recentre(last.cost.largest, penalty, 1e-6 * last.total)
+        super().recentre(last, penalty, _BARRIER * barrier)
+        self._largest.recentre(last.cost.largest, _LARGEST_PENALTY * penalty, 1e-6 * last.total)
 
     def lower_bounds(self, at: FactoredEvaluation, tol: float) -> list[Iterator[Array]]:
         """max <X, B'B> over the set's moments X with A X A' <= Q, the cost's multiplier.

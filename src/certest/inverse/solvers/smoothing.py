@@ -118,25 +118,22 @@ class SmoothMax:
 
 
 class SmoothTopEigenvalue(SmoothMax):
-    """Makes a `TopEigenvalue`. Only the eigenvectors that Y is likely to need are found."""
+    """Makes a `TopEigenvalue`. Only the eigenvectors that Y is likely to need are found.
+
+    Until the first `recentre`, Y has the root `first_root`, or else is in proportion to S^4.
+    """
 
     _wanted: int | None = None
-    first_root: Any = (
-        None  # of the Y that serves until the first `recentre`, if not the uniform one
-    )
+    first_root: Any = None
 
     def __call__(self, argument: Any) -> TopEigenvalue:
         xp, (count, side, _), dtype = self.xp, argument.shape, argument.dtype
         if side == 1:
             value = host(argument[:, 0, 0]).astype(float)
             return TopEigenvalue(argument, xp.ones_like(argument), value, self._firmness, xp)
-        if self._centre is None and self.first_root is not None:
-            root = xp.asarray(self.first_root, dtype=dtype)
-            return TopEigenvalue(argument, root, None, self._firmness, xp)
         if self._centre is None:
-            root = xp.broadcast_to(xp.eye(side, dtype=dtype) * side**-0.5, argument.shape)
-            mean = host(xp.linalg.trace(argument)).astype(float) / side
-            return TopEigenvalue(argument, root, mean, self._firmness, xp)
+            root = _leaning_root(argument, xp) if self.first_root is None else self.first_root
+            return TopEigenvalue(argument, xp.asarray(root, dtype=dtype), None, self._firmness, xp)
         shifted = scaled(self._step, argument, xp) + xp.asarray(self._centre, dtype=dtype)
         for wanted in (self._wanted, None):
             levels, vectors = eigenpairs(shifted, xp, wanted)
@@ -151,3 +148,10 @@ class SmoothTopEigenvalue(SmoothMax):
         assert isinstance(last, TopEigenvalue)
         self._wanted = 2 + 3 * last.root.shape[2] // 2
         super().recentre(last, penalty, floor)
+
+
+def _leaning_root(S: Any, xp: Any) -> Any:
+    """S^2 with unit norm, which leans to the top eigenvectors for the price of one product."""
+    unit = S / (xp.max(xp.abs(S), axis=(1, 2), keepdims=True) + xp.finfo(S.dtype).smallest_normal)
+    root = unit @ unit + 1e-6 * xp.eye(S.shape[1], dtype=S.dtype)
+    return scaled(inner(root, root, xp) ** -0.5, root, xp)
