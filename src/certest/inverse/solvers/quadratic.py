@@ -11,6 +11,8 @@ from certest.inverse.solvers.descent import Evaluation, Program, minimise
 from certest.inverse.solvers.ellipsoids import Enclosures, MovingEllipsoid, multipliers_from
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothTopEigenvalue
 
+_PENALTY = 3  # times the engine's own, as a moving ellipsoid can dodge a soft one
+
 
 def propose_quadratic_multipliers(
     signals: Ellitope, form: Array, control: Control, tol: float, start: Array | None = None
@@ -39,7 +41,7 @@ class QuadraticProgram(Program):
 
     def recentre(self, last: "_Evaluation", penalty: float, barrier: float) -> None:
         self.scale = float(last.upper()[0][0]) or 1.0
-        self.smoothing.recentre(last.top, penalty, 0.0)
+        self.smoothing.recentre(last.top, _PENALTY * penalty, 0.0)
         self.barrier = barrier * self.scale
 
 
