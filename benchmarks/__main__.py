@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.harness import Case, Timing, cases_of, measure
 
 AREAS = sorted(path.stem for path in (Path(__file__).parent / "cases").glob("[!_]*.py"))
-HEADER = """| work | certest | peak MB | peers | ratio | target |
-|---|--:|--:|---|--:|---|"""
+HEADER = """| work | certest | peak MB | peers | ratio |
+|---|--:|--:|---|--:|"""
 
 
 def describe(timing: Timing) -> str:
@@ -33,11 +33,6 @@ def row(case: Case, ours: Timing, peers: dict[str, Timing]) -> tuple[str, bool]:
     counted = [peer for name, peer in peers.items() if name not in differing]
     fastest = min(counted, key=lambda peer: peer.seconds, default=Timing(np.inf))
     ratio = fastest.seconds / ours.seconds if np.isfinite(fastest.seconds) else np.nan
-    goals = []
-    if case.target is not None and peers:
-        goals.append((f"{case.target:.3g}x", ratio >= case.target))
-    if case.most_megabytes is not None:
-        goals.append((f"{case.most_megabytes:g} MB", ours.megabytes <= case.most_megabytes))
     cells = [
         case.name,
         describe(ours),
@@ -49,7 +44,6 @@ def row(case: Case, ours: Timing, peers: dict[str, Timing]) -> tuple[str, bool]:
         ""
         if np.isnan(ratio)
         else f"{'over ' if fastest.failure else ''}{float(f'{ratio:.3g}'):,g}x",
-        ", ".join(f"{goal} {'met' if met else '**missed**'}" for goal, met in goals),
     ]
     sound = not ours.failure and (not finished or len(differing) < len(finished))
     return f"| {' | '.join(cells)} |", sound

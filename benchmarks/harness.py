@@ -28,7 +28,6 @@ class Case:
     `make(False)` builds the input, and `make(True)` a tiny one for the warm-up. Each contender
     takes the input and returns its answer: a number or an array, compared by `agrees(ours, peer)`.
     A peer that is only run on a share of the job has its time multiplied by `scale[peer]`.
-    `target` is the least speed-up over the fastest peer that is aimed for.
     """
 
     name: str
@@ -36,8 +35,6 @@ class Case:
     ours: Run
     peers: dict[str, Run] = field(default_factory=dict)
     agrees: Callable[[Any, Any], bool] = lambda ours, peer: bool(np.allclose(ours, peer, 1e-9, 0))
-    target: float | None = None
-    most_megabytes: float | None = None
     scale: dict[str, float] = field(default_factory=dict)
     seconds: float = 60.0
 

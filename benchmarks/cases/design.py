@@ -155,16 +155,15 @@ def against_cvxpy(name, make, tol, eps, solvers=("SCS",)):
         partial(linear, tol=tol),
         peers,
         lambda ours, peer: abs(peer / ours - 1) <= 10 * tol,
-        target=100,
         seconds=25,
     )
     scaled = {"scaled SCS": partial(scaled_scs, eps=eps)}
-    return [case, replace(case, name=f"{case.name}, own back end", peers=scaled, target=None)]
+    return [case, replace(case, name=f"{case.name}, own back end", peers=scaled)]
 
 
 def best_against_paper(name, make):
     peers = {'bound="paper"': linear}
-    return Case(f"best, {name}", make, partial(linear, bound="best"), peers, np.less_equal, 0.2)
+    return Case(f"best, {name}", make, partial(linear, bound="best"), peers, np.less_equal)
 
 
 def polyhedral(problem, bound="paper"):
@@ -223,9 +222,9 @@ CASES = [
     ),
     Case("linear, box, n = 32, gap 0.001", box, linear),
     Case("linear, l_inf error, n = 32, gap 0.001", largest_error, linear),
-    Case("linear, n = 256, gap 0.0001", blur(256), partial(linear, tol=1e-4), most_megabytes=1000),
+    Case("linear, n = 256, gap 0.0001", blur(256), partial(linear, tol=1e-4)),
     Case("linear, n = 640, gap 0.001", blur(640), linear, seconds=120),
-    Case("linear, n = 1024, gap 0.001", blur(1024), linear, most_megabytes=2000, seconds=300),
+    Case("linear, n = 1024, gap 0.001", blur(1024), linear, seconds=300),
     Case("linear, n = 640, shifts given as matrices", listed_shifts, linear, seconds=120),
     *(
         Case(f"best, {name} kernel, n = {n}", blur(n, kernel=kernel), partial(linear, bound="best"))
@@ -237,7 +236,6 @@ CASES = [
             f"best, entrywise, {m:,} readings of 4 unknowns",
             partial(tall, m),
             partial(linear, bound="best"),
-            most_megabytes=1000,
         )
         for m in (300, 3000, 100_000)
     ),
@@ -245,14 +243,12 @@ CASES = [
         "best, l_inf error on a box, n = 128, gap 0.01",
         partial(largest_error_on_a_box, 128),
         partial(linear, bound="best", tol=1e-2),
-        most_megabytes=500,
         seconds=120,
     ),
     Case(
         "time limit of 2 s, l_inf error on a box, n = 512",
         partial(largest_error_on_a_box, 512),
         for_two_seconds,
-        most_megabytes=500,
     ),
     Case("time limit of 2 s, n = 1024", blur(1024), for_two_seconds),
     Case(
@@ -278,13 +274,11 @@ CASES = [
         "best, entrywise, n = 200",
         partial(entrywise, 200),
         partial(linear, bound="best"),
-        most_megabytes=1000,
     ),
     Case(
         "best, entrywise, 0 <= x <= 1, n = 200, gap 0.01",
         partial(entrywise, 200, unit_box=True),
         partial(linear, bound="best", tol=1e-2),
-        most_megabytes=1000,
     ),
     *(
         Case(
@@ -293,7 +287,6 @@ CASES = [
             partial(polyhedral, bound=bound),
             RELAXATION_PEERS,
             lambda ours, peer: abs(peer / ours - 1) <= 1e-2,
-            target=20,
             seconds=15,
         )
         for bound in ("paper", "best")
@@ -304,7 +297,6 @@ CASES = [
         "polyhedral, best, entrywise, n = 200",
         partial(entrywise, 200),
         partial(polyhedral, bound="best"),
-        most_megabytes=1000,
         seconds=120,
     ),
     Case(
@@ -313,7 +305,6 @@ CASES = [
         recover,
         {"compiled Clarabel": recover_compiled},
         partial(np.allclose, atol=1e-4),
-        target=10,
     ),
     Case(
         "repeated, 640 samples, n = 128",

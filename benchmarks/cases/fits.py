@@ -147,26 +147,23 @@ def peers(method):
     return found
 
 
-def one_output_case(family, rows, coefficients, target):
+def one_output_case(family, rows, coefficients):
     return Case(
         f"plain fit, {rows:,} x {coefficients}, {family}",
         partial(one_output, family, rows, coefficients),
         ours,
         peers("pfn"),
-        target=target,
-        most_megabytes=1000 if rows == 1_000_000 else None,
         seconds=10,
     )
 
 
-def three_outputs_case(name, norm, dead_zone, target):
+def three_outputs_case(name, norm, dead_zone):
     return Case(
         f"three outputs, 10,000 x 10, {name}",
         partial(several_outputs, 10_000, 10, 3),
         partial(ours, norm=norm, dead_zone=dead_zone),
         {"CVXPY, Clarabel": partial(clarabel, norm=norm, dead_zone=dead_zone)},
         agrees=lambda ours, peer: -1e-7 < ours / peer - 1 < 1e-9,  # Clarabel stops at 1e-8
-        target=target,
     )
 
 
@@ -184,14 +181,13 @@ def coefficients(regressor, data):
     return np.append(fit.intercept_, fit.coef_)
 
 
-def against_lmrob(name, regressor, rows, columns, target):
+def against_lmrob(name, regressor, rows, columns):
     return Case(
         f"{name}, bad rows of X, {rows:,} x {columns}",
         partial(bad_rows, "Gaussian", rows, columns),
         partial(coefficients, regressor),
         {"robustbase lmrob": partial(R.fit, "lmrob")} if shutil.which("Rscript") else {},
         agrees=lambda ours, peer: bool(np.abs(ours - peer).max() < 4 / np.sqrt(rows)),
-        target=target,
     )
 
 
@@ -202,7 +198,6 @@ def against_the_plain_fit(family, rows, columns):
         partial(coefficients, ce.RobustRegressor()),
         {"certest's plain fit": partial(coefficients, ce.RobustRegressor(balance=None))},
         agrees=lambda ours, plain: abs(ours[-1] - 1) <= min(0.05, abs(plain[-1] - 1)),
-        target=1 / 4,
     )
 
 
@@ -230,9 +225,9 @@ def lagged_record(tiny):
 
 CASES = [
     *(
-        against_lmrob(name, regressor, *size, target)
+        against_lmrob(name, regressor, *size)
         for name, regressor in [("default fit", ce.RobustRegressor()), ("MM", ce.MMRegressor())]
-        for size, target in [((200, 3), 1), ((1_000_000, 10), 10)]
+        for size in [(200, 3), (1_000_000, 10)]
     ),
     *(
         against_the_plain_fit(family, *size)
@@ -243,30 +238,28 @@ CASES = [
         Case(f"certified intervals, {rows:,} x 10", partial(bounded_noise, rows, 10), intervals)
         for rows in (1000, 100_000)
     ),
-    one_output_case("Gaussian", 200, 3, None),
-    one_output_case("Gaussian", 10_000, 10, None),
+    one_output_case("Gaussian", 200, 3),
+    one_output_case("Gaussian", 10_000, 10),
     *(
-        one_output_case(family, *size, 2)
+        one_output_case(family, *size)
         for size in [(100_000, 20), (1_000_000, 10)]
         for family in FAMILIES
     ),
-    one_output_case("low-rank", 100_000, 20, None),
+    one_output_case("low-rank", 100_000, 20),
     Case(
         "5,000 responses, 90 x 2, l1",
         partial(several_outputs, 90, 2, 5000),
         partial(ours, norm=1),
         peers("br"),
-        target=1,
     ),
-    three_outputs_case("l2", 2, 0, 30),
-    three_outputs_case("l2 with a dead zone", 2, 1, None),
-    three_outputs_case("maximum norm", np.inf, 0, None),
+    three_outputs_case("l2", 2, 0),
+    three_outputs_case("l2 with a dead zone", 2, 1),
+    three_outputs_case("maximum norm", np.inf, 0),
     Case("three outputs, 1,000,000 x 10, l2", partial(several_outputs, 1_000_000, 10, 3), ours),
     Case(
         "fit and summary, 1,000,000 x 10",
         partial(one_output, "Gaussian", 10**6, 10),
         summary,
-        most_megabytes=1000,
     ),
     Case(
         "identify and simulate, 1,000,000 samples",

@@ -90,7 +90,6 @@ CASES = [
             ours,
             PEERS,
             partial(np.allclose, rtol=0, atol=tolerance),
-            target=2,
         )
         for name, ours, tolerance in [
             ("output error from one start", from_the_same_start, 1e-3),

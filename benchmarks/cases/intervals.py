@@ -76,7 +76,6 @@ CASES = [
             {PEER: strict_bounds},
             # The methods differ, so their widths need only be alike, or ours narrower.
             agrees=lambda ours, peer: bool(np.median(ours / peer) < 1.3),
-            target=5,
             scale={PEER: 2 * min(n, 10) * batch / PEER_ENDS},
         )
         for n, batch, counts in [

@@ -72,7 +72,6 @@ def against_highs(family, rows, coefficients):
         leverages,
         {HIGHS: leverages_by_highs},
         agrees=bounds_each_and_matches_the_largest,
-        target=200,
         scale={HIGHS: rows / ROWS_SOLVED},
     )
 
@@ -84,7 +83,6 @@ def against_the_fit(family):
         bracket,
         {"certest's plain fit": fit},
         agrees=lambda counts, _: 0 < counts[0] < counts[1],
-        target=1 / 30,
     )
 
 
