@@ -39,3 +39,15 @@ report()
 
 def test_work_that_overlaps_in_two_threads_restores_the_limit():
     assert subprocess.check_output([sys.executable, "-c", OVERLAP], text=True).split() == ["1", "2"]
+
+
+def test_large_work_leaves_threads_to_one_library_alone():
+    script = """
+import scipy.linalg
+from threadpoolctl import threadpool_info, threadpool_limits
+from certest.common.threads import blas_threads_for
+
+with threadpool_limits(2), blas_threads_for(1000):
+    print(sum(pool["num_threads"] > 1 for pool in threadpool_info() if pool["user_api"] == "blas"))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "1"

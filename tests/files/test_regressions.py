@@ -87,13 +87,14 @@ def test_a_mistake_is_named(read, options, message):
         read(**options)
 
 
-def test_a_record_keeps_missing_samples_in_place_and_refuses_gaps_in_time(read):
+def test_a_record_keeps_missing_samples_in_place_and_refuses_uneven_time(read):
     text = "t,U1,u2,y\n0,1,2,3\n5,NA,NA,NA\n10,4,5,6\n15,7,8,9\n"
-    u, y = read((), (), "t", True, text=text, using=read_record)
+    record = read((), (), "t", True, text=text, using=read_record)
+    u, y = record.inputs, record.outputs
     assert (list(u), y.index.tolist()) == (["U1", "u2"], [0, 5, 10, 15])
     assert y["y"].isna().tolist() == [False, True, False, False]
-    with pytest.raises(ValueError, match="line 5, column 't' is 10 after the row before"):
-        read((), (), "t", True, text=text.replace("15", "20"), using=read_record)
+    with pytest.raises(ValueError, match="column 't'"):
+        read((), (), "t", True, text=text.replace("15", "12"), using=read_record)
 
 
 @pytest.mark.parametrize("term", ['Q("my dose")', "Q('MY DOSE')", "`my dose`"])

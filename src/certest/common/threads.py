@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -19,18 +20,32 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
+@cache
+def _of_scipy() -> Any:
+    """The BLAS that SciPy's wheel brings, beside NumPy's. There is none if they share one."""
+    paths = [Path(library.filepath) for library in _controller().lib_controllers]
+    own = [
+        str(p) for p in paths if p.parent.name == "scipy.libs" or p.parent.parent.name == "scipy"
+    ]
+    return _controller().select(filepath=own)
+
+
 @contextmanager
 def blas_threads_for(side: int) -> Iterator[None]:
     """Run on one BLAS thread while the matrices that are factorised have a small `side`.
 
+    At larger sides only NumPy's BLAS keeps its threads: steps alternate between it and SciPy's,
+    and the idle threads of one would spin beside the other's.
+
     The limit may be the whole process's. So one caller at a time sets it and lifts it again: a
     second would take the first's limit for the original, and restore that.
     """
-    if side > LARGEST_SERIAL_SIDE or not _LIMITING.acquire(blocking=False):
+    if not _LIMITING.acquire(blocking=False):
         yield
         return
     try:
-        with _controller().limit(limits=1, user_api="blas"):
+        libraries = _of_scipy() if side > LARGEST_SERIAL_SIDE else _controller()
+        with libraries.limit(limits=1, user_api="blas"):
             yield
     finally:
         _LIMITING.release()

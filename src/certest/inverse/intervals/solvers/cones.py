@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 
 from certest.common.checks import Array
 from certest.inverse.intervals.certificates.programs import taken
@@ -48,10 +49,6 @@ class Block(ABC):
         """Put z on the central path at `mu` (B, K, 1)."""
 
     @abstractmethod
-    def hessian(self) -> Array:
-        """Scale at the present s and z, and return G' W^-2 G, of shape (B, K, n, n)."""
-
-    @abstractmethod
     def weighted(self, v: Array) -> Array:
         """W^-2 v."""
 
@@ -89,6 +86,7 @@ class Orthant(Block):
         self.s = np.broadcast_to(self.s, self.z.shape)
 
     def hessian(self) -> Array:
+        """Scale at the present s and z, and return G' W^-2 G, of shape (B, K, n, n)."""
         self.weights, n = self.z / self.s, self.n
         general = self.weights[..., 2 * n :]
         if self.outer is None:
@@ -128,16 +126,22 @@ class SecondOrder(Block):
         self.z = mu * _reflected(self.s) / _determinant(self.s)
         self.s = np.broadcast_to(self.s, self.z.shape)
 
-    def hessian(self) -> Array:
+    def add_hessian(self, hessians: Array) -> None:
+        """As `Orthant.hessian`, but added to `hessians`."""
         s_size, z_size = np.sqrt(_determinant(self.s)), np.sqrt(_determinant(self.z))
         s, z = self.s / s_size, self.z / z_size
         self.w = (s + _reflected(z)) / np.sqrt(2 + 2 * np.abs(dot(s, z)))
         self.v, self.eta = _reflected(self.w), np.sqrt(s_size / z_size)
         self.scaled = self.eta * _boosted(self.w, self.z)
         g = self.pull(self.v) * (np.sqrt(2) / self.eta)
-        hessian = self.form / self.eta[..., None] ** 2
-        hessian += g[..., None] * g[..., None, :]
-        return np.asarray(hessian)
+        if g.shape[-1] <= _LARGEST_TABULATED:
+            hessians += self.form / self.eta[..., None] ** 2
+            hessians += g[..., None] * g[..., None, :]
+            return
+        for at in np.ndindex(g.shape[:2]):  # in place, since large temporaries cost as much again
+            form = self.form[at[0] % len(self.form), 0]
+            blas.daxpy(form.ravel(), hessians[at].ravel(), a=1 / self.eta[at][0] ** 2)
+            blas.dger(1.0, g[at], g[at], a=hessians[at].T, overwrite_a=True)
 
     def weighted(self, v: Array) -> Array:
         return np.asarray((2 * dot(self.v, v) * self.v - _reflected(v)) / self.eta**2)

@@ -106,13 +106,13 @@ class _Search:
             return (rows @ origin[..., None])[..., 0]
 
         below, above = origin - program.lower, program.upper - origin
-        self.blocks: list[Block] = [
-            Orthant(below, above, program.rows, program.limits - moved(program.rows))
-        ]
+        self.orthant = Orthant(below, above, program.rows, program.limits - moved(program.rows))
+        self.cones: list[SecondOrder] = []
         for ball in program.balls:
             radius = ball.radius + np.sum(ball.widening * origin, axis=-1)
             centre = ball.centre - moved(ball.rows)
-            self.blocks.append(SecondOrder(ball.rows, centre, radius, ball.widening))
+            self.cones.append(SecondOrder(ball.rows, centre, radius, ball.widening))
+        self.blocks: list[Block] = [self.orthant, *self.cones]
         self.E, self.e = program.E, (program.e - moved(program.E))[:, None]
         self.curvature = curvature
         self.c, self.widths = c, (below + above)[:, None]
@@ -135,14 +135,14 @@ class _Search:
             block.start(np.where(np.isfinite(mu), mu, 1))
 
     def _barrier(self) -> Array:
-        hessian = self.blocks[0].hessian()
-        for block in self.blocks[1:]:
-            hessian += block.hessian()
+        hessian = self.orthant.hessian()
+        for cone in self.cones:
+            cone.add_hessian(hessian)
         return hessian
 
     @property
     def _heights(self) -> Array:
-        return self.blocks[0].s[..., : self.x.shape[-1]]
+        return self.orthant.s[..., : self.x.shape[-1]]
 
     def _hessian(self) -> Array:
         hessian = self._barrier()
@@ -181,9 +181,8 @@ class _Search:
             self._step(dual, gap, wanted)
 
     def _write(self, found: list[Array], places: NDArray[np.intp]) -> None:
-        orthant, *cones = self.blocks
-        parts = [self.x, orthant.z[..., 2 * self.x.shape[-1] :], self.y]
-        parts += [-cone.z[..., 1:] for cone in cones]
+        parts = [self.x, self.orthant.z[..., 2 * self.x.shape[-1] :], self.y]
+        parts += [-cone.z[..., 1:] for cone in self.cones]
         if self.curvature:
             parts.append(self._hessian())
         for array, part in zip(found, parts, strict=True):
