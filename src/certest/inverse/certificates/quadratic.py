@@ -61,7 +61,7 @@ def _times(M: Array, axes: Array) -> Array:
     if axes.ndim == 2:
         return M * axes[:, None]
     if len(axes) == 1:  # one product, not many thin ones
-        return (M.reshape(-1, M.shape[2]) @ axes[0]).reshape(M.shape)
+        return np.asarray((M.reshape(-1, M.shape[2]) @ axes[0]).reshape(M.shape))
     return M @ axes
 
 
