@@ -71,7 +71,7 @@ def test_a_contradiction_names_its_reading_and_a_noise_that_fits(name):
     assert "times its limit" in str(diagnosis)
     for factor, contradicts in [(1.01, False), (0.85, True)]:
         noise = estimator.problem.noise.scaled(factor * diagnosis.noise_factor)
-        noisier = replace(estimator, problem=replace(estimator.problem, noise=noise))
+        noisier = ce.design_intervals(replace(estimator.problem, noise=noise))
         assert noisier.recover_checked(omega).contradicts == contradicts
     assert not estimator.diagnose(A @ X).contradicts
 

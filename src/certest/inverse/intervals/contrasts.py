@@ -19,6 +19,7 @@ from certest.inverse.intervals.space import HORIZON, Space
 from certest.inverse.intervals.weights import Covariance
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.perturbations import Family
+from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.replicates import Specimens, Summaries
 from certest.inverse.models.tails import FINITE_VARIANCE, NORMAL
 
@@ -34,6 +35,11 @@ def has_contrasts(space: Space) -> bool:
         return False
     noisy = isinstance(problem.noise, Poisson) or problem.noise.variances(len(problem.A)).any()
     return bool(noisy or problem.families or stated.measured)
+
+
+def contrast_level(epsilon: float, problem: InverseProblem, simultaneous: bool) -> float:
+    """About what each contrast gets of their `epsilon`."""
+    return epsilon / (2 * len(problem.B) if simultaneous else 2)
 
 
 def designed_contrasts(

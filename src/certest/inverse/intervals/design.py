@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from certest.common.checks import Array, count, flag, fraction, real_array
 from certest.common.threads import blas_threads_for
 from certest.inverse.estimators.repeated import is_redrawn
-from certest.inverse.intervals.contrasts import designed_contrasts, has_contrasts
+from certest.inverse.intervals.contrasts import contrast_level, designed_contrasts, has_contrasts
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.intervals.space import Space
 from certest.inverse.models.limits import require_room, require_square
@@ -66,7 +66,7 @@ def design_intervals(
         contrasts: Array = np.empty((0, m))
         owners: NDArray[np.intp] = np.empty(0, dtype=np.intp)
         if has_contrasts(space) and not outliers:
-            level = share * epsilon / (2 * len(problem.B) if simultaneous else 2)
+            level = contrast_level(share * epsilon, problem, simultaneous)
             contrasts, owners = designed_contrasts(
                 space,
                 guess,

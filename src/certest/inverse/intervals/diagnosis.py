@@ -57,14 +57,14 @@ class Diagnosis:
 
 
 def diagnosed(
-    problem: InverseProblem,
+    search: Search,
     searching: Callable[[InverseProblem], Search],
     repeats: Array,
     disagree: bool,
     names: Sequence[str] | None,
 ) -> Diagnosis:
-    """For one observation (1, samples, m). `searching` applies the same tests to another noise."""
-    search = searching(problem)
+    """For one observation (1, samples, m). `searching` gives the tests for another noise."""
+    problem = search.acceptance.single
     found = search(repeats, ends=False)
     residuals = search.fit.standardised(repeats.mean(axis=1), found.signal)[0] * ~found.suspects[0]
     if problem.is_complex:

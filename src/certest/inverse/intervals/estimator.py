@@ -15,7 +15,7 @@ from certest.inverse.certificates.disturbance import REPEATS_SHARE, repeats_disa
 from certest.inverse.convolution.small_pictures import flattened
 from certest.inverse.estimators.base import BaseEstimator
 from certest.inverse.intervals.certificates.acceptance import Acceptance
-from certest.inverse.intervals.contrasts import middling_signals
+from certest.inverse.intervals.contrasts import contrast_level, designed_contrasts, middling_signals
 from certest.inverse.intervals.diagnosis import Diagnosis, diagnosed
 from certest.inverse.intervals.search import IntervalRecovery, Search
 from certest.inverse.intervals.space import Space
@@ -27,6 +27,7 @@ from certest.inverse.models.replicates import Specimens
 _CHUNK_NUMBERS = 2**22
 _CHUNK_WORK = 2**26
 _MOST_AT_ONCE = 2048
+_LARGEST_REDESIGNED = 2000  # quantities times unknowns
 
 
 @storable
@@ -78,6 +79,18 @@ class IntervalEstimator(BaseEstimator):
             owners,
             self.outliers * (1 + problem.is_complex),
             self.typical,
+        )
+
+    def _searching_anew(self, problem: InverseProblem) -> Search:
+        """With the contrasts that a new design would choose, where that is quick."""
+        if not len(self.contrasts) or problem.B.size > _LARGEST_REDESIGNED:
+            return self._searching(problem)
+        space = self._searching(problem).space
+        level = contrast_level(self.epsilon * self.contrast_share, problem, self.simultaneous)
+        contrasts, owners = designed_contrasts(space, self.typical, level, lambda _: False)
+        share = self.contrast_share * bool(len(contrasts))
+        return replace(self, contrasts=contrasts, owners=owners, contrast_share=share)._searching(
+            problem
         )
 
     @cached_property
@@ -168,7 +181,7 @@ class IntervalEstimator(BaseEstimator):
             box = self.problem.signals.bounds
             disagree = bool(self._disagree(repeats, *box)[0])
             names = self.notes.get("observations")
-            return diagnosed(self.problem, self._searching, repeats, disagree, names)
+            return diagnosed(self._search, self._searching_anew, repeats, disagree, names)
 
     def assumptions(self) -> list[str]:
         lines = super().assumptions()
