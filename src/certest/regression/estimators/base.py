@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
@@ -9,7 +10,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from certest.common.checks import Array, choice
-from certest.common.frames import check_row_labels
+from certest.common.frames import check_row_labels, row_labels
 from certest.regression.estimators.diagnostics import diagnose
 from certest.regression.estimators.fitted import CUTOFF, Fitted
 from certest.regression.estimators.inputs import incomplete_rows, read_columns
@@ -123,16 +124,15 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
     def _new_rows(self, X: Any) -> Array:
         check_is_fitted(self)
         columns = read_columns("x", X, allow_flat=False)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        validate_data(self, _header(X), reset=False, skip_check_array=True)
         incomplete_rows(columns, drop=self.missing == "drop")
         return columns.values
 
     def _adopt(self, fitted: Fitted, X: Any) -> None:
         """Become the regressor whose fit of `X` is `fitted`."""
         data, design = fitted.data, fitted.data.design
-        validate_data(
-            self, pd.DataFrame(index=data.index) if X is None else X, skip_check_array=True
-        )
+        header = pd.DataFrame(index=data.index) if X is None else _header(X)
+        validate_data(self, header, skip_check_array=True)
         self._fit = fitted
         self.coef_ = self._shaped(fitted.coefficients.T[:, : len(design.columns)].copy())
         offsets = (
@@ -143,3 +143,12 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         self.residuals_.flags.writeable = False
         self.weights_, self.dropped_rows_ = fitted.weights, data.dropped
         self.column_names_, self.output_names_ = design.columns, data.outputs
+
+
+def _header(X: Any) -> Any:
+    """Show a frame's column names as pandas does: scikit-learn may not see another library's."""
+    if row_labels(X) is None:
+        table = nw.from_native(X, pass_through=True)
+        if isinstance(table, nw.DataFrame | nw.LazyFrame):
+            return pd.DataFrame(columns=table.collect_schema().names())
+    return X
