@@ -13,6 +13,11 @@ Balance = StrEnum("Balance", "auto none unit isotropic")
 Method = StrEnum("Method", "lad mm")
 
 
+def balance_setting(balance: Balance) -> str | None:
+    """The library's value for --balance."""
+    return None if balance == "none" else balance.value
+
+
 def option(*flags: str, text: str, metavar: str | None = None) -> Any:
     return typer.Option(*flags, help=text, metavar=metavar)
 

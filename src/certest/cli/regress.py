@@ -31,7 +31,7 @@ class Fitting:
     norm: float
     dead_zone: float
     intercept: bool
-    balance: str
+    balance: str | None
     noise: float | None
     outliers: int | None
     method: str = "lad"
@@ -47,8 +47,7 @@ class Fitting:
     def regressor(self, intercept: bool) -> RobustRegressor | MMRegressor:
         if self.method == "mm":
             return MMRegressor(intercept)
-        balance = None if self.balance == "none" else self.balance
-        return RobustRegressor(self.norm, self.dead_zone, intercept, balance)
+        return RobustRegressor(self.norm, self.dead_zone, intercept, self.balance)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from certest.cli.options import (
     Rows,
     Sheet,
     SkipLines,
+    balance_setting,
     names,
     option,
 )
@@ -96,7 +97,7 @@ def identify(
             "norm": norm,
             "dead_zone": dead_zone,
             "fit_intercept": intercept,
-            "balance": None if balance == "none" else balance.value,
+            "balance": balance_setting(balance),
         }
         run(
             records,

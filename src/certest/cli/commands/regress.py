@@ -23,6 +23,7 @@ from certest.cli.options import (
     Rows,
     Sheet,
     SkipLines,
+    balance_setting,
     names,
     option,
 )
@@ -74,9 +75,10 @@ def regress(
     with reported():
         from certest.cli.regress import Fitting, run
 
+        weighting = balance_setting(balance)
         run(
             table,
-            Fitting(norm, dead_zone, intercept, balance.value, noise, outliers, method.value),
+            Fitting(norm, dead_zone, intercept, weighting, noise, outliers, method.value),
             Outputs(json, csv, plot, rows=rows),
             responses=response or (),
             predictors=predictors or (),
