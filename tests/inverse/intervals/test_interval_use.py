@@ -161,3 +161,14 @@ def test_estimators_with_a_radius_say_which_one_can(change):
 def test_a_mistake_is_named(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+def test_a_long_run_reports_its_progress():
+    problem = ce.InverseProblem(
+        np.eye(3), noise=ce.Gaussian(0.01), signals=ce.Polyhedron.simplex(3)
+    )
+    omega, reports = np.random.default_rng(0).dirichlet(np.ones(3), 5000), []
+    ce.design_intervals(problem).recover_checked(omega, reports.append)
+    assert len(reports) > 1
+    assert (np.diff(reports) > 0).all()
+    assert reports[-1] == len(omega)
