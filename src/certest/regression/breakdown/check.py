@@ -145,17 +145,17 @@ def _suspects(
         for at, column in enumerate(problem.responses.T if 0 < rank < total - 1 else ()):
             output = standard.output(column, problem.loss.dead_zone / 2)
             found = s_estimate(output, SEARCH_STEPS)
-            cells[:, at], scale, moved = reject(output, found, outputs)
-            scales[at] = np.array([scale])
-            if locally and cells[:, at].any() and (local := local_scale(output, found)):
-                least = float(local.deviations.min())
-                sizes = local.deviations / least
+            if locally and (local := local_scale(output, found)):
+                least = max(float(local.deviations.min()), found.scale)
+                sizes = np.maximum(local.deviations / least, 1)
                 even = replace(output.divided(sizes), floor=least)
-                still, scale, moved = reject(even, ScaledFit(found.fit, least), outputs)
-                cells[:, at] &= still
+                cells[:, at], scale, moved = reject(even, ScaledFit(found.fit, least), outputs)
                 scales[at], moved = scale * sizes, moved * sizes
                 residuals[at] = moved.copy()
                 inefficiency = max(inefficiency, _inefficiency(standard, ~cells[:, at], sizes))
+            else:
+                cells[:, at], scale, moved = reject(output, found, outputs)
+                scales[at] = np.array([scale])
             moved -= plain.residuals[:, at] / (1 if problem.weights is None else problem.weights)
             mass = standard.mass * ~cells[:, at]
             moved = np.minimum(np.abs(moved), 1e100 * scales[at].clip(max=1e200)) / scales[at]
@@ -168,11 +168,14 @@ def _suspects(
 
 def _inefficiency(design: StandardDesign, sound: Mask, sizes: Array) -> float:
     """Return a median fit's error in local deviations, `sizes`, over that with equal variances."""
-    mass = design.mass * sound / (design.mass @ sound)
-    weights = np.column_stack([mass / sizes, mass**2, mass / sizes**2])
-    bread, meat, metric = weighted_grams(design.rows, weights)
+    sample = design.sample[sound[design.sample]]
+    mass, sizes = design.sample_mass[sound[design.sample]], sizes[sample]
+    squares = mass * design.mass[sample] / mass.sum() ** 2
+    mass = mass / mass.sum()
+    weights = np.column_stack([mass / sizes, squares, mass / sizes**2])
+    bread, meat, metric = weighted_grams(design.rows[sample], weights)
     inverse = np.linalg.pinv(bread, hermitian=True)
-    variance = np.trace(inverse @ meat @ inverse @ metric) / (len(bread) * (mass @ mass))
+    variance = np.trace(inverse @ meat @ inverse @ metric) / (len(bread) * squares.sum())
     return float(np.sqrt(max(variance, 1)))
 
 
@@ -211,7 +214,8 @@ def reject(output: StandardOutput, found: ScaledFit, outputs: int = 1) -> tuple[
         if len(back) <= count // 200:
             break
     # The others say nothing of a category that has no sound row.
-    sound[outside] |= row_lengths(rows @ axes[:, ~seen]) > 1e-5 * row_lengths(rows)
+    if not seen.all():
+        sound[outside] |= row_lengths(rows @ axes[:, ~seen]) > 1e-5 * row_lengths(rows)
     return ~sound, scale, residuals
 
 
@@ -228,5 +232,5 @@ def _within_half(design: StandardDesign, dropped: Mask, suspect: Mask) -> Mask:
     if np.count_nonzero(dropped) <= most:
         return dropped
     farthest = np.zeros_like(dropped)
-    farthest[np.argsort(-row_lengths(design.rows) * dropped, kind="stable")[:most]] = True
+    farthest[np.argsort(-design.lengths * dropped, kind="stable")[:most]] = True
     return farthest

@@ -13,7 +13,6 @@ from certest.common.checks import Array
 from certest.regression.breakdown.bisquare import MM_TUNING, closeness
 from certest.regression.breakdown.search import FITTED, MEDIAN_SIZE, SEstimate
 from certest.regression.breakdown.standard import StandardDesign, StandardOutput
-from certest.regression.models.matrices import row_lengths
 
 USUAL_BIN, SMALLEST_BIN, FEWEST_BINS = 9, 5, 4
 FALSE_ALARM = 1e-3
@@ -121,7 +120,7 @@ def _indices(
             return 1 / np.sqrt(np.maximum(design.weights[rows], 1e-300))
         if at == 1:
             return design.rows[rows] @ found.fit
-        return row_lengths(design.rows[rows]) if at == 2 else design.design[rows, at - 3]
+        return design.lengths[rows] if at == 2 else design.design[rows, at - 3]
 
     wanted = range(3 + design.design.shape[1]) if only is None else [only]
     return np.array([index(at) for at in wanted]).clip(-1e300, 1e300)
@@ -134,12 +133,14 @@ def _interpolated(index: Array, middles: Array, levels: Array) -> Array:
     middles, tied = np.unique(middles, return_inverse=True)
     sizes = np.exp(np.bincount(tied, levels) / np.bincount(tied))
     sizes = np.maximum(sizes, QUIETEST * sizes.max())
-    deviations: Array = np.interp(index, middles, sizes)
-    centre = len(middles) // 2
+    centre, knots = len(middles) // 2, list(zip(middles, sizes, strict=True))
     for end in (0, -1):
         if middles[end] != middles[centre] and sizes[end] > sizes[centre]:
+            rises = (MOST_EXTRAPOLATION - 1) * sizes[end] / (sizes[end] - sizes[centre])
             with np.errstate(over="ignore"):
-                beyond = (index - middles[end]) / (middles[end] - middles[centre])
-                rise = beyond * (sizes[end] - sizes[centre])
-            deviations += rise.clip(0, (MOST_EXTRAPOLATION - 1) * sizes[end])
+                place = np.clip(
+                    middles[end] + rises * (middles[end] - middles[centre]), -1e305, 1e305
+                )
+            knots.append((place, MOST_EXTRAPOLATION * sizes[end]))
+    deviations: Array = np.interp(index, *np.transpose(sorted(knots)))
     return deviations
