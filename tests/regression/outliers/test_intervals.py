@@ -63,14 +63,31 @@ def test_outputs_share_the_outliers_that_each_shows():
     assert_allclose(found, [fitting_all(X[2:], y, 1) for y in Y[2:].T], atol=1e-6)
 
 
-def test_a_category_seen_once_has_no_interval_but_the_others_do():
+def test_a_category_seen_once_has_an_interval_only_if_no_outlier_is_spare():
     X = np.column_stack([draw_design("gaussian", 50, 1), np.arange(50) == 7])
     y = X[:, 0] + 99 * (np.arange(50) == 3)
-    cert = ce.RobustRegressor().fit(X, y).certificate()
-    found, rest = cert.coefficient_intervals(0.1, 1), np.delete(np.arange(50), [3, 7])
-    assert found[1].tolist() == [-np.inf, np.inf]
-    assert_allclose(found[[0, 2]], fitting_all(X[rest, :1], y[rest], 0.1), atol=1e-6)
+    cert, sound = ce.RobustRegressor().fit(X, y).certificate(), np.arange(50) != 3
+    assert_allclose(
+        cert.coefficient_intervals(0.1, 1), fitting_all(X[sound], y[sound], 0.1), atol=1e-6
+    )
+    assert np.isinf(cert.coefficient_intervals(0.1, 2)).all(axis=1).tolist() == [False, True, False]
     assert np.isfinite(cert.coefficient_intervals(99, 0)).all()
+
+
+@pytest.mark.parametrize("regressor", REGRESSORS)
+@pytest.mark.parametrize("sizes", [(200, 94, 6), (6, 200, 94), (5, 290, 5)])
+def test_a_category_with_fewer_rows_than_there_are_outliers(regressor, sizes):
+    """The first level has no column. Each of a small level's rows could be an outlier."""
+    rng, levels = np.random.default_rng(0), np.repeat(np.arange(3), sizes)
+    X = np.column_stack([np.eye(3)[levels, 1:], rng.normal(size=300)])
+    y, bad = X.sum(axis=1) + rng.uniform(-1, 1, 300), np.arange(300) % 15 == 2
+    y[bad] += rng.uniform(20, 200, 20) * rng.choice([-1, 1], 20)
+    cert = regressor.fit(X, y).certificate()
+    exact = fitting_all(X[~bad], y[~bad], 1)
+    assert_allclose(cert.coefficient_intervals(1, 20), exact, atol=1e-6)
+    spare = cert.coefficient_intervals(1, 26)
+    assert spare[2, 0] < exact[2][0] < exact[2][1] < spare[2, 1] < spare[2, 0] + 1
+    assert np.isinf(spare[1]).all()
 
 
 def test_what_cannot_be_certified_is_said():

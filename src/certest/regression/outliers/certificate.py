@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
@@ -13,18 +12,18 @@ from numpy.typing import ArrayLike, NDArray
 from certest.common import checks
 from certest.common.checks import Array, nonnegative, real_array
 from certest.common.frames import read_frame
-from certest.regression.models.balancing import row_weights
 from certest.regression.models.design import Design
 from certest.regression.models.loss import Loss, lengths
-from certest.regression.outliers.counting import Count, count_outliers
+from certest.regression.outliers.counting import Count, balanced_count, count_outliers
 from certest.regression.outliers.explanation import explain
-from certest.regression.outliers.intervals import Observed, change_ranges, residual_loss
+from certest.regression.outliers.intervals import Observed, residual_loss
+from certest.regression.outliers.lone_rows import no_rows
 from certest.regression.outliers.proofs.shares import distortion, safe_count
 from certest.regression.outliers.proofs.witness import Witness
+from certest.regression.outliers.reduction import Claim
 
 # Up to this many entries, explaining a weak certificate also certifies the balanced design.
 MOST_RECERTIFIED = 200_000
-LOOSE_SHARE = 0.9  # beyond it, intervals look for a better starting box
 
 
 class UncertifiedWarning(UserWarning):
@@ -188,29 +187,17 @@ class OutlierCertificate:
         noise, outliers = nonnegative("noise", noise), checks.count("outliers", outliers, least=0)
         if self.observed is None:
             raise ValueError("Intervals need the responses: use the certificate of a fit.")
-        residuals, errors = self.observed.residuals(self.design.matrix)
-        allowances = noise + np.abs(residuals) + errors
-        count = self._count_for(outliers)
-        losses, shares = np.transpose([residual_loss(count, a, outliers) for a in allowances.T])
-        if shares.max() > LOOSE_SHARE and (other := self._balanced(allowances <= 3 * noise)):
-            found = np.transpose([residual_loss(other, a, outliers) for a in allowances.T])
-            if found[1].max() < shares.max() and (outliers or not len(other.lone.rows)):
-                count, losses = other, found[0]
+        claim = Claim(self.design, self.weights, self.loss, self._given, noise, outliers)
+        changes = claim.changes(self._count_for(outliers), self.observed)
         fit = self.observed.coefficients.T[..., None]
-        changes: Array | None = np.full_like(fit, np.inf) * [-1, 1]
-        if not losses.max() < 1e300:
-            _warn(f"No interval is certified for so many outliers: {outliers}.")
-        else:
-            rows = np.flatnonzero(self._given)
-            changes = change_ranges(
-                self.design, count, rows, residuals, noise + errors, losses, outliers
-            )
         if changes is None:
             _warn(
                 f"No coefficients fit all but {outliers} {self.unit} to within {noise:g}: the "
                 "noise is larger, or the outliers are more."
             )
             changes = np.full((1, 2), np.nan)
+        elif np.isinf(changes).all():
+            _warn(f"No interval is certified for so many outliers: {outliers}.")
         intervals: Array = np.nextafter(fit + changes, [-np.inf, np.inf])
         return intervals[0] if self.observed.flat else intervals
 
@@ -241,7 +228,7 @@ class OutlierCertificate:
         """What isotropic balancing would certify, or None if the design is too large to try."""
         if self.design.matrix.size > MOST_RECERTIFIED * self.count.gains.effort:
             return None
-        balanced = self._balanced(self._given[:, None])
+        balanced = balanced_count(self.design, self._given, self.loss, self.count.gains.effort)
         return safe_count(balanced.shares) if balanced else 0
 
     def __repr__(self) -> str:
@@ -261,20 +248,10 @@ class OutlierCertificate:
         if not len(self.count.lone.rows):
             return self.count
         effort = self.count.gains.effort
-        return count_outliers(self.design, self.weights, self.loss, effort, part_lone_rows=False)
+        return count_outliers(self.design, self.weights, self.loss, effort, apart=no_rows)
 
     def _count_for(self, outliers: int) -> Count:
         return self.count if outliers else self._whole
-
-    def _balanced(self, cells: NDArray[np.bool_]) -> Count | None:
-        """Certify, with isotropic weights, the rows in which all `cells`, (N, m), are true."""
-        mass = (cells.all(axis=1) & self._given) * 1.0
-        if self.design.sample_weight is not None:
-            mass *= self.design.sample_weight
-        with suppress(ValueError):  # the rows are too few, or nearly dependent
-            weights = row_weights(self.design.matrix, mass, "isotropic")
-            return count_outliers(self.design, weights, self.loss, self.count.gains.effort)
-        return None
 
     def _loss_of_error(self, count: Count, noise: float, outliers: int) -> float:
         """Bound the weighted sum over the rows of |(A_hat - A) x_k|.

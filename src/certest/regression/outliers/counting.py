@@ -1,5 +1,7 @@
 """Prove how many outliers a weighted design survives."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
+from certest.regression.models.balancing import row_weights
 from certest.regression.models.basis import Basis, build_basis
 from certest.regression.models.design import Design
 from certest.regression.models.loss import Loss
@@ -62,10 +65,11 @@ def count_outliers(
     loss: Loss,
     effort: float,
     basis: Basis | None = None,
-    part_lone_rows: bool = True,
+    apart: Callable[[Array, Basis], LoneRows] = find_lone_rows,
 ) -> Count:
     """Certify the rows with a positive weight. A fit passes the `basis` that it found for them.
 
+    `apart` finds, among them, the rows that are left out with the coefficients that they move.
     Raises ValueError, naming the columns, if they are dependent or out of floating point's range.
     """
     total, side = design.matrix.shape
@@ -73,9 +77,7 @@ def count_outliers(
     matrix = design.matrix if len(rows) == total else design.matrix[rows]
     with blas_threads_for(side):
         basis = _checked_basis(design, matrix, weights[rows], basis)
-        lone = LoneRows(rows[:0], np.empty((0, side)))
-        if part_lone_rows:
-            lone = find_lone_rows(matrix, basis)
+        lone = apart(matrix, basis)
         columns, counted = lone.other_columns(design.intercept), np.asarray(matrix.any(axis=1))
         counted[lone.rows] = False
         lone, almost = LoneRows(rows[lone.rows], lone.changes), nearly_lone(basis)
@@ -83,7 +85,7 @@ def count_outliers(
         if not counted.all():
             rows, matrix = rows[counted], matrix[np.ix_(counted, columns)]
         if len(lone.rows):
-            basis = build_basis(matrix, weights[rows], design.intercept)
+            basis = _checked_basis(design, matrix, weights[rows], None)
         coordinates = find_coordinates(matrix, weights[rows], basis, design.group_numbers(rows))
         for_norm = partial(shares_for_norm, loss.norm, loss.outputs, len(columns))
         evidence = gather_evidence(coordinates, effort, for_norm)
@@ -109,6 +111,16 @@ def count_outliers(
         witness=witness.renumbered(rows),
         gains=Gains(coordinates, evidence.vertices, effort, float(row_bounds.max())),
     )
+
+
+def balanced_count(
+    design: Design, rows: NDArray[np.bool_], loss: Loss, effort: float
+) -> Count | None:
+    """Certify the marked `rows`, (N,), with isotropic weights."""
+    mass = rows * (1.0 if design.sample_weight is None else design.sample_weight)
+    with suppress(ValueError):  # the rows are too few, or nearly dependent
+        return count_outliers(design, row_weights(design.matrix, mass, "isotropic"), loss, effort)
+    return None
 
 
 def _checked_basis(design: Design, matrix: Array, weights: Array, basis: Basis | None) -> Basis:

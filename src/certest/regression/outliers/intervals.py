@@ -54,11 +54,12 @@ def change_ranges(
     tolerances: Array,
     losses: Array,
     outliers: int,
-) -> Array | None:
+) -> tuple[Array | None, np.ndarray]:
     """Return the ranges (m, n, 2) of truth - fit, or None if no coefficients fit so many rows.
 
     In all but `outliers` of `rows`, the truth's residual is within `tolerances` of 0. Those and the
-    fit's `residuals` are (N, m); `losses`, (m,), are the outputs' `residual_loss`.
+    fit's `residuals` are (N, m); `losses`, (m,), are the outputs' `residual_loss`. Also return the
+    rows that are surely outliers, or belong to a group that is.
     """
     coordinates, side = count.coordinates, design.matrix.shape[1]
     rows = rows[~count.lone.moves(design.matrix[rows])]
@@ -89,10 +90,10 @@ def change_ranges(
             branch=True,
         )
         if found.empty:
-            return None
+            return None, rows[:0]
         failed[kept] = found.outlying
         settled[at] = design.tally(rows[failed])
         blur = axis_errors * np.abs(found.box).max()
         ranges[at, count.columns] = np.column_stack([found.lower - blur, found.upper + blur])
     ranges[:, count.lone.changes.any(axis=0)] = -np.inf, np.inf
-    return ranges
+    return ranges, rows[failed]

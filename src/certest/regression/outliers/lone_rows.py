@@ -1,6 +1,6 @@
-"""Rows that decide a coefficient alone, as a category seen once does.
+"""Rows that decide a coefficient alone, as a category seen once does, or a small one together.
 
-Such a row is fitted exactly whatever it holds, and has no effect on the fit of the others. So the
+A lone row is fitted exactly whatever it holds, and has no effect on the fit of the others. So the
 others can be certified by themselves, for every quantity that the lone rows do not move.
 """
 
@@ -12,15 +12,16 @@ from scipy.linalg import qr
 
 from certest.common.checks import Array
 from certest.regression.models.basis import Basis
+from certest.regression.models.design import Design
 
 LARGEST_WHOLE = 2**20  # sums of products of such numbers are exact
 
 
 @dataclass(frozen=True, eq=False)
 class LoneRows:
-    """For each of `rows`, a change of the coefficients that moves no other row at all."""
+    """Independent changes of the coefficients that move `rows`, and no other row at all."""
 
-    rows: NDArray[np.intp]  # (L,)
+    rows: NDArray[np.intp]
     changes: Array  # (L, n), whole numbers
 
     def moves(self, vectors: Array) -> NDArray[np.bool_]:
@@ -39,12 +40,41 @@ class LoneRows:
         if not len(self.rows):
             return np.arange(side)
         pivots = qr(self.changes[:, : side - intercept], mode="r", pivoting=True)[1]
-        return np.delete(np.arange(side), pivots[: len(self.rows)])
+        return np.delete(np.arange(side), pivots[: len(self.changes)])
 
 
 def nearly_lone(basis: Basis) -> NDArray[np.intp]:
     """Return the rows that the others all but fail to span: their hat value is 1."""
     return np.flatnonzero(basis.reach > 1 - 1e-7)
+
+
+def no_rows(design: Array, _: Basis) -> LoneRows:
+    """Set no row of `design` apart."""
+    return LoneRows(np.empty(0, dtype=np.intp), np.empty((0, design.shape[1])))
+
+
+def find_small_categories(design: Design, rows: NDArray[np.intp], most: float) -> LoneRows:
+    """Return the places among `rows` of the categories that have at `most` so many rows, or groups.
+
+    A category is where a column is not 0. With an intercept it is also where a run of indicators
+    that exclude each other are all 0: the level that has no column.
+    """
+    matrix, side = design.matrix[rows], design.matrix.shape[1]
+    columns = range(side - design.intercept)
+    changes, covered = [np.eye(side)[at] for at in columns], None
+    for at in columns if design.intercept else ():
+        high = matrix[:, at] == 1
+        if not (high | (matrix[:, at] == 0)).all():
+            covered = None
+            continue
+        if covered is None or (covered & high).any():
+            covered = np.zeros(len(rows), dtype=bool)
+            changes.append(np.eye(side)[-1])
+        covered |= high
+        changes[-1][at] = -1
+    small = [each for each in changes if design.tally(rows[matrix @ each != 0]) <= most]
+    found = LoneRows(rows[:0], np.reshape(small, (-1, side)))
+    return LoneRows(np.flatnonzero(found.moves(matrix)), found.changes)
 
 
 def find_lone_rows(design: Array, basis: Basis) -> LoneRows:
