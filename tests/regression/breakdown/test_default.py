@@ -79,6 +79,15 @@ def test_on_clean_data_the_plain_fit_stands(law, far_out):
     assert np.mean(kept) >= 0.95
 
 
+def test_faults_on_one_side_do_not_shift_a_large_table():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 2))
+    y = X.sum(axis=1) + rng.normal(size=20_000) + 50 * (rng.random(20_000) < 0.1)
+    assert plain().fit(X, y).intercept_ > 0.1
+    lower, upper = ce.RobustRegressor().fit(X, y).conf_int()[-1]
+    assert -0.04 < lower < 0 < upper < 0.04
+
+
 @pytest.mark.parametrize("family", [*FAMILIES, "rare", "far"])
 @pytest.mark.parametrize(("rows", "columns"), [(45, 2), (300, 4), (4000, 3)])
 def test_the_default_survives_what_isotropic_balancing_certifies(family, rows, columns):

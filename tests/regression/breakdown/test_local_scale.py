@@ -32,8 +32,33 @@ def test_clean_rows_are_kept_and_intervals_cover(regressor, law):
         lower, upper = regressor.fit(*draw(rng, law)).conf_int()[0]
         covered.append(lower <= 2 <= upper)
         stands.append(regressor.weights_.all())
-    assert np.mean(covered) >= 0.89
+    assert np.mean(covered) >= 0.92
     assert np.mean(stands) >= 0.95 or isinstance(regressor, ce.MMRegressor)
+
+
+@BOTH
+@pytest.mark.parametrize("law", ["doses", "relative", "quiet controls"])
+def test_noisy_rows_are_not_listed_as_outliers_but_a_fault_among_them_is(regressor, law):
+    rng, listed = np.random.default_rng(0), []
+    for _ in range(20):
+        X, y = draw(rng, law)
+        noisy = np.argsort(X[:, 0])[-3]
+        y[noisy] += 6 * X[noisy, 0]
+        outliers = regressor.fit(X, y).outliers()
+        assert noisy in outliers
+        listed.append((len(outliers) - 1) / len(y))
+    assert np.mean(listed) < 0.015
+
+
+def test_mm_comes_near_least_squares_that_knows_the_variances():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(200):
+        x = rng.uniform(0, 10, 200)
+        y = (0.1 + 0.3 * x) * rng.normal(size=200)
+        known = np.polyfit(x, y, 1, w=1 / (0.1 + 0.3 * x))[0]
+        errors.append([ce.MMRegressor().fit(x[:, None], y).coef_[0], known])
+    ours, known = np.std(errors, axis=0)
+    assert ours < 1.15 * known
 
 
 def test_three_replicates_of_eight_doses_are_kept():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import certest as ce
 from tests.regression.outliers.oracles import with_ones
@@ -24,6 +25,24 @@ def test_confidence_intervals_cover(regressor, law):
     rng = np.random.default_rng(0)
     ends = np.array([regressor.fit(*draw(rng, 200, law)).conf_int() for _ in range(300)])
     assert 0.93 <= np.mean((ends[..., 0] <= 1) & (ends[..., 1] >= 1)) <= 0.97
+
+
+@BOTH
+def test_intervals_cover_a_slope_that_rests_on_a_few_far_out_rows(regressor):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        X = rng.standard_t(1.5, (100, 2))
+        lower, upper = regressor.fit(X, rng.normal(size=100)).conf_int().T
+        covered.append((lower <= 0) & (upper >= 0))
+    assert 0.93 <= np.mean(covered) <= 0.97
+
+
+def test_a_category_has_as_many_degrees_of_freedom_as_rows():
+    sizes = [4, 9, 150]
+    X = np.repeat(np.eye(3), sizes, axis=0)
+    fit = ce.RobustRegressor(fit_intercept=False).fit(X, np.random.default_rng(0).normal(size=163))
+    for ends in fit.conf_int(), fit.predict_interval(np.eye(3), of="mean"):
+        assert_allclose(np.ptp(ends, axis=1) / 2 / fit.standard_errors_, stats.t.ppf(0.975, sizes))
 
 
 @pytest.mark.parametrize(("norm", "dead_zone"), [(1, 0), (2, 0), (2, 0.5), (np.inf, 0)])
@@ -68,3 +87,11 @@ def test_timestamps_cost_no_accuracy():
     assert_allclose(
         far.predict_interval(X + 1.7e9, of="mean"), near.predict_interval(X, of="mean"), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_small_category_in_a_large_table_leaves_the_other_errors_known(size):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=5000), np.arange(5000) < size])
+    errors = ce.RobustRegressor().fit(X, rng.normal(size=5000)).standard_errors_
+    assert_allclose(errors[[0, 2]], np.sqrt(np.pi / 2 / 5000), rtol=0.15)

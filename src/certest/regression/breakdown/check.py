@@ -26,6 +26,7 @@ MOST_READMISSIONS = 4
 FALSE_DRAG = 0.05
 # In scales, for each part of the rows, and at most: trimming a skewed error moves a median by less.
 TRIMMING_DRAG, MOST_TRIMMING_DRAG = 2.5, 0.25
+BEYOND_ANY_TAIL = 20  # in scales; rows so far off are faults, and do not count as trimmed
 MOST_EXCUSED = 1.0  # in local scales, however noisy the rows that lead the plain fit
 STILL_DRAGGED = 3.0  # in the same
 INEFFICIENCY = np.sqrt(np.pi / 2)  # the standard error of a median, in those of a mean
@@ -58,6 +59,7 @@ class _Suspects:
     rows: Mask  # (N,), to be turned down if they drag the plain fit
     scales: Array  # (1, m), of the other rows' residuals, or (N, m) if they vary
     residuals: dict[int, Array]  # (N,), of least squares, in each output with a local scale
+    trimmed: float  # the part of the rows that is suspect, but may be the tail of a skewed law
     inefficiency: float  # how much unequal variances raise the plain fit's own error
     drag: float  # of the plain fit from least squares on the other rows
 
@@ -114,7 +116,7 @@ def _choose(
     point = chdtri(max(plain.problem.basis.rank, 1), FALSE_DRAG / loss.outputs)
     by_chance = INEFFICIENCY * np.sqrt(point * (mass @ mass))
     by_chance = max(by_chance, min(by_chance * found.inefficiency, MOST_EXCUSED))
-    by_trimming = min(TRIMMING_DRAG * float(found.rows.mean()), MOST_TRIMMING_DRAG)
+    by_trimming = min(TRIMMING_DRAG * found.trimmed, MOST_TRIMMING_DRAG)
     if not found.rows.any() or found.drag + by_chance < by_trimming:
         return stands
 
@@ -138,7 +140,7 @@ def _suspects(
     total, outputs = problem.responses.shape
     cells, drag, inefficiency = np.zeros((total, outputs), dtype=bool), 0.0, 1.0
     scales: list[Array] = [np.ones(1)] * outputs
-    residuals = {}
+    residuals, faulty = {}, np.zeros(total, dtype=bool)
     standard = standardise(design, problem.weights, intercept, problem.basis)
     rank = standard.rows.shape[1]
     with blas_threads_for(rank):
@@ -156,14 +158,16 @@ def _suspects(
             else:
                 cells[:, at], scale, moved = reject(output, found, outputs)
                 scales[at] = np.array([scale])
+            faulty |= np.abs(moved) / BEYOND_ANY_TAIL > scales[at]
             moved -= plain.residuals[:, at] / (1 if problem.weights is None else problem.weights)
             mass = standard.mass * ~cells[:, at]
             moved = np.minimum(np.abs(moved), 1e100 * scales[at].clip(max=1e200)) / scales[at]
             drag = max(drag, float(np.sqrt(mass @ moved**2 / mass.sum())))
     rows = _within_half(standard, _whole_groups(cells.sum(axis=1) > 0, groups), cells)
     drag = drag if rank <= problem.basis.rank else np.inf
+    trimmed = np.count_nonzero(rows & ~faulty) / total
     table = np.column_stack(np.broadcast_arrays(*scales))
-    return _Suspects(cells, rows, table, residuals, inefficiency, drag)
+    return _Suspects(cells, rows, table, residuals, trimmed, inefficiency, drag)
 
 
 def _inefficiency(design: StandardDesign, sound: Mask, sizes: Array) -> float:
@@ -195,13 +199,10 @@ def reject(output: StandardOutput, found: ScaledFit, outputs: int = 1) -> tuple[
         spread, axes = np.linalg.eigh(weighted_grams(design.rows, mass[:, None])[0])
         seen = spread > 1e-13 * spread[-1]
         whitener = axes[:, seen] / np.sqrt(spread[seen])
-        residuals = residuals - design.rows @ (
-            whitener @ (((mass * residuals) @ design.rows) @ whitener)
-        )
+        residuals -= design.rows @ (whitener @ (((mass * residuals) @ design.rows) @ whitener))
         count = np.count_nonzero(sound)
         freedom = max(count - rank, 1)
-        inside = residuals * sound / found.scale
-        variance = (mass @ inside**2) / mass.sum() * count / freedom
+        variance = mass @ (residuals * sound / found.scale) ** 2 / mass.sum() * count / freedom
         scale = max(found.scale * float(np.sqrt(variance)), output.floor)
 
         outside = np.flatnonzero(~sound)
@@ -232,5 +233,5 @@ def _within_half(design: StandardDesign, dropped: Mask, suspect: Mask) -> Mask:
     if np.count_nonzero(dropped) <= most:
         return dropped
     farthest = np.zeros_like(dropped)
-    farthest[np.argsort(-design.lengths * dropped, kind="stable")[:most]] = True
+    farthest[np.argsort(-row_lengths(design.rows) * dropped, kind="stable")[:most]] = True
     return farthest

@@ -1,28 +1,36 @@
 """A residual scale that varies from row to row, for data that one scale does not describe.
 
-It is read from the differences between neighbouring rows' residuals. Bad rows that agree with each
-other, or with the plain fit, differ little however far off they are, so they do not pass for noise.
+The evidence for it, and its first value, come from the differences between neighbouring rows'
+residuals. Bad rows that agree with each other, or with the plain fit, differ little however far off
+they are, so they do not pass for noise.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtri
 
 from certest.common.checks import Array
 from certest.regression.breakdown.bisquare import MM_TUNING, closeness
 from certest.regression.breakdown.search import FITTED, MEDIAN_SIZE, SEstimate
 from certest.regression.breakdown.standard import StandardDesign, StandardOutput
+from certest.regression.models.matrices import row_lengths
 
 USUAL_BIN, SMALLEST_BIN, FEWEST_BINS = 9, 5, 4
 FALSE_ALARM = 1e-3
 OVERLAP = 1.4  # successive differences share a row, which raises the variance of their mean
-UNEVEN = 2.5  # in S-scales; the bisquare loses few rows of a lesser spread
+LARGEST_STEP = 12  # in median steps; an outlier's counts for no more
+UNEVEN = 3.0  # the loudest deviation over the quietest; one scale serves a lesser spread well
 LOUDEST = 100  # in S-scales, unless the fitted values vary by more
+MOST_RISE = 8  # beyond that, in the outermost rows
 QUIETEST = 1e-3  # of the loudest bin
-MOST_EXTRAPOLATION = 8
-REFITS, FEWEST_EXCUSED = 6, 3
+REFITS, FEWEST_EXCUSED = 8, 3
+# Huber's score for a scale, min(u^2, CLIP^2), with its mean and its slope in log u for normal u.
+CLIP, CLIPPED_MEAN, CLIPPED_SLOPE = 2.5, 0.9776, 1.8
+DAMPING = 0.75
 FALSE_TREND, TREND = 0.05, 0.3  # the second is the part of the signs' variance that X explains
+ROWS_PER_TERM = 25
+MOST_KNOTS = 33
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,67 +44,44 @@ class LocalScale:
 def local_scale(output: StandardOutput, found: SEstimate) -> LocalScale | None:
     """Follow the weight, the fitted value, the leverage or one column, if the data call for it."""
     design, sample = output.design, output.design.sample
-    size = max(USUAL_BIN, int(np.sqrt(len(sample))))
-    size = max(SMALLEST_BIN, min(size, (len(sample) - 1) // FEWEST_BINS))
-    bins, rows = (len(sample) - 1) // size, design.rows[sample]
+    rows = design.rows[sample]
     fitted = rows @ np.column_stack([found.fit, found.plain])
     residuals = (output.targets[sample, None] - fitted).clip(-1e300, 1e300)
-    missed = np.count_nonzero(np.abs(residuals[:, 0]) / FITTED > found.scale)
-    if bins < FEWEST_BINS or missed < FEWEST_EXCUSED:
+    missed = np.abs(residuals[:, 0]) / FITTED > found.scale
+    if len(sample) <= FEWEST_BINS * SMALLEST_BIN or missed.sum() < FEWEST_EXCUSED:
         return None
-
     indices = _indices(output, found, sample)
     varying = np.flatnonzero(np.ptp(indices, axis=1) > 0)
     if not len(varying):
         return None
-    # The differences that do not fill a bin are left out in the middle, not at an end.
-    spare = len(sample) - 1 - bins * size
-    places = np.arange(bins * size).reshape(bins, size)
-    places[bins // 2 :] += spare
-    order = np.argsort(indices[varying], axis=1, kind="stable")
-    steps = np.abs(np.diff(residuals.T[:, order]))[:, :, places] / (np.sqrt(2) * MEDIAN_SIZE)
-    logarithms = np.log(np.maximum(steps, output.floor))  # (fit, index, bin, row)
-    levels = np.sort(logarithms)[..., (size - 1) // 2 : size // 2 + 1].mean(axis=-1).min(axis=0)
 
-    scores = np.clip(logarithms[0] - np.log(found.scale), -2, 2)
-    evidence = size * bins * scores.mean(axis=2).var(axis=1)
-    evidence /= OVERLAP * scores.var(axis=2, ddof=1).mean(axis=1) + 1e-9
-    best = int(evidence.argmax())
-    if evidence[best] < chdtri(bins - 1, FALSE_ALARM / len(varying)):
+    orders = np.argsort(indices[varying], axis=1, kind="stable")
+    evidence = _evidence(np.abs(np.diff(residuals[orders, 0])))
+    if evidence.max() < chdtri(2, FALSE_ALARM / len(varying)):
         return None
-    if levels[best].max() < np.log(UNEVEN) + np.log(found.scale):
-        return None
+    best, order = varying[evidence.argmax()], orders[evidence.argmax()]
+    index, rows, residuals = indices[best, order], rows[order], residuals[order]
+    binned = _binned(np.maximum(np.abs(np.diff(residuals, axis=0)), output.floor))
+    middle = fitted[order[len(order) // 10 : -(len(order) // 10)], 0]
+    loudest = np.log(max(LOUDEST * found.scale, float(np.ptp(middle))))
+    binned = np.minimum(binned, loudest)
+    limits = max(binned.max() + np.log(QUIETEST), np.log(output.floor)), loudest + np.log(MOST_RISE)
+    deviations, errors = _refit(rows, residuals[:, 0], _curves(index), binned, limits)
 
-    middles = order[best, places[:, size // 2]]
-    loudest = max(LOUDEST * found.scale, float(np.ptp(fitted[middles, 0])))
-    knots = indices[varying[best], middles], np.minimum(levels[best], np.log(loudest))
-    sizes = _interpolated(indices[varying[best]], *knots)
-    if not _excuses_noise(rows, residuals[:, 0], sizes, found.scale):
+    excused = np.abs(errors) < MM_TUNING * deviations
+    excused &= np.abs(errors) / FITTED > max(found.scale, deviations.min())
+    if (
+        deviations.max() < UNEVEN * deviations.min()
+        or excused[missed[order]].sum() < FEWEST_EXCUSED
+    ):
+        return None
+    if _are_foretold(rows[excused], errors[excused]):
         return None
     if len(sample) < len(design.rows):
-        sizes = _interpolated(_indices(output, found, slice(None), varying[best])[0], *knots)
-    return LocalScale(sizes, follows_weights=bool(varying[best] == 0))
-
-
-def _excuses_noise(rows: Array, residuals: Array, deviations: Array, scale: float) -> bool:
-    """Whether `deviations` excuse residuals that `scale` does not, of signs that X cannot foretell.
-
-    Noise falls on both sides of a fit that allows for it. Errors in X, or a shift, do not.
-    """
-    whitened = rows * (deviations.min() / deviations)[:, None]
-    with np.errstate(over="ignore"):
-        errors = np.clip(residuals / deviations, -1e100, 1e100)
-    for _ in range(REFITS):
-        weighted = whitened.T * closeness(errors, MM_TUNING) ** 2
-        errors = errors - whitened @ np.linalg.lstsq(weighted @ whitened, weighted @ errors)[0]
-    sizes = np.abs(errors)
-    excused = (sizes < MM_TUNING) & (sizes / FITTED > max(scale, deviations.min()) / deviations)
-    if np.count_nonzero(excused & (np.abs(residuals) / FITTED > scale)) < FEWEST_EXCUSED:
-        return False
-    signs = np.sign(errors[excused])
-    trend, _, rank, _ = np.linalg.lstsq(rows[excused], signs)
-    explained = signs @ rows[excused] @ trend
-    return bool(explained <= max(chdtri(max(rank, 1), FALSE_TREND), TREND * len(signs)))
+        knots = np.unique(np.searchsorted(index, index[_spaced(len(index))]))
+        everywhere = _indices(output, found, slice(None), best)[0]
+        return LocalScale(np.interp(everywhere, index[knots], deviations[knots]), bool(best == 0))
+    return LocalScale(deviations[np.argsort(order)], follows_weights=bool(best == 0))
 
 
 def local_scale_about(
@@ -120,27 +105,79 @@ def _indices(
             return 1 / np.sqrt(np.maximum(design.weights[rows], 1e-300))
         if at == 1:
             return design.rows[rows] @ found.fit
-        return design.lengths[rows] if at == 2 else design.design[rows, at - 3]
+        return row_lengths(design.rows[rows]) if at == 2 else design.design[rows, at - 3]
 
     wanted = range(3 + design.design.shape[1]) if only is None else [only]
     return np.array([index(at) for at in wanted]).clip(-1e300, 1e300)
 
 
-def _interpolated(index: Array, middles: Array, levels: Array) -> Array:
-    """Join the bins' logarithmic `levels`, and carry a rise on beyond the outermost `middles`."""
-    # A level that is too low loses sound rows, so one below its neighbours' is raised.
-    levels = np.maximum(levels, np.convolve(np.pad(levels, 1, "edge"), [0.25, 0.5, 0.25], "valid"))
-    middles, tied = np.unique(middles, return_inverse=True)
-    sizes = np.exp(np.bincount(tied, levels) / np.bincount(tied))
-    sizes = np.maximum(sizes, QUIETEST * sizes.max())
-    centre, knots = len(middles) // 2, list(zip(middles, sizes, strict=True))
-    for end in (0, -1):
-        if middles[end] != middles[centre] and sizes[end] > sizes[centre]:
-            rises = (MOST_EXTRAPOLATION - 1) * sizes[end] / (sizes[end] - sizes[centre])
-            with np.errstate(over="ignore"):
-                place = np.clip(
-                    middles[end] + rises * (middles[end] - middles[centre]), -1e305, 1e305
-                )
-            knots.append((place, MOST_EXTRAPOLATION * sizes[end]))
-    deviations: Array = np.interp(index, *np.transpose(sorted(knots)))
-    return deviations
+def _evidence(steps: Array) -> Array:
+    """Test each row of `steps`, (K, M - 1), for a slope or a V in its sizes: chi-squared with 2."""
+    count = steps.shape[1]
+    places = ndtri((np.arange(count) + 0.5) / count)
+    shapes = np.column_stack([places, np.abs(places) - np.abs(places).mean()])
+    usual = np.maximum(np.median(steps), 1e-300)
+    scores = np.arcsinh(np.minimum(steps, LARGEST_STEP * usual) / usual)
+    trends = ((scores @ shapes) ** 2 / (shapes**2).sum(axis=0)).sum(axis=1)
+    noise = (scores.var(axis=1) * count - trends) / (count - 3)
+    evidence: Array = trends / (OVERLAP * noise + 1e-9)
+    return evidence
+
+
+def _binned(steps: Array) -> Array:
+    """Return log deviations (M,) from the bins' medians of `steps`, (M - 1, fits): the lesser's."""
+    count = len(steps)
+    size = max(SMALLEST_BIN, min(max(USUAL_BIN, int(np.sqrt(count))), count // FEWEST_BINS))
+    places = np.linspace(0, count - size, count // size).astype(int)[:, None] + np.arange(size)
+    levels = np.median(np.log(steps[places]), axis=1).min(axis=1) - np.log(np.sqrt(2) * MEDIAN_SIZE)
+    joined: Array = np.interp(np.arange(count + 1), places.mean(axis=1) + 0.5, levels)
+    return joined
+
+
+def _curves(index: Array) -> Array:
+    """Return an orthonormal basis (M, terms) for log deviations along a sorted `index`.
+
+    They are linear in the normal scores of its ranks, on either side of the median, so that a
+    value which many rows share can have its own level. More rows afford curvature.
+    """
+    ranks = (np.searchsorted(index, index) + np.searchsorted(index, index, "right")) / 2
+    scores = ndtri(ranks / len(index))
+    terms = [np.ones(len(index)), scores, np.abs(scores), scores**2, scores * np.abs(scores)]
+    count = 5 if len(index) >= 5 * ROWS_PER_TERM else 3
+    axes, sizes, _ = np.linalg.svd(np.column_stack(terms[:count]), full_matrices=False)
+    basis: Array = axes[:, sizes > 1e-8 * sizes[0]]
+    return basis
+
+
+def _refit(
+    rows: Array, residuals: Array, curves: Array, start: Array, limits: tuple[float, float]
+) -> tuple[Array, Array]:
+    """Improve the fit and its log deviations in turn; return the deviations and the residuals."""
+    logarithms = curves @ (np.clip(start, *limits) @ curves)
+    for _ in range(REFITS):
+        deviations = np.exp(np.clip(logarithms, *limits))
+        near = closeness(residuals, MM_TUNING * deviations)
+        roots = near * (deviations.min() / deviations)
+        weighted = rows * roots[:, None]
+        solver = np.linalg.pinv(weighted.T @ weighted, 1e-13, hermitian=True) @ weighted.T
+        residuals = residuals - rows @ (solver @ (roots * residuals))
+        # The fit has shrunk each residual's variance by its hat value.
+        left = 1 - np.einsum("kj,jk->k", weighted, solver)
+        squares = 1 - closeness(residuals, CLIP * deviations)
+        scores = (CLIP**2 * squares - CLIPPED_MEAN * left) * (near > 0)
+        logarithms = logarithms + curves @ (scores @ curves) * (DAMPING / CLIPPED_SLOPE)
+    return np.exp(np.clip(logarithms, *limits)), residuals
+
+
+def _are_foretold(rows: Array, errors: Array) -> bool:
+    """Whether X explains the signs of `errors`. Noise falls on both sides; errors in X do not."""
+    signs = np.sign(errors)
+    trend, _, rank, _ = np.linalg.lstsq(rows, signs)
+    explained = signs @ rows @ trend
+    return bool(explained > max(chdtri(max(rank, 1), FALSE_TREND), TREND * len(signs)))
+
+
+def _spaced(count: int) -> np.ndarray:
+    """Pick MOST_KNOTS of `count` places, evenly in their normal scores."""
+    scores = ndtri((np.arange(count) + 0.5) / count)
+    return np.searchsorted(scores, np.linspace(scores[0], scores[-1], MOST_KNOTS))

@@ -77,7 +77,7 @@ def _has_more_gross_rows(output: StandardOutput, rival: ScaledFit, anchor: Scale
     a rival for which this is false: one threshold would separate the noise from the rows it moves.
     """
     rows = output.design.rows
-    lengths = np.maximum(output.design.lengths, 1)
+    lengths = np.maximum(row_lengths(rows), 1)
     lowest = GROSS * anchor.scale
     highest = WELL_BELOW * float(np.mean(np.abs(rows @ (rival.fit - anchor.fit)) / lengths))
     if highest <= lowest:
@@ -105,7 +105,7 @@ def _is_vetoed(output: StandardOutput, best: ScaledFit, sizes: Array, isotropic:
         return True
     others = np.abs(output.residuals(isotropic.fit))
     adopted = np.flatnonzero((others > gross) & (sizes < FITTED * isotropic.scale))
-    far = others[adopted] / per_length > design.lengths[adopted]
+    far = others[adopted] / per_length > row_lengths(design.rows[adopted])
     return bool(far.any() and design.mass @ (sizes > gross) >= design.mass @ (others > gross))
 
 
@@ -118,7 +118,7 @@ def _misjudged_rows(design: StandardDesign, fitted: np.ndarray) -> np.ndarray:
     if abs(design.mass @ fitted - design.sample_mass @ fitted[design.sample]) > UNREPRESENTATIVE:
         return np.ones_like(fitted)
     rows, marked = design.rows, np.zeros_like(fitted)
-    lengths, missed = design.lengths, np.flatnonzero(~fitted)
+    lengths, missed = row_lengths(rows), np.flatnonzero(~fitted)
     weights = design.mass / np.maximum(lengths, 1e-100) ** 2
     sampled = design.sample_mass / design.mass[design.sample] * weights[design.sample]
     of_all = add_ridge(weighted_grams(rows[design.sample], sampled[:, None]), 1e-12)[0]

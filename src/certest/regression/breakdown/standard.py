@@ -40,11 +40,6 @@ class StandardDesign:
         return float(1 - self.rows.shape[1] / len(self.rows)) / 2
 
     @cached_property
-    def lengths(self) -> Array:
-        """The length of each row of Z, (N,)."""
-        return row_lengths(self.rows)
-
-    @cached_property
     def indicators(self) -> np.ndarray:
         """The columns of X that take at most two values in the sample."""
         values = self.design[self.sample]

@@ -36,7 +36,7 @@ def diagnose(fitted: Fitted, cutoff: float) -> Diagnostics:
     with np.errstate(over="ignore", invalid="ignore"):
         whitened = np.column_stack([(matrix - basis.centre) @ basis.whitener, 0 * sound])
         leverages = np.fmin(lengths(whitened, 2), 1e100) ** 2
-        standardised = np.clip(fitted.residuals[used] / fitted.deviations, -1e300, 1e300)
+        standardised = np.clip(fitted.residuals[used] / fitted.yardsticks, -1e300, 1e300)
     return Diagnostics(
         X=pd.DataFrame(matrix[:, : len(design.columns)], index, design.columns),
         y=pd.DataFrame(data.responses[used], index, data.outputs),

@@ -11,8 +11,11 @@ from scipy.special import log_ndtr, ndtri_exp, stdtrit
 
 from certest.common.checks import Array, fraction, nonnegative
 from certest.common.wording import abridged
+from certest.regression.breakdown.local_scale import local_scale_about
+from certest.regression.breakdown.standard import standardise
 from certest.regression.estimators.inputs import Data
 from certest.regression.inference.deviation import departures, robust_deviation
+from certest.regression.inference.freedom import Influence
 from certest.regression.inference.spread import Spread, fit_spread
 from certest.regression.models.balancing import in_robust_units
 from certest.regression.models.basis import Basis, build_basis
@@ -52,6 +55,9 @@ class Fitted(ABC):
     @abstractmethod
     def _covariance(self) -> Array:
         """Return the asymptotic covariance (m, n, n), for the centred columns of `basis`."""
+
+    @abstractmethod
+    def _influence(self, output: int) -> Influence: ...
 
     @cached_property
     def kept(self) -> NDArray[np.bool_]:
@@ -97,6 +103,24 @@ class Fitted(ABC):
             [robust_deviation(*each, self.basis.rank) for each in zip(*given, strict=True)]
         )
 
+    @cached_property
+    def local_deviations(self) -> list[Array | None]:
+        """For each output whose noise varies with x, its standard deviation in the used rows."""
+        data, used = self.data, self.data.used
+        weights = None if data.design.sample_weight is None else data.design.sample_weight[used]
+        basis = None if len(self.turned_down) else self.basis
+        standard = standardise(data.design.matrix[used], weights, data.design.intercept, basis)
+        given = data.responses[used].T, self.residuals[used].T, self.deviations
+        found = (local_scale_about(standard, *each) for each in zip(*given, strict=True))
+        return [None if each is None else each.deviations for each in found]
+
+    @cached_property
+    def yardsticks(self) -> Array:
+        """What each used row's residual is judged by: (m,), or (M, m) if some noise varies."""
+        pairs = list(zip(self.local_deviations, self.deviations, strict=True))
+        sizes = (usual if local is None else np.maximum(local, usual) for local, usual in pairs)
+        return np.stack(np.broadcast_arrays(*sizes), axis=-1)
+
     @property
     def constant_outputs(self) -> list[str]:
         """The outputs whose fit is the value that most of their responses have."""
@@ -112,7 +136,7 @@ class Fitted(ABC):
         """Return (N, m): whether each residual exceeds `cutoff` standard deviations."""
         cells = np.zeros(self.residuals.shape, dtype=bool)
         used = self.data.used
-        cells[used] = np.abs(self.residuals[used]) > self.threshold(cutoff) * self.deviations
+        cells[used] = np.abs(self.residuals[used]) > self.threshold(cutoff) * self.yardsticks
         rows = np.flatnonzero(cells.any(axis=1))
         sizes = lengths(self.residuals[rows], self.loss.norm)
         cells[rows[sizes <= self.loss.dead_zone * (1 + 1e-7)]] = False
@@ -139,14 +163,16 @@ class Fitted(ABC):
         errors: Array = np.sqrt(np.where(variances < 0, np.nan, variances))
         return errors
 
-    def student_point(self, level: float) -> float:
-        """The half-width of an interval, in standard errors."""
-        freedom = np.count_nonzero(self.kept) - self.basis.rank
-        return float(stdtrit(freedom, (1 + fraction("level", level)) / 2))
+    def student_points(self, contrasts: Array, level: float) -> Array:
+        """Return the half-widths (m, B), in standard errors, for centred `contrasts`, (B, n)."""
+        degrees = np.array([influence.degrees(contrasts) for influence in self._influences])
+        points: Array = stdtrit(degrees, (1 + fraction("level", level)) / 2)
+        return points
 
     def confidence_intervals(self, level: float) -> Array:
         """Return (m, n, 2)."""
-        margins = self.student_point(level) * self.standard_errors
+        uncentre = self.basis.uncentred(np.eye(len(self.basis.centre)))
+        margins = self.student_points(uncentre, level) * self.standard_errors
         return np.stack([self.coefficients.T - margins, self.coefficients.T + margins], axis=-1)
 
     def prediction_margins(self, design: Array, level: float, response: bool) -> Array:
@@ -156,7 +182,7 @@ class Fitted(ABC):
         variances[(np.abs(centred @ self._lone_moves) * self.weights.max() > 1e-6).any(axis=1)] = (
             np.nan
         )
-        margins: Array = self.student_point(level) * np.sqrt(np.maximum(variances, 0))
+        margins: Array = self.student_points(centred, level).T * np.sqrt(np.maximum(variances, 0))
         if response:
             errors = np.column_stack([spread.margin(design, level) for spread in self.spreads])
             margins = np.hypot(margins, errors)
@@ -172,6 +198,10 @@ class Fitted(ABC):
     @cached_property
     def _centred_covariance(self) -> Array:
         return self._covariance()
+
+    @cached_property
+    def _influences(self) -> list[Influence]:
+        return [self._influence(at) for at in range(self.loss.outputs)]
 
     @cached_property
     def _lone_moves(self) -> Array:

@@ -9,11 +9,10 @@ import numpy as np
 from certest.common.checks import Array, choice
 from certest.common.wording import abridged
 from certest.regression.breakdown.check import CheckedFit, fit_checked
-from certest.regression.breakdown.local_scale import local_scale_about
-from certest.regression.breakdown.standard import standardise
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.inputs import Data
 from certest.regression.inference.covariance import norm_covariance
+from certest.regression.inference.freedom import Influence
 from certest.regression.models.balancing import BALANCES, row_weights
 from certest.regression.models.basis import Basis
 from certest.regression.models.loss import Loss
@@ -75,16 +74,24 @@ class NormFit(Fitted):
 
     def _covariance(self) -> Array:
         weights, residuals = self.weights[self.kept], self.residuals[self.kept]
-        matrix = self.data.design.matrix[self.kept]
-        local = np.column_stack([spread.deviations(matrix) for spread in self.spreads])
-        standard = standardise(matrix, weights, self.data.design.intercept, self.basis)
-        for at, responses in enumerate(self.data.responses[self.kept].T):
-            # A smooth spread misses a step, as from quiet controls to noisy treated rows.
-            if found := local_scale_about(
-                standard, responses, residuals[:, at], self.deviations[at]
-            ):
-                local[:, at] = found.deviations
-        return norm_covariance(self.basis, weights, residuals, local, self.loss)
+        return norm_covariance(self.basis, weights, residuals, self._noise, self.loss)
+
+    def _influence(self, output: int) -> Influence:
+        noise = self._noise[:, output]
+        return Influence.of(
+            self.basis, noise.min() / noise / self.weights[self.kept], np.ones(len(noise))
+        )
+
+    @cached_property
+    def _noise(self) -> Array:
+        """(M, m): the standard deviations in the kept rows, even where they vary only a little."""
+        matrix, kept = self.data.design.matrix[self.kept], self.kept[self.data.used]
+        return np.column_stack(
+            [
+                self.spreads[at].deviations(matrix) if local is None else local[kept]
+                for at, local in enumerate(self.local_deviations)
+            ]
+        )
 
 
 def fit_norms(data: Data, loss: Loss, balance: str | None) -> NormFit:

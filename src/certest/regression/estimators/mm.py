@@ -13,6 +13,7 @@ from certest.regression.breakdown.standard import standardise
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.inputs import Data
 from certest.regression.inference.covariance import sandwich
+from certest.regression.inference.freedom import Influence
 from certest.regression.models.basis import Basis, build_basis
 from certest.regression.models.loss import Loss
 from certest.regression.outliers.certificate import OutlierCertificate
@@ -58,24 +59,32 @@ class MMFit(Fitted):
         return np.concatenate([self._sandwich(at) for at in range(self.loss.outputs)])
 
     def _sandwich(self, output: int) -> Array:
-        near = self.closeness[self.kept, output, None]
-        weights, basis = self.weights[self.kept], self.basis
-        kept = self.kept[self.data.used]
-        local, given = self.local_scales[output], self.factors[output]
-        deviations = self.scales[output] if local is None else local[kept]
-        factors = np.ones(len(weights)) if given is None else given[kept]
-        hats = basis.reach**2
-        if np.ptp(factors) or np.ptp(weights):
-            # Least squares multiplies a row by the root of its weight.
-            rows = basis.whitened() * np.sqrt(factors / weights)[:, None]
-            hats = build_basis(rows, None, intercept=False).reach ** 2
-        scores = near[:, 0] ** 2 * np.abs(self.residuals[self.kept, output])
-        # The fit shrinks each residual; this is between MacKinnon and White's HC2 and HC3.
-        scores /= np.maximum(1 - hats, 0.1) ** 0.75
+        near, deviations, factors = self._terms(output)
+        weights, rows = self.weights[self.kept], self.basis.whitened()
+        slopes = psi_slope(near) * factors
+        scaled = rows * (slopes / weights)[:, None]
+        hats = np.einsum("kj,kj->k", scaled @ np.linalg.pinv(scaled.T @ rows, hermitian=True), rows)
+        # The fit shrinks each residual; one Newton step of the jackknife undoes that.
+        scores = near**2 * np.abs(self.residuals[self.kept, output]) / (1 - hats.clip(0, 0.9))
         # A row that the fit follows closely says little of its own variance.
         scores = np.maximum(scores, deviations * (hats > FOLLOWED)) * factors
-        slopes = psi_slope(near) * factors[:, None]
-        return sandwich(basis, weights, scores[:, None], lambda _: slopes)
+        return sandwich(self.basis, weights, scores[:, None], lambda _: slopes[:, None])
+
+    def _influence(self, output: int) -> Influence:
+        near, deviations, factors = self._terms(output)
+        curvatures = near**2 * factors / self.weights[self.kept]
+        return Influence.of(self.basis, curvatures, near * deviations * factors)
+
+    def _terms(self, output: int) -> tuple[Array, Array, Array]:
+        """Return the kept rows' closeness, the scale in it, and the factors on their weights."""
+        kept, local, given = (
+            self.kept[self.data.used],
+            self.local_scales[output],
+            self.factors[output],
+        )
+        ones = np.ones(np.count_nonzero(kept))
+        deviations = self.scales[output] * ones if local is None else local[kept]
+        return self.closeness[self.kept, output], deviations, ones if given is None else given[kept]
 
 
 def fit_mm(data: Data) -> MMFit:

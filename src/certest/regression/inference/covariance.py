@@ -9,7 +9,7 @@ from certest.regression.models.basis import Basis
 from certest.regression.models.loss import Loss
 from certest.regression.solvers.grams import weighted_grams
 
-BANDWIDTH = 1.0  # in robust standard deviations, at one row a coefficient
+BANDWIDTH = 0.75  # in robust standard deviations, at one row a coefficient
 AT_KINK = 1e-7  # in the same
 USUAL_SIZE = 0.6745  # in the same: the median size of a normal error
 HIGH_LEVERAGE = 0.08  # a hat value
@@ -67,9 +67,10 @@ def norm_covariance(
     # A row that the fit passes through had an error too, whose gradient is of the usual size.
     through = (np.abs(residuals) <= AT_KINK * deviations).all(axis=1, keepdims=True)
     scores = loss.gradients(np.where(through, bandwidths, residuals))
-    # Left at 0, one of high leverage would also feign a high density.
+    # Left at 0, one of high leverage would also feign a high density. It stays within the widest
+    # kernel, since it may be all that a small category has there.
     sizes = USUAL_SIZE * np.minimum(basis.reach[:, None] ** 2 / HIGH_LEVERAGE, 1)
-    residuals = np.where(through, sizes * deviations, residuals)
+    residuals = np.where(through, np.minimum(sizes * deviations, 2 * bandwidths), residuals)
 
     def curvature(output: int) -> Array:
         total = np.zeros(residuals.shape)
