@@ -1,5 +1,6 @@
 """Records on which equation error fails, with defaults and no orders given."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import certest as ce
+from certest.identification.reports.diagnosis import PoorModelWarning
 from tests.identification.plants import (
     FAULTS,
     A,
@@ -156,12 +158,39 @@ def test_coarse_readings_do_not_hide_a_disturbance():
     assert held_out_fit(model, u, truth, y) > 98
 
 
+def drifting_fit(seed, fault, size):
+    """The fit of a model from a record with a random walk, to the plant's swings on new inputs."""
+    u, truth, y = faulty_record(seed, fault)
+    drift = np.random.default_rng(seed + 1).normal(size=len(y)).cumsum()
+    with warnings.catch_warnings(action="ignore", category=PoorModelWarning):
+        model = ce.identify(u[: len(y)], y + size * drift / drift.std())
+    run = lfilter(model.dynamics.taps.ravel(), [1, *-model.a.ravel()], u)[len(y) :]
+    return percent_fit(*(each - each.mean() for each in (truth[len(y) :], run)))
+
+
 def test_a_drift_does_not_bend_the_dynamics():
-    fits = []
-    for seed in range(100, 106):
-        u, truth, y = faulty_record(seed, "spikes")
-        drift = np.random.default_rng(seed + 1).normal(size=len(y)).cumsum()
-        model = ce.identify(u[: len(y)], y + 0.3 * drift / drift.std())
-        run = lfilter(model.dynamics.taps.ravel(), [1, *-model.a.ravel()], u)[len(y) :]
-        fits.append(percent_fit(*(each - each.mean() for each in (truth[len(y) :], run))))
-    assert np.median(fits) > 95
+    assert np.median([drifting_fit(seed, "spikes", 0.3) for seed in range(100, 106)]) > 95
+
+
+def test_a_drift_as_large_as_the_response_does_not_pass_for_a_slow_plant():
+    assert min(drifting_fit(seed, "none", 1) for seed in range(104, 110)) > 80
+
+
+@pytest.mark.parametrize(("pole", "wanders"), [(1, True), (0.8, False)])
+def test_only_errors_that_wander_are_differenced(pole, wanders):
+    u, y = second_order(1000)
+    y += lfilter([0.1], [1, -pole], np.random.default_rng(1).normal(size=1000))
+    (whitener,) = ce.identify(u, y, 2, 2, 1, method="output-error").output_error.whiteners
+    assert whitener[1] == pytest.approx(-pole, abs=0.07)
+    assert (abs(whitener.sum()) < 0.002) == wanders
+
+
+def test_whitened_coarse_readings_keep_their_steps():
+    """Most filtered readings are then near 0, and a loss with no floor would ignore the others."""
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.choice([-1.0, 1], 20), 100)
+    truth = lfilter([0, 0.003], [1, -1.95, 0.953], u)
+    y = truth + lfilter([0.03], [1, -0.95], rng.normal(size=2000))
+    model = ce.identify(u, np.round(4 * y) / 4)
+    assert model.output_error.prewhitened
+    assert percent_fit(truth, model.simulate(u)) > 95

@@ -6,7 +6,7 @@ import certest as ce
 from certest.identification.output_error import search
 from certest.identification.output_error.conclusive import is_conclusive
 from certest.identification.output_error.descent import run_model
-from certest.identification.output_error.estimation import follow
+from certest.identification.output_error.finishing import follow
 from certest.identification.readings.segments import Segments
 from tests.identification.plants import second_order
 

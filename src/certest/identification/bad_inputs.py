@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from certest.common.checks import Array
 from certest.identification.arx import Dynamics
 from certest.identification.given_orders import GivenOrders
+from certest.identification.output_error.descent import damped
 from certest.identification.output_error.estimation import output_groups
 from certest.identification.output_error.search import OrderSearch
 from certest.identification.readings.faults import Fault, Kinds, cutoff, error_deviations
@@ -79,34 +81,41 @@ def inputs_to_blame(model: Dynamics, record: Record, kinds: Kinds) -> Mask:
     """
     inputs, outputs = record.inputs.values, record.outputs.values
     memory, na, blamed = model.orders.memory, model.orders.na, np.zeros(inputs.shape, dtype=bool)
-    errors = outputs[memory:] - model.explained(inputs, outputs)
-    scales = error_deviations(errors, outputs[memory:])
-    errors = np.pad(np.nan_to_num(errors / scales), [(memory, memory + na + 1), (0, 0)])
+    misses = outputs[memory:] - model.explained(inputs, outputs)
+    scales = error_deviations(misses, outputs[memory:])
+    errors = _padded(np.where(np.isnan(misses), 0, misses / scales), memory, memory + na + 1)
     limit = cutoff(len(record))
     gross = np.flatnonzero((np.abs(errors) > limit).any(axis=1))
-    stuck = maximum_filter1d((kinds >= Fault.DROPOUT).any(axis=1), 2 * memory + 1)
-    gross = gross[~stuck[gross] & (outputs[gross] != outputs[gross - 1]).all(axis=1)]
+    gross = gross[(outputs[gross] != outputs[gross - 1]).all(axis=1)]
+    if (stuck := kinds >= Fault.DROPOUT).any():
+        gross = gross[~maximum_filter1d(stuck.any(axis=1), 2 * memory + 1)[gross]]
     moving = [at for at, lags in enumerate(model.orders.input_lags) if lags and len(gross)]
     for channels in [[at] for at in moving] + [moving] * (len(moving) > 1):
         # What an error of 1 leaves in the equations, on to where a bad output's trace would end.
-        traces = np.pad(-model.taps[..., channels] / scales[:, None], [(0, na), (0, 0), (0, 0)])
+        traces = _padded(-model.taps[..., channels] / scales[:, None], 0, na)
         first = min(model.orders.nk[at] for at in channels)
         last = max(model.orders.input_lags[at][-1] for at in channels) + na
         times = gross - np.abs(traces).sum(axis=(1, 2)).argmax()
         found = errors[times[:, None] + np.arange(first - 1, last + 1)].reshape(len(times), -1)
-        traces = np.pad(traces[first : last + 1], [(1, 0), (0, 0), (0, 0)]).reshape(
-            -1, len(channels)
-        )
-        sizes = found @ np.linalg.pinv(traces).T
+        traces = _padded(traces[first : last + 1], 1, 0).reshape(-1, len(channels))
+        sizes = np.linalg.solve(damped(traces.T @ traces, 1e-12), (found @ traces).T).T
         mended = ((found - sizes @ traces.T) ** 2).sum(axis=1) < LEFT_OVER * (found**2).sum(axis=1)
         # Amid many gross errors, some would match by chance.
         ends = errors[times[:, None] + np.array([first - 1, last + 1])]
         mended &= (np.abs(ends) <= limit).all(axis=(1, 2))
+        if not mended.any():
+            continue
         around = np.clip(times[:, None] + np.array([-3, -2, -1, 1, 2, 3]), 0, len(record) - 1)
         away = inputs[times][:, channels] - np.median(inputs[around][..., channels], axis=1)
         nearer = np.abs(away - sizes) < NEARER * np.abs(away)
         blamed[np.ix_(times, channels)] |= mended[:, None] & nearer
     return blamed
+
+
+def _padded(rows: Array, before: int, after: int) -> Array:
+    padded = np.zeros((before + len(rows) + after, *rows.shape[1:]))
+    padded[before : before + len(rows)] = rows
+    return padded
 
 
 def without_inputs(records: list[Record], bad: list[np.ndarray]) -> list[Record]:

@@ -16,9 +16,10 @@ from certest.identification.equation_error.least_squares import refit_sound_equa
 from certest.identification.equation_error.search import search_equations
 from certest.identification.given_orders import LONGEST_DELAY, MOST_TAPS, GivenOrders
 from certest.identification.model import ARXModel
-from certest.identification.output_error.estimation import OutputErrorModel, fit_output_error
+from certest.identification.output_error.estimates import OutputErrorModel
+from certest.identification.output_error.estimation import fit_output_error
 from certest.identification.readings.records import Reader, Record
-from certest.identification.readings.segments import Segments, lively_segments
+from certest.identification.readings.segments import Segments, liveliest
 from certest.identification.reports.diagnosis import PoorModelWarning, growth
 from certest.identification.selection import Comparison, fit_equations
 from certest.identification.setting import Setting
@@ -94,16 +95,15 @@ def identify(
     )
     if step == 0:
         raise ValueError("sample_time must be above 0.")
-    cuts = [round(len(record) * (1 - holdout)) for record in records]
-    held_out = [record.part(cut, len(record)) for record, cut in zip(records, cuts, strict=True)]
-    records = [
-        record.part(0, cut) if holdout else record
-        for record, cut in zip(records, cuts, strict=True)
-    ]
+    held_out = []
+    if holdout:
+        cuts = [(record, round(len(record) * (1 - holdout))) for record in records]
+        held_out = [record.part(cut, len(record)) for record, cut in cuts]
+        records = [record.part(0, cut) for record, cut in cuts]
     _check_size(records, given.least)
     with blas_threads_for(given.least.width(len(records[0].outputs.names))):
         bad_inputs = find_bad_inputs(records, given, fit_intercept)
-        setting = Setting(reader, records, bad_inputs, held_out if holdout else [], step, options)
+        setting = Setting(reader, records, bad_inputs, held_out, step, options)
         model = _fit(setting, given, method)
         pairs = zip(setting.repaired, model.fitted.kinds, strict=True)
         more = [inputs_to_blame(model.dynamics, *pair) for pair in pairs]
@@ -223,7 +223,7 @@ def _search(setting: Setting, given: GivenOrders) -> tuple[Orders, pd.DataFrame 
     if given.complete:
         return given.least, None
     whole = Segments.of(setting.repaired, setting.options["fit_intercept"])
-    spans = lively_segments(setting.repaired, whole, given.least.memory).spans
+    spans = liveliest(whole, given.least.memory).spans
     parts = [setting.repaired[number].part(start, stop) for number, start, stop in spans]
     return search_equations(parts, given, setting.options)
 

@@ -14,7 +14,7 @@ from certest.identification.equation_error.bounds import ErrorBounds, SensorErro
 from certest.identification.equation_error.certificate import ModelCertificate
 from certest.identification.equation_error.equations import Equations
 from certest.identification.equation_error.least_squares import LeastSquaresFit
-from certest.identification.output_error.estimation import OutputErrorModel
+from certest.identification.output_error.estimates import OutputErrorModel
 from certest.identification.readings.faults import fault_table
 from certest.identification.readings.records import Record, is_several
 from certest.identification.reports.diagnosis import diagnose

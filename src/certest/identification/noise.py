@@ -1,5 +1,7 @@
 """How residuals are correlated in time: an autoregression for them, and what that costs a fit."""
 
+import math
+
 import numpy as np
 from scipy import fft
 from scipy.special import chdtri
@@ -14,8 +16,8 @@ WHITE = 0.95  # the least share of its variance that an autoregression leaves of
 def autocorrelation(signals: Array, lags: int) -> Array:
     """Pool the segments in `signals`, (S, T), for lags 0 to `lags`."""
     size = fft.next_fast_len(signals.shape[1] + lags, real=True)
-    spectra = fft.rfft(signals, size)
-    sums: Array = fft.irfft((spectra.real**2 + spectra.imag**2).sum(axis=0), size)[: lags + 1]
+    spectra = np.fft.rfft(signals, size)
+    sums: Array = np.fft.irfft((spectra.real**2 + spectra.imag**2).sum(axis=0), size)[: lags + 1]
     return np.asarray(sums / sums[0] if 0 < sums[0] < np.inf else np.eye(1, lags + 1)[0])
 
 
@@ -28,9 +30,9 @@ def autoregression(signals: Array, samples: float) -> tuple[Array, float]:
     for order in range(1, longest + 1):  # Levinson's recursion
         reflection = -float(whitener @ correlations[order:0:-1]) / left
         reflection = min(max(reflection, -1 + 1e-12), 1 - 1e-12)
-        whitener = np.append(whitener, 0)
+        whitener = np.concatenate([whitener, [0]])
         whitener, left = whitener + reflection * whitener[::-1], left * (1 - reflection**2)
-        if (criterion := samples * np.log(left) + order * np.log(samples)) < best[0]:
+        if (criterion := samples * math.log(left) + order * math.log(samples)) < best[0]:
             best = (criterion, whitener, left)
     return best[1], best[2]
 

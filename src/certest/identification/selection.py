@@ -4,15 +4,19 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.signal import lfilter
+from scipy.special import chdtri
 
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics
 from certest.identification.equation_error.equations import Equations
 from certest.identification.noise import WHITE, autoregression
-from certest.identification.output_error.descent import minimise, run_model
-from certest.identification.output_error.estimation import OutputErrorModel, follow
+from certest.identification.output_error.descent import OutputErrorFit, minimise, run_model
+from certest.identification.output_error.estimates import OutputErrorModel
+from certest.identification.output_error.finishing import follow
+from certest.identification.output_error.prewhitening import bridged
 from certest.identification.readings.records import Record
-from certest.identification.readings.segments import HUGE, Segments, lively_segments
+from certest.identification.readings.segments import HUGE, Segments, liveliest
 from certest.identification.reports.evaluation import percent_fit
 from certest.identification.student import student_loss, student_scales
 from certest.regression.estimators.regressor import RobustRegressor
@@ -40,7 +44,7 @@ def fit_equations(
     if equations.orders.nb:
         plain = replace(equations, options=equations.options | {"balance": None}).fit_quietly()
         whole = Segments.of(repaired, checked.fit_intercept)
-        segments = lively_segments(repaired, whole, equations.orders.memory)
+        segments = liveliest(whole, equations.orders.memory)
         runs = (follow(segments, equations.dynamics(each)) for each in (plain, checked))
         errors = [np.vdot(_sizes(segments, fit.run), fit.simulator.weights > 0) for fit in runs]
         if errors[0] < CLEARLY_BETTER * errors[1]:
@@ -59,7 +63,7 @@ class Comparison:
     ) -> None:
         self.fitted, self.equations = fitted, equations
         whole = Segments.of(repaired, equations.options["fit_intercept"])
-        segments = lively_segments(repaired, whole, equations.orders.memory)
+        segments = liveliest(whole, equations.orders.memory)
         self.sound = segments.weighted(segments.gathered(fitted.kinds) == 0)
         centres = segments.centres[: len(segments.floors)]
         self.run = segments.gathered([np.nan_to_num(run - centres) for run in fitted.runs])
@@ -105,8 +109,8 @@ class Comparison:
             f"and {fits[1]:.4g}% by ARX"
         )
         if self.fitted.prewhitened:  # no free run can follow the disturbance, so none can judge
-            kind = "the equations' errors are white" if white else "it would bias ARX"
-            return white, f"there is a slow disturbance, and {kind}; {evidence}"
+            kind = "ARX's are white" if white else "so are ARX's"
+            return white, f"the free run's errors are correlated, and {kind}; {evidence}"
         margin = min(self._by_chance, MOST_CONCEDED * weights.sum()) if white else 1.0
         return self._loss(theirs, weights) <= self._loss(ours, weights) + margin, evidence
 
@@ -118,7 +122,22 @@ class Comparison:
         fit = run_model(self.sound, rival, self.cleaned)
         weights = fit.simulator.weights.copy()
         weights[..., : self.fitted.orders.memory] = 0
+        if self.fitted.prewhitened and not self._predicts_as_well(fit, weights):
+            return False
         return self._loss(fit.run, weights) <= self._loss(self.run, weights) + 2 * self._by_chance
+
+    def _predicts_as_well(self, rival: OutputErrorFit, weights: Array) -> bool:
+        """Compare the one-step errors, which can judge where a slow disturbance hides the run."""
+        whiteners, measured = self.fitted.whiteners, self.sound.outputs
+        errors = bridged(measured - self.run, weights)
+        ours = np.stack([lfilter(each, 1, errors[:, at]) for at, each in enumerate(whiteners)], 1)
+        theirs = errors = errors + self.run - rival.run
+        for lag, a in enumerate(rival.a, 1):
+            theirs = theirs - a @ np.roll(errors, lag, axis=2)
+        skipped = max(rival.orders.memory, self.fitted.orders.memory + max(map(len, whiteners)))
+        weights = weights * (np.arange(weights.shape[2]) >= skipped)
+        excess = self._loss(measured - theirs, weights) - self._loss(measured - ours, weights)
+        return bool(excess <= chdtri(sum(map(len, whiteners)), 0.05))
 
     @cached_property
     def _by_chance(self) -> float:

@@ -17,10 +17,12 @@ NEARLY_GAUSSIAN = 100.0
 
 def student_loss(squares: Array, weights: Array, scales: Array, dof: float) -> float:
     """Return the loss of the squared residuals `squares`, (S, p, T)."""
-    terms = np.log1p(squares / (dof * scales**2)[:, None])
-    return float(
-        (dof + 1) * np.vdot(weights, terms) + 2 * weights.sum(axis=(0, 2)) @ np.log(scales)
-    )
+    loss = 0.0
+    for at, scale in enumerate(scales.tolist()):
+        weight = weights[:, at]
+        loss += (dof + 1) * float(np.vdot(weight, np.log1p(squares[:, at] / (dof * scale * scale))))
+        loss += 2 * float(weight.sum()) * math.log(scale)
+    return loss
 
 
 def normalisation(dof: float) -> float:
@@ -32,21 +34,32 @@ def student_scales(
     squares: Array, weights: Array, floors: Array, dof: float, start: Array | None = None
 ) -> Array:
     """Return the scales of least loss, or `start` itself if it is near enough."""
-    totals = weights.sum(axis=(0, 2)) + 1e-300
-    scales, step = start, squares.shape[-1] // 5000 | 1
-    if scales is None and step > 1:
-        scales = student_scales(squares[..., ::step], weights[..., ::step], floors, dof)
-    elif scales is None:
-        some = squares[..., :: squares.shape[-1] // 100 | 1].swapaxes(0, 1).reshape(len(floors), -1)
-        scales = np.sqrt(np.sort(some)[:, some.shape[1] // 2]) + floors
+    before = [None] * len(floors) if start is None else start.tolist()
+    scales = [
+        student_scale(squares[:, at].ravel(), weights[:, at].ravel(), floor, dof, before[at])
+        for at, floor in enumerate(floors.tolist())
+    ]
+    return start if start is not None and scales == before else np.array(scales)
+
+
+def student_scale(
+    squares: Array, weights: Array, floor: float, dof: float, scale: float | None = None
+) -> float:
+    """The same for one output, whose `squares` and `weights` are flat."""
+    total, stride = float(weights.sum()) + 1e-300, len(squares) // 5000 | 1
+    if scale is None and stride > 1:
+        scale = student_scale(squares[::stride], weights[::stride], floor, dof)
+    elif scale is None:
+        some = np.sort(squares[:: len(squares) // 100 | 1])
+        scale = math.sqrt(some[len(some) // 2]) + floor
     for _ in range(50):
-        ratios = squares / (squares + (dof * scales**2)[:, None])
+        ratios = squares / (squares + dof * scale * scale)
         weighted = weights * ratios
-        mean, second = weighted.sum(axis=(0, 2)) + 1e-300, np.vecdot(weighted, ratios).sum(axis=0)
+        mean, second = float(weighted.sum()) + 1e-300, float(weighted @ ratios)
         # Newton's method on the logarithms of (dof + 1) mean = total.
-        step = np.log((dof + 1) * mean / totals) * mean / np.maximum(mean - second, 0.05 * mean) / 2
-        moved = np.maximum(scales * np.exp(np.minimum(step, 20)), floors)
-        if not (np.abs(moved / scales - 1) * np.sqrt(totals) > 0.2).any():
+        step = (math.log((dof + 1) * mean) - math.log(total)) * mean / max(mean - second, mean / 20)
+        moved = max(scale * math.exp(min(step / 2, 20)), floor)
+        if not abs(moved / scale - 1) * math.sqrt(total) > 0.2:
             break
-        scales = moved
-    return scales
+        scale = moved
+    return scale

@@ -1,10 +1,12 @@
 """The robust output-error fit: Levenberg-Marquardt steps on the free run's Cauchy loss."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dgeev, dgesv
 
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics, Orders, companion, feedback
@@ -14,6 +16,7 @@ from certest.identification.readings.segments import Segments
 from certest.identification.student import RESISTANT, student_loss, student_scales
 
 PATIENCE = 10  # steps like the last one
+STATE_TOLERANCE = 0.01  # of the loss, for each further segment
 LEAST_DAMPING = 1e-13
 MOST_GROWTH = 0.1  # of any mode over a whole segment
 
@@ -109,7 +112,7 @@ def normal_equations(
 def damped(gram: Array, damping: float) -> Array:
     """Add `damping` times the diagonal, and a little more where that is 0."""
     more = gram.copy()
-    diagonal = np.einsum("...ii->...i", more)
+    diagonal = more.reshape(*more.shape[:-2], more.shape[-1] ** 2)[..., :: more.shape[-1] + 1]
     diagonal += damping * diagonal + 1e-100
     return more
 
@@ -117,7 +120,9 @@ def damped(gram: Array, damping: float) -> Array:
 def solve_shared(gram: Array, slope: Array, local: int, damping: float) -> Array:
     """Solve for steps, (S, m, 1), that the segments share but for their last `local` entries."""
     gram, shared = damped(gram, damping), gram.shape[1] - local
-    if len(gram) == 1 or not shared:
+    if len(gram) == 1:
+        return np.asarray(dgesv(gram[0], slope[0])[2][None])
+    if not shared:
         return np.linalg.solve(gram, slope)
     sides = np.concatenate([gram[:, :, :shared], slope], axis=2)
     own = np.linalg.solve(gram[:, shared:, shared:], sides[:, shared:])
@@ -137,7 +142,10 @@ def _moved(
 
 
 def largest_pole(a: Array) -> float:
-    return float(np.abs(np.linalg.eigvals(companion(a, len(a)))).max()) if len(a) else 0.0
+    if not len(a) or not math.isfinite(a.sum()):
+        return math.inf if len(a) else 0.0
+    real, imaginary, *_ = dgeev(companion(a, len(a)), compute_vl=0, compute_vr=0)
+    return max(map(math.hypot, real.tolist(), imaginary.tolist()))
 
 
 def least_squares_start(
@@ -170,6 +178,7 @@ def minimise(
     The descent gives up once it is too slow to reach the mean loss of a `rival`.
     """
     segments, weights, na = simulator.segments, simulator.weights, simulator.orders.na
+    tolerance += STATE_TOLERANCE * (len(state) - 1)
     run, bar = simulator.run(parameters, state), rival * weights.sum()
     residuals = segments.outputs - run
     squares = residuals**2

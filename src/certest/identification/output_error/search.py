@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
+from math import comb
 
 import numpy as np
 
@@ -28,9 +29,11 @@ from certest.identification.output_error.sensitivities import Simulator
 from certest.identification.readings.segments import Segments, cleaned_versions
 from certest.identification.student import RESISTANT
 
+Start = tuple[Simulator, Array, Array]  # with the parameters and the state
 AT_REST = 10  # samples; a shorter wait is part of the input's pattern
 MOST_MOVES = 30
 STARTS_FINISHED = 3
+ROUGHLY = 10.0  # in the loss; enough to judge the errors of a fit that has no rival
 CLOSE = 10.0  # in the loss; a model so near to a rival is finished, for the table
 PREFILTER_POLES = (0.5, 0.9, 0.99)
 SKIPPING_PRICE = 4.0  # of a first sample that a long delay excuses a model from fitting
@@ -96,18 +99,27 @@ class OrderSearch:
             self._ranking = time, dict(zip(self.fits, criteria.tolist(), strict=True))
         return self._ranking
 
+    def settles(self) -> bool:
+        """At given orders, try one start, and tell whether no other could do better."""
+        if self._outputs > 1:
+            return False
+        na = self.given.least.na
+        prefilters = self._low_passes(na)
+        start = self._start(na, self._versions[-1], prefilters[len(prefilters) // 2], None)
+        self.fits[self.given.least] = minimise(*start, self.dof, tolerance=ROUGHLY)
+        return is_conclusive(self.best())
+
     def pilot(self) -> "OrderSearch":
-        """Fit a first model, from each way of cleaning the outputs unless one start settles it."""
+        """Fit a first model, from each way of cleaning the outputs."""
         na = self.given.na
         if na is None:
             na = 2 if self._affordable(replace(self.given.least, na=2)) else self.given.least.na
-        versions, prefilters = cleaned_versions(self.segments), self._low_passes(na)
-        if self.given.complete and self._outputs == 1:
-            self._scan(na, versions[-1:], [prefilters[len(prefilters) // 2]], None)
-            if is_conclusive(self.best()):
-                return self
-        self._scan(na, versions, prefilters, None)
+        self._scan(na, self._versions, self._low_passes(na), None)
         return self
+
+    @cached_property
+    def _versions(self) -> list[Array]:
+        return cleaned_versions(self.segments)
 
     def complete(self) -> "OrderSearch":
         """After `pilot`, raise the order until two in a row bring no gain, and prune back."""
@@ -197,7 +209,10 @@ class OrderSearch:
 
     def _low_passes(self, na: int) -> list[Array]:
         poles = PREFILTER_POLES if na else (0.0,)
-        return [np.poly([pole] * min(max(na, 1), 3)) for pole in poles]
+        order = min(max(na, 1), 3)
+        return [
+            np.array([comb(order, k) * (-pole) ** k for k in range(order + 1)]) for pole in poles
+        ]
 
     def _prefilter(self, fit: OutputErrorFit) -> Array:
         return (
@@ -208,21 +223,24 @@ class OrderSearch:
         self, na: int, versions: list[Array], prefilters: Sequence[Array], near: Orders | None
     ) -> None:
         """Get a start from each prefilter and version of the outputs, and finish the best few."""
-        choices = self.given.choices(
-            MOST_TAPS if self.given.na == 0 else na + 2, self._samples, near
-        )
+        starts = [self._start(na, *each, near) for each in product(versions, prefilters)]
+        if len(starts) > 1:
+            starts.sort(key=self._loss_at)
+        for start in starts[:STARTS_FINISHED]:
+            self._finish(*start)
+
+    def _loss_at(self, start: Start) -> float:
+        return minimise(*start, self.dof, most_steps=0).mean_loss
+
+    def _start(self, na: int, cleaned: Array, prefilter: Array, near: Orders | None) -> Start:
+        most_taps = MOST_TAPS if self.given.na == 0 else na + 2
+        choices = self.given.choices(most_taps, self._samples, near)
         skipped = self.best().orders.memory if self.fits else self.given.least.memory
-        starts = []
-        for cleaned, prefilter in product(versions, prefilters):
-            proposal = scan(self.segments, cleaned, na, choices, prefilter, skipped)[0]
-            affordable = self._affordable(proposal.orders)
-            simulator = Simulator(
-                self.segments, proposal.orders if affordable else replace(self.given.least, na=na)
-            )
-            start = start_from_poles(simulator, proposal.a, cleaned)
-            starts.append(minimise(simulator, *start, self.dof, most_steps=0))
-        for fit in sorted(starts, key=lambda fit: fit.mean_loss)[:STARTS_FINISHED]:
-            self._finish(fit.simulator, fit.parameters, fit.state)
+        proposal = scan(self.segments, cleaned, na, choices, prefilter, skipped)[0]
+        affordable = self._affordable(proposal.orders)
+        orders = proposal.orders if affordable else replace(self.given.least, na=na)
+        simulator = Simulator(self.segments, orders)
+        return simulator, *start_from_poles(simulator, proposal.a, cleaned)
 
     def _descend(self, na: int) -> None:
         """Move to a neighbouring delay or number of taps for as long as that is better."""
@@ -259,10 +277,8 @@ class OrderSearch:
         price = self.correlation_time * np.log(total) * self._outputs
         for orders in filter(self.given.allows, moves):
             simulator = Simulator(self.segments, orders)
-            start = minimise(
-                simulator, *start_from_poles(simulator, fit.a, cleaned), self.dof, most_steps=0
-            )
-            scores[orders] = total * start.mean_loss + price * sum(orders.nb)
+            loss = self._loss_at((simulator, *start_from_poles(simulator, fit.a, cleaned)))
+            scores[orders] = total * loss + price * sum(orders.nb)
         return sorted(scores, key=scores.__getitem__)[:STARTS_FINISHED]
 
     def _prune(self) -> bool:

@@ -19,7 +19,7 @@ from certest.identification.readings.segments import Segments
 # The parameters that move beside the state: all, those other than `a`, the offset, or none.
 Free = Literal["all", "linear", "offset", "state"]
 DITHER = 1e-120  # keeps a decaying response from subnormal numbers, which are 100 times slower
-CHUNK = 2**16  # entries of the Jacobian at a time, which stay in the cache
+CHUNK = 2**14  # entries of the Jacobian at a time, which stay in the cache
 LONGEST_DIFFERENCE = 8
 
 

@@ -1,6 +1,7 @@
 """Name the readings that a model shows to be bad, once each, and gather them into runs."""
 
 from enum import IntEnum
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from certest.identification.readings.screening import (
     runs_of,
     suspects,
 )
-from certest.identification.student import RESISTANT, student_scales
+from certest.identification.student import RESISTANT, student_scale
 
 Kinds = NDArray[np.int8]  # a `Fault` for each reading
 GAUSSIAN_SCALE = 0.73  # the scale of Student's t with 2 degrees of freedom, fitted to N(0, 1)
@@ -47,11 +48,9 @@ def deviation(errors: Array, weights: Array, floor: float) -> float:
     known = ~np.isnan(errors)
     if not known.any():
         return floor
-    squares = np.minimum(np.abs(errors[known]), 1e100)[None, None] ** 2
-    floors = np.array([GAUSSIAN_SCALE * floor])
-    return float(
-        student_scales(squares, weights[known][None, None], floors, RESISTANT)[0] / GAUSSIAN_SCALE
-    )
+    squares = np.minimum(np.abs(errors[known]), 1e100) ** 2
+    scale = student_scale(squares, weights[known], GAUSSIAN_SCALE * floor, RESISTANT)
+    return scale / GAUSSIAN_SCALE
 
 
 def error_deviations(errors: Array, outputs: Array) -> Array:
@@ -61,18 +60,18 @@ def error_deviations(errors: Array, outputs: Array) -> Array:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def classify(measured: Array, expected: Array) -> Kinds:
+def classify(measured: Array, expected: Array, floor: float) -> Kinds:
     """Find the faults of one channel. Large errors that come and go smoothly are the model's."""
     errors = np.where(np.isfinite(expected), measured - expected, np.nan)
-    weights, floor, known = repeat_weights(measured), noise_floor(measured), ~np.isnan(errors)
-    spread = deviation(errors, weights, floor)
-    roughness = deviation(np.diff(errors[known], prepend=np.nan) / 2**0.5, weights[known], floor)
+    weights, known = repeat_weights(measured), ~np.isnan(errors)
+    spread, seen = deviation(errors, weights, floor), errors[known]
+    roughness = deviation((seen[1:] - seen[:-1]) / 2**0.5, weights[known][1:], floor)
     errors, times = np.where(known, errors, 0), cutoff(len(errors))
     gross = np.abs(errors) > times * spread
     bad = np.zeros_like(known)
-    if known.any():  # a reading's neighbours are the nearest known ones
-        bad[known] = _abrupt(errors[known], gross[known])
-        bad[known] |= _sticking_out(measured[known], errors[known], times * 2**0.5 * roughness)
+    if len(seen):  # a reading's neighbours are the nearest known ones
+        limit = times * 2**0.5 * roughness
+        bad[known] = _abrupt(seen, gross[known]) | _sticking_out(measured[known], seen, limit)
     kinds = run_kinds(measured, bad)
 
     starts, lengths = repeats(measured)
@@ -92,8 +91,8 @@ def classify(measured: Array, expected: Array) -> Kinds:
         kinds[starts[frozen & follows & ~gross[starts]]] = Fault.NONE
         dropped |= frozen & ~follows
         kinds[np.repeat(dropped, lengths)] = Fault.DROPOUT
-    for sign in (1, -1):
-        kinds[_saturated(sign * measured, sign * errors, known, spread, times)] = Fault.SATURATION
+    for each in (measured, errors), (-measured, -errors):
+        kinds[_saturated(*each, known, spread, times)] = Fault.SATURATION
     return kinds
 
 
@@ -123,13 +122,12 @@ def _abrupt(errors: Array, gross: Mask) -> Mask:
 def _sticking_out(measured: Array, errors: Array, limit: float) -> Mask:
     """Mark spikes that are smaller than a smooth disturbance, but stand out in both signals."""
     marked = np.zeros(len(errors), dtype=bool)
-    jumps = np.abs(np.diff(errors)) > limit
-    near = np.flatnonzero(np.append(jumps, False) | np.append(False, jumps))
-    windows = np.clip(
-        near[:, None] + np.arange(-LONGEST_SPIKE, LONGEST_SPIKE + 1), 0, len(errors) - 1
-    )
+    jumps = np.concatenate([[False], np.abs(errors[1:] - errors[:-1]) > limit, [False]])
+    (near,) = (jumps[1:] | jumps[:-1]).nonzero()
+    windows = near[:, None] + np.arange(-LONGEST_SPIKE, LONGEST_SPIKE + 1)
     error, reading = (
-        each[near] - np.sort(each[windows])[:, LONGEST_SPIKE] for each in (errors, measured)
+        each[near] - np.sort(each.take(windows, mode="clip"))[:, LONGEST_SPIKE]
+        for each in (errors, measured)
     )
     marked[near] = (np.abs(error) > limit) & (np.sign(error) * reading > np.abs(error) / 2)
     return marked
@@ -148,21 +146,19 @@ def _saturated(measured: Array, errors: Array, known: Mask, spread: float, times
     return at_top if beyond or piled else np.zeros_like(at_top)
 
 
-def classify_outputs(records: list[Record], expected: list[Array]) -> list[Kinds]:
+def classify_outputs(
+    records: list[Record], expected: list[Array], floors: Array | None = None
+) -> list[Kinds]:
     """Classify each output over all records together, so that short ones share a noise level."""
     gap = np.full((1, expected[0].shape[1]), np.nan)
-    measured = [record.outputs.values for record in records]
-    joined = [
-        np.vstack([part for each in signals for part in (each, gap)])
-        for signals in (measured, expected)
-    ]
-    kinds = np.column_stack(
-        [classify(*channel) for channel in zip(joined[0].T, joined[1].T, strict=True)]
+    measured, fitted = (
+        np.concatenate([part for each in signals for part in (each, gap)]).T
+        for signals in ([record.outputs.values for record in records], expected)
     )
-    return [
-        part[:-1]
-        for part in np.split(kinds, np.cumsum([len(each) + 1 for each in measured[:-1]], dtype=int))
-    ]
+    known = [noise_floor(each) for each in measured] if floors is None else floors.tolist()
+    kinds = np.array([classify(*each) for each in zip(measured, fitted, known, strict=True)]).T
+    edges = accumulate((len(record) + 1 for record in records), initial=0)
+    return [kinds[start : stop - 1] for start, stop in pairwise(edges)]
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -124,8 +124,9 @@ class Reader:
             raise ValueError(f"u has {samples} samples, but y has {given}.")
         labels = _shared_labels(inputs, outputs)
         sampling = read_sampling(labels, self.numbers_are_times and labels.dtype.kind in "iuf")
-        ticks = np.sort(sampling.ticks)
-        grid = np.cumsum(np.minimum(np.diff(ticks, prepend=-1), self.longest_gap + 1)) - 1
+        grid = sampling.ticks[:: 1 if sampling.ticks[0] == 0 else -1]
+        if grid[-1] >= samples:
+            grid = np.cumsum(np.minimum(np.diff(grid, prepend=-1), self.longest_gap + 1)) - 1
         rows = grid if sampling.ticks[0] == 0 else grid[::-1]
 
         def placed(signal: Signal) -> Signal:
@@ -162,8 +163,9 @@ def _read_signal(name: str, given: Any) -> Signal:
     """Unnamed channels are numbered from 1. A frame's one column of dates labels its rows."""
     if given is None:
         raise ValueError(f"{name} is None; give one sample a row.")
-    given, stamps = _without_dates(given)
-    if frame := read_frame(name, given):
+    plain = type(given) is np.ndarray and given.dtype == float and given.ndim in (1, 2)
+    given, stamps = (given, None) if plain else _without_dates(given)
+    if frame := not plain and read_frame(name, given):
         if not frame.values.size and (name == "y" or not len(frame.values)):
             raise ValueError(f"The table of {name} is empty.")
         labels = frame.labels if stamps is None else stamps
@@ -171,7 +173,7 @@ def _read_signal(name: str, given: Any) -> Signal:
     if isinstance(given, np.ma.MaskedArray):
         given = np.ma.filled(given.astype(float), np.nan)
     values = given
-    if not (type(given) is np.ndarray and given.dtype == float and given.size and given.ndim == 1):
+    if not (plain and given.size):
         options = {"ensure_2d": False, "ensure_all_finite": False, "input_name": name}
         values = check_array(given, dtype=float, **options)
     flat, values = values.ndim == 1, values.reshape(len(values), -1)

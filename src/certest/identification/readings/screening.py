@@ -18,26 +18,28 @@ SAMPLED = 20_000
 
 def runs_of(marked: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the starts and stops of the runs of True."""
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
+    padded = np.concatenate([[False], marked, [False]])
+    (edges,) = (padded[1:] != padded[:-1]).nonzero()
     return edges[::2], edges[1::2]
 
 
 def repeats(signal: np.ndarray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the starts and lengths of the runs of equal readings, single ones included."""
-    starts = np.flatnonzero(np.concatenate([[True], signal[1:] != signal[:-1]]))
-    return starts, np.diff(starts, append=len(signal))
+    (edges,) = np.concatenate([[True], signal[1:] != signal[:-1], [True]]).nonzero()
+    return edges[:-1], edges[1:] - edges[:-1]
 
 
 def repeat_weights(signal: Array) -> Array:
     """Count each run of equal readings as one, so that no flat stretch can outvote the rest."""
     lengths = repeats(signal)[1]
-    return np.repeat(1 / lengths, lengths)
+    return np.ones(len(signal)) if len(lengths) == len(signal) else (1 / lengths).repeat(lengths)
 
 
 def thinned(values: Array) -> Array:
     """At most about `SAMPLED` of the known `values`: enough for a median."""
     some = values[:: len(values) // SAMPLED | 1]
-    return some[~np.isnan(some)] if not np.isnan(some).all() else values[~np.isnan(values)]
+    known: Array = some[~np.isnan(some)]
+    return known if len(known) else values[~np.isnan(values)]
 
 
 def middle(values: Array) -> float:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics, Orders
@@ -20,6 +21,8 @@ from certest.identification.readings.screening import (
 )
 
 MOST_SEARCHED = 10_000  # samples
+WINDOW_BLOCKS = 20
+MOST_PADDED = 40_000  # samples; past this, padding may add only a half
 LONGEST_BRIDGE = 5  # missing inputs in a row
 SHORTEST_MEAN_SEGMENT = 150
 HUGE = 1e60  # a fill value is cut to this, so that its square is finite
@@ -80,11 +83,24 @@ class Segments:
     def weighted(self, factors: np.ndarray) -> "Segments":
         return replace(self, weights=self.weights * factors)
 
+    def cut(self, stretches: list[tuple[int, int, int]]) -> "Segments":
+        """New segments, each given by the number of an old one, its first sample and its length."""
+        longest, spans = max(length for *_, length in stretches), []
+        old = self.inputs, self.outputs, self.weights
+        u, y, weights = new = [np.zeros((len(stretches), each.shape[1], longest)) for each in old]
+        for row, (at, first, length) in enumerate(stretches):
+            number, start, _ = self.spans[at]
+            spans.append(Span(number, start + first, start + first + length))
+            for target, source in zip(new, old, strict=True):
+                target[row, :, :length] = source[at, :, first : first + length]
+        return replace(self, inputs=u, outputs=y, weights=weights, spans=spans)
+
     def head(self, samples: int) -> "Segments":
         """The first `samples` of each segment."""
-        u, y, weights = (each[..., :samples] for each in (self.inputs, self.outputs, self.weights))
-        spans = [span._replace(stop=min(span.stop, span.start + samples)) for span in self.spans]
-        return replace(self, inputs=u, outputs=y, weights=weights, spans=spans)
+        if samples >= self.outputs.shape[2]:
+            return self
+        lengths = [min(stop - start, samples) for _, start, stop in self.spans]
+        return self.cut([(at, 0, length) for at, length in enumerate(lengths)])
 
     def only(self, outputs: slice) -> "Segments":
         """The same with some of the outputs."""
@@ -133,36 +149,46 @@ def spans_of(records: list[Record]) -> list[Span]:
             starts, stops = starts[np.append(True, long)], stops[np.append(long, True)]
         spans += [Span(number, *ends) for ends in zip(starts.tolist(), stops.tolist(), strict=True)]
     # Padding all to one very long segment would waste time and memory.
-    longest = 4 * sum(stop - start for _, start, stop in spans) // max(len(spans), 1)
+    total = sum(stop - start for _, start, stop in spans)
+    longest = min(4 * total, max(3 * total // 2, MOST_PADDED)) // max(len(spans), 1)
     parts = []
     for number, start, stop in spans:
-        edges = np.linspace(start, stop, -(-(stop - start) // longest) + 1).astype(int).tolist()
+        count = -(-(stop - start) // longest)
+        edges = [start + at * (stop - start) // count for at in range(count + 1)]
         parts += [Span(number, *ends) for ends in pairwise(edges)]
     return parts
 
 
-def liveliest(segments: Segments, most: int) -> list[Span]:
-    """Return stretches of at most `most` samples in all, in which inputs and outputs move most."""
-    if sum(stop - start for _, start, stop in segments.spans) <= most:
-        return segments.spans
+def liveliest(segments: Segments, memory: int, most: int = MOST_SEARCHED) -> Segments:
+    """The stretches that move most: `most` samples, or enough for models with such a `memory`."""
+    most, lengths = max(most, 20 * memory), [stop - start for _, start, stop in segments.spans]
+    if sum(lengths) <= most:
+        return segments
     signals = np.concatenate([segments.inputs, segments.outputs], axis=1)
     # Clipping keeps a few fill values from passing for excitation.
-    limits = np.quantile(
-        signals[..., :: signals.shape[-1] // most + 1], [0.005, 0.995], axis=(0, 2)
+    some = signals.swapaxes(0, 1).reshape(signals.shape[1], -1)[:, :: sum(lengths) // most | 1]
+    edge = some.shape[1] // 200
+    limits = np.sort(some)[:, [edge, -1 - edge], None]
+    np.clip(signals, limits[:, 0], limits[:, 1], out=signals)
+    # A window starts at each of `firsts`, and holds so many `samples`.
+    firsts = np.arange(0, signals.shape[2], most // WINDOW_BLOCKS)
+    samples = np.clip(np.array(lengths)[:, None] - firsts, 1, most // WINDOW_BLOCKS * WINDOW_BLOCKS)
+    mean, square = (
+        _window_sums(np.add.reduceat(each, firsts, axis=2)) / samples[:, None]
+        for each in (signals, signals**2)
     )
-    signals = np.clip(signals, *limits[..., None])
-    found = []
-    for rows, (number, start, stop) in zip(signals, segments.spans, strict=True):
-        length = min(most, stop - start)
-        firsts = np.linspace(0, stop - start - length, 1 + 3 * ((stop - start - 1) // most)).astype(
-            int
-        )
-        spreads = [np.log(rows[:, at : at + length].std(axis=1) + 1e-300).sum() for at in firsts]
-        first = start + int(firsts[np.argmax(spreads)])
-        found.append((max(spreads) + np.log(length), Span(number, first, first + length)))
-    spans = [span for _, span in sorted(found, reverse=True)]
-    totals = np.cumsum([stop - start for _, start, stop in spans])
-    return sorted(spans[: np.searchsorted(totals, most, "right")])
+    scores = np.log(np.maximum(square - mean**2, 1e-300)).sum(axis=1) / 2 + np.log(samples)
+    scores[samples < samples[:, :1] * (1 - 1 / WINDOW_BLOCKS)] = -np.inf
+    best = scores.argmax(axis=1)
+    ranked = np.argsort(-scores.max(axis=1), kind="stable")
+    kept = ranked[np.cumsum(samples[ranked, best[ranked]]) <= most]
+    stretches = np.column_stack([kept, firsts[best[kept]], samples[kept, best[kept]]])
+    return segments.cut(sorted(map(tuple, stretches.tolist())))
+
+
+def _window_sums(blocks: Array) -> Array:
+    padded = np.concatenate([blocks, np.zeros((*blocks.shape[:2], WINDOW_BLOCKS - 1))], axis=2)
+    return np.asarray(sliding_window_view(padded, WINDOW_BLOCKS, axis=2).sum(axis=3))
 
 
 def cleaned_versions(segments: Segments) -> list[Array]:
@@ -185,9 +211,3 @@ def counted_once(segments: Segments) -> Segments:
     channels = segments.outputs.swapaxes(0, 1)
     weights = np.array([repeat_weights(channel.ravel()) for channel in channels])
     return segments.weighted(weights.reshape(channels.shape).swapaxes(0, 1))
-
-
-def lively_segments(records: list[Record], whole: Segments, memory: int) -> Segments:
-    """The part of `whole` on which models with such a `memory` are searched and compared."""
-    spans = liveliest(whole, max(MOST_SEARCHED, 20 * memory))
-    return whole if spans is whole.spans else Segments.of(records, whole.intercept, spans)

@@ -90,6 +90,9 @@ def _poor_run(
     readings = np.count_nonzero(known) / correlation_time(errors, run, 1.0 * known[None, None])
     share = (np.count_nonzero(fitted.model.coefficients[at]) + 1) / readings
     expected = 100 - (100 - fit) * np.sqrt((1 + share) / max(1 - share, 1e-9))
+    lasts = fit < 90 and growth(fitted.model, errors.size) > -10
+    if min(fit, held_out_fit, expected) >= POOR_FIT and not lasts:
+        return []
     left = autoregression(errors[0], float(known.sum()))[1]
     if fit < POOR_FIT:
         finding = f"fits only {fit:.3g}%"
@@ -103,7 +106,7 @@ def _poor_run(
             f"fits {fit:.3g}%, but with only about {readings:.0f} independent errors, "
             f"less than {POOR_FIT:.0f}% is to be expected on new data"
         )
-    elif fit < 90 and left < 0.3 and growth(fitted.model, errors.size) > -10:
+    elif lasts and left < 0.3:
         return [
             f"The free run of {name!r} fits {fit:.3g}%, but through a mode that lasts much of the "
             "record, and with slow errors. It likely follows a drift, and its gains are doubtful."

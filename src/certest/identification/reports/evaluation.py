@@ -10,8 +10,8 @@ from scipy.signal import lfilter
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics
 from certest.identification.output_error.descent import minimise
-from certest.identification.output_error.estimation import (
-    OutputErrorModel,
+from certest.identification.output_error.estimates import OutputErrorModel
+from certest.identification.output_error.finishing import (
     follow,
     runs_in,
     without_faults,
@@ -125,7 +125,7 @@ class OutputErrorEvaluation(Evaluation):
     @cached_property
     def one_step(self) -> list[Array]:
         """The free run, corrected by what its past errors predict of the next."""
-        whiteners = [whitener for fit in self.estimate.fits for whitener, _ in fit.noise]
+        whiteners = self.estimate.whiteners
         predictions = [run.copy() for run in self._runs]
         for predicted, outputs in zip(predictions, self.sound_outputs, strict=True):
             for run, errors, whitener in zip(

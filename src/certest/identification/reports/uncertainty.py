@@ -8,7 +8,7 @@ from scipy.special import fdtrc
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics, companion
 from certest.identification.output_error.descent import OutputErrorFit, damped
-from certest.identification.output_error.estimation import Estimate
+from certest.identification.output_error.estimates import Estimate
 from certest.identification.readings.screening import SAMPLED
 from certest.identification.reports.evaluation import Evaluation
 
