@@ -14,6 +14,7 @@ dependencies:
   - narwhals >=2.0
   - numpy >=2.2
   - openpyxl >=3.1
+  - orjson >=3.10.12
   - pandas >=3.0
   - pydantic >=2.9
   - pyyaml >=6.0

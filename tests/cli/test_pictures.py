@@ -51,6 +51,25 @@ def test_a_problem_file_gives_the_library_s_filter(certest, designed):
 
 
 @pytest.mark.parametrize(
+    ("name", "upper"), [("sharp.png", 1), ("sharp.png", 255), ("sharp.npy", 1)]
+)
+def test_a_sharp_example_sets_the_roughness_in_the_box_s_units(certest, name, upper):
+    channels = np.moveaxis(np.rint(255 * SCENE), -1, 0) * upper / 255
+    np.save("kernel.npy", KERNEL)
+    np.save("sharp.npy", channels)
+    iio.imwrite("sharp.png", np.rint(255 * SCENE).astype(np.uint8))
+    Path("problem.yaml").write_text(
+        "convolution: {kernel: kernel.npy, image: [100, 120]}\n"
+        "noise: {kind: gaussian, sigma: 0.003}\n"
+        f"signals: {{kind: box, lower: 0, upper: {upper}, as_rough_as: {name}}}\n"
+    )
+    expected = [float(limit.radius) for limit in ce.Ellitope.as_rough_as(channels, SHAPE).limits]
+    found = [limit.radius for limit in read_problem(Path("problem.yaml")).signals.limits]
+    assert found[1:] == pytest.approx(expected)
+    assert name in certest.error(f"design problem.yaml --csv {name}")
+
+
+@pytest.mark.parametrize(
     ("name", "values"),
     [
         ("colour.png", np.rint(255 * BLURRED).astype(np.uint8)),

@@ -204,3 +204,16 @@ def test_written_text_is_never_a_formula(tmp_path):
     written = pd.read_csv(tmp_path / "out.csv", encoding="utf-8-sig")
     assert written["'=name"].tolist() == [f"'{text}" for text in texts[:5]] + texts[5:]
     assert written["x"].tolist() == list(range(-1, -8, -1))
+
+
+def test_written_numbers_are_exact_among_other_cells(tmp_path):
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=(500, 3)) * 10.0 ** rng.integers(-310, 308, (500, 3))
+    numbers[:4, 1] = np.nan, np.inf, -np.inf, 0
+    table = pd.DataFrame(numbers, columns=list("abc"))
+    table.insert(2, "note", np.resize(['say "],["', "two\nlines", None, "a,b"], 500))
+    table = table.assign(count=np.arange(500), odd=np.arange(500) % 2 == 1)
+    for written in table, table[["b"]], table[["note"]]:
+        write_csv(tmp_path / "out.csv", written)
+        read = pd.read_csv(tmp_path / "out.csv", float_precision="round_trip")
+        pd.testing.assert_frame_equal(read, written, check_exact=True)

@@ -1,9 +1,14 @@
 """Write tables whose text a spreadsheet will not take for formulas."""
 
 import csv
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
+import numpy as np
+import orjson
 import pandas as pd
 
 from certest.common.atomic import atomic_path
@@ -25,17 +30,36 @@ def write_csv(target: Path | TextIO, table: pd.DataFrame) -> None:
 
 
 def _write(file: TextIO, table: pd.DataFrame) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(_as_text(str(name)) for name in table.columns)
-    texts = [at for at, kind in enumerate(table.dtypes) if kind.kind == "O"]
+    csv.writer(file, lineterminator="\n").writerow(_as_text(str(name)) for name in table.columns)
+    kinds = enumerate(kind == np.float64 for kind in table.dtypes)
+    runs = [(floats, [at for at, _ in run]) for floats, run in groupby(kinds, itemgetter(1))]
     step = _CHUNK // table.shape[1] + 1
     for start in range(0, len(table), step):
         part = table.iloc[start : start + step]
-        cells = part.to_numpy(dtype=object, copy=True)
-        cells[part.isna().to_numpy()] = None
-        for at in texts:
-            cells[:, at] = list(map(_as_text, cells[:, at]))
-        writer.writerows(cells.tolist())
+        texts = [(_floats if floats else _cells)(part.iloc[:, run]) for floats, run in runs]
+        # A row of one empty cell must not pass for a blank line.
+        file.writelines((",".join(row) or '""') + "\n" for row in zip(*texts, strict=True))
+
+
+def _floats(part: pd.DataFrame) -> list[str]:
+    """Each row's text. orjson finds the shortest exact digits ten times as fast as `repr`."""
+    values = np.ascontiguousarray(part.to_numpy())
+    rows = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).decode()[2:-2].split("],[")
+    special = np.flatnonzero(~np.isfinite(values).all(axis=1))
+    for at, text in zip(special, _cells(part.iloc[special]), strict=True):
+        rows[at] = text
+    return rows
+
+
+def _cells(part: pd.DataFrame) -> list[str]:
+    """Each row's text, for cells of any type."""
+    cells = part.to_numpy(dtype=object, copy=True)
+    cells[part.isna().to_numpy()] = None
+    for at in (at for at, kind in enumerate(part.dtypes) if kind.kind == "O"):
+        cells[:, at] = list(map(_as_text, cells[:, at]))
+    rows: list[str] = []
+    csv.writer(SimpleNamespace(write=rows.append)).writerows(cells.tolist())
+    return ["" if row == '""\r\n' else row[:-2] for row in rows]
 
 
 def _as_text(cell: Any) -> Any:

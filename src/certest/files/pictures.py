@@ -15,7 +15,7 @@ from certest.inverse.models.limits import LARGEST_ARRAY
 
 PICTURES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp")
 WRITTEN = (".png", ".tif", ".tiff", ".npy")
-_MOST_CHANNELS = 4
+MOST_CHANNELS = 4
 _DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")  # a PNG header's depth and colour type
 
 
@@ -77,7 +77,7 @@ class Channels:
     def of(stored: NDArray[Any], path: Path, shape: tuple[int, ...], upper: float) -> "Channels":
         """Whole numbers are shares of white if the signals, which reach `upper`, are such."""
         is_picture, rank = path.suffix.lower() in PICTURES, len(shape)
-        is_colour = stored.shape[:-1] == shape and stored.shape[-1] <= _MOST_CHANNELS
+        is_colour = stored.shape[:-1] == shape and stored.shape[-1] <= MOST_CHANNELS
         if not (is_colour or shape in (stored.shape, stored.shape[1:])):
             raise ValueError(
                 f"The estimator takes data of shape {shape}, but {path} has {stored.shape}. "

@@ -12,7 +12,7 @@ _TABLE_KEYS = {"sheet", "header", "labels", "columns", "prefix", "ignore", "rows
 # The keys that each kind of signal set needs, and those that it also allows.
 _SET_KEYS = {
     "ball": ({"radius"}, {"centre"}),
-    "box": ({"lower", "upper"}, set()),
+    "box": ({"lower", "upper"}, {"as_rough_as"}),
     "ellipsoid": ({"T"}, {"centre"}),
     "lp-ball": ({"p", "radius"}, {"centre"}),
     "lp-ellipsoid": ({"P", "p"}, {"centre"}),
@@ -246,6 +246,7 @@ class SignalSet(Section):
     centre: Source | None = None
     lower: Source | None = None
     upper: Source | None = None
+    as_rough_as: Source | None = None
     T: Source | None = None
     P: Source | None = None
     G: Source | None = None

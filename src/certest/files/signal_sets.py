@@ -10,6 +10,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.files import schema
 from certest.files.arrays import Names, load
+from certest.files.pictures import MOST_CHANNELS, PICTURES, Channels, read_samples
 from certest.inverse.models.forms import root
 from certest.inverse.models.polyhedra import Polyhedron, of_constraints
 from certest.inverse.models.sets import SignalSet
@@ -71,9 +72,15 @@ def _signals(
         ends = stated.lower, stated.upper
         lower, upper = (load(end, folder, allow_infinite=True).vector(n, names) for end in ends)
         has_interior = (np.isfinite(lower) & np.isfinite(upper) & (lower != upper)).all()
-        if has_interior:
-            return Ellitope.box(lower.reshape(shape), upper.reshape(shape))
-        return Polyhedron.box(lower, upper)
+        box: SignalSet = (
+            Ellitope.box(lower.reshape(shape), upper.reshape(shape))
+            if has_interior
+            else Polyhedron.box(lower, upper)
+        )
+        if not stated.as_rough_as:
+            return box
+        example = _example(stated.as_rough_as, folder, np.size(shape), float(upper.max()))
+        return box & Ellitope.as_rough_as(example, shape)
     if stated.T:  # may be a cylinder within an intersection
         given = load(stated.T, folder)
         T = np.diag(given.vector(n, names)) if given.is_vector else given.square(names)
@@ -86,6 +93,20 @@ def _signals(
             return Ellitope.intersection(_ellitopes(parts), centre)
         return reduce(and_, map(_allowing_for_rounding, stated.sets, parts))
     return _product(stated, folder, n, names)
+
+
+def _example(source: schema.Source, folder: Path, dimensions: int, upper: float) -> Array:
+    """A sharp signal, or a picture's channels, in the units that data of its type are read in."""
+    if Path(source.file or "").suffix.lower() not in PICTURES:
+        given = load(source, folder, any_length=True)
+        return given.values if dimensions == 2 else given.vector()
+    stored = read_samples(path := source.path(folder))
+    if source.model_fields_set != {"file"} or dimensions != 2:
+        raise ValueError("An example that is a picture takes no other keys, and needs an `image`.")
+    is_colour = stored.ndim == 3 and stored.shape[-1] <= MOST_CHANNELS
+    return Channels.of(
+        stored, path, stored.shape[:2] if is_colour else stored.shape[-2:], upper
+    ).batch
 
 
 def _product(stated: schema.SignalSet, folder: Path, n: int, names: Names) -> SignalSet:

@@ -65,5 +65,5 @@ def blur_problem(kernel, shape, sd, noise, signals, boundary="unknown"):
 
 def problem_of(x, kernel, share=0.03, sigma=0.01, noise=ce.Gaussian):
     """The problem that the picture x obeys, with a margin of a fifth on its roughness."""
-    signals = in_unit_range(x.shape, 1.2 * roughness(x))
+    signals = ce.Ellitope.box(0, np.ones(x.shape)) & ce.Ellitope.as_rough_as(x, x.shape)
     return blur_problem(kernel, x.shape, share * kernel, noise(sigma), signals)

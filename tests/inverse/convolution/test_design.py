@@ -43,7 +43,9 @@ def tuned_wiener_error(x, y, kernel, region):
     return minimize_scalar(error, bounds=(-5, 1), options={"xatol": 0.05}).fun
 
 
-@pytest.mark.parametrize("name", ["stereo_motorcycle", "immunohistochemistry", "gravel", "page"])
+@pytest.mark.parametrize(
+    "name", ["stereo_motorcycle", "immunohistochemistry", "gravel", "page", "cell"]
+)
 @pytest.mark.parametrize(
     ("kernel", "sigma"),
     [
@@ -67,9 +69,9 @@ def test_the_error_is_within_a_tenth_of_a_wiener_filter_tuned_on_the_truth(name,
 def test_a_limit_on_curvature_suits_the_filter_to_a_smooth_scene():
     kernel = streak(8, 0.8)
     x, y = observed("cell", kernel, 0.003)
-    plain = problem_of(x, kernel, sigma=0.003)
-    curvature = ce.Ellitope.differences(x.shape, 1.2 * roughness(x, 2), order=2)
-    both = map(ce.design_linear, (plain, replace(plain, signals=plain.signals & curvature)))
+    curved = problem_of(x, kernel, sigma=0.003)
+    plain = replace(curved, signals=in_unit_range(x.shape, 1.2 * roughness(x)))
+    both = map(ce.design_linear, (plain, curved))
     before, after = (rms((each.recover(y) - x)[each.region]) for each in both)
     assert after < 0.9 * before
 
@@ -140,9 +142,9 @@ def test_the_radius_is_told_as_an_rms_error_and_a_psnr(case):
 
 def test_units_do_not_matter(case):
     estimator, x, y = case
-    problem, (_, rough) = estimator.problem, estimator.problem.signals.limits
+    problem = estimator.problem
     box = ce.Ellitope.box(0, np.full(x.shape, 1e6))
-    signals = box & ce.Ellitope.differences(x.shape, 1e6 * float(rough.radius))
+    signals = box & ce.Ellitope.as_rough_as(1e6 * x, x.shape)
     kernel = 1e-9 * problem.A.kernel
     scaled = ce.design_linear(
         blur_problem(kernel, x.shape, 0.03 * kernel, ce.Gaussian(1e-5), signals)

@@ -113,3 +113,17 @@ def stated(shape=(100, 100), kernel=((0.5, 0.5),), **changes):
 def test_bad_input_is_refused_with_the_reason(build, message):
     with pytest.raises((ValueError, TypeError), match=message):
         build()
+
+
+def test_an_example_gives_its_roughest_channel_s_limits_at_any_size():
+    example = np.random.default_rng(0).normal(size=(3, 200, 300)) * np.reshape([1, 3, 2], (3, 1, 1))
+    signals = ce.Ellitope.as_rough_as(example, (50, 40), margin=1.5)
+    # White noise has differences of variance 2, and second differences of variance 6.
+    expected = 1.5 * 3 * np.sqrt([2 * (49 * 40 + 50 * 39), 6 * (48 * 40 + 50 * 38)])
+    assert [limit.radius for limit in signals.limits] == pytest.approx(expected, rel=0.01)
+    same = ce.Ellitope.as_rough_as(example[0, 0], 300)
+    assert same.gauge(example[0, 0]) == pytest.approx(1 / 1.2)
+    with pytest.raises(ValueError, match="colour channels first"):
+        ce.Ellitope.as_rough_as(np.moveaxis(example, 0, -1), (50, 40))
+    with pytest.raises(ValueError, match="differences of order 2, are 0"):
+        ce.Ellitope.as_rough_as(np.arange(9), 9)

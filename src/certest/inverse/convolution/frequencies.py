@@ -17,12 +17,15 @@ from certest.inverse.convolution.spectra import (
     difference_power,
     frequency_shares,
     power,
+    times_circulant,
 )
 
 _LEAST_NOISE = 1e-7  # of the scene's size: a filter for exact data would grow until rounding won
 _TYPICAL_ROUGHNESS = 0.7  # of the limit's square, since a limit is set with a margin
 _PHOTOGRAPH_ROUGHNESS = 0.2  # over the limit on its size, for a picture that is given no other
-_FIT_TOL, _PATIENCE = 2e-3, 8  # a fit stops when it gains less than that share in so many steps
+_PHOTOGRAPH_CURVATURE = 1.2  # second differences over first; a lens blurs the sharpest edge
+_MULTIPLIER_STEPS = 25
+_FIT_TOL = 0.004  # of the error
 _MOST_FIT_STEPS = 60
 _ROUGHNESS_BINS = 96
 
@@ -68,18 +71,25 @@ class Frequencies:
 
     @cached_property
     def typical(self) -> Array:
-        """S, a power spectrum that spreads the roughness evenly over the sizes of frequencies.
+        """S, the power spectrum of most entropy that has the typical share of each limit.
 
-        For first differences it is the spectrum of sharp edges, |frequency|^-(dimensions + 1).
+        Each size of frequency counts alike, so 1 / S = m_0 + |frequency|^(dimensions - 1) times
+        sum_j m_j |D_j|^2. For first differences alone that is the spectrum of sharp edges.
         """
         budgets = dict(self.problem.stated_scene.budgets)
         size = budgets.pop(0)
-        if not budgets and len(self.grid) == 2:
-            budgets = {1: _PHOTOGRAPH_ROUGHNESS * size}
-        shells = difference_power(self.grid, 1).ravel() ** ((len(self.grid) - 1) / 2)
-        shells *= max(float(self.shares[1:] @ (1 / shells[1:])), 1e-3) / _TYPICAL_ROUGHNESS
-        by_order = [difference_power(self.grid, j) * (size / r) ** 2 for j, r in budgets.items()]
-        rough = shells * np.max(by_order, axis=0, initial=0).ravel()
+        if len(self.grid) == 2:
+            budgets = budgets or {1: _PHOTOGRAPH_ROUGHNESS * size}
+            if set(budgets) == {1}:
+                budgets[2] = _PHOTOGRAPH_CURVATURE * budgets[1]
+        forms = [difference_power(self.grid, j) * (size / r) ** 2 for j, r in budgets.items()]
+        usage = np.reshape(forms, (-1, len(self.shares))) / _TYPICAL_ROUGHNESS
+        terms = usage * difference_power(self.grid, 1).ravel() ** ((len(self.grid) - 1) / 2)
+        usage *= self.shares
+        multipliers = np.ones(len(usage))
+        for _ in range(_MULTIPLIER_STEPS if budgets else 0):
+            multipliers *= usage[:, 1:] @ (1 / (multipliers @ terms[:, 1:]))
+        rough = multipliers @ terms
         ridge = brentq(lambda t: self.shares @ (1 / (np.exp(t) + rough)) - 1, -40, 1, xtol=0.01)
         return np.asarray(size**2 / self._samples / (np.exp(ridge) + rough))
 
@@ -122,35 +132,27 @@ class Frequencies:
     ) -> Filter:
         """The filter within `reach` of least `floor` + mean(weights |H - target|^2), from `start`.
 
-        This is conjugate gradients on a Toeplitz system. The preconditioner is the circulant of
-        the weights as the window resolves them.
+        This is conjugate gradients on a Toeplitz system. The preconditioner is the Toeplitz matrix
+        of 1 / weights, which is at least the inverse, so `size` bounds what is left to gain.
         """
         window = Filter.from_torus(np.ones(self.grid), reach)
         if window.taps.shape == self.grid:
             return Filter.from_torus(self.taps(target), reach)
-        inside = window.on_torus(self.grid)
-        overlaps = self.taps(power(self.response(window))) / window.taps.size
-        inverse = 1 / np.abs(fft.rfftn(overlaps * self.taps(weights))).ravel()
-
-        def times(factors: Array, taps: Array) -> Array:
-            return inside * self.taps(factors * fft.rfftn(taps).ravel())
-
-        taps, miss = start.on_torus(self.grid), target - self.response(start)
-        residual = inside * self.taps(weights * miss)
-        errors = [floor + self.shares @ (weights * power(miss))]
-        direction, previous = np.zeros(self.grid), np.inf
+        taps, miss = start.covering(window.delays).taps, target - self.response(start)
+        residual = Filter.from_torus(self.taps(weights * miss), reach).taps
+        error = floor + self.shares @ (weights * power(miss))
+        weights = weights.reshape(*self.grid[:-1], -1)
+        inverse, direction, previous = 1 / weights, np.zeros(taps.shape), np.inf
         for _ in range(_MOST_FIT_STEPS):
-            step = times(inverse, residual)
-            if not (size := float(np.vdot(residual, step))) > 1e-9 * errors[0]:
+            step = times_circulant(inverse, self.grid, residual)
+            if not (size := float(np.vdot(residual, step))) > _FIT_TOL * max(error, floor):
                 break
             direction, previous = step + size / previous * direction, size
-            image = times(weights, direction)
+            image = times_circulant(weights, self.grid, direction)
             length = size / np.vdot(direction, image)
             taps, residual = taps + length * direction, residual - length * image
-            errors.append(errors[-1] - length * size)
-            if len(errors) > _PATIENCE and errors[-_PATIENCE] < (1 + _FIT_TOL) * errors[-1]:
-                break
-        return Filter.from_torus(taps, reach)
+            error -= length * size
+        return Filter(taps, window.origin)
 
     def extremes(self, *values: Array) -> NDArray[np.int64]:
         """Frequency 0, and where each of `values` peaks among frequencies of like roughness."""

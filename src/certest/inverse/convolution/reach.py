@@ -11,7 +11,7 @@ from certest.inverse.convolution.spectra import Filter, Sizes, fast_grid
 
 _SMALL_TORUS = 2**14  # samples; up to here a periodic filter goes all the way around
 _LONGEST = {1: 2**13, 2: 128}  # by the number of dimensions
-_PRICE_OF_AREA = 0.25  # 1% of the r.m.s. error is worth 4% of the certified samples
+_PRICE_OF_AREA = 0.2  # 1% of the r.m.s. error is worth 5% of the certified samples
 _NEGLIGIBLE = 0.003
 _GROWTH = 1.5
 
@@ -26,6 +26,7 @@ def wiener_filter(problem: ConvolutionProblem) -> tuple[Filter, Sizes, Frequenci
     reach = np.minimum(np.abs(problem.kernel.delays).max(axis=1) + 1, longest)
     trials: list[tuple[float, Filter, Sizes]] = []
     h = Filter(np.zeros((1,) * len(shape)), (0,) * len(shape))
+    shorter, before = reach, np.inf
     while True:
         frequencies, sizes = _frequencies(problem, reach, 2), tuple(reach.tolist())
         least = frequencies.least_average_error
@@ -34,11 +35,14 @@ def wiener_filter(problem: ConvolutionProblem) -> tuple[Filter, Sizes, Frequenci
         trials.append((excess + _price(problem, reach), h, sizes))
         longer = _longer(frequencies, reach, longest)
         best = min(trial[0] for trial in trials)
-        is_hopeless = _price(problem, longer) > best - _NEGLIGIBLE
+        # Growing the same axes again gains less than it did the last time.
+        is_again = ((longer > reach) == (reach > shorter)).all()
+        hope = max(2 * excess - before, 0) if is_again else 0
+        is_hopeless = hope + _price(problem, longer) > best - _NEGLIGIBLE
         has_stalled = len(trials) > 2 and trials[-3][0] - best < _NEGLIGIBLE
         if is_hopeless or has_stalled or (longer == reach).all():
             break
-        reach = longer
+        shorter, reach, before = reach, longer, excess
     _, h, sizes = min(trials, key=lambda trial: trial[0])
     return h, sizes, _frequencies(problem, np.array(sizes), 3)
 

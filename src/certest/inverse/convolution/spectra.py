@@ -74,6 +74,15 @@ def padded_response(taps: Array, grid: Sizes) -> Spectrum:
     return np.asarray(rows if taps.ndim == 1 else fft.fft(rows, grid[0], axis=0))
 
 
+def times_circulant(eigenvalues: Array, grid: Sizes, taps: Array) -> Array:
+    """Apply to `taps` the corner, of their size, of a circulant on `grid`."""
+    spectrum = padded_response(taps, grid)
+    spectrum *= eigenvalues
+    if taps.ndim == 2:
+        spectrum = fft.ifft(spectrum, axis=0, overwrite_x=True)[: len(taps)]
+    return np.asarray(fft.irfft(spectrum, grid[-1])[..., : taps.shape[-1]])
+
+
 def power(response: Spectrum) -> Array:
     """|response|^2."""
     return np.asarray(response.real**2 + response.imag**2)

@@ -1,18 +1,20 @@
 """Boxes, balls and limits on roughness, for signals and pictures of any size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
+from math import prod, sqrt
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from certest.common.archive import storable
-from certest.common.checks import Array
+from certest.common.checks import Array, nonnegative, real_array
 from certest.inverse.models.limits import LARGEST_SIDE, require_room
 from certest.inverse.models.sets import Intersection, SignalSet
 from certest.inverse.models.signals import Ellitope, joined
+
+FEWEST_MEASURED = 5  # more than a picture has channels
 
 
 @storable
@@ -143,3 +145,26 @@ class GridEllitope(Ellitope):
         if len(self.shape) == 1 and self.dimension <= LARGEST_SIDE:
             return super().__repr__()
         return f"Ellitope(shape={self.shape}, limits={len(self.limits)})"
+
+
+def as_rough_as(example: ArrayLike, shape: tuple[int, ...], margin: float) -> GridEllitope:
+    """`Ellitope.as_rough_as`, for an `example` (..., *sizes) with as many sizes as `shape`."""
+    values = real_array("example", example, len(shape), len(shape) + 1)
+    sizes = values.shape[-len(shape) :]
+    if min(*sizes, *shape) < FEWEST_MEASURED:
+        advice = " Put colour channels first." * (values.ndim == 3)
+        raise ValueError(
+            f"The example and the signals need {FEWEST_MEASURED} samples along each axis, but "
+            f"have {sizes} and {shape}.{advice}"
+        )
+    limits = []
+    for order in (1, 2):
+        unit = GridLimit(order, 2.0, np.ones(()))
+        largest = np.linalg.norm(unit.images(values.reshape(-1, prod(sizes)), sizes), axis=1).max()
+        radius = (
+            nonnegative("margin", margin) * largest * sqrt(unit.count(shape) / unit.count(sizes))
+        )
+        if not radius:
+            raise ValueError(f"The margin, or the example's differences of order {order}, are 0.")
+        limits.append(replace(unit, radius=np.asarray(radius)))
+    return GridEllitope(shape, tuple(limits), np.zeros(()))

@@ -55,13 +55,12 @@ def restored(data: Named, epsilon: float) -> tuple[Named, Named]:
     The width is twice the certified r.m.s. error. The rivals are tuned on the first trial's truth.
     """
     truth, kernel, blurred = data["truth"], data["kernel"], data["blurred"]
-    roughness = np.sqrt(sum(np.sum(np.diff(truth, axis=axis) ** 2) for axis in (0, 1)))
     problem = InverseProblem(
         Convolution(kernel, truth.shape),
         uncertainty=Uncertainty.convolution2d(truth.shape, data["tap_errors"]),
         noise=Gaussian(data["sigma"]),
         signals=Ellitope.box(0, np.ones(truth.shape))
-        & Ellitope.differences(truth.shape, ROUGHNESS_MARGIN * roughness),
+        & Ellitope.as_rough_as(truth, truth.shape, ROUGHNESS_MARGIN),
     )
     estimator = design_linear(problem, epsilon)
     assert isinstance(estimator, ConvolutionEstimator)
