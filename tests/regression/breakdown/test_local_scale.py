@@ -50,6 +50,24 @@ def test_noisy_rows_are_not_listed_as_outliers_but_a_fault_among_them_is(regress
     assert np.mean(listed) < 0.015
 
 
+@BOTH
+def test_a_burst_of_faults_on_both_sides_is_no_noise(regressor):
+    rng, x = np.random.default_rng(0), np.arange(400.0)
+    errors = rng.normal(size=400) * np.where(x < 340, 1, 1000)
+    errors[[20, 100]] = 50
+    listed = regressor.fit(x[:, None], 2 * x + errors).outliers()
+    assert set(np.flatnonzero(np.abs(errors) > 30)) <= set(listed)
+
+
+def test_outliers_that_fan_out_do_not_hide_the_drag_on_quiet_rows():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        x = np.sort(rng.lognormal(size=3000))
+        y = 1000 * x + rng.normal(size=3000)
+        y[-300:] += 1e4 * x[-300:] * rng.normal(0.5, 1, 300)
+        assert ce.RobustRegressor().fit(x[:, None], y).coef_ == pytest.approx(1000, abs=0.2)
+
+
 def test_mm_comes_near_least_squares_that_knows_the_variances():
     rng, errors = np.random.default_rng(0), []
     for _ in range(200):

@@ -137,21 +137,21 @@ class Certificate:
         energy = samples_in(self.region) * np.vdot(self.h.taps, self.h.taps)
         noise = problem.noise.sigma**2 * (w.noise * energy + w.spectral_noise * self._peak_gain**2)
         size = abs(scene.level) * sqrt(n) + scene.budgets[0]
-        allowance = (self.rounding + lost * sqrt(w.bias + on_taps)) * size
+        allowance = (self.rounding + lost @ np.sqrt([w.bias, on_taps])[: len(lost)]) * size
         return float(sqrt(signal + noise) * (1 + 1e-9) + allowance) / (1 - self.reserve)
 
-    def _periodic_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, float]:
+    def _periodic_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, Array]:
         """As `_windowed_gram`. Here every matrix is a circulant, so nothing is lost."""
         grid = self.problem.A.shape
         form = sum(m * difference_power(grid, order) for order, m in multipliers.items())
         bias, gain = (power(padded_response(g.taps, grid)) / form for g in (self.bias, self.h))
-        return [bias, gain, bias * gain], 1.0, 0.0
+        return [bias, gain, bias * gain], 1.0, np.zeros(2)
 
-    def _windowed_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, float]:
+    def _windowed_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, Array]:
         """Psi Psi' at each frequency, where Psi's rows are the parts of g and of h.
 
         Returns its diagonal and its squared off-diagonal entry, the factor by which its norm
-        may be larger between the frequencies, and a bound on the parts' rounding.
+        may be larger between the frequencies, and a bound on the rounding in each row's parts.
         """
         grid, excess = self._grid(self.bias.taps.shape)
         filters = (self.bias, self.h) if self.problem.tap_error else (self.bias,)
@@ -165,7 +165,7 @@ class Certificate:
                 diagonal[row] += power(responses[-1])
             if len(responses) == 2:
                 cross += responses[0] * responses[1].conj()
-        return [*diagonal, power(cross)], excess**2, sum(map(doubt, rows))
+        return [*diagonal, power(cross)], excess**2, np.array(list(map(doubt, rows)))
 
     @cached_property
     def _peak_gain(self) -> float:

@@ -22,8 +22,8 @@ OVERLAP = 1.4  # successive differences share a row, which raises the variance o
 LARGEST_STEP = 12  # in median steps; an outlier's counts for no more
 UNEVEN = 3.0  # the loudest deviation over the quietest; one scale serves a lesser spread well
 LOUDEST = 100  # in S-scales, unless the fitted values vary by more
-MOST_RISE = 8  # beyond that, in the outermost rows
-QUIETEST = 1e-3  # of the loudest bin
+MOST_RISE = 1.5  # of log deviations past their upper quartile, in interquartile ranges
+QUIETEST = 1e-3  # of that quartile, unless the S-scale is less
 REFITS, FEWEST_EXCUSED = 8, 3
 # Huber's score for a scale, min(u^2, CLIP^2), with its mean and its slope in log u for normal u.
 CLIP, CLIPPED_MEAN, CLIPPED_SLOPE = 2.5, 0.9776, 1.8
@@ -63,9 +63,12 @@ def local_scale(output: StandardOutput, found: SEstimate) -> LocalScale | None:
     index, rows, residuals = indices[best, order], rows[order], residuals[order]
     binned = _binned(np.maximum(np.abs(np.diff(residuals, axis=0)), output.floor))
     middle = fitted[order[len(order) // 10 : -(len(order) // 10)], 0]
-    loudest = np.log(max(LOUDEST * found.scale, float(np.ptp(middle))))
-    binned = np.minimum(binned, loudest)
-    limits = max(binned.max() + np.log(QUIETEST), np.log(output.floor)), loudest + np.log(MOST_RISE)
+    binned = np.minimum(binned, np.log(max(LOUDEST * found.scale, float(np.ptp(middle)))))
+    # A quarter of the rows must take part in a rise. Fewer that are far louder are faults.
+    lower, upper = np.quantile(binned, [0.25, 0.75])
+    highest = upper + MOST_RISE * max(upper - lower, np.log(UNEVEN))
+    lowest = min(upper + np.log(QUIETEST), np.log(found.scale))
+    limits = max(lowest, np.log(output.floor)), highest
     deviations, errors = _refit(rows, residuals[:, 0], _curves(index), binned, limits)
 
     excused = np.abs(errors) < MM_TUNING * deviations

@@ -118,7 +118,10 @@ class Fitted(ABC):
     def yardsticks(self) -> Array:
         """What each used row's residual is judged by: (m,), or (M, m) if some noise varies."""
         pairs = list(zip(self.local_deviations, self.deviations, strict=True))
-        sizes = (usual if local is None else np.maximum(local, usual) for local, usual in pairs)
+        kept = self.kept[self.data.used]
+        sizes = (
+            usual if local is None else np.maximum(local * kept, usual) for local, usual in pairs
+        )
         return np.stack(np.broadcast_arrays(*sizes), axis=-1)
 
     @property

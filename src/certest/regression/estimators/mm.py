@@ -62,7 +62,7 @@ class MMFit(Fitted):
         near, deviations, factors = self._terms(output)
         weights, rows = self.weights[self.kept], self.basis.whitened()
         slopes = psi_slope(near) * factors
-        scaled = rows * (slopes / weights)[:, None]
+        scaled = rows * np.nan_to_num(slopes / weights)[:, None]
         hats = np.einsum("kj,kj->k", scaled @ np.linalg.pinv(scaled.T @ rows, hermitian=True), rows)
         # The fit shrinks each residual; one Newton step of the jackknife undoes that.
         scores = near**2 * np.abs(self.residuals[self.kept, output]) / (1 - hats.clip(0, 0.9))
