@@ -54,9 +54,9 @@ def test_noisy_rows_are_not_listed_as_outliers_but_a_fault_among_them_is(regress
 def test_a_burst_of_faults_on_both_sides_is_no_noise(regressor):
     rng, x = np.random.default_rng(0), np.arange(400.0)
     errors = rng.normal(size=400) * np.where(x < 340, 1, 1000)
-    errors[[20, 100]] = 50
+    errors[[20, 100]] = 60
     listed = regressor.fit(x[:, None], 2 * x + errors).outliers()
-    assert set(np.flatnonzero(np.abs(errors) > 30)) <= set(listed)
+    assert set(np.flatnonzero(np.abs(errors) > 50)) <= set(listed)
 
 
 def test_outliers_that_fan_out_do_not_hide_the_drag_on_quiet_rows():

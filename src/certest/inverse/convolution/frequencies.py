@@ -140,7 +140,7 @@ class Frequencies:
             return Filter.from_torus(self.taps(target), reach)
         taps, miss = start.covering(window.delays).taps, target - self.response(start)
         residual = Filter.from_torus(self.taps(weights * miss), reach).taps
-        error = floor + self.shares @ (weights * power(miss))
+        error = floor + float(self.shares @ (weights * power(miss)))
         weights = weights.reshape(*self.grid[:-1], -1)
         inverse, direction, previous = 1 / weights, np.zeros(taps.shape), np.inf
         for _ in range(_MOST_FIT_STEPS):
@@ -149,7 +149,7 @@ class Frequencies:
                 break
             direction, previous = step + size / previous * direction, size
             image = times_circulant(weights, self.grid, direction)
-            length = size / np.vdot(direction, image)
+            length = size / float(np.vdot(direction, image))
             taps, residual = taps + length * direction, residual - length * image
             error -= length * size
         return Filter(taps, window.origin)

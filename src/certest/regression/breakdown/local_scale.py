@@ -22,8 +22,8 @@ OVERLAP = 1.4  # successive differences share a row, which raises the variance o
 LARGEST_STEP = 12  # in median steps; an outlier's counts for no more
 UNEVEN = 3.0  # the loudest deviation over the quietest; one scale serves a lesser spread well
 LOUDEST = 100  # in S-scales, unless the fitted values vary by more
-MOST_RISE = 1.5  # of log deviations past their upper quartile, in interquartile ranges
-QUIETEST = 1e-3  # of that quartile, unless the S-scale is less
+MOST_RISE = 1.5  # past the upper quartile of log |residual|, in interquartile ranges
+QUIET, FAINTEST = 1e-3, 1e-5  # the least deviation over that quartile
 REFITS, FEWEST_EXCUSED = 8, 3
 # Huber's score for a scale, min(u^2, CLIP^2), with its mean and its slope in log u for normal u.
 CLIP, CLIPPED_MEAN, CLIPPED_SLOPE = 2.5, 0.9776, 1.8
@@ -61,14 +61,10 @@ def local_scale(output: StandardOutput, found: SEstimate) -> LocalScale | None:
         return None
     best, order = varying[evidence.argmax()], orders[evidence.argmax()]
     index, rows, residuals = indices[best, order], rows[order], residuals[order]
-    binned = _binned(np.maximum(np.abs(np.diff(residuals, axis=0)), output.floor))
     middle = fitted[order[len(order) // 10 : -(len(order) // 10)], 0]
-    binned = np.minimum(binned, np.log(max(LOUDEST * found.scale, float(np.ptp(middle)))))
-    # A quarter of the rows must take part in a rise. Fewer that are far louder are faults.
-    lower, upper = np.quantile(binned, [0.25, 0.75])
-    highest = upper + MOST_RISE * max(upper - lower, np.log(UNEVEN))
-    lowest = min(upper + np.log(QUIETEST), np.log(found.scale))
-    limits = max(lowest, np.log(output.floor)), highest
+    usual = output.floor, max(LOUDEST * found.scale, float(np.ptp(middle)))
+    binned = _binned(np.abs(np.diff(residuals, axis=0)).clip(*usual))
+    limits = _limits(np.abs(residuals[:, 0]).clip(*usual), found.scale, output.floor)
     deviations, errors = _refit(rows, residuals[:, 0], _curves(index), binned, limits)
 
     excused = np.abs(errors) < MM_TUNING * deviations
@@ -150,6 +146,18 @@ def _curves(index: Array) -> Array:
     axes, sizes, _ = np.linalg.svd(np.column_stack(terms[:count]), full_matrices=False)
     basis: Array = axes[:, sizes > 1e-8 * sizes[0]]
     return basis
+
+
+def _limits(sizes: Array, scale: float, floor: float) -> tuple[float, float]:
+    """Return the least and the greatest log deviation, from the `sizes` of the residuals.
+
+    A quarter of the rows must take part in a rise. Fewer that are far louder are faults.
+    """
+    lower, upper = np.log(np.quantile(sizes, [0.25, 0.75]))
+    lowest = upper + np.log(QUIET)
+    if np.log(scale) > upper + np.log(FAINTEST):  # or else the quiet rows are exact
+        lowest = min(lowest, np.log(scale))
+    return max(lowest, np.log(floor)), upper + min(MOST_RISE * (upper - lower), -np.log(FAINTEST))
 
 
 def _refit(

@@ -35,7 +35,7 @@ def sandwich(
         return blocks.transpose(0, 2, 1, 3).reshape(size, size)
 
     bread = summed(lambda at: curvature(at) / weights[:, None])
-    spread, axes = np.linalg.eigh((bread + bread.T) / 2)
+    spread, axes = np.linalg.eigh(np.nan_to_num(bread + bread.T) / 2)
     transform = basis.whitener
     if not size or spread[0] <= 1e-12 * spread[-1]:
         return np.full((outputs, len(transform), len(transform)), np.nan)

@@ -23,7 +23,9 @@ class Influence:
     def of(cls, basis: Basis, curvatures: Array, sizes: Array) -> "Influence":
         """Take u_k = (sum_j curvature_j z_j z_j')^-1 z_k size_k, for the rows z_k of `basis`."""
         rows = basis.whitened()
-        if not np.isfinite([curvatures, sizes]).all():  # the noise has overflowed
+        if not (
+            np.isfinite([curvatures, sizes]).all() and curvatures.any()
+        ):  # the noise has overflowed
             curvatures = sizes = np.ones(len(rows))
         inverse = np.linalg.pinv((rows.T * (curvatures / curvatures.max())) @ rows, hermitian=True)
         rows *= (sizes / sizes.max())[:, None]
