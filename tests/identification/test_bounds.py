@@ -1,16 +1,21 @@
 """Certified bounds hold for the plant and for the model returned, given the sensors' errors."""
 
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import linprog
 from scipy.signal import lfilter
 
 import certest as ce
+from certest.identification.equation_error.equations import Equations
+from certest.identification.equation_error.filtered_bounds import filtered_intervals
+from certest.identification.equation_error.orthants import MOST_SIGNS, ranges
 from certest.identification.reports.diagnosis import PoorModelWarning
-from tests.identification.plants import A, B, record, second_order
+from tests.identification.plants import A, B, random_plant, record, second_order
 
 pytestmark = pytest.mark.filterwarnings("error")
 TRUTH = np.array([[0, 1.5, -0.7, 1, 0.5]]).T
@@ -27,10 +32,76 @@ def test_the_bound_holds_where_the_fit_is_far_from_the_plant(method):
     with warnings.catch_warnings(action="ignore", category=PoorModelWarning):
         model = ce.identify(table.u, table.y, 4, 1, 1, method=method)
     found, truth = model.error_bounds(0.01), np.r_[0, -np.poly([0.9] * 4)[1:], 1e-4][:, None]
-    assert "a stable linear system" in found.claim
-    assert np.isfinite(found.bounds).all(axis=None)
+    assert "a linear system" in found.claim
+    assert (found.upper - found.lower).max(axis=None) < 0.35
     assert holds(found, truth)
     assert method != "arx" or abs(model.coefficients - truth).max(axis=None) > 5
+
+
+def test_stability_is_assumed_only_where_the_record_bounds_nothing():
+    table = pd.read_csv(Path(__file__).parent / "cases" / "sensor_bound.csv")
+    found = ce.identify(table.u, table.y, 4, 1, 1).error_bounds(0.02)
+    assert "a stable linear system" in found.claim
+    assert np.isfinite(found.bounds).all(axis=None)
+    assert holds(found, np.r_[0, -np.poly([0.9] * 4)[1:], 1e-4][:, None])
+
+
+def explaining(u, y, a, error):
+    """The least and greatest b with which some run of a first-order plant stays within `error`."""
+    columns = np.column_stack([lfilter([0, 1], [1, -a], u), a ** np.arange(len(u))])
+    sides = np.vstack([columns, -columns]), np.r_[y + error, error - y]
+    found = [linprog([sign, 0], *sides, bounds=(None, None)) for sign in (1, -1)]
+    return [each.x[0] for each in found if each.success]
+
+
+@pytest.mark.parametrize(("seed", "pole", "error"), [(0, 0.9, 0.1), (1, 0.5, 0.3), (2, -0.7, 0.05)])
+def test_the_intervals_are_near_the_set_of_all_plants_that_explain_the_record(seed, pole, error):
+    rng = np.random.default_rng(seed)
+    u = rng.normal(size=60)
+    y = lfilter([0, 1], [1, -pole], u) + rng.uniform(-0.8 * error, 0.8 * error, 60)
+    found = ce.identify(u, y, 1, 1, 1, fit_intercept=False).error_bounds(error)
+    lower, upper = found.lower.to_numpy().ravel(), found.upper.to_numpy().ravel()
+    poles = pole + 2 * (upper[0] - lower[0]) * np.linspace(-1, 1, 161)
+    plants = np.array([[a, b] for a in poles for b in explaining(u, y, a, error)])
+    assert ((lower <= plants) & (plants <= upper)).all()
+    assert (upper - lower < 2 * np.ptp(plants, axis=0)).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_filtered_intervals_hold_with_extreme_errors_faults_and_gaps(seed):
+    rng = np.random.default_rng(seed)
+    taps, denominator = random_plant(rng, 1 + seed % 3)
+    u = np.repeat(rng.normal(size=300), 2)
+    y = lfilter(taps, denominator, u)
+    errors = [1e-3 * y.std(), 1e-3 * (seed % 2)]
+    u, y = u + errors[1] * np.sign(u), y + 50 + errors[0] * rng.choice([-1, 1], 600)
+    y[[150, 151, 400]], u[480] = [1e4, -1e4, np.nan], np.nan
+    nk, parts = np.flatnonzero(taps)[0], [slice(40, 300), slice(330, 600)]
+    orders = len(denominator) - 1, len(taps) - nk, nk
+    model = ce.identify([u[k] for k in parts], [y[k] for k in parts], *orders, missing="drop")
+    equations = Equations(model.setting.records, model.orders, model.setting.options)
+    faulty = equations.touching(model.setting.input_faults, model.fitted.kinds)
+    lower, upper = filtered_intervals(model.dynamics, equations, faulty, np.array(errors))
+    truth = np.r_[-denominator[1:], taps[nk:], 50 * denominator.sum()]
+    assert ((lower <= truth) & (truth <= upper)).all()
+    assert (upper - lower)[0, : orders[0]].max() < 0.1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_orthant_ranges_against_every_pattern_of_signs(seed):
+    rng, width = np.random.default_rng(seed), 3 + seed
+    X, slopes = np.linalg.qr(rng.normal(size=(80, width)))[0], rng.uniform(0.01, 0.03, width)
+    residuals, function = rng.uniform(-0.9, 0.9, 80), rng.normal(size=width)
+    limits, exact = np.r_[1 + residuals, 1 - residuals], []
+    for *signs, side in product([1, -1], repeat=width + 1):
+        rows = np.vstack([X, -X]) - signs * slopes
+        exact.append(side * linprog(side * function, rows, limits, bounds=(None, None)).fun)
+    lower, upper = ranges(X, residuals, 1.0, slopes, function[None]).ravel()
+    assert lower <= min(exact) + 1e-9
+    assert max(exact) - 1e-9 <= upper
+    assert upper - lower < np.ptp(exact) * (1 + 1e-4 if width <= MOST_SIGNS else 1.5)
+    assert np.isnan(ranges(X, residuals, 0.1, slopes, function[None])).all()
+    assert np.isinf(ranges(X, residuals, 1.0, 30 * slopes, function[None])).all()
 
 
 @pytest.mark.parametrize("seed", range(6))

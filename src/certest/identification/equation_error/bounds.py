@@ -18,6 +18,7 @@ from certest.common.wording import with_bound
 from certest.identification.arx import Dynamics
 from certest.identification.equation_error.certificate import SAFE
 from certest.identification.equation_error.equations import Equations
+from certest.identification.equation_error.filtered_bounds import filtered_intervals
 from certest.identification.readings.records import Mask
 from certest.identification.reports.summary import WIDTH
 from certest.regression.estimators.regressor import RobustRegressor
@@ -115,13 +116,21 @@ def certify(
         )
     enclosure = _Enclosure(regressor, model, errors, spoilt)
     free, stable = enclosure.noise_bound(stable=False), enclosure.noise_bound(stable=True)
-    if min(free, stable) == np.inf:
+    ends = np.array([-np.inf, np.inf])
+    if not spoilt:
+        limits = np.append(errors.outputs, errors.inputs)
+        ends = filtered_intervals(model, equations, faulty, limits)
+        free = float(np.fmin(free, enclosure.equation_error(np.abs(ends).max(axis=0))))
+    lower, upper = ends
+    assume_stable = free == np.inf and not np.isnan(ends).any()
+    if assume_stable and stable == np.inf:
         return none(
             "errors of this size leave the coefficients undetermined. Excite the plant more "
             "strongly, or lower the orders."
         )
-    assume_stable = free == np.inf
-    lower, upper = enclosure.intervals(stable if assume_stable else free, assume_stable)
+    if not np.isnan(ends).any():
+        found = enclosure.intervals(stable if assume_stable else free, assume_stable)
+        lower, upper = np.maximum(lower, found[0]), np.minimum(upper, found[1])
     others = ["the listed faults"] * bool(faulty.any())
     others += [f"at most {errors.bad_readings} bad readings"] * bool(errors.bad_readings)
     assumed = (
@@ -134,9 +143,9 @@ def certify(
         return none(f"the record contradicts that {assumed}.")
     least, most = (
         pd.DataFrame(
-            np.roll(ends, len(table) - len(equations.terms), 1).T, table.index, table.columns
+            np.roll(each, len(table) - len(equations.terms), 1).T, table.index, table.columns
         )
-        for ends in (lower, upper)
+        for each in (lower, upper)
     )
     return ErrorBounds(table, least, most, f"If {assumed}:")
 
