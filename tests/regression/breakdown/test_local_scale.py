@@ -68,6 +68,14 @@ def test_outliers_that_fan_out_do_not_hide_the_drag_on_quiet_rows():
         assert ce.RobustRegressor().fit(x[:, None], y).coef_ == pytest.approx(1000, abs=0.2)
 
 
+def test_a_small_noisy_category_is_no_burst():
+    rng, treated = np.random.default_rng(0), np.arange(300) < 40
+    y = 2 * treated + np.where(treated, 2, 0.05) * rng.normal(size=300)
+    fit = ce.MMRegressor().fit(treated[:, None] * 1.0, y)
+    assert fit.weights_.all()
+    assert fit.standard_errors_[0] == pytest.approx(2 / np.sqrt(40), rel=0.3)
+
+
 def test_mm_comes_near_least_squares_that_knows_the_variances():
     rng, errors = np.random.default_rng(0), []
     for _ in range(200):

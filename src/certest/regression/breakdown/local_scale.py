@@ -15,8 +15,9 @@ from certest.regression.breakdown.bisquare import MM_TUNING, closeness
 from certest.regression.breakdown.search import FITTED, MEDIAN_SIZE, SEstimate
 from certest.regression.breakdown.standard import StandardDesign, StandardOutput
 from certest.regression.models.matrices import row_lengths
+from certest.regression.solvers.interior import solve_lad
 
-USUAL_BIN, SMALLEST_BIN, FEWEST_BINS = 9, 5, 4
+FEWEST_ROWS = 21
 FALSE_ALARM = 1e-3
 OVERLAP = 1.4  # successive differences share a row, which raises the variance of their mean
 LARGEST_STEP = 12  # in median steps; an outlier's counts for no more
@@ -27,6 +28,7 @@ QUIET, FAINTEST = 1e-3, 1e-5  # the least deviation over that quartile
 REFITS, FEWEST_EXCUSED = 8, 3
 # Huber's score for a scale, min(u^2, CLIP^2), with its mean and its slope in log u for normal u.
 CLIP, CLIPPED_MEAN, CLIPPED_SLOPE = 2.5, 0.9776, 1.8
+ROUGH = 1e-2
 DAMPING = 0.75
 FALSE_TREND, TREND = 0.05, 0.3  # the second is the part of the signs' variance that X explains
 ROWS_PER_TERM = 25
@@ -48,7 +50,7 @@ def local_scale(output: StandardOutput, found: SEstimate) -> LocalScale | None:
     fitted = rows @ np.column_stack([found.fit, found.plain])
     residuals = (output.targets[sample, None] - fitted).clip(-1e300, 1e300)
     missed = np.abs(residuals[:, 0]) / FITTED > found.scale
-    if len(sample) <= FEWEST_BINS * SMALLEST_BIN or missed.sum() < FEWEST_EXCUSED:
+    if len(sample) < FEWEST_ROWS or missed.sum() < FEWEST_EXCUSED:
         return None
     indices = _indices(output, found, sample)
     varying = np.flatnonzero(np.ptp(indices, axis=1) > 0)
@@ -63,9 +65,11 @@ def local_scale(output: StandardOutput, found: SEstimate) -> LocalScale | None:
     index, rows, residuals = indices[best, order], rows[order], residuals[order]
     middle = fitted[order[len(order) // 10 : -(len(order) // 10)], 0]
     usual = output.floor, max(LOUDEST * found.scale, float(np.ptp(middle)))
-    binned = _binned(np.abs(np.diff(residuals, axis=0)).clip(*usual))
-    limits = _limits(np.abs(residuals[:, 0]).clip(*usual), found.scale, output.floor)
-    deviations, errors = _refit(rows, residuals[:, 0], _curves(index), binned, limits)
+    steps = np.abs(np.diff(residuals, axis=0)).clip(*usual) / (np.sqrt(2) * MEDIAN_SIZE)
+    limits = _limits(index, np.abs(residuals[:, 0]).clip(*usual), found.scale, output.floor)
+    curves = _curves(index)
+    starts = curves @ solve_lad(curves[1:], np.log(steps).clip(*limits), np.ones(2), ROUGH)[0]
+    deviations, errors = _refit(rows, residuals[:, 0], curves, starts.min(axis=1), limits)
 
     excused = np.abs(errors) < MM_TUNING * deviations
     excused &= np.abs(errors) / FITTED > max(found.scale, deviations.min())
@@ -123,16 +127,6 @@ def _evidence(steps: Array) -> Array:
     return evidence
 
 
-def _binned(steps: Array) -> Array:
-    """Return log deviations (M,) from the bins' medians of `steps`, (M - 1, fits): the lesser's."""
-    count = len(steps)
-    size = max(SMALLEST_BIN, min(max(USUAL_BIN, int(np.sqrt(count))), count // FEWEST_BINS))
-    places = np.linspace(0, count - size, count // size).astype(int)[:, None] + np.arange(size)
-    levels = np.median(np.log(steps[places]), axis=1).min(axis=1) - np.log(np.sqrt(2) * MEDIAN_SIZE)
-    joined: Array = np.interp(np.arange(count + 1), places.mean(axis=1) + 0.5, levels)
-    return joined
-
-
 def _curves(index: Array) -> Array:
     """Return an orthonormal basis (M, terms) for log deviations along a sorted `index`.
 
@@ -148,12 +142,14 @@ def _curves(index: Array) -> Array:
     return basis
 
 
-def _limits(sizes: Array, scale: float, floor: float) -> tuple[float, float]:
+def _limits(index: Array, sizes: Array, scale: float, floor: float) -> tuple[float, float]:
     """Return the least and the greatest log deviation, from the `sizes` of the residuals.
 
-    A quarter of the rows must take part in a rise. Fewer that are far louder are faults.
+    A quarter of the sorted `index`'s values must take part in a rise, as a noisy category does.
+    Fewer that are far louder are faults.
     """
-    lower, upper = np.log(np.quantile(sizes, [0.25, 0.75]))
+    ties = np.searchsorted(index, index, "right") - np.searchsorted(index, index)
+    lower, upper = np.log(np.quantile(sizes, [0.25, 0.75], weights=1 / ties, method="inverted_cdf"))
     lowest = upper + np.log(QUIET)
     if np.log(scale) > upper + np.log(FAINTEST):  # or else the quiet rows are exact
         lowest = min(lowest, np.log(scale))
