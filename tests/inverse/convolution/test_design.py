@@ -6,9 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
+from scipy.signal import fftconvolve
 from skimage.restoration import wiener
 
 import certest as ce
+from certest.inverse.convolution.filtering import Filtering
+from certest.inverse.convolution.operator import CONTINUATIONS
+from certest.inverse.convolution.spectra import Filter
 from tests.inverse.convolution.scenes import (
     blur_problem,
     blurred,
@@ -117,6 +121,19 @@ def test_single_precision_stays_within_its_reserve():
     ]
     assert 1e-7 < errors[0] < 0.005 * estimator.radius
     assert errors[1] < 1e-7  # too large for the reserve, so filtered in double precision
+
+
+@pytest.mark.parametrize("boundary", ["unknown", "zero"])
+def test_single_precision_keeps_its_tolerance_far_from_zero(boundary):
+    rng, mode = np.random.default_rng(0), CONTINUATIONS[boundary]
+    taps, data = Filter(rng.normal(size=(5, 7)), (2, 3)), 100 + rng.random((1, 200, 150))
+    exact = fftconvolve(np.pad(data[0], [(2, 2), (3, 3)], mode), taps.taps, "valid")
+    errors = {
+        tolerance: np.linalg.norm(Filtering(taps, (200, 150), mode, 0.0, tolerance)(data) - exact)
+        for tolerance in np.geomspace(1e-5, 100, 15)
+    }
+    assert all(error <= tolerance for tolerance, error in errors.items())
+    assert max(errors.values()) > 1e-5
 
 
 def test_useless_data_are_ignored():

@@ -15,7 +15,7 @@ _STRIP_SAMPLES = {1: 2**14, 2: 2**19}  # by the number of dimensions
 _THREAD_SAMPLES = 10**6  # the least work that is worth a thread
 _MOST_THREADS = 8
 _SINGLE_EPS = 2.0**-24
-_FFT_ROUNDING = 7  # a transform of n points errs by at most this times eps log2(n), in l_2
+_FFT_ROUNDING = 11  # a transform errs by at most this times eps log2(n); see docs/convolutions.md
 
 
 def as_batch(name: str, value: Any, shape: Sizes) -> tuple[NDArray[Any], Sizes]:
@@ -63,12 +63,10 @@ class Filtering:
         self._height = self._grid[0] - overlap
         response = padded_response(taps.taps, self._grid)
         self._responses: dict[type, NDArray[Any]] = {np.float64: response}
-        self._offset, self._largest_single = np.float64(offset), 0.0
+        self._offset, self._gain, self._roundings = np.float64(offset), taps.taps.sum(), 0.0
         if tolerance and _is_moderate(peak := np.abs(response).max()):
             self._responses[np.float32] = response.astype(np.complex64)
-            samples = strips * prod(self._grid)
-            share = _SINGLE_EPS * (2 * _FFT_ROUNDING * log2(prod(self._grid)) + 16)
-            self._largest_single = tolerance / (share * peak * sqrt(samples))
+            self._roundings = tolerance / (_SINGLE_EPS * peak * sqrt(strips * prod(self._grid)))
         # Fresh memory costs as much as the transforms do.
         self._spare: dict[type, list[tuple[Array, Any]]] = {kind: [] for kind in self._responses}
 
@@ -76,8 +74,8 @@ class Filtering:
         """The filtered `batch` (batch, *shape), plus the offset."""
         result = np.empty(batch.shape)
         jobs = [
-            (data, start, filtered[start : start + self._height], kind)
-            for data, filtered, kind in zip(batch, result, map(self._precision, batch), strict=True)
+            (data, start, filtered[start : start + self._height], middle)
+            for data, filtered, middle in zip(batch, result, map(self._middle, batch), strict=True)
             for start in range(0, len(data), self._height)
         ]
         threads = max(min(_MOST_THREADS, os.cpu_count() or 1, batch.size // _THREAD_SAMPLES), 1)
@@ -88,16 +86,22 @@ class Filtering:
                 other.result()
         return result
 
-    def _precision(self, data: NDArray[Any]) -> type:
-        if not self._largest_single:
-            return np.float64
-        largest = max(float(data.max()), -float(data.min()))
-        return (
-            np.float32 if _is_moderate(largest) and largest <= self._largest_single else np.float64
-        )
+    def _middle(self, data: NDArray[Any]) -> np.floating[Any]:
+        """The level to take out before filtering, in the precision that suffices."""
+        if self._roundings:
+            ends = np.array(
+                [data.min(), data.max(), *[0] * (self._continuation == "constant")], float
+            )
+            if _is_moderate(largest := np.abs(ends).max()):
+                middle = np.float32(ends.min() / 2 + ends.max() / 2)
+                in_transforms = 2 * _FFT_ROUNDING * log2(prod(self._grid)) + 16
+                if 2 * largest + in_transforms * np.abs(ends - middle).max() <= self._roundings:
+                    return middle
+        return np.float64(0)
 
-    def _work(self, jobs: list[tuple[NDArray[Any], int, Array, type]]) -> None:
-        for data, start, out, kind in jobs:
+    def _work(self, jobs: list[tuple[NDArray[Any], int, Array, np.floating[Any]]]) -> None:
+        for data, start, out, middle in jobs:
+            kind = type(middle)
             response = self._responses[kind]
             try:
                 strip, spectrum = self._spare[kind].pop()
@@ -105,7 +109,10 @@ class Filtering:
                 strip, spectrum = np.empty(self._grid, kind), np.empty_like(response)
             with np.errstate(all="ignore"):  # the caller looks for values that are not finite
                 self._fill(strip, data, start)
-                self._filter(strip, spectrum, response, out)
+                if middle:
+                    strip -= middle
+                filtered = self._filter(strip, spectrum, response, out.shape)
+                np.add(filtered, self._offset + self._gain * middle, out=out)
             self._spare[kind].append((strip, spectrum))
 
     def _sources(self, axis: int, places: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -130,8 +137,8 @@ class Filtering:
             columns = np.r_[-left:0, width : strip.shape[1] - left]
             strip[:, left + columns] = 0 if is_zero else inner[:, self._sources(1, columns)]
 
-    def _filter(self, strip: NDArray[Any], spectrum: Any, response: Any, out: Array) -> None:
-        kept = [slice(sum(m), sum(m) + n) for m, n in zip(self._margins, out.shape, strict=True)]
+    def _filter(self, strip: NDArray[Any], spectrum: Any, response: Any, shape: Sizes) -> Array:
+        kept = [slice(sum(m), sum(m) + n) for m, n in zip(self._margins, shape, strict=True)]
         # With no scale to apply, NumPy would transform single precision in double.
         np.fft.rfftn(strip, out=spectrum, norm="ortho")
         spectrum *= response
@@ -139,4 +146,4 @@ class Filtering:
             spectrum = np.fft.ifft(spectrum, axis=0, out=spectrum, norm="ortho")[kept[0]]
             strip = strip[kept[0]]
         filtered = np.fft.irfft(spectrum, self._grid[-1], out=strip, norm="ortho")
-        np.add(filtered[..., kept[-1]], self._offset, out=out)
+        return filtered[..., kept[-1]]
