@@ -216,6 +216,12 @@ def _describe(fitted: Fitted) -> str:
     if len(fitted.data.dropped):
         parts.append(f"{len(fitted.data.dropped)} dropped for an empty cell")
     sentences = [", ".join(parts) + ".", fitted.verdict if isinstance(fitted, NormFit) else ""]
+    pairs = zip(fitted.data.outputs, fitted.local_deviations, strict=True)
+    if uneven := [output for output, local in pairs if local is not None]:
+        sentences.append(
+            f"The noise in {abridged(uneven)} is larger in some rows, which are judged by their own "
+            "spread."
+        )
     if fitted.constant_outputs:
         sentences.append(
             f"Most values of {abridged(fitted.constant_outputs)} are equal, and the fit is that "
