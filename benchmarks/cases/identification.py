@@ -95,7 +95,7 @@ CASES = [
             ("output error from one start", from_the_same_start, 1e-3),
             ("identify at given orders, with its starts and faults", at_given_orders, 1e-2),
         ]
-        for samples in (1_000, 100_000, 1_000_000)
+        for samples in (1_000, 10_000, 100_000, 1_000_000)
     ),
     *(
         Case(

@@ -124,6 +124,9 @@ def test_outputs_with_their_own_poles_and_delays():
     assert percent_fit(truth, model.simulate(u)) > 98
     assert_allclose(model.gain, [[1, -1], [1, 1]], atol=0.03)
     assert set(model.candidates["output"]) == {"y1", "y2"}
+    printed = str(model.summary())
+    assert "u1[t-12]" in printed
+    assert "u1[t-7]" not in printed
 
 
 def test_many_short_records_each_have_their_own_state():
@@ -139,6 +142,20 @@ def test_a_long_record_is_searched_where_it_moves():
     y = lfilter([0, 1, 0.5], [1, -1.5, 0.7], u) + 0.3 * np.random.default_rng(1).normal(size=len(u))
     model = ce.identify(u, y)
     assert_allclose(np.r_[model.a.ravel(), model.b.ravel()], [1.5, -0.7, 1, 0.5], atol=0.01)
+
+
+def test_a_long_record_with_a_drift_and_lost_inputs_is_whitened_whole():
+    u, y = second_order(60_000, sensor=0.1)
+    rng = np.random.default_rng(1)
+    y += 0.005 * rng.normal(size=len(y)).cumsum()
+    u[rng.choice(len(u), 200)], y[55_000] = np.nan, 1e3
+    model = ce.identify(u, y, 2, 2, 1, missing="drop")
+    summary = model.summary()
+    errors = (summary.coefficients.y.iloc[1:] - [1.5, -0.7, 1, 0.5]) / summary.standard_errors.y
+    assert model.output_error.prewhitened
+    assert errors.abs().max() < 4
+    assert summary.standard_errors.y.iloc[1:].max() < 1e-3
+    assert 55_000 in model.faults["first"].tolist()
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1e9])

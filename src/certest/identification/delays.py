@@ -58,7 +58,11 @@ def scan(
     gram, total = _gram(segments, cleaned, na, lags, prefilter, skipped)
     fixed = list(range(p, p + na * p + segments.intercept))
     edges = np.cumsum([p + len(fixed), *map(len, lags)])
-    windows = [(0, nk[0]) for nk in choices.nk]
+    free = [at for at, each in enumerate(lags) if len(each) > choices.nb[at][0]]
+    windows = [
+        (0 if at in free else nb[0], nk[0])
+        for at, (nb, nk) in enumerate(zip(choices.nb, choices.nk, strict=True))
+    ]
 
     def columns(chosen: list[tuple[int, int]]) -> list[int]:
         firsts = [
@@ -70,7 +74,7 @@ def scan(
 
     options = [windows]
     # Each input takes its best window in turn, given those of the others.
-    for at in list(range(len(lags))) * min(len(lags), 2):
+    for at in free * min(len(free), 2):
         others = columns([*windows[:at], (0, 0), *windows[at + 1 :]])
         own = [*range(p), *range(edges[at], edges[at + 1])]
         ranked = _best_windows(
@@ -88,7 +92,7 @@ def scan(
         )
         criterion = total * np.log(left / total).sum() + p * len(used) * np.log(total)
         # Undo the differences, of the regressors and of the target.
-        a = np.tensordot(differences(na).T, feedback(solved.T, na), 1)
+        a = np.einsum("ji,jkl->ikl", differences(na), feedback(solved.T, na))
         a -= _target(na)[1:, None, None] * np.eye(p)
         nb, nk = zip(*chosen, strict=True) if chosen else ((), ())
         proposals.append(Proposal(Orders(na, nb, nk), a, float(criterion)))

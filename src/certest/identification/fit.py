@@ -109,6 +109,7 @@ def identify(
         more = [inputs_to_blame(model.dynamics, *pair) for pair in pairs]
         if any(blamed.any() for blamed in more):
             bad_inputs = [old | new for old, new in zip(bad_inputs, more, strict=True)]
+            del model  # on a long record, it holds much memory
             model = _fit(replace(setting, bad_inputs=bad_inputs), given, method)
         if method == "auto" and not model.output_error and not _sets_equation_error(options):
             model = _with_least_squares(model)

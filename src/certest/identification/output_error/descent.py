@@ -228,7 +228,7 @@ def start_from_poles(simulator: Simulator, a: Array, cleaned: Array) -> tuple[Ar
     """Take the feedback `a`, (na, p, p), made stable, and least squares for the rest."""
     orders, outputs = simulator.orders, simulator.outputs
     parameters = np.zeros((orders.width(outputs) + 1, outputs))
-    stable = stabilised(np.nan_to_num(a))
+    stable = stabilised(a if np.isfinite(a).all() else np.zeros_like(a))
     parameters[: orders.na * outputs] = stable.transpose(2, 0, 1).reshape(-1, outputs)
     return least_squares_start(simulator, parameters, cleaned)
 

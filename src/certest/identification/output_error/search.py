@@ -104,8 +104,7 @@ class OrderSearch:
         if self._outputs > 1:
             return False
         na = self.given.least.na
-        prefilters = self._low_passes(na)
-        start = self._start(na, self._versions[-1], prefilters[len(prefilters) // 2], None)
+        start = self._start(na, self._versions[-1], self._low_passes(na)[0], None)
         self.fits[self.given.least] = minimise(*start, self.dof, tolerance=ROUGHLY)
         return is_conclusive(self.best())
 

@@ -11,6 +11,7 @@ from certest.common.checks import Array
 from certest.identification.arx import Dynamics
 from certest.identification.readings.records import Mask, Record
 from certest.identification.readings.screening import (
+    ENOUGH,
     interpolated,
     noise_floor,
     repeat_weights,
@@ -43,7 +44,7 @@ def cutoff(readings: int) -> float:
 
 def deviation(errors: Array, weights: Array, floor: float) -> float:
     """A robust standard deviation of the known `errors`, of at least `floor`."""
-    step = len(errors) // 20_000 | 1
+    step = len(errors) // ENOUGH | 1
     errors, weights = errors[::step], weights[::step]
     known = ~np.isnan(errors)
     if not known.any():

@@ -3,6 +3,8 @@
 Nothing here decides that a reading is bad. It proposes, and the fits test the proposals.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import median_filter
@@ -14,6 +16,7 @@ FAR_OUT = 8  # in median deviations, which is 5.4 standard deviations of a Gauss
 MOST_TIERS = 3
 FINEST_NOISE = 1e-8  # of a signal's spread; a recursion's rounding errors stay below it
 SAMPLED = 20_000
+ENOUGH = 4_000  # values for a median or a scale
 
 
 def runs_of(marked: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -36,8 +39,8 @@ def repeat_weights(signal: Array) -> Array:
 
 
 def thinned(values: Array) -> Array:
-    """At most about `SAMPLED` of the known `values`: enough for a median."""
-    some = values[:: len(values) // SAMPLED | 1]
+    """At most about `ENOUGH` of the known `values`."""
+    some = values[:: len(values) // ENOUGH | 1]
     known: Array = some[~np.isnan(some)]
     return known if len(known) else values[~np.isnan(values)]
 
@@ -56,9 +59,10 @@ def typical_size(deviations: Array) -> float:
 
 def resolution(signal: Array) -> float:
     """The step between a coarse sensor's levels, or 0 if the readings lie on no even ladder."""
-    known = thinned(signal)
-    gaps = np.diff(np.unique(known))
-    if not 2 <= len(gaps) < len(known) / 2:
+    ordered = np.sort(thinned(signal))
+    gaps = ordered[1:] - ordered[:-1]
+    gaps = gaps[gaps > 0]
+    if not 2 <= len(gaps) < len(ordered) / 2:
         return 0.0
     step = middle(gaps)
     return step if middle(np.abs(gaps - step)) < 0.1 * step else 0.0
@@ -66,20 +70,22 @@ def resolution(signal: Array) -> float:
 
 def noise_floor(signal: Array) -> float:
     """The least scale that residuals can be taken to have: within it, the loss is a square."""
-    known = thinned(signal)
-    centre = middle(known)
-    spread = typical_size(known - centre)
-    rounding = FINEST_NOISE * spread + 1e-13 * abs(centre)
-    return max(resolution(known) / 2, _last_decimal(known) / 2, rounding, 1e-80)
+    ordered = np.sort(thinned(signal))
+    if not len(ordered):
+        return 1e-80
+    centre = float(ordered[len(ordered) // 2])
+    rounding = FINEST_NOISE * typical_size(ordered - centre) + 1e-13 * abs(centre)
+    return max(resolution(ordered) / 2, _last_decimal(ordered) / 2, rounding, 1e-80)
 
 
-def _last_decimal(known: Array) -> float:
+def _last_decimal(ordered: Array) -> float:
     """The last decimal place that the readings were written to, if far below their spread."""
-    spread = np.ptp(np.sort(known)[[len(known) // 10, len(known) * 9 // 10]]) if len(known) else 0
+    spread = float(ordered[len(ordered) * 9 // 10] - ordered[len(ordered) // 10])
     if not 1e-100 < spread < 1e100:
         return 0.0
-    places = 10.0 ** (np.floor(np.log10(spread)) - np.arange(1, 9))
-    multiples = np.clip(np.unique(known[:2000]), -1e100, 1e100) / places[:, None]
+    places = 10.0 ** (math.floor(math.log10(spread)) - np.arange(1, 9))
+    levels = ordered[1:][ordered[1:] > ordered[:-1]]
+    multiples = levels[:: len(levels) // 100 + 1].clip(-1e100, 1e100) / places[:, None]
     whole = (np.abs(multiples - np.rint(multiples)) < 1e-3).all(axis=1)
     # Readings that are whole in the coarsest of these places may simply be exact.
     return float(places[whole.argmax()]) if whole.any() and not whole[0] else 0.0

@@ -70,14 +70,17 @@ class ModelSummary:
         )
 
     def _sections(self) -> list[Section]:
+        # Outputs with their own delays leave terms that none of them uses.
+        used = (self.coefficients != 0).any(axis=1) | (self.coefficients.shape[1] == 1)
         beside = {
-            name: _with_errors(values, self.standard_errors[name])
+            name: _with_errors(values[used], self.standard_errors[name][used])
             for name, values in self.coefficients.items()
         }
+        unused = "; the other terms are 0" * (not used.all())
         sections: list[Section] = [
             (self.description, None),
             *((f"Warning: {each}", None) for each in self.warnings),
-            ("Coefficients, with asymptotic standard errors", pd.concat(beside, axis=1)),
+            (f"Coefficients, with asymptotic standard errors{unused}", pd.concat(beside, axis=1)),
         ]
         if len(self.gains):
             sections.append(
