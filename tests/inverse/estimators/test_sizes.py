@@ -16,9 +16,8 @@ from certest.inverse.models import limits, matrices, workload
 from certest.inverse.models.perturbations import Dense
 from certest.inverse.models.shifts import Shifts
 from certest.inverse.models.sparse import Sparse, compacted
-from certest.inverse.solvers import descent
+from certest.inverse.solvers import descent, programs
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.programs import DesignProgram
 from tests.inverse.problems import GEOMETRIC, every_kind, example, small
 
 NOISES = [ce.Gaussian, ce.SubGaussian, ce.FiniteVariance]
@@ -103,12 +102,12 @@ def test_if_time_is_up_before_the_start_the_data_are_ignored(design, bound, monk
 
 
 def test_past_the_time_limit_the_start_is_certified_without_a_step(monkeypatch):
-    def slow_start(self, targets, start=DesignProgram._wiener_filter):
+    def slow_start(*arguments, start=programs.wiener_start):
         monkeypatch.setattr(Control, "seconds_left", -10.0)
         monkeypatch.setattr(descent, "_Descent", None)
-        return start(self, targets)
+        return start(*arguments)
 
-    monkeypatch.setattr(DesignProgram, "_wiener_filter", slow_start)
+    monkeypatch.setattr(programs, "wiener_start", slow_start)
     problem = example(
         1e-4, 16, GEOMETRIC, signals=ce.Ellitope.box(0, np.ones(16)), norm=ce.ErrorNorm.linf(8)
     )

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from certest.inverse.solvers.arrays import eigenpairs, largest_eigenvalues, numpy_errors
+from certest.inverse.solvers.arrays import numpy_errors
+from certest.inverse.solvers.eigen import eigenpairs, largest_eigenvalues
 from certest.inverse.solvers.smoothing import SmoothTopEigenvalue, simplex_weights
 
 
@@ -17,26 +18,39 @@ def symmetric(count=3, side=40):
 
 
 @pytest.mark.parametrize("kind", ["d", "f"])
-@pytest.mark.parametrize("wanted", [1, 5, 30, None])
-def test_leading_eigenpairs(wanted, kind):
-    matrices = symmetric().astype(kind)
-    levels, vectors = eigenpairs(matrices, np, wanted)
-    assert (levels.shape[1] >= (wanted or 40), vectors.dtype) == (True, matrices.dtype)
-    tolerance = 1e3 * np.finfo(kind).eps
-    np.testing.assert_allclose(
-        levels, np.linalg.eigvalsh(matrices)[:, -levels.shape[1] :], atol=tolerance
-    )
+@pytest.mark.parametrize("above", [-100, 5, 13, 100, None])
+@pytest.mark.parametrize("count", [1, 3])
+def test_leading_eigenpairs(count, above, kind):
+    matrices, floor = symmetric(count).astype(kind), -np.inf if above is None else above
+    levels, vectors = eigenpairs(matrices, np, None if above is None else np.full(count, floor))
+    assert vectors.dtype == matrices.dtype
+    tolerance, every = 1e3 * np.finfo(kind).eps, np.linalg.eigvalsh(matrices)
+    np.testing.assert_allclose(levels[levels > floor], every[every > floor], atol=tolerance)
+    np.testing.assert_allclose(levels[:, -1], every[:, -1], atol=tolerance)
     np.testing.assert_allclose(matrices @ vectors, vectors * levels[:, None], atol=tolerance)
 
 
-def test_a_multiplier_that_needs_more_eigenvectors_than_expected_gets_them():
-    smoothing, spiked = SmoothTopEigenvalue(), np.diag(np.eye(40)[0])[None]
+@pytest.mark.parametrize("spread", [0.01, 0.3, 100])
+@pytest.mark.parametrize("count", [1, 4])
+def test_the_projection_on_the_simplex_meets_its_optimality_conditions(count, spread):
+    levels = np.sort(spread * np.random.default_rng(0).standard_normal((count, 12)))
+    last, values = simplex_weights(levels)
+    y = np.pad(last, ((0, 0), (12 - last.shape[1], 0)))
+    np.testing.assert_allclose(y.sum(axis=1), 1)
+    np.testing.assert_allclose(y, np.maximum(levels - (levels - y)[:, -1:], 0), atol=1e-12)
+    np.testing.assert_allclose(values, np.vecdot(y, levels - y / 2))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_multiplier_that_needs_more_eigenvectors_than_its_centre_gets_them(count):
+    smoothing, spiked = SmoothTopEigenvalue(), np.tile(np.diag(np.eye(40)[0]), (count, 1, 1))
     for _ in range(3):
         smoothing.recentre(smoothing(spiked), 100.0, 0.0)
     assert smoothing(spiked).root.shape[2] == 1
-    flat = np.diag(np.linspace(0.5, 0.501, 40) - spiked[0].diagonal())[None]
-    expected = simplex_weights(np.sort((spiked + 100 * flat)[0].diagonal())[None])
-    np.testing.assert_allclose(np.linalg.eigvalsh(smoothing(flat).weights), expected, atol=1e-12)
+    flat = np.diag(np.linspace(0.5, 0.501, 40)) - spiked
+    last = simplex_weights(np.sort((spiked + 100 * flat)[0].diagonal())[None])[0][0]
+    levels = np.linalg.eigvalsh(smoothing(flat).weights)
+    np.testing.assert_allclose(levels[:, -len(last) :], np.tile(last, (count, 1)), atol=1e-12)
 
 
 def test_cupy_gets_one_matrix_at_a_time_and_is_told_to_raise(monkeypatch):

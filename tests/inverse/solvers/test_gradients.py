@@ -6,6 +6,7 @@ import pytest
 import certest as ce
 from certest.inverse.certificates.arguments import arguments
 from certest.inverse.solvers.columns import ColumnProgram
+from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.factored import Factors
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.programs import AnalysisProgram, DesignProgram
@@ -40,7 +41,7 @@ def test_linear_design_and_analysis(index, kinds, shape):
     G = problem.targets @ np.linalg.pinv(problem.A, 0.3)
     for formula in arguments(problem, 0.05, "best"):
         tied = not problem.norm.is_separable
-        assert_gradient(DesignProgram(white, formula, problem.targets, tied))
+        assert_gradient(DesignProgram(white, formula, problem.targets, tied, Control()))
         assert_gradient(AnalysisProgram(plain, formula, G, problem.targets))
 
 
@@ -60,13 +61,17 @@ def test_the_relaxation_and_the_columns(kinds):
 def test_theorem_2_1(kind):
     rng = np.random.default_rng(2)
     signals = SETS[kind](rng, 6)
-    assert_gradient(QuadraticProgram(signals, form(rng, 6), np.zeros(signals.constraints)))
+    start = np.zeros(signals.constraints)
+    assert_gradient(QuadraticProgram(signals, form(rng, 6), start, is_root=False))
+    assert_gradient(QuadraticProgram(signals, rng.standard_normal((3, 6)), start, is_root=True))
 
 
 def test_an_evaluation_is_untouched_by_later_ones():
     problem = small(0, "box")
     formula = arguments(problem, 0.05, "best")[0]
-    program = DesignProgram(Operators(problem, np, True), formula, problem.targets, False)
+    program = DesignProgram(
+        Operators(problem, np, True), formula, problem.targets, False, Control()
+    )
     expected, first = program.evaluate(program.start), program.evaluate(program.start)
     answers = expected.gradient(), expected.upper()[0], next(expected.lower_bounds(1e-3)[0])
     program.recentre(program.evaluate(program.start + 0.1), 1.0, 0.03)

@@ -33,7 +33,7 @@ def quadratic_bound(C: ArrayLike, signals: Ellitope, tol: float = 1e-4) -> float
     signals.require_bounded()
     control = Control(tol)
     with blas_threads_for(len(form)):
-        mu = propose_quadratic_multipliers(signals, form, control, control.tol)
+        mu = propose_quadratic_multipliers(signals, form, control)
         return float(quadratic_bounds(signals, form[None], mu[None])[0])
 
 

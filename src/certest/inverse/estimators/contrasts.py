@@ -106,9 +106,7 @@ def admissible_contrast(
             continue
         unresolved = unresolved_set(problem, H[:, block])
         multipliers.append(
-            propose_quadratic_multipliers(
-                unresolved, target.T @ target, control, control.tol, start
-            )
+            propose_quadratic_multipliers(unresolved, target, control, start, is_root=True)
         )
     return H, PolyhedralProof(admissible, levels, column_multipliers, blocks, tuple(multipliers))
 

@@ -3,15 +3,29 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from certest.common.checks import Array
 
-_LEAST_SIDE_APART = 20  # smaller matrices are faster in one batch
-_SIDE_PER_VECTOR = 5  # past this fraction of the vectors, finding all of them is faster
+LEAST_SIDE_APART = 20  # smaller matrices are faster in one batch
+
+Found = TypeVar("Found")
+
+
+class lazy(Generic[Found]):
+    """`functools.cached_property` without its lock, which costs as much as a small product."""
+
+    def __init__(self, compute: Callable[[Any], Found]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, owner: Any, kind: Any = None) -> Found:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        found = owner.__dict__[self._compute.__name__] = self._compute(owner)
+        return found
 
 
 def host(array: Any) -> Array:
@@ -30,6 +44,8 @@ def double(array: Any, xp: Any) -> Any:
 
 def inner(left: Any, right: Any, xp: Any) -> Array:
     """The Frobenius products (L,) of two arrays of one shape (L, ...), on the host."""
+    if xp is np and len(left) == 1:
+        return np.array([np.vdot(left, right)], float)
     flat = (left.shape[0], -1)
     if xp is np:
         return np.asarray(np.vecdot(left.reshape(flat), right.reshape(flat)), dtype=float)
@@ -44,8 +60,15 @@ def add(arrays: list[Any]) -> Any:
 def scaled(factors: Array, matrices: Any, xp: Any) -> Any:
     """Matrices (L, ., .), or one for all, times host numbers (L,)."""
     if len(factors) == 1:
-        return float(factors[0]) * matrices
+        return factors.item() * matrices
     return xp.asarray(factors[:, None, None], dtype=matrices.dtype) * matrices
+
+
+def reshaped(array: Any, *shape: int) -> Any:
+    """In any namespace. NumPy's function of that name takes five times as long as its method."""
+    if hasattr(array, "reshape"):
+        return array.reshape(shape)
+    return array.__array_namespace__().reshape(array, shape)
 
 
 def identity(side: int, xp: Any) -> Any:
@@ -81,8 +104,8 @@ class Map:
         matrix = matrix.mT if transposed else matrix
         if rows.ndim < 3 or rows.shape[0] == 1 or matrix.ndim > 2:
             return rows @ matrix
-        flat = self._xp.reshape(rows, (-1, rows.shape[-1])) @ matrix  # not many thin products
-        return self._xp.reshape(flat, (*rows.shape[:-1], -1))
+        flat = reshaped(rows, -1, rows.shape[-1]) @ matrix  # not many thin products
+        return reshaped(flat, *rows.shape[:-1], -1)
 
     def adjoint(self, rows: Any) -> Any:
         """rows @ matrix'."""
@@ -93,58 +116,19 @@ class Map:
         return self(self(K, transposed).mT, transposed)
 
 
-def eigenpairs(matrices: Any, xp: Any, wanted: int | None = None) -> tuple[Array, Any]:
-    """Ascending eigenvalues (L, j) on the host, and eigenvectors (L, d, j), of matrices (L, d, d).
-
-    They are the largest, and at least `wanted` in number: by default, all.
-    """
-    count, side, _ = matrices.shape
-    if xp is np and (count == 1 or side >= _LEAST_SIDE_APART):
-        parts = [_lapack_eigenpairs(matrix, wanted or side, True) for matrix in matrices]
-    elif is_cupy(xp) and side >= _LEAST_SIDE_APART:  # its batches go to a slow Jacobi solver
-        parts = [xp.linalg.eigh(matrices[index, ...]) for index in range(count)]
-    else:
-        levels, vectors = xp.linalg.eigh(matrices)
-        return host(levels).astype(float), vectors
-    if count == 1:
-        return host(parts[0][0]).astype(float)[None], parts[0][1][None, ...]
-    return np.array([host(part[0]) for part in parts], float), xp.stack([part[1] for part in parts])
-
-
-def largest_eigenvalues(matrices: Any, xp: Any) -> Array:
-    """(L,), on the host."""
-    count, side, _ = matrices.shape
-    if side < _LEAST_SIDE_APART or not (xp is np or is_cupy(xp)):
-        return host(xp.linalg.eigvalsh(matrices))[:, -1].astype(float)
-    if xp is np:
-        return np.array([_lapack_eigenpairs(each, 1, False)[0][-1] for each in matrices], float)
-    return np.array([float(xp.linalg.eigvalsh(matrices[i, ...])[-1]) for i in range(count)])
-
-
-def _lapack_eigenpairs(matrix: Array, wanted: int, vectors: bool) -> tuple[Array, Array]:
-    """NumPy's own routine finds every pair, and in double precision only."""
-    side, single = len(matrix), matrix.dtype == np.float32
-    if not np.isfinite(matrix.trace()):
-        raise np.linalg.LinAlgError("The matrix is not finite.")
-    if wanted * _SIDE_PER_VECTOR <= side:
-        levels, basis, found, _, failed = (lapack.ssyevr if single else lapack.dsyevr)(
-            matrix.T, vectors, "I", 1, il=side - wanted + 1, iu=side, lwork=40 * side
-        )
-        if found == wanted and not failed:  # a tight cluster can defeat it
-            return levels[:wanted], basis
-    levels, basis, failed = (lapack.ssyevd if single else lapack.dsyevd)(matrix.T, vectors, 1)
+def cholesky(K: Array) -> Array:
+    """The lower factors of NumPy arrays (L, k, k). One alone skips NumPy's copies and checks."""
+    if len(K) > 1:
+        return np.asarray(np.linalg.cholesky(K))
+    upper, failed = lapack.dpotrf(K[0].T)
     if failed:
-        raise np.linalg.LinAlgError("Eigenvalues did not converge.")
-    return (
-        (levels, basis)
-        if wanted * _SIDE_PER_VECTOR > side
-        else (levels[-wanted:], basis[:, -wanted:])
-    )
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    return np.asarray(upper.T[None])
 
 
 def triangular_inverse(lower: Any, xp: Any) -> Any:
     """The inverses of lower triangular matrices (..., k, k)."""
-    if xp is not np or (lower.ndim > 2 and lower.shape[1] < _LEAST_SIDE_APART):
+    if xp is not np or (lower.ndim > 2 and lower.shape[1] < LEAST_SIDE_APART):
         return xp.linalg.inv(lower)
     if lower.ndim > 2:
         return np.array([triangular_inverse(each, np) for each in lower])
@@ -153,15 +137,15 @@ def triangular_inverse(lower: Any, xp: Any) -> Any:
 
 def triangular_solve(lower: Array, right: Array, transposed: bool = False) -> Array:
     """lower^-1 right, or lower^-T right, for NumPy arrays (L, k, k) and (L, k, j)."""
-    if len(lower) > 1 and lower.shape[1] < _LEAST_SIDE_APART:
+    if len(lower) > 1 and lower.shape[1] < LEAST_SIDE_APART:
         return np.linalg.solve(lower.mT if transposed else lower, right)
-    pairs = zip(lower, right, strict=True)
-    return np.array([blas.dtrsm(1.0, C.T, b.T, 1, 0, transposed).T for C, b in pairs])
+    parts = [blas.dtrsm(1.0, lower[i].T, right[i].T, 1, 0, transposed).T for i in range(len(lower))]
+    return np.asarray(parts[0][None] if len(parts) == 1 else parts)
 
 
 def positive_solver(K: Any, xp: Any) -> Callable[[Any], Any]:
     """rows -> rows K^-1, for positive definite K (L, k, k), to be used a few times."""
-    if xp is np and K.shape[1] >= _LEAST_SIDE_APART:
+    if xp is np and K.shape[1] >= LEAST_SIDE_APART:
         factors = [lapack.dpotrf(each.T, lower=1) for each in K]
         if not any(failed for _, failed in factors):
             inverses = np.array([lapack.dtrtri(factor, lower=1)[0] for factor, _ in factors])
@@ -171,7 +155,7 @@ def positive_solver(K: Any, xp: Any) -> Callable[[Any], Any]:
 
 def positive_solve(K: Any, rows: Any, xp: Any) -> Any:
     """rows K^-1, for positive definite K (L, k, k) and rows (L, r, k)."""
-    if xp is np and K.shape[1] >= _LEAST_SIDE_APART and len(K) == len(rows):
+    if xp is np and K.shape[1] >= LEAST_SIDE_APART and len(K) == len(rows):
         found = [lapack.dposv(A.T, b.T, lower=1) for A, b in zip(K, rows, strict=True)]
         if not any(failed for _, _, failed in found):
             return np.array([solution.T for _, solution, _ in found])

@@ -12,8 +12,9 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula, Hypot, Leaf
 from certest.inverse.certificates.quantities import BIAS, NOISE
-from certest.inverse.solvers.arrays import host, inner
+from certest.inverse.solvers.arrays import host, identity, inner
 from certest.inverse.solvers.coupling import Coupling
+from certest.inverse.solvers.matrix_errors import MatrixErrors
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.terms import Departure
 
@@ -27,8 +28,9 @@ class AverageError:
         variance = float(signals.moment_gauge(signals.axes)) ** -2
         self._K = variance * domain.uniform_covariance(BIAS) + operators.form(NOISE)[0]
         if problem.families:
-            rows = np.vstack([np.sqrt(variance) * signals.axes.T, signals.centre])
-            self._K = self._K + operators.matrix_covariance(xp.asarray(rows[None]))
+            roots = np.column_stack([np.sqrt(variance) * signals.axes, signals.centre])
+            errors = MatrixErrors(operators, roots)
+            self._K = self._K + errors.covariance_of_rows(identity(roots.shape[1], xp))
         right = variance * domain.A.adjoint(domain.centred(xp.asarray(problem.targets)))
         self._wiener = Coupling(right.shape, xp).preconditioner(self._K)(right)
 

@@ -9,9 +9,40 @@ from certest.common.checks import Array
 from certest.inverse.models.forms import EPS
 from certest.inverse.models.perturbations import Entrywise
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.tall import DiagonalPlusGram
 from certest.inverse.solvers.arrays import Map, host, numpy_errors, triangular_inverse
 
 _MOST_OWN_WEIGHTINGS = 8
+
+
+class Basis:
+    """The engine's variable is V (L, r, k), and the seminorms' contrasts are G = V Z'.
+
+    With `rescale`, Z (m, k) makes signal and disturbances together white, and omits the
+    observations that carry neither. Units and rank then cease to matter. Otherwise Z = I.
+    With `tall`, no matrix of side m is written out, and a rescaled basis has few columns.
+    """
+
+    def __init__(self, problem: InverseProblem, xp: Any, rescale: bool, tall: bool = False) -> None:
+        self.problem, self.xp, self.tall = problem, xp, tall
+        self.basis: Any = None  # Z
+        if rescale:
+            self.basis = tall_basis(problem) if tall else whitening_basis(problem, xp)
+        self.pull = Map(self.basis, xp)  # D Z: a gradient in G as a gradient in V
+        self.contrast = self.pull.adjoint
+        self.width = int(len(problem.A) if self.basis is None else self.basis.shape[1])  # k
+
+    def congruent(self, K: Any) -> Any:
+        """Z'KZ, for K (L, m, m)."""
+        if not isinstance(K, DiagonalPlusGram):
+            return self.pull.congruent(K)
+        return K if self.basis is None else self.pull(self.basis.T[None] @ K)
+
+    def gram(self, rows: Any) -> Any:
+        """rows' rows, for rows (L, j, k)."""
+        if self.tall and self.basis is None:
+            return DiagonalPlusGram.of_rows(rows)
+        return rows.mT @ rows
 
 
 def whitening_basis(problem: InverseProblem, xp: Any) -> Any:

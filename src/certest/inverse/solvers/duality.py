@@ -13,14 +13,13 @@ A spectral norm's multiplier does not fit the system, so its U stays as it is.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.certificates.quantities import BIAS, MATRIX_ERROR, Quantity
-from certest.inverse.solvers.arrays import add, double, inner, scaled
+from certest.inverse.solvers.arrays import add, double, inner, lazy, scaled
 from certest.inverse.solvers.coupling import Coupling
 from certest.inverse.solvers.objective import Values
 from certest.inverse.solvers.signal_terms import SignalValue
@@ -51,7 +50,7 @@ class Frozen:
                 assert isinstance(term, SpectralValue)
                 self._slopes[term.quantities[0]] = term.slope()
 
-    @cached_property
+    @lazy
     def slopes(self) -> dict[Quantity, Any]:
         """Half the gradient of each squared quantity, where the evaluation was made."""
         term = self.with_bias.term
@@ -95,11 +94,11 @@ class DualBounds:
             importance = importance + self._floor / len(importance) * importance.max()
         self._importance, self._tol = importance, tol
 
-    @cached_property
+    @lazy
     def _frozen(self) -> Frozen:
         return Frozen(self._values, self._tol, repaired=True)
 
-    @cached_property
+    @lazy
     def _unrepaired(self) -> Frozen:
         is_moving = bool(self._values.moving)
         return Frozen(self._values, self._tol, repaired=False) if is_moving else self._frozen
@@ -133,9 +132,9 @@ class DualBounds:
         own, few = self._formula.by_quantity(self._values.weights), term.has_few_rows
         parts = {BIAS: U if few else U.mT @ U}
         if MATRIX_ERROR in term.quantities and few:
-            parts[MATRIX_ERROR] = term.matrix_rows(V) @ X
+            parts[MATRIX_ERROR] = term.domain.errors.rows(V) @ X
         elif MATRIX_ERROR in term.quantities:
-            parts[MATRIX_ERROR] = X @ term.domain.gram(term.operators.contrast(V)) @ X
+            parts[MATRIX_ERROR] = X @ term.matrix_gram(V) @ X
         weighted = [scaled(own[each] ** (0.5 if few else 1), parts[each], xp) for each in parts]
         for each, square in zip(parts, value.ellipsoid.dual_squares(weighted, few), strict=True):
             squares[each] = square / own[each]

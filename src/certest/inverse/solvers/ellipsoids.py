@@ -12,7 +12,8 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.models.signals import Ellitope
-from certest.inverse.solvers.arrays import Map, add, eigenpairs, host, identity, triangular_inverse
+from certest.inverse.solvers.arrays import Map, add, host, identity, triangular_inverse
+from certest.inverse.solvers.eigen import eigenpairs
 
 _LEAST_MULTIPLIER = 1e-12  # of the largest: keeps the form positive definite
 _DUAL_STEPS = 4
@@ -30,8 +31,9 @@ class Enclosures:
     def __init__(self, signals: Ellitope, xp: Any) -> None:
         self.xp, self.basis, self.dimension = xp, signals.axes, signals.dimension
         self.size = signals.constraints if signals.constraints > 1 else 0  # of log(mu)
-        self._kind: type[Ellipsoid] = _Diagonal if self.size else Ellipsoid
+        self._kind: type[Ellipsoid] = _Diagonal
         if not self.size:
+            self._only = Ellipsoid(self, np.empty(0))
             return
         self.signals = signals.in_basis(self.basis)
         self.exponents = signals.dual_exponents[signals.constraint_groups]
@@ -49,7 +51,7 @@ class Enclosures:
 
     def at(self, logs: Array) -> "Ellipsoid":
         """The ellipsoids of log(mu), of shape (L, size)."""
-        return self._kind(self, logs)
+        return self._kind(self, logs) if self.size else self._only
 
 
 class Ellipsoid:

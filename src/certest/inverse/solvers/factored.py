@@ -12,7 +12,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,15 +19,17 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.models.noise import FiniteVariance
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.solvers.arrays import eigenpairs, triangular_inverse, triangular_solve
+from certest.inverse.solvers.arrays import cholesky, lazy, triangular_inverse, triangular_solve
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.descent import MOST_ROUNDS, Evaluation, Program, minimise
+from certest.inverse.solvers.descent import MOST_ROUNDS, minimise
+from certest.inverse.solvers.eigen import largest_eigenvalues
 from certest.inverse.solvers.objective import Objective, Values
 from certest.inverse.solvers.operators import Operators
+from certest.inverse.solvers.program import Evaluation, Program
 from certest.inverse.solvers.smoothing import STIFFNESS, Maximum, SmoothTopEigenvalue
 
 _LEAST_MULTIPLIER = 1e-12  # of the largest
-_ANCHOR = 0.01  # scaling F and mu together changes nothing, so a weak spring holds the scale
+_ANCHOR = 0.03  # scaling F and mu together changes nothing, so a weak spring holds the scale
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class FactoredProgram(Program):
         if self.signals.constraints > 1 and not self.signals.is_axis_aligned:
             self.diagonals = None
         self.A, self.B = operators.A @ axes, problem.targets @ axes
-        sizes = np.sqrt(eigenpairs(self.B @ self.B.mT, np, 1)[0][:, -1])
+        sizes = np.sqrt(largest_eigenvalues(self.B @ self.B.mT, np))
         idle = sizes < 1e-9 * sizes.max()  # such a seminorm still needs something to work on
         self.B[idle], sizes[idle] = 1e-9 * self.B[sizes.argmax()], 1e-9 * sizes.max()
         self._sizes, self.negligible = sizes[:, None] ** 2, 1e-9 * sizes.max()
@@ -107,13 +108,13 @@ class FactoredProgram(Program):
     def information_factor(self, seen: Array, mu: Array) -> Array:
         """The Cholesky factor (L, n, n) of seen' seen + sum_k mu_k T_k."""
         N = seen.mT @ seen
-        diagonal = np.einsum("lii->li", N)
+        diagonal = N.reshape(len(N), -1)[:, :: N.shape[1] + 1]
         if self.diagonals is None:
             N += self.signals.form(mu)
         else:
             diagonal += mu @ self.diagonals
         diagonal *= 1 + 1e-14
-        return np.linalg.cholesky(N)
+        return cholesky(N)
 
     def unpack(self, point: Array) -> tuple[Array, Array, Array]:
         """F, log(mu) and `logs`."""
@@ -136,8 +137,8 @@ class FactoredProgram(Program):
     def evaluate(self, point: Array) -> "FactoredEvaluation":
         return FactoredEvaluation(self, point)
 
-    def recentre(self, last: "FactoredEvaluation", penalty: float, barrier: float) -> None:
-        self._move_multipliers(last, penalty, penalty, barrier)
+    def evaluate_again(self, point: Array, last: "FactoredEvaluation") -> "FactoredEvaluation":
+        return FactoredEvaluation(self, point, last if self.lends(last.values.V) else None)
 
     def _move_multipliers(
         self, last: "FactoredEvaluation", penalty: float, cost_penalty: float, barrier: float
@@ -174,7 +175,7 @@ def _whitener(K: Array) -> Array:
     """W (L, k, k) with W K W' near I, for semidefinite K."""
     ridge = (1e-14 * np.trace(K, axis1=1, axis2=2) + 1e-100)[:, None, None] * np.eye(K.shape[1])
     with suppress(np.linalg.LinAlgError):
-        return np.asarray(triangular_inverse(np.linalg.cholesky(K + ridge), np))
+        return np.asarray(triangular_inverse(cholesky(K + ridge), np))
     levels, vectors = np.linalg.eigh(K)
     return np.asarray(
         (vectors / np.sqrt(np.abs(levels) + 1e-14 * levels[:, -1:] + 1e-100)[:, None]).mT
@@ -184,20 +185,27 @@ def _whitener(K: Array) -> Array:
 class FactoredEvaluation(Evaluation):
     """The value is total * top, plus a barrier: log(total) less the mean logarithm of its parts."""
 
-    def __init__(self, program: FactoredProgram, point: Array) -> None:
+    def __init__(
+        self, program: FactoredProgram, point: Array, earlier: "FactoredEvaluation | None" = None
+    ) -> None:
         self._program, signals, barrier = program, program.signals, program.barrier
         self.F, log_mu, logs = program.unpack(point)
         self._free = np.exp(log_mu)
         mu = self.mu = self._free + _LEAST_MULTIPLIER * self._free.max(axis=1, keepdims=True)
         support, self._elasticities = signals.support_elasticities(mu)
         self._support, self._barrier = support[:, 0], barrier
-        self.values: Values = program.objective.evaluate(
-            program.working(program.as_contrasts(self.F)), logs
-        )
-        self.cost = program.cost(self.values.smoothed)
-        cost, self._seen = np.maximum(self.cost.value, 1e-30 * self._support), self.F @ program.A
-        self._factor = program.information_factor(self._seen, mu)
-        self._half = triangular_solve(self._factor, program.B.mT)
+        if earlier is None:
+            self.values: Values = program.objective.evaluate(
+                program.working(program.as_contrasts(self.F)), logs
+            )
+            self._seen: Array = self.F @ program.A
+            self._factor: Array = program.information_factor(self._seen, mu)
+            self._half: Array = triangular_solve(self._factor, program.B.mT)
+        else:
+            self.values = earlier.values.again()
+            self._seen, self._factor, self._half = earlier._seen, earlier._factor, earlier._half
+        self.cost = program.cost(self.values.smoothed())
+        cost = np.maximum(self.cost.value, 1e-30 * self._support)
         self.top = program.smoothing(program.working(self._half.mT @ self._half))
         total = self.total = self._support + cost
         drift = np.log(total / (total if program.anchor is None else program.anchor))
@@ -214,12 +222,12 @@ class FactoredEvaluation(Evaluation):
         """One number for each seminorm, repeated for each of the objective's contrasts."""
         return values.repeat(self.cost.slopes.shape[1] // len(values))
 
-    @cached_property
+    @lazy
     def worst(self) -> Array:
         """U (L, n, j), where U U' are the moments of the worst signals."""
         return triangular_solve(self._factor, self._half @ self.top.root, transposed=True)
 
-    @cached_property
+    @lazy
     def _usage(self) -> Array:
         """Tr(T_k U U'), of shape (L, K)."""
         if (diagonals := self._program.diagonals) is None:
@@ -241,7 +249,7 @@ class FactoredEvaluation(Evaluation):
     def preconditioner(self) -> Callable[[Array], Array]:
         """Half the Hessian in F is roughly D -> D K + S D C, which two eigenbases diagonalise."""
         program = self._program
-        pull, firmness = self._pull[:, None, None], STIFFNESS * self.top.firmness[:, None, None]
+        pull, firmness = self._pull[:, None, None], 2 * STIFFNESS * self.top.firmness[:, None, None]
         importance, curvature = program.cost_curvature(self)
         seen = triangular_solve(
             self._factor, np.broadcast_to(program.A.T, (len(pull), *program.A.T.shape))
@@ -257,7 +265,7 @@ class FactoredEvaluation(Evaluation):
         damping = 0.5 * (not program.frozen) / (1 + products)
         amounts = np.abs(self.push * self._support)[:, None] * self._elasticities
         amounts = amounts + self._pull[:, None] * self._usage * self.mu
-        in_mu = amounts * (1 + 4 * firmness[:, 0]) + self._barrier / amounts.shape[1] + 1e-12
+        in_mu = amounts * (1 + 8 * firmness[:, 0]) + self._barrier / amounts.shape[1] + 1e-12
         in_logs = self.values.log_curvature(importance)
 
         def precondition(gradient: Array) -> Array:
@@ -267,7 +275,7 @@ class FactoredEvaluation(Evaluation):
 
         return precondition
 
-    @cached_property
+    @lazy
     def _linearised(self) -> Array:
         terms = (self.cost.slopes * self.values.linearised).sum(axis=0)
         cost = terms.reshape(len(self.F), -1).sum(axis=1)

@@ -60,14 +60,7 @@ def propose_contrast(
     runs, ends = _batches(problem, count, together), []
     for batch, start in zip_longest(runs, warm if len(warm) == len(runs) else ()):
         own = formula if penalised is None else penalised(batch)
-        program = DesignProgram(
-            operators,
-            own,
-            problem.targets[batch],
-            tied,
-            0.0 if control.is_overdue else control.tol,
-            start,
-        )
+        program = DesignProgram(operators, own, problem.targets[batch], tied, control, start)
         found = minimise(program, control, control.tol, cutoffs[batch])
         variable, logs = program.split(found.point)
         contrasts.append(host(operators.contrast(program.coupling.spread(variable))))

@@ -1,7 +1,6 @@
 """A formula's square as a smooth function of the contrast and of its multipliers' logarithms."""
 
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,36 +10,29 @@ from certest.inverse.certificates.formulas import Formula, Group
 from certest.inverse.certificates.quantities import (
     CrossProducts,
     FrobeniusNorm,
-    Quantity,
     SpectralNorm,
 )
 from certest.inverse.certificates.radius import Multipliers
 from certest.inverse.models.signals import Indices
-from certest.inverse.solvers.arrays import add, numpy_errors
-from certest.inverse.solvers.ellipsoids import MovingEllipsoid, multipliers_from
+from certest.inverse.solvers.arrays import add, lazy, numpy_errors
+from certest.inverse.solvers.ellipsoids import multipliers_from
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.signal_terms import SignalTerm, SignalValue
+from certest.inverse.solvers.signal_terms import SignalTerm
 from certest.inverse.solvers.smoothing import STIFFNESS
 from certest.inverse.solvers.terms import (
     CrossValue,
     Departure,
-    DepartureValue,
+    DepartureTerm,
+    FormTerm,
     FrobeniusValue,
     SpectralValue,
     Term,
-    TermValue,
 )
 
 _TINY = 1e-300
 _MOVING_PENALTY = 2  # a moving ellipsoid can dodge a soft penalty, and then the rounds oscillate
 _FINEST_SINGLE_TOL, _LEAST_SINGLE_SIDE = 1e-4, 24
 _SINGLE_ERROR = 0.1  # of the tolerance, at most
-_KINDS: dict[type[Quantity], type[TermValue]] = {
-    FrobeniusNorm: FrobeniusValue,
-    SpectralNorm: SpectralValue,
-    CrossProducts: CrossValue,
-    Departure: DepartureValue,
-}
 
 
 class Objective:
@@ -63,6 +55,10 @@ class Objective:
             [[leaf in term for term in formula.terms].index(True) for leaf in formula.quantities]
         )
         self.fellows = formula.siblings.sum(axis=0)
+        self._edge_parts = np.ones(self.fellows.size) / max(1, self.fellows.size)
+        self.moving = [index for index, term in enumerate(self.terms) if term.log_count]
+        is_large = min(count * height, *operators.A.shape) >= _LEAST_SINGLE_SIDE
+        self.may_be_single = is_large and operators.xp is np and not operators.tall
         self.set_barrier(np.zeros(count))
 
     def unpack(self, logs: Array) -> list[Array]:
@@ -105,8 +101,7 @@ class Objective:
     def single_error(self, V: Any, tol: float) -> float:
         """The terms' relative error at V in single precision; 0 if that is not to be used."""
         operators, logs = self.operators, np.zeros(self.log_count)
-        is_large = min(V.shape[0] * V.shape[1], *operators.A.shape) >= _LEAST_SINGLE_SIDE
-        if operators.xp is not np or tol < _FINEST_SINGLE_TOL or operators.tall or not is_large:
+        if tol < _FINEST_SINGLE_TOL or not self.may_be_single:
             return 0.0
         if operators.single_error is None:
             operators.single_error = np.inf
@@ -119,81 +114,90 @@ class Objective:
     def recentre(self, last: "Values", penalty: float, totals: Array) -> None:
         """Move every term's multiplier. A term that is tiny beside `totals` (L,) stays soft."""
         for term, value in zip(self.terms, last.terms, strict=True):
-            firm = penalty * (_MOVING_PENALTY if term.log_count else 1)
-            term.smoothing.recentre(value.top, firm, 1e-7 * totals)
+            if value.top.side > 1:
+                firm = penalty * (_MOVING_PENALTY if term.log_count else 1)
+                term.smoothing.recentre(value.top, firm, 1e-7 * totals)
 
     def set_barrier(self, strength: Array) -> None:
         """Set the weight (L,) of each seminorm's barrier against vanishing multipliers."""
         pooled = strength.sum(keepdims=True) if self.formula.pooled else strength
-        self.strengths = strength, pooled[:, None] / max(1, self.fellows.size)
+        self.strengths = strength, np.outer(pooled, self._edge_parts)
 
 
 class Values:
     """The terms at one point, and the derivatives of their sum with weights `importance` (T, L)."""
 
-    def __init__(self, objective: Objective, V: Any, logs: Array) -> None:
-        self.objective, self.formula, self.V = objective, objective.formula, V
+    def __init__(
+        self, objective: Objective, V: Any, logs: Array, earlier: "Values | None" = None
+    ) -> None:
+        formula = self.formula = objective.formula
+        self.objective, self.V, self.logs = objective, V, logs
         self._strength, self._edge_strength = objective.strengths
         shares, *signal = objective.unpack(logs)
-        self.shares = self.formula.shares(np.exp(shares))
-        self.weights = self.formula.weights(self.shares)
-        weights = self.formula.by_quantity(self.weights)
-        self.terms = [
-            term.kind(term, V, weights, mu)
-            for term, mu in zip(objective.terms, signal, strict=True)
+        self.shares = formula.shares(np.exp(shares))
+        self.weights = formula.weights(self.shares)
+        weights = formula.by_quantity(self.weights)
+        lenders = [None] * len(signal) if earlier is None else earlier.terms
+        self.terms: list[Any] = [
+            term.kind(term, V, weights, mu, lender)
+            for term, mu, lender in zip(objective.terms, signal, lenders, strict=True)
         ]
-        self.smoothed = np.array([term.top.value for term in self.terms])  # (T, L)
-        self.moving = [
-            (index, term, term.ellipsoid)
-            for index, term in enumerate(self.terms)
-            if signal[index].size
-            and isinstance(term, SignalValue)
-            and isinstance(term.ellipsoid, MovingEllipsoid)
-        ]
+        self.moving = [(at, self.terms[at], self.terms[at].ellipsoid) for at in objective.moving]
 
-    @cached_property
+    def again(self) -> "Values":
+        """At the same point, under the present multipliers."""
+        return Values(self.objective, self.V, self.logs, self)
+
+    def smoothed(self) -> Array:
+        """The terms, (T, L)."""
+        return np.array([term.top.value for term in self.terms])
+
+    @lazy
     def exact(self) -> Array:
         """The terms without smoothing, (T, L)."""
         return np.array([term.top.exact for term in self.terms])
 
-    @cached_property
+    @lazy
     def linearised(self) -> Array:
         """The terms as their multipliers see them, (T, L)."""
         return np.array([term.top.linearised for term in self.terms])
 
-    @cached_property
+    @lazy
     def squares(self) -> Array:
         """Each leaf's squared quantity as the multipliers see it, (L, J)."""
         return self.formula.by_leaf({k: v for t in self.terms for k, v in t.squares().items()})
 
     def barrier(self) -> float:
         """The barrier's value."""
-        barrier = -float((self._edge_strength * np.log(self.shares)).sum())
+        barrier = -float(np.vdot(self._edge_strength, np.log(self.shares)))
         return barrier + sum(float(self._strength @ each.barrier()) for _, _, each in self.moving)
 
     def gradient(self, importance: Array) -> Any:
         """The gradient in V."""
         rows = zip(self.terms, 2 * importance, strict=True)
-        return add([term.gradient(row) for term, row in rows if row.any()])
+        return add([term.gradient(row) for term, row in rows if np.count_nonzero(row)])
 
     def curvature(self, importance: Array) -> Any:
         """K (L, k, k) such that the Hessian in V is roughly D -> D K."""
         return add([t.curvature(row) for t, row in zip(self.terms, 2 * importance, strict=True)])
 
-    def _edge_amounts(self, importance: Array) -> tuple[Array, Array]:
-        """What lies below each edge, and what would lie there if its share were right."""
-        leaves = self.weights * self.squares * importance[self.objective.term_of_leaf].T
+    def _below(self, importance: Array) -> Array:
+        """What lies below each edge."""
+        leaves = self.weights * self.squares * importance.take(self.objective.term_of_leaf, 0).T
         if len(leaves) > len(self.shares):
             leaves = leaves.sum(axis=0, keepdims=True)
-        below = leaves @ self.formula.incidence.T
-        return below, self.shares * (below @ self.formula.siblings)
+        return np.asarray(leaves @ self.formula.incidence.T)
+
+    def _due(self, below: Array) -> Array:
+        """What would lie below each edge if its share were right."""
+        return np.asarray(self.shares * (below @ self.formula.siblings))
 
     def log_gradient(self, importance: Array) -> Array:
         """The gradient in `logs` of the weighted terms plus the barrier."""
-        parts, fellows = [np.empty(0)], self.objective.fellows
-        if fellows.size:
-            below, due = self._edge_amounts(importance)
-            parts[0] = due - below + self._edge_strength * (self.shares * fellows - 1)
+        parts = [self.shares]
+        if self.shares.size:
+            below = self._below(importance) + self._edge_strength
+            parts[0] = self._due(below) - below
         for index, term, ellipsoid in self.moving:
             slope = importance[index, :, None] * term.log_gradient(ellipsoid)
             parts.append(slope + self._strength[:, None] * ellipsoid.barrier_gradient())
@@ -203,7 +207,8 @@ class Values:
         """A guess of the Hessian's diagonal in `logs`."""
         amounts = np.abs(importance * self.linearised)
         firmness = max(term.top.firmness.max() for term in self.terms)
-        edges = np.abs(np.add(*self._edge_amounts(importance))) * (1 + STIFFNESS * firmness)
+        below = self._below(importance)
+        edges = np.abs(below + self._due(below)) * (1 + STIFFNESS * firmness)
         parts = [edges + self._edge_strength] + [
             amounts[index, :, None] * ellipsoid.log_curvature(term.log_firmness())
             + self._strength[:, None] / ellipsoid.family.size
@@ -213,6 +218,12 @@ class Values:
 
 
 def _term(operators: Operators, quantities: Group, height: int, targets: Any) -> Term:
-    if (kind := _KINDS.get(type(quantities[0]))) is None:
-        return SignalTerm(operators, quantities, height, targets)
-    return Term(operators, quantities, kind)
+    quantity = quantities[0]
+    if isinstance(quantity, SpectralNorm):
+        kind = FrobeniusValue if isinstance(quantity, FrobeniusNorm) else SpectralValue
+        return FormTerm(operators, quantities, kind)
+    if isinstance(quantity, CrossProducts):
+        return Term(operators, quantities, CrossValue)
+    if isinstance(quantity, Departure):
+        return DepartureTerm(operators, quantity)
+    return SignalTerm(operators, quantities, height, targets)

@@ -8,14 +8,17 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula, Group
-from certest.inverse.certificates.quantities import BIAS, NOISE, SPECTRAL_ENVELOPE
-from certest.inverse.solvers.arrays import double, host
+from certest.inverse.certificates.quantities import BIAS
+from certest.inverse.solvers.arrays import double, host, reshaped
+from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.coupling import Coupling, TiedCoupling
-from certest.inverse.solvers.descent import Evaluation, Outcome, Program
+from certest.inverse.solvers.descent import Outcome
 from certest.inverse.solvers.duality import FLOOR, DualBounds
 from certest.inverse.solvers.objective import Objective, Values
 from certest.inverse.solvers.operators import Operators
+from certest.inverse.solvers.program import Evaluation, Program
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
+from certest.inverse.solvers.starts import wiener_start
 
 NEGLIGIBLE = 1e-12  # of the targets' size
 
@@ -54,7 +57,7 @@ class _SeminormProgram(Program):
 class _SeminormEvaluation(Evaluation):
     def __init__(self, program: _SeminormProgram, values: Values) -> None:
         self._overall, self.values, self._competing = program.overall, values, program.largest
-        terms = values.smoothed
+        terms = values.smoothed()
         if program.largest is None:
             self.importance = self._curved_importance = program.scales
             self._smoothed = float(np.vdot(self.importance, terms))
@@ -109,6 +112,9 @@ class AnalysisProgram(_SeminormProgram):
     def evaluate(self, point: Any) -> Evaluation:
         return _AnalysisEvaluation(self, self.objective.evaluate(self._V, host(point)))
 
+    def evaluate_again(self, point: Any, last: "_SeminormEvaluation") -> Evaluation:
+        return _AnalysisEvaluation(self, last.values.again())
+
 
 class _AnalysisEvaluation(_SeminormEvaluation):
     def gradient(self) -> Any:
@@ -147,7 +153,7 @@ class DesignProgram(_SeminormProgram):
         formula: Formula,
         targets: Array,
         tied: bool,
-        tol: float = 0.0,
+        control: Control,
         warm: "WarmStart | None" = None,
     ) -> None:
         problem, (count, height, _) = operators.problem, targets.shape
@@ -161,44 +167,35 @@ class DesignProgram(_SeminormProgram):
         self.first_log = int(np.prod(self.coupling.shape))
         sizes = np.linalg.norm(targets * problem.ellitope.half_widths, axis=(1, 2))
         self.negligible = NEGLIGIBLE * self.overall(sizes) / np.sqrt(height)
-        variable = self._wiener_filter(targets) if warm is None else warm.variable
+        variable = (
+            wiener_start(objective, self.coupling, targets, control)
+            if warm is None
+            else warm.variable
+        )
         V = self.coupling.spread(variable)
-        self.single_error = objective.single_error(V, tol)
+        self.single_error = (
+            objective.single_error(V, control.tol) if control.seconds_left > 0 else 0.0
+        )
         logs: Array = np.zeros(objective.log_count)
         for term, own in zip(objective.terms, objective.unpack(logs)[1:], strict=True):
             if warm is not None and term.quantities == warm.quantities:
                 term.smoothing.first_root, own[...] = warm.root, warm.logs
         logs = objective.starting_logs(self.working(V), known=logs if logs.any() else None)
-        self.start = self.pack(variable, logs)
+        self.start = self.pack(double(variable, self.xp), logs)
         if self.apart and count > 1:
             rows = np.arange(count).repeat(height * width)
             self.owners = np.concatenate([rows, objective.log_owners()])
-
-    def _wiener_filter(self, targets: Array) -> Any:
-        """The best contrast for a signal that is uniform on the enclosing ellipsoid."""
-        operators, formula, xp = self.objective.operators, self.objective.formula, self.xp
-        emphasis = float(formula.factors.max() / formula.factors.min()) ** 2
-        domain, systems = operators.domain((BIAS,)), operators.wiener_systems
-        if self.coupling.tied or emphasis not in systems:
-            disturbance = float(targets.shape[2]) * operators.form(NOISE)[0]
-            if operators.problem.families:
-                disturbance = disturbance + operators.form(SPECTRAL_ENVELOPE)[0]
-            system = domain.uniform_covariance(BIAS) + emphasis * disturbance
-            systems.clear()
-            systems[emphasis] = self.coupling.preconditioner(system)
-        right = self.coupling.gather(domain.A.adjoint(domain.centred(xp.asarray(targets))))
-        return systems[emphasis](right)
 
     def pack(self, variable: Any, logs: Array) -> Any:
         """One flat vector."""
         xp = self.xp
         if xp is np:
-            return np.concatenate([variable, logs], axis=None)
+            return np.concatenate([variable, logs], axis=None, dtype=variable.dtype)
         return xp.concat([xp.reshape(double(variable, xp), (-1,)), xp.asarray(logs)])
 
     def split(self, point: Any) -> tuple[Any, Array]:
         """The inverse of `pack`."""
-        variable = self.xp.reshape(point[: self.first_log], self.coupling.shape)
+        variable = reshaped(point[: self.first_log], *self.coupling.shape)
         return variable, host(point[self.first_log :]) if self.objective.log_count else np.empty(0)
 
     def warm_start(self, found: Outcome) -> WarmStart | None:
@@ -212,6 +209,11 @@ class DesignProgram(_SeminormProgram):
         variable, logs = self.split(point)
         V = self.working(self.coupling.spread(variable))
         return _DesignEvaluation(self, self.objective.evaluate(V, logs))
+
+    def evaluate_again(self, point: Any, last: "_DesignEvaluation") -> "_DesignEvaluation":
+        if self.lends(last.values.V):
+            return _DesignEvaluation(self, last.values.again())
+        return self.evaluate(point)
 
 
 class _DesignEvaluation(_SeminormEvaluation):

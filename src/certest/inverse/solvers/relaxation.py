@@ -13,7 +13,7 @@ from certest.inverse.certificates.formulas import Formula, hypot
 from certest.inverse.certificates.quantities import CROSS, MATRIX_ERROR, NOISE, SPECTRAL_ENVELOPE
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty
-from certest.inverse.solvers.arrays import triangular_solve
+from certest.inverse.solvers.arrays import cholesky, triangular_solve
 from certest.inverse.solvers.bases import is_tall_basis_whole
 from certest.inverse.solvers.control import Control, require_backend
 from certest.inverse.solvers.duality import FLOOR
@@ -31,8 +31,9 @@ from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 
 ELLITOPE_TOL = 5e-3  # beyond the paper's case the relaxation is only a start for the contrast
 LARGEST_MIXED_BLOCK = 200
+_CAUTION = 8  # the emphasis on the disturbance at the start; see `starts`
 _VALUE_ROUNDS = 30
-_BARRIER, _LARGEST_PENALTY = 0.2, 2.0  # times the engine's own
+_BARRIER, _LARGEST_PENALTY = 0.2, 4.0  # times the engine's own
 
 
 def relaxation_formula(problem: InverseProblem) -> Formula:
@@ -119,7 +120,7 @@ class RelaxationProgram(FactoredProgram):
 
     def _wiener_filter(self) -> Array:
         noise, envelope = (self.operators.form(each)[0][0] for each in (NOISE, SPECTRAL_ENVELOPE))
-        system = self.A @ self.A.T + self.signals.dimension * noise + envelope
+        system = self.A @ self.A.T + _CAUTION * (self.signals.dimension * noise + envelope)
         system += 1e-14 * np.eye(len(system))
         return np.asarray(self.B @ np.linalg.solve(system, self.A).T)
 
@@ -141,7 +142,7 @@ class RelaxationProgram(FactoredProgram):
 
     def recentre(self, last: FactoredEvaluation, penalty: float, barrier: float) -> None:
         assert last.cost.largest is not None
-        super().recentre(last, penalty, _BARRIER * barrier)
+        self._move_multipliers(last, penalty / 2, penalty, _BARRIER * barrier)
         self._largest.recentre(last.cost.largest, _LARGEST_PENALTY * penalty, 1e-6 * last.total)
 
     def lower_bounds(self, at: FactoredEvaluation, tol: float) -> list[Iterator[Array]]:
@@ -181,7 +182,7 @@ class RelaxationProgram(FactoredProgram):
 
     def _feasible_value(self, V: Array, Q: Any) -> Array:
         """The dual objective (1,), once X = V V' has been shrunk until it is feasible."""
-        seen = triangular_solve(np.linalg.cholesky(Q), self.A @ V)
+        seen = triangular_solve(cholesky(Q), self.A @ V)
         _, excess, turn = np.linalg.svd(seen, full_matrices=seen.shape[1] < seen.shape[2])
         excess = np.pad(excess, ((0, 0), (0, V.shape[2] - excess.shape[1])))
         V = V @ turn.mT / np.maximum(excess, 1)[:, None, :]

@@ -11,8 +11,8 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.quantities import BIAS, MATRIX_ERROR, FixedQuantity
-from certest.inverse.solvers.arrays import eigenpairs
 from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.eigen import leading_eigenvectors
 from certest.inverse.solvers.operators import Operators
 
 _MOST_STEPS = 40
@@ -35,9 +35,8 @@ def least_shares(
         return np.asarray(np.sqrt(np.abs(constants + points @ leaves)))
 
     def extreme(weights: Array) -> Array:
-        vector = eigenpairs((weights[:, :, None, None] * forms).sum(axis=1), np, 1)[1][
-            :, None, :, -1:
-        ]
+        weighted = (weights[:, :, None, None] * forms).sum(axis=1)
+        vector = leading_eigenvectors(weighted)[:, None, :, None]
         return np.asarray((vector.mT @ forms @ vector)[:, :, 0, 0])
 
     ends = np.array([extreme(np.tile(unit, (len(G), 1))) for unit in np.eye(2)])
@@ -69,8 +68,9 @@ def _forms(operators: Operators, formula: Formula, G: Array, targets: Array) -> 
     if MATRIX_ERROR not in formula.quantities:
         gram = E @ E.mT if E.shape[1] < E.shape[2] else E.mT @ E
         return np.stack([gram, np.zeros_like(gram)], axis=1)
-    if not operators.is_listed or (1 + operators.listed_count) * G.shape[1] >= E.shape[2]:
-        return np.stack([E.mT @ E, domain.gram(G)], axis=1)
-    C = domain.signal(operators.images(G).reshape(len(G), -1, E.shape[2]))
+    errors = domain.errors
+    if not errors.is_listed or (1 + errors.listed_count) * G.shape[1] >= E.shape[2]:
+        return np.stack([E.mT @ E, errors.gram(G)], axis=1)
+    C = errors.rows(G)
     both = np.asarray(np.linalg.qr(np.concatenate([E, C], axis=1).mT, mode="r"))
     return np.stack([part @ part.mT for part in np.split(both, [G.shape[1]], axis=2)], axis=1)

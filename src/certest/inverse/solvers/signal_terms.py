@@ -5,7 +5,6 @@ ellipsoid's W.
 """
 
 from abc import abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,13 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Group
 from certest.inverse.certificates.quantities import BIAS, MATRIX_ERROR, Quantity
-from certest.inverse.solvers.arrays import add, double, host, identity, inner, scaled
-from certest.inverse.solvers.ellipsoids import MovingEllipsoid
+from certest.inverse.solvers.arrays import add, double, host, identity, inner, lazy, scaled
+from certest.inverse.solvers.ellipsoids import Ellipsoid, MovingEllipsoid
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 from certest.inverse.solvers.terms import Term, TermValue, Weights
+
+_STIFFNESS = {BIAS: 0.4, MATRIX_ERROR: 0.25}  # as STIFFNESS
 
 
 class SignalTerm(Term):
@@ -27,43 +28,39 @@ class SignalTerm(Term):
     """
 
     def __init__(self, operators: Operators, quantities: Group, height: int, targets: Any) -> None:
-        signals = operators.problem.ellitope
-        rows = height * sum(1 if each is BIAS else operators.listed_count for each in quantities)
-        listed = operators.is_listed or MATRIX_ERROR not in quantities
-        super().__init__(
-            operators, quantities, _ByRows if listed and rows < signals.dimension else _ByGram
-        )
+        problem, self.domain = operators.problem, operators.domain(quantities)
+        signals, listed = problem.ellitope, sum(each.count for each in problem.listed_families)
+        rows = height * sum(1 if each is BIAS else listed for each in quantities)
+        have_rows = problem.listed_families == problem.families or MATRIX_ERROR not in quantities
+        self.has_few_rows = have_rows and rows <= signals.dimension
+        super().__init__(operators, quantities, _ByRows if self.has_few_rows else _ByGram)
         aligned = signals.is_axis_aligned and not signals.centre.any()
-        if aligned and quantities == (MATRIX_ERROR,) and not operators.listed_count:
+        if aligned and quantities == (MATRIX_ERROR,) and not listed:
             self.kind, self.smoothing = _ByDiagonal, SmoothMax()
-        self.domain, self.has_few_rows = operators.domain(quantities), self.kind is _ByRows
         self.log_count = self.domain.enclosures.size
         if BIAS in quantities:
-            exact = self.domain.centred(operators.xp.asarray(targets))
-            self._targets = {exact.dtype: exact}
+            self._targets = self.domain.centred(operators.xp.asarray(targets))
 
     def residual(self, V: Any) -> Any:
         """E, of shape (L, r, d)."""
-        if V.dtype not in self._targets:
-            self._targets[V.dtype] = self.operators.xp.astype(
-                self._targets[np.dtype(float)], V.dtype
-            )
-        return self._targets[V.dtype] - self.domain.A(V)
+        return self.like(self._targets, V) - self.domain.A(V)
 
-    def matrix_rows(self, V: Any) -> Any:
-        """The C_a one under another, of shape (L, q r, d)."""
-        images = self.operators.images(V)
-        return self.domain.signal(
-            self.operators.xp.reshape(images, (V.shape[0], -1, images.shape[3]))
-        )
+    def matrix_gram(self, V: Any) -> Any:
+        """sum_a C_a' C_a, of shape (L, d, d)."""
+        return self.domain.errors.gram(self.domain.errors.prepared(V))
 
 
 class SignalValue(TermValue):
     """Moments and rows are in the coordinates of the term's domain."""
 
-    def __init__(self, term: SignalTerm, V: Any, weights: Weights, logs: Array) -> None:
-        super().__init__(term, V, weights, logs)
-        self.term, self.domain, self.ellipsoid = term, term.domain, term.domain.enclosures.at(logs)
+    def __init__(
+        self, term: SignalTerm, V: Any, weights: Weights, logs: Array, earlier: Any
+    ) -> None:
+        self.domain = term.domain
+        self.ellipsoid: Ellipsoid = (
+            term.domain.enclosures.at(logs) if earlier is None else earlier.ellipsoid
+        )
+        super().__init__(term, V, weights, logs, earlier)
 
     @property
     @abstractmethod
@@ -76,19 +73,18 @@ class SignalValue(TermValue):
 
     def log_firmness(self) -> Array:
         """How much curvature (L,) the smoothing adds in log(mu)."""
-        rows = self.top.argument.shape[1]
-        return np.asarray(STIFFNESS * self.top.firmness * rows / self.domain.dimension)
+        return np.asarray(STIFFNESS * self.top.firmness * self.top.side / self.domain.dimension)
 
-    @cached_property
+    @lazy
     def _rows(self) -> Any:
         return self.ellipsoid.unwhiten(self.rows_in_ball)
 
-    @cached_property
+    @lazy
     def _own_covariances(self) -> dict[Quantity, Any]:
         """Each quantity's K under the multiplier."""
         return {each: self.domain.covariance_of_rows(each, self._rows) for each in self.quantities}
 
-    @cached_property
+    @lazy
     def _uniform_covariances(self) -> dict[Quantity, Any]:
         """Each quantity's K under W W'."""
         if not self.term.log_count:
@@ -97,7 +93,7 @@ class SignalValue(TermValue):
             each: self.domain.covariance(each, self._uniform_moments) for each in self.quantities
         }
 
-    @cached_property
+    @lazy
     def _uniform_moments(self) -> Any:
         return self.ellipsoid.signal_moments(identity(self.domain.dimension, self.xp))
 
@@ -115,12 +111,12 @@ class SignalValue(TermValue):
         xp, parts = self.xp, []
         for quantity, uniform in self._uniform_covariances.items():
             weights = factors * self._weights[quantity]
-            if self.top.argument.shape[1] == 1:  # a single row's square is exactly quadratic
+            if self.top.side == 1:  # a single row's square is exactly quadratic
                 parts.append(scaled(weights, uniform, xp))
             else:
                 own, extra = (
                     self._own_covariances[quantity],
-                    weights * STIFFNESS * self.top.firmness,
+                    weights * _STIFFNESS[quantity] * self.top.firmness,
                 )
                 parts += [scaled(weights, own, xp), scaled(extra, uniform, xp)]
         return add(parts)
@@ -144,9 +140,7 @@ class SignalValue(TermValue):
                 E = self.term.residual(self._V)
                 squares[quantity] = inner(E @ X, E, self.xp)
             else:
-                squares[quantity] = inner(
-                    self.domain.gram(self.operators.contrast(self._V)), X, self.xp
-                )
+                squares[quantity] = inner(self.term.matrix_gram(self._V), X, self.xp)
         return squares
 
     def minorants(self, floor: float) -> dict[Quantity, Any]:
@@ -158,34 +152,36 @@ class SignalValue(TermValue):
 class _ByGram(SignalValue):
     """The matrix has the signal's dimension, and the A_a are never listed."""
 
-    def __init__(self, term: SignalTerm, V: Any, weights: Weights, logs: Array) -> None:
-        super().__init__(term, V, weights, logs)
-        self._grams, whiten = {}, self.ellipsoid.whiten
-        if BIAS in self.quantities:
-            self._E = term.residual(V)
-            self._grams[BIAS] = self._E.mT @ self._E
-        if MATRIX_ERROR in self.quantities:
-            self._G = self.operators.contrast(V)
-            self._grams[MATRIX_ERROR] = self.domain.gram(self._G)
-        whole = add([scaled(weights[each], gram, self.xp) for each, gram in self._grams.items()])
-        self.top = term.smoothing(whiten(whiten(whole).mT))
-        self._signals = self.ellipsoid.unwhiten(self.top.root.mT)
+    def _products(self, logs: Array) -> tuple[Any, Any]:
+        rows, grams, whiten = {}, {}, self.ellipsoid.whiten
+        for each in self.quantities:
+            if each is BIAS:
+                E = rows[each] = self.term.residual(self._V)
+                grams[each] = E.mT @ E
+            else:
+                rows[each] = self.domain.errors.prepared(self._V)
+                grams[each] = self.domain.errors.gram(rows[each])
+        whole = add([scaled(self._weights[each], grams[each], self.xp) for each in grams])
+        return whiten(whiten(whole).mT) if logs.size else whole, (rows, grams)
+
+    @lazy
+    def _signals(self) -> Any:
+        return self.ellipsoid.unwhiten(self.top.root.mT)
 
     def gradient(self, factors: Array) -> Any:
-        xp, signals, parts = self.xp, self._signals, []
-        if BIAS in self.quantities:
-            errors = scaled(-factors * self._weights[BIAS], self._E @ signals.mT, xp)
-            parts.append(errors @ self.domain.A.adjoint(signals))
-        if MATRIX_ERROR in self.quantities:
-            slope = self.domain.matrix_slope(self._G, signals)
-            parts.append(scaled(factors * self._weights[MATRIX_ERROR], slope, xp))
+        signals, parts = self._signals, []
+        for each, rows in self._parts[0].items():
+            weights = factors * self._weights[each]
+            if each is BIAS:
+                errors = scaled(-weights, rows @ signals.mT, self.xp)
+                parts.append(errors @ self.domain.A.adjoint(signals))
+            else:
+                parts.append(scaled(weights, self.domain.errors.slope(rows, signals), self.xp))
         return add(parts)
 
     def squares(self) -> Weights:
-        if len(self.quantities) == 1:
-            return super().squares()
-        signals = self._signals
-        return {each: inner(signals @ gram, signals, self.xp) for each, gram in self._grams.items()}
+        signals, grams = self._signals, self._parts[1]
+        return {each: inner(signals @ grams[each], signals, self.xp) for each in grams}
 
     def log_gradient(self, ellipsoid: MovingEllipsoid) -> Array:
         return 2 * ellipsoid.log_gradient(self.top.root.mT @ self.top.argument, self.top.root.mT)
@@ -198,40 +194,41 @@ class _ByGram(SignalValue):
 class _ByRows(SignalValue):
     """The matrix is M W W'M', for an M with fewer rows than the signal has entries."""
 
-    def __init__(self, term: SignalTerm, V: Any, weights: Weights, logs: Array) -> None:
-        super().__init__(term, V, weights, logs)
-        xp, blocks, first = self.xp, [], 0
-        self._spans: dict[Quantity, slice] = {}
-        for quantity in self.quantities:
-            rows = term.residual(V) if quantity is BIAS else term.matrix_rows(V)
-            blocks.append(scaled(np.sqrt(weights[quantity]), rows, xp))
-            self._spans[quantity] = slice(first, first := first + rows.shape[1])
-        self._M = self.ellipsoid.whiten(
-            blocks[0] if len(blocks) == 1 else xp.concat(blocks, axis=1)
-        )
-        self.top = term.smoothing(self._M @ self._M.mT)
-        self._F = self.top.root.mT @ self._M
+    def _products(self, logs: Array) -> tuple[Any, Any]:
+        xp, blocks, spans, first = self.xp, [], {}, 0
+        for each in self.quantities:
+            rows = self.term.residual(self._V) if each is BIAS else self.domain.errors.rows(self._V)
+            roots = np.sqrt(self._weights[each])
+            blocks.append(scaled(roots, rows, xp))
+            spans[each] = slice(first, first := first + rows.shape[1]), roots
+        M = self.ellipsoid.whiten(blocks[0] if len(blocks) == 1 else xp.concat(blocks, axis=1))
+        return M @ M.mT, (M, spans)
+
+    @lazy
+    def _F(self) -> Any:
+        return self.top.root.mT @ self._parts[0]
 
     def gradient(self, factors: Array) -> Any:
-        xp, signals, parts = self.xp, self.ellipsoid.unwhiten(self._F), []
-        for quantity, span in self._spans.items():
-            root = scaled(factors * np.sqrt(self._weights[quantity]), self.top.root[:, span, :], xp)
-            if quantity is BIAS:
-                parts.append(-root @ self.domain.A.adjoint(signals))
+        signals, parts = self.ellipsoid.unwhiten(self._F), []
+        for each, (span, roots) in self._parts[1].items():
+            root = self.top.root[:, span, :]
+            if each is BIAS:
+                parts.append(
+                    scaled(-factors * roots, root, self.xp) @ self.domain.A.adjoint(signals)
+                )
             else:
-                D = root @ self.domain.signal.adjoint(signals)
-                shape = (D.shape[0], self.operators.listed_count, self._V.shape[1], -1)
-                parts.append(self.operators.pull_images(xp.reshape(D, shape)))
+                rows = scaled(factors * roots, root, self.xp) @ signals
+                parts.append(self.domain.errors.pull_rows(rows))
         return add(parts)
 
     def squares(self) -> Weights:
         if len(self.quantities) == 1:
-            return super().squares()
+            return {self.quantities[0]: inner(self._F, self._F, self.xp) / self._weight}
         root = self.top.root
         image = self.top.argument @ root
         return {
-            quantity: inner(root[:, span, :], image[:, span, :], self.xp) / self._weights[quantity]
-            for quantity, span in self._spans.items()
+            each: inner(root[:, span, :], image[:, span, :], self.xp) / self._weights[each]
+            for each, (span, _) in self._parts[1].items()
         }
 
     def log_gradient(self, ellipsoid: MovingEllipsoid) -> Array:
@@ -246,31 +243,32 @@ class _ByRows(SignalValue):
 class _ByDiagonal(SignalValue):
     """The matrix error of A_a with one column each, on a ball or a box: a diagonal matrix."""
 
-    def __init__(self, term: SignalTerm, V: Any, weights: Weights, logs: Array) -> None:
-        super().__init__(term, V, weights, logs)
-        xp, self._G = self.xp, self.operators.contrast(V)
-        self._families = self.operators.families(V)
-        diagonal = add([family.gram_diagonal(self._G, xp) for family in self._families])
+    def _products(self, logs: Array) -> tuple[Any, Any]:
+        xp, errors = self.xp, self.domain.errors
+        G = errors.prepared(self._V)
+        diagonal = add([family.gram_diagonal(G, xp) for family in errors.families(G)])
         lengths = xp.sqrt(scaled(self._weight, diagonal[:, None, :], xp))
-        self._M = self.ellipsoid.whiten(self.domain.signal(lengths))
-        self.top = term.smoothing(host(self._M[:, 0, :]).astype(float) ** 2)
-        self._root = xp.asarray(np.sqrt(self.top.weights)[:, None, :], dtype=V.dtype)
+        M = self.ellipsoid.whiten(errors.signal(lengths))
+        return host(M[:, 0, :]).astype(float) ** 2, (G, M)
+
+    def _root(self, dtype: Any) -> Any:
+        return self.xp.asarray(np.sqrt(self.top.weights)[:, None, :], dtype=dtype)
 
     def gradient(self, factors: Array) -> Any:
-        squares = self.domain.signal.adjoint(self.ellipsoid.unwhiten(self._root))[:, 0, :] ** 2
-        pulled = add([family.pull_squares(self._G, squares) for family in self._families])
-        return scaled(factors * self._weight, self.operators.pull(pulled), self.xp)
+        errors, G = self.domain.errors, self._parts[0]
+        squares = errors.signal.adjoint(self.ellipsoid.unwhiten(self._root(G.dtype)))[:, 0, :] ** 2
+        pulled = add([family.pull_squares(G, squares) for family in errors.families(G)])
+        return scaled(factors * self._weight, self.term.operators.pull(pulled), self.xp)
 
     def log_gradient(self, ellipsoid: MovingEllipsoid) -> Array:
-        return 2 * ellipsoid.log_gradient(self._root * self._M, self._root * self._M)
+        rows = self._root(self._V.dtype) * self._parts[1]
+        return 2 * ellipsoid.log_gradient(rows, rows)
 
-    @cached_property
+    @lazy
     def _own_covariances(self) -> dict[Quantity, Any]:
-        root = self.xp.asarray(np.sqrt(self.top.weights)[:, None, :])
-        lengths = self.domain.signal.adjoint(self.ellipsoid.unwhiten(root))
-        return {MATRIX_ERROR: self.operators.matrix_covariance(lengths)}  # only squares count
+        lengths = self.ellipsoid.unwhiten(self._root(self.xp.float64))  # only squares count
+        return {MATRIX_ERROR: self.domain.errors.covariance_of_rows(lengths)}
 
     @property
     def rows_in_ball(self) -> Any:
-        root = self.xp.asarray(np.sqrt(self.top.weights)[:, None, :])
-        return root * identity(self.domain.dimension, self.xp)
+        return self._root(self.xp.float64) * identity(self.domain.dimension, self.xp)

@@ -7,15 +7,14 @@ whatever serves a preconditioner or a lower bound is in double precision.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Group
 from certest.inverse.certificates.quantities import Quantity
-from certest.inverse.solvers.arrays import double, inner, scaled
+from certest.inverse.solvers.arrays import double, inner, lazy, reshaped, scaled
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.smoothing import STIFFNESS, SmoothTopEigenvalue
+from certest.inverse.solvers.smoothing import STIFFNESS, SmoothTopEigenvalue, Unsmoothed
 
 Weights = dict[Quantity, Array]
 
@@ -27,22 +26,36 @@ class Term:
 
     def __init__(self, operators: Operators, quantities: Group, kind: type["TermValue"]) -> None:
         self.operators, self.quantities, self.kind = operators, quantities, kind
+        self.xp = operators.xp
         self.smoothing: Any = SmoothTopEigenvalue(operators.xp)
+        self._copies: dict[Any, Any] = {}
+
+    def like(self, constant: Any, V: Any) -> Any:
+        """The term's one constant array, in the precision of V."""
+        if V.dtype not in self._copies:
+            self._copies[V.dtype] = self.xp.asarray(constant, dtype=V.dtype)
+        return self._copies[V.dtype]
 
 
 class TermValue(ABC):
-    """A term at V, for the given weights (L,) and log(mu) (L, K). `top.value` is its value."""
+    """A term at V, for the given weights (L,) and log(mu) (L, K). `top.value` is its value.
 
-    top: Any
+    An `earlier` one at the same point lends its products, so that only the smoothing is redone.
+    """
+
     origin: Any = 0.0  # the V about which `minorants` are taken
 
-    def __init__(self, term: Term, V: Any, weights: Weights, logs: Array) -> None:
-        self.operators, self.xp, self.quantities = (
-            term.operators,
-            term.operators.xp,
-            term.quantities,
-        )
+    def __init__(self, term: Any, V: Any, weights: Weights, logs: Array, earlier: Any) -> None:
+        self.term, self.xp, self.quantities = term, term.xp, term.quantities
         self._V, self._weights, self._weight = V, weights, weights[term.quantities[0]]
+        self._argument, self._parts = (
+            self._products(logs) if earlier is None else (earlier._argument, earlier._parts)
+        )
+        self.top: Any = term.smoothing(self._argument)
+
+    @abstractmethod
+    def _products(self, logs: Array) -> tuple[Any, Any]:
+        """What is smoothed, and the products on the way to it that the gradient needs."""
 
     @abstractmethod
     def gradient(self, factors: Array) -> Any:
@@ -68,26 +81,31 @@ class TermValue(ABC):
         """
 
 
+class FormTerm(Term):
+    """A spectral or Frobenius norm of V K^(1/2)."""
+
+    def __init__(self, operators: Operators, quantities: Group, kind: type[TermValue]) -> None:
+        super().__init__(operators, quantities, kind)
+        self.K, self.times_K = operators.form(quantities[0])
+        if kind is FrobeniusValue:
+            self.smoothing = Unsmoothed
+
+
 class SpectralValue(TermValue):
     """lambda_max(G K G')."""
 
-    def __init__(self, term: Term, V: Any, weights: Weights, logs: Array) -> None:
-        super().__init__(term, V, weights, logs)
-        self._K, self._times_K = self.operators.form(self.quantities[0])
-        self._image = self._times_K(V)
-        self.top = term.smoothing(scaled(self._weight, self._matrix(), self.xp))
-
-    def _matrix(self) -> Any:
-        return self._image @ self._V.mT
+    def _products(self, logs: Array) -> tuple[Any, Any]:
+        image = self.term.times_K(self._V)
+        return scaled(self._weight, image @ self._V.mT, self.xp), image
 
     def gradient(self, factors: Array) -> Any:
-        return scaled(factors * self._weight, self.top.weighted(self._image), self.xp)
+        return scaled(factors * self._weight, self.top.weighted(self._parts), self.xp)
 
     def curvature(self, factors: Array) -> Any:
         # Y multiplies from the left here, so one typical eigenvalue has to stand for it.
         Y = self.top.weights
-        typical = inner(Y, Y, self.xp) + STIFFNESS * self.top.firmness
-        return scaled(factors * self._weight * typical, self._K, self.xp)
+        typical = inner(Y, Y, self.xp) / 2 + STIFFNESS * self.top.firmness
+        return scaled(factors * self._weight * typical, self.term.K, self.xp)
 
     def minorants(self, floor: float) -> dict[Quantity, Any]:
         return {}
@@ -95,18 +113,24 @@ class SpectralValue(TermValue):
     def slope(self) -> Any:
         """Y V K, for unit weight."""
         root = self.top.feasible_root
-        return root @ self._times_K(root.mT @ double(self._V, self.xp))
+        return root @ self.term.times_K(root.mT @ double(self._V, self.xp))
 
 
-class FrobeniusValue(SpectralValue):
-    """Tr(G N G'), as a matrix of side 1."""
+class FrobeniusValue(TermValue):
+    """Tr(G N G')."""
 
-    def _matrix(self) -> Any:
-        flat = (self._V.shape[0], 1, -1)
-        return self.xp.reshape(self._image, flat) @ self.xp.reshape(self._V, flat).mT
+    def _products(self, logs: Array) -> tuple[Any, Any]:
+        image = self.term.times_K(self._V)
+        return self._weight * inner(image, self._V, self.xp), image
+
+    def gradient(self, factors: Array) -> Any:
+        return scaled(factors * self._weight, self._parts, self.xp)
+
+    def curvature(self, factors: Array) -> Any:
+        return scaled(factors * self._weight, self.term.K, self.xp)
 
     def minorants(self, floor: float) -> dict[Quantity, Any]:
-        return {self.quantities[0]: self._K}
+        return {self.quantities[0]: self.term.K}
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,62 +142,61 @@ class Departure(Quantity):
     weights: Array
 
 
-class DepartureValue(TermValue):
-    """A `Departure`, as a matrix of side 1."""
+class DepartureTerm(Term):
+    """A `Departure`."""
 
-    def __init__(self, term: Term, V: Any, weights: Weights, logs: Array) -> None:
-        super().__init__(term, V, weights, logs)
-        departure = term.quantities[0]
-        assert isinstance(departure, Departure)
-        xp, self.origin = self.xp, departure.origin
-        self._K, moved = scaled(departure.weights, departure.K, xp), double(V, xp) - self.origin
-        self._image = moved @ self._K
-        values = self._weight * inner(self._image, moved, xp)
-        self.top = term.smoothing(xp.asarray(values[:, None, None]))
+    def __init__(self, operators: Operators, departure: Departure) -> None:
+        super().__init__(operators, (departure,), _DepartureValue)
+        self.K, self.smoothing = scaled(departure.weights, departure.K, self.xp), Unsmoothed
 
-    def gradient(self, factors: Array) -> Any:
-        return scaled(factors * self._weight, self._image, self.xp)
 
-    def curvature(self, factors: Array) -> Any:
-        return scaled(factors * self._weight, self._K, self.xp)
+class _DepartureValue(FrobeniusValue):
+    @property
+    def origin(self) -> Any:
+        return self.quantities[0].origin
 
-    def minorants(self, floor: float) -> dict[Quantity, Any]:
-        return {self.quantities[0]: self._K}
+    def _products(self, logs: Array) -> tuple[Any, Any]:
+        moved = double(self._V, self.xp) - self.origin
+        image = moved @ self.term.K
+        return self._weight * inner(image, moved, self.xp), image
 
 
 class CrossValue(TermValue):
     """lambda_max of [Tr(G A_a P A_b' G')], over the listed A_a."""
 
-    def __init__(self, term: Term, V: Any, weights: Weights, logs: Array) -> None:
-        super().__init__(term, V, weights, logs)
-        images = self.operators.images(V)
-        self._images = self.operators.enclosure(images)
-        products = self._flat(self._images) @ self._flat(images).mT
-        self.top = term.smoothing(scaled(self._weight, products, self.xp))
+    def _stack(self) -> Any:
+        return self.term.like(self.term.operators.enclosure_errors.stack, self._V)
 
-    def _flat(self, images: Any) -> Any:
-        return self.xp.reshape(images, (*images.shape[:2], -1))
+    def _products(self, logs: Array) -> tuple[Any, Any]:
+        stack = self._stack()
+        images = reshaped(stack, -1, stack.shape[2]) @ self._V.mT
+        flat = reshaped(images, self._V.shape[0], stack.shape[0], -1)
+        return scaled(self._weight, flat @ flat.mT, self.xp), flat
 
-    @cached_property
+    def _mixed(self, root: Any, stack: Any) -> Any:
+        """sum_a root[a, i] stack[a] for each i, one under another."""
+        mixed = root.mT @ reshaped(stack, stack.shape[0], -1)
+        return reshaped(mixed, root.shape[0], -1, stack.shape[2])
+
+    @lazy
     def _own_covariance(self) -> Any:
-        root, images = self.top.feasible_root, self.operators.enclosure_images
-        mixed = root.mT @ self.xp.reshape(images, (images.shape[0], -1))
-        return self.operators.gram(self.xp.reshape(mixed, (root.shape[0], -1, images.shape[2])))
+        operators = self.term.operators
+        return operators.gram(self._mixed(self.top.feasible_root, operators.enclosure_errors.stack))
 
     def _covariance(self, kept: float, uniform: Array) -> Any:
         """Under the multiplier kept Y + uniform I."""
-        return kept * self._own_covariance + scaled(
-            uniform, self.operators.listed_envelope, self.xp
-        )
+        envelope = self.term.operators.listed_envelope
+        return kept * self._own_covariance + scaled(uniform, envelope, self.xp)
 
     def gradient(self, factors: Array) -> Any:
-        mixed = self.xp.reshape(self.top.weighted(self._flat(self._images)), self._images.shape)
-        return scaled(factors * self._weight, self.operators.pull_images(mixed), self.xp)
+        root, (count, height, _) = self.top.root, self._V.shape
+        images = scaled(factors * self._weight, root.mT, self.xp) @ self._parts
+        return reshaped(images, count, -1, height).mT @ self._mixed(root, self._stack())
 
     def curvature(self, factors: Array) -> Any:
         K = self._covariance(1.0, STIFFNESS * self.top.firmness)
         return scaled(factors * self._weight, K, self.xp)
 
     def minorants(self, floor: float) -> dict[Quantity, Any]:
-        uniform = 0 * self.top.firmness + floor / self.top.argument.shape[1]
+        uniform = 0 * self.top.firmness + floor / self.top.side
         return {self.quantities[0]: self._covariance(1 - floor, uniform)}
