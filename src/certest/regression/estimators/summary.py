@@ -219,8 +219,8 @@ def _describe(fitted: Fitted) -> str:
     pairs = zip(fitted.data.outputs, fitted.local_deviations, strict=True)
     if uneven := [output for output, local in pairs if local is not None]:
         sentences.append(
-            f"The noise in {abridged(uneven)} is larger in some rows, which are judged by their own "
-            "spread."
+            f"The noise in {abridged(uneven)} is larger in some rows, which are judged by their "
+            "own spread."
         )
     if fitted.constant_outputs:
         sentences.append(
