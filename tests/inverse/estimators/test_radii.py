@@ -85,3 +85,12 @@ def test_other_estimators_bound_small_quantities_by_small_radii(design):
     estimator = design(problem)
     assert estimator.radii.max() == pytest.approx(estimator.radius)
     assert estimator.radii[-1] < 1e-3 * estimator.radius
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_papers_radius_is_proved_again_when_a_quantity_is_better_off_without_data(seed):
+    problem = small(seed, norm="linf", size=0.1)
+    problem = replace(problem, B=problem.B * [[1], [1], [0.1]])
+    estimator = ce.design_linear(problem, bound="paper")
+    assert estimator.certified_radius() == pytest.approx(estimator.radius, rel=1e-12)
+    assert estimator.gap <= 1.001e-3

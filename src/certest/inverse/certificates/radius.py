@@ -113,7 +113,8 @@ def _term_squares(
     for batch in batches(problem, len(G), _row_numbers(problem, G.shape[1], signals)):
         E = scaled = None
         if BIAS in roots:
-            E = roots[BIAS][batch] * (problem.targets[batch] - G[batch] @ problem.mean_matrix)
+            seen = G[batch] @ problem.mean_matrix if G.any() else 0.0
+            E = roots[BIAS][batch] * (problem.targets[batch] - seen)
         if MATRIX_ERROR in roots:
             scaled = roots[MATRIX_ERROR][batch] * G[batch]
         parts.append(_signal_squares(problem, E, scaled, signals, mu[batch]))
@@ -168,7 +169,7 @@ def _lifted_form(gram: Array, lift: Array) -> Array:
 def _cancellation(problem: InverseProblem, formula: Formula, G: Array) -> Array:
     """(L,): what rounding can hide in B - G A and G A_a, or add when the estimate is applied."""
     extent = problem.ellitope.extents
-    reach = np.sqrt(problem.envelope.diagonal())
+    reach = np.sqrt(problem.envelope.diagonal()) if G.any() else np.zeros(G.shape[2])
     if BIAS in formula.quantities:
         reach = reach + np.abs(problem.mean_matrix) @ extent
         sizes = np.abs(G) @ reach + np.abs(problem.targets) @ extent

@@ -233,7 +233,7 @@ def best_of(
     radii += problem.norm.by_seminorm(offset - centring)
     used = dict.fromkeys([chosen[radii.argmax()][1], *(each for _, each in chosen)])
     first, *others = ((each.formula.name, each.multipliers) for each in used)
-    return LinearEstimator(
+    mixed = LinearEstimator(
         problem,
         epsilon,
         float(radii.max()),
@@ -244,3 +244,10 @@ def best_of(
         *first,
         alternatives=tuple(others),
     )
+    if not (others and any(each.formula.pooled for each in used)):
+        return mixed
+    # A pooled bound depends on every column, so it changes when others are put beside its own.
+    mixed = replace(mixed, radius=mixed.certified_radius())
+    whole = min(candidates, key=lambda each: each.radius)
+    is_better = mixed.radius <= whole.radius * (1 + 1e-12) or offset is not centring
+    return mixed if is_better else best_of(problem, epsilon, [whole], ignoring)

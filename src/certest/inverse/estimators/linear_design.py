@@ -31,6 +31,8 @@ from certest.inverse.solvers.linear import propose_contrast
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.programs import WarmStart
 
+_FINISHING = 3  # a start and its certificate take about this many times as long as the operators
+
 
 def design_linear(
     problem: InverseProblem,
@@ -86,7 +88,8 @@ def least_radius(
     if in_batches and len(batches(problem, problem.norm.seminorms)) > 1:
         formulas = [each for each in formulas if not each.pooled]  # each is above another anyway
     ignoring = ignoring_the_data(problem, control)
-    operators = None if control.is_overdue else Operators.for_design(problem, control.xp)
+    with control.reserving(_FINISHING):
+        operators = None if control.is_overdue else Operators.for_design(problem, control.xp)
     candidates, lowers = [ignoring], dict[Formula, Array]()
     tied = not problem.norm.is_separable
     warm: tuple[WarmStart | None, ...] = ()

@@ -236,7 +236,7 @@ def _extract(relaxation: Relaxation, seed: int, control: Control) -> PolyhedralE
     problem = admissible.problem
     start = Factors(relaxation.factors, relaxation.mu, relaxation.value, relaxation.lower)
     trivial = ignoring_the_data(problem, control).radius
-    has_start, gap = relaxation.value > 0, np.nan if np.isnan(relaxation.lower) else 1.0
+    has_start, gap = relaxation.factors.any(), np.nan if np.isnan(relaxation.lower) else 1.0
     if np.isfinite(relaxation.value + relaxation.lower):
         gap = relative_gap(relaxation.value, relaxation.lower, trivial)
     no_columns = (np.arange(0),) * problem.norm.seminorms

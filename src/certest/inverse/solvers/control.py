@@ -1,8 +1,8 @@
 """How accurately and for how long to solve, on which arrays, and what each CVXPY solver needs."""
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Any, Protocol, TypeVar
@@ -14,7 +14,7 @@ from certest.common.checks import choice, fraction, nonnegative
 SOLVERS = ("native", "clarabel", "scs", "cvxopt", "mosek")
 LARGEST_BACKEND_BYTES = 8 * 2**30
 _INSTALL = {"mosek": 'pip install ".[mosek]" in a clone of certest', "cvxopt": "pip install cvxopt"}
-_GRACE = 0.5  # seconds past the limit in which a lower bound is still worth finding
+_GRACE = 0.5  # seconds, from the start or from a request to stop, in which no work is skipped
 
 
 class _Bounded(Protocol):
@@ -49,6 +49,7 @@ class Control:
     namespace: Any = None  # of the array API, such as cupy; NumPy by default
     stopped: bool = field(default=False, init=False)
     _asked_at: float = field(default=np.inf, init=False)
+    _reserve: float = field(default=0.0, init=False)
     _native_pass: bool = field(default=False, kw_only=True)
     _started: float = field(default_factory=time.monotonic, kw_only=True)
 
@@ -71,16 +72,24 @@ class Control:
 
     @property
     def seconds_left(self) -> float:
-        """Infinite when there is no time limit."""
+        """For steps; infinite without a limit. It leaves room for a last bound and the result."""
         limit = np.inf if self.time_limit is None else self.time_limit
-        return limit - (time.monotonic() - self._started)
+        return limit - 2 * self._reserve - (time.monotonic() - self._started)
 
     @property
     def is_overdue(self) -> bool:
-        """Whether the limit or a stop is so long past that only what a result needs is done."""
-        overdue = min(self.seconds_left, self._asked_at - time.monotonic()) < -_GRACE
+        """Whether it is so late that only what a result needs is still done."""
+        slack = max(self._reserve, _GRACE + 2 * self._reserve - (self.time_limit or 0.0))
+        overdue = self.seconds_left < -slack or time.monotonic() > self._asked_at + _GRACE
         self.stopped |= overdue
         return overdue
+
+    @contextmanager
+    def reserving(self, multiple: float) -> Iterator[None]:
+        """Keep back this multiple of the time that the block takes, for finishing the result."""
+        began = time.monotonic()
+        yield
+        self._reserve = max(self._reserve, multiple * (time.monotonic() - began))
 
     @property
     def calls_cvxpy(self) -> bool:

@@ -28,7 +28,7 @@ _PENALTIES = (0.5, 0.8, 1e4)  # least, first, greatest
 _FIRST_BARRIER, _BARRIER_FADING = 0.008, 0.55
 _BOUND_EVERY = 8  # rounds
 _TRY_ALL_EVERY = 4  # checks; in between, only the ways that did best are tried
-_FAR = 3  # tolerances
+_WAIT = 1.0  # rounds, for each halving of the lower bound's shortfall
 _PATIENCE = 60  # rounds in which the gap must shrink by a tenth
 MOST_ROUNDS = 2000
 
@@ -69,7 +69,7 @@ class _Descent:
         self._upper, self._guess = self._here.upper()
         self._lower = np.zeros(len(self._upper))
         self._shortfalls: dict[int, float] = {}  # of each way's latest bound
-        self._checks = self._next_check = 0
+        self._checks, self._next_check, self._last_check = 0, 0, -1
         self._search, self._penalty = QuasiNewton(program, control), _PENALTIES[1]
 
     def run(self, rounds: int) -> None:
@@ -80,12 +80,13 @@ class _Descent:
             goal = np.minimum(self._upper, self._cutoff) * (1 - aim) - program.negligible
             unsettled = self._lower < goal
             is_hopeful = index >= self._next_check and (self._guess >= goal)[unsettled].all()
-            if is_hopeful or (index + 1) % _BOUND_EVERY == 0:
+            if is_hopeful or index >= self._last_check + _BOUND_EVERY:
+                self._last_check = index
                 self._raise_lower(goal)
                 # Bounds cost several steps, so they wait while they are far from the goal.
                 far = min(self._shortfalls.values(), default=0.0) / tol
                 far *= bool((self._upper < self._cutoff).any())  # a loser's gap closes quickly
-                self._next_check = index + 1 + int(far > _FAR) + int(far > 4 * _FAR)
+                self._next_check = index + 1 + min(int(_WAIT * np.log2(1 + far)), _BOUND_EVERY - 1)
             if program.is_finished or not (unsettled := self._lower < goal).any():
                 break
             gap = float(1 - (self._lower / self._upper)[unsettled].min())

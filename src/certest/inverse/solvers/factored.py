@@ -123,10 +123,15 @@ class FactoredProgram(Program):
         return point[: self.first_log].reshape(self._shape), logs, point[end:]
 
     def solve(self, control: Control, tol: float, rounds: int = MOST_ROUNDS) -> Factors:
-        """Run the engine, and scale the result so that the eigenvalue is 1."""
+        """Run the engine, and scale the result so that the eigenvalue is 1.
+
+        If there is no time even to evaluate the start, that is returned, with the value NaN.
+        """
+        F, log_mu, _ = self.unpack(self.start)
         if control.seconds_left > 0:
-            contrasts = self.as_contrasts(self.unpack(self.start)[0])
-            self.single_error = self.objective.single_error(contrasts, tol)
+            self.single_error = self.objective.single_error(self.as_contrasts(F), tol)
+        elif control.is_overdue and not self.frozen:
+            return Factors(self.operators.contrast(F), np.exp(log_mu), np.nan, 0.0)
         found = minimise(self, control, tol, rounds=rounds)
         self.single_error = 0.0
         best = self.evaluate(found.point)

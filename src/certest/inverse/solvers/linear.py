@@ -5,6 +5,7 @@ Seminorms that are independent of each other are taken in batches, which bounds 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -60,7 +61,13 @@ def propose_contrast(
     runs, ends = _batches(problem, count, together), []
     for batch, start in zip_longest(runs, warm if len(warm) == len(runs) else ()):
         own = formula if penalised is None else penalised(batch)
-        program = DesignProgram(operators, own, problem.targets[batch], tied, control, start)
+        begin = partial(DesignProgram, operators, own, problem.targets[batch], tied, control, start)
+        program = begin()
+        if control.time_limit is not None and len(runs) > 1 and not ends:
+            with control.reserving(
+                len(runs)
+            ):  # each batch needs a start, without the first's set-up
+                begin()
         found = minimise(program, control, control.tol, cutoffs[batch])
         variable, logs = program.split(found.point)
         contrasts.append(host(operators.contrast(program.coupling.spread(variable))))

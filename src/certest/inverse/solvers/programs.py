@@ -173,9 +173,10 @@ class DesignProgram(_SeminormProgram):
             else warm.variable
         )
         V = self.coupling.spread(variable)
-        self.single_error = (
-            objective.single_error(V, control.tol) if control.seconds_left > 0 else 0.0
-        )
+        if control.seconds_left > 0:
+            self.single_error = objective.single_error(V, control.tol)
+        elif objective.may_be_single:  # there will be no step, and the shares need no accuracy
+            self.single_error = control.tol
         logs: Array = np.zeros(objective.log_count)
         for term, own in zip(objective.terms, objective.unpack(logs)[1:], strict=True):
             if warm is not None and term.quantities == warm.quantities:

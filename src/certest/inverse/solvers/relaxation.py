@@ -13,10 +13,11 @@ from certest.inverse.certificates.formulas import Formula, hypot
 from certest.inverse.certificates.quantities import CROSS, MATRIX_ERROR, NOISE, SPECTRAL_ENVELOPE
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty
-from certest.inverse.solvers.arrays import cholesky, triangular_solve
+from certest.inverse.solvers.arrays import cholesky, inner, positive_solve, triangular_solve
 from certest.inverse.solvers.bases import is_tall_basis_whole
 from certest.inverse.solvers.control import Control, require_backend
 from certest.inverse.solvers.duality import FLOOR
+from certest.inverse.solvers.eigen import largest_eigenvalues
 from certest.inverse.solvers.ellipsoids import Enclosures
 from certest.inverse.solvers.factored import (
     Cost,
@@ -32,6 +33,7 @@ from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 ELLITOPE_TOL = 5e-3  # beyond the paper's case the relaxation is only a start for the contrast
 LARGEST_MIXED_BLOCK = 200
 _CAUTION = 8  # the emphasis on the disturbance at the start; see `starts`
+_FINISHING = 4  # certified columns take about this many times as long as the operators
 _VALUE_ROUNDS = 30
 _BARRIER, _LARGEST_PENALTY = 0.2, 4.0  # times the engine's own
 
@@ -63,10 +65,11 @@ def propose_relaxation(
     listed = sum(family.count for family in problem.listed_families)
     require_backend(control.solver, max(*problem.A.shape, listed), 3)
     problem = _all_listed(resolvable(problem))
-    tol, operators = (
-        relaxation_tol(problem, control.tol),
-        Operators(problem, np, True, tall and problem.is_tall),
-    )
+    if control.is_overdue:
+        return None
+    tol = relaxation_tol(problem, control.tol)
+    with control.reserving(_FINISHING):
+        operators = Operators(problem, np, True, tall and problem.is_tall)
     if control.is_overdue:
         return None
     native = RelaxationProgram(operators, chi).solve(control, tol)
@@ -106,15 +109,16 @@ class RelaxationProgram(FactoredProgram):
     ) -> None:
         super().__init__(operators)
         self._chi, self._largest = chi, SmoothMax()
-        self._enclosures = Enclosures(self.signals, np)
+        self._enclosures = Enclosures(self.signals, np) if self.signals.constraints > 1 else None
         F = self._wiener_filter() if given is None else self._in_basis(given[0])
         self.objective = Objective(operators, relaxation_formula(operators.problem), F.shape)
         if given is not None:
             self.frozen = True
             self._begin(F, given[1])
             return
-        terms = self.objective.evaluate(F, np.zeros(self.objective.log_count)).exact
-        height = np.maximum(self.plain_cost(terms), 1e-6 * self._sizes[:, 0])
+        noise, envelope = (operators.form(each)[1](F) for each in (NOISE, SPECTRAL_ENVELOPE))
+        sizes = np.maximum(inner(noise, F, np), largest_eigenvalues(envelope @ F.mT, np))
+        height = np.maximum(chi**2 * sizes, 1e-6 * self._sizes[:, 0])
         count = self.signals.constraints
         self._begin(F, np.repeat(np.minimum(height[:, None], self._sizes) / count, count, axis=1))
 
@@ -122,7 +126,7 @@ class RelaxationProgram(FactoredProgram):
         noise, envelope = (self.operators.form(each)[0][0] for each in (NOISE, SPECTRAL_ENVELOPE))
         system = self.A @ self.A.T + _CAUTION * (self.signals.dimension * noise + envelope)
         system += 1e-14 * np.eye(len(system))
-        return np.asarray(self.B @ np.linalg.solve(system, self.A).T)
+        return np.asarray(positive_solve(system[None], self.B @ self.A.T, np))
 
     def as_contrasts(self, F: Array) -> Array:
         return F
@@ -166,7 +170,7 @@ class RelaxationProgram(FactoredProgram):
     def _signal(self, at: FactoredEvaluation) -> Array:
         """V (L, n, j) such that the moments V V' are in the set."""
         V = np.sqrt(at.total / np.maximum(at.top.linearised, 1e-100))[:, None, None] * at.worst
-        if self._enclosures.size:
+        if self._enclosures is not None:
             basis = self._enclosures.basis
             V = np.linalg.solve(basis, V)
             levels, vectors = np.linalg.eigh(self._enclosures.at(np.log(at.mu)).feasible(V @ V.mT))
