@@ -16,11 +16,12 @@ def draw(rng, rows, law):
     errors = rng.standard_t(3, rows) if law == "heavy" else rng.normal(size=rows)
     y = 1 + X.sum(axis=1) + errors * (0.3 + np.abs(X[:, 0]) if law == "unequal" else 1)
     X[: rows // 10] += 10 * (law == "bad rows")
+    y[: rows // 10] += 50 * (law == "one-sided")
     return X, y
 
 
 @BOTH
-@pytest.mark.parametrize("law", ["normal", "heavy", "unequal", "bad rows"])
+@pytest.mark.parametrize("law", ["normal", "heavy", "unequal", "bad rows", "one-sided"])
 def test_confidence_intervals_cover(regressor, law):
     rng = np.random.default_rng(0)
     ends = np.array([regressor.fit(*draw(rng, 200, law)).conf_int() for _ in range(300)])

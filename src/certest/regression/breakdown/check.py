@@ -27,6 +27,9 @@ FALSE_DRAG = 0.05
 # In scales, for each part of the rows, and at most: trimming a skewed error moves a median by less.
 TRIMMING_DRAG, MOST_TRIMMING_DRAG = 2.5, 0.25
 BEYOND_ANY_TAIL = 20  # in scales; rows so far off are faults, and do not count as trimmed
+# Faults shift a median if their surplus on one side exceeds these times the roots of their number
+# and of the rows': it is then no chance, and moves the fit by that many standard errors.
+ONE_SIDED, NOTABLE_SHIFT = 3.3, 0.4
 MOST_EXCUSED = 1.0  # in local scales, however noisy the rows that lead the plain fit
 STILL_DRAGGED = 3.0  # in the same
 INEFFICIENCY = np.sqrt(np.pi / 2)  # the standard error of a median, in those of a mean
@@ -60,6 +63,7 @@ class _Suspects:
     scales: Array  # (1, m), of the other rows' residuals, or (N, m) if they vary
     residuals: dict[int, Array]  # (N,), of least squares, in each output with a local scale
     trimmed: float  # the part of the rows that is suspect, but may be the tail of a skewed law
+    shifts: bool  # whether the faults beyond such a tail are lopsided enough to bias the plain fit
     inefficiency: float  # how much unequal variances raise the plain fit's own error
     drag: float  # of the plain fit from least squares on the other rows
 
@@ -128,7 +132,8 @@ def _choose(
         drag = float(np.sqrt(mass @ moved**2).max())
     # A row can be so large that the plain fit loses the others in rounding.
     ranks = plain.problem.basis.rank, guarded.problem.basis.rank
-    if ranks[0] > ranks[1] or (ranks[0] == ranks[1] and drag <= max(by_trimming, by_chance)):
+    excused = by_trimming if found.shifts else max(by_trimming, by_chance)
+    if ranks[0] > ranks[1] or (ranks[0] == ranks[1] and drag <= excused):
         return replace(stands, drag=drag)
     return CheckedFit(plain, guarded, found.cells, found.rows, drag)
 
@@ -140,7 +145,7 @@ def _suspects(
     total, outputs = problem.responses.shape
     cells, drag, inefficiency = np.zeros((total, outputs), dtype=bool), 0.0, 1.0
     scales: list[Array] = [np.ones(1)] * outputs
-    residuals, faulty = {}, np.zeros(total, dtype=bool)
+    residuals, faulty, shifts = {}, np.zeros(total, dtype=bool), False
     standard = standardise(design, problem.weights, intercept, problem.basis)
     rank = standard.rows.shape[1]
     with blas_threads_for(rank):
@@ -158,7 +163,9 @@ def _suspects(
             else:
                 cells[:, at], scale, moved = reject(output, found, outputs)
                 scales[at] = np.array([scale])
-            faulty |= np.abs(moved) / BEYOND_ANY_TAIL > scales[at]
+            far = cells[:, at] & (np.abs(moved) / BEYOND_ANY_TAIL > scales[at])
+            signs, faulty = np.sign(moved[far]), faulty | far
+            shifts |= signs.sum() ** 2 > max(ONE_SIDED**2 * len(signs), NOTABLE_SHIFT**2 * total)
             moved -= plain.residuals[:, at] / (1 if problem.weights is None else problem.weights)
             mass = standard.mass * ~cells[:, at]
             moved = np.minimum(np.abs(moved), 1e100 * scales[at].clip(max=1e200)) / scales[at]
@@ -167,7 +174,7 @@ def _suspects(
     drag = drag if rank <= problem.basis.rank else np.inf
     trimmed = np.count_nonzero(rows & ~faulty) / total
     table = np.column_stack(np.broadcast_arrays(*scales))
-    return _Suspects(cells, rows, table, residuals, trimmed, inefficiency, drag)
+    return _Suspects(cells, rows, table, residuals, trimmed, bool(shifts), inefficiency, drag)
 
 
 def _inefficiency(design: StandardDesign, sound: Mask, sizes: Array) -> float:
