@@ -67,6 +67,9 @@ def test_a_sharp_example_sets_the_roughness_in_the_box_s_units(certest, name, up
     found = [limit.radius for limit in read_problem(Path("problem.yaml")).signals.limits]
     assert found[1:] == pytest.approx(expected)
     assert name in certest.error(f"design problem.yaml --csv {name}")
+    np.save("other.npy", channels * 255 / upper**2)
+    Path("problem.yaml").write_text(Path("problem.yaml").read_text().replace(name, "other.npy"))
+    assert "same units" in certest.error("design problem.yaml")
 
 
 @pytest.mark.parametrize(

@@ -217,3 +217,8 @@ def test_written_numbers_are_exact_among_other_cells(tmp_path):
         write_csv(tmp_path / "out.csv", written)
         read = pd.read_csv(tmp_path / "out.csv", float_precision="round_trip")
         pd.testing.assert_frame_equal(read, written, check_exact=True)
+
+
+def test_a_carriage_return_in_a_name_starts_no_formula(tmp_path):
+    write_csv(tmp_path / "out.csv", pd.DataFrame({"a\r=1+1": [1.5]}))
+    assert pd.read_csv(tmp_path / "out.csv").to_dict("list") == {"a\r=1+1": [1.5]}

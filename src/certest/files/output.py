@@ -30,7 +30,8 @@ def write_csv(target: Path | TextIO, table: pd.DataFrame) -> None:
 
 
 def _write(file: TextIO, table: pd.DataFrame) -> None:
-    csv.writer(file, lineterminator="\n").writerow(_as_text(str(name)) for name in table.columns)
+    names = pd.DataFrame([list(map(str, table.columns))], dtype=object)
+    file.write((_cells(names)[0] or '""') + "\n")
     kinds = enumerate(kind == np.float64 for kind in table.dtypes)
     runs = [(floats, [at for at, _ in run]) for floats, run in groupby(kinds, itemgetter(1))]
     step = _CHUNK // table.shape[1] + 1

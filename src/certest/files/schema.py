@@ -12,7 +12,7 @@ _TABLE_KEYS = {"sheet", "header", "labels", "columns", "prefix", "ignore", "rows
 # The keys that each kind of signal set needs, and those that it also allows.
 _SET_KEYS = {
     "ball": ({"radius"}, {"centre"}),
-    "box": ({"lower", "upper"}, {"as_rough_as"}),
+    "box": ({"lower", "upper"}, {"as_rough_as", "periodic"}),
     "ellipsoid": ({"T"}, {"centre"}),
     "lp-ball": ({"p", "radius"}, {"centre"}),
     "lp-ellipsoid": ({"P", "p"}, {"centre"}),
@@ -264,6 +264,8 @@ class SignalSet(Section):
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
         _check_keys(self.kind, self.model_fields_set - {"size"}, _SET_KEYS)
+        if self.kind == "box" and self.periodic and not self.as_rough_as:
+            raise ValueError("`periodic` is about roughness, so a box needs `as_rough_as` with it.")
         if self.kind == "intersection" and not self.sets:
             raise ValueError("An intersection needs at least one set.")
         if self.kind == "product" and not all(part.size for part in self.sets):

@@ -80,7 +80,8 @@ def _signals(
         if not stated.as_rough_as:
             return box
         example = _example(stated.as_rough_as, folder, np.size(shape), float(upper.max()))
-        return box & Ellitope.as_rough_as(example, shape)
+        _check_units(example, float(lower.min()), float(upper.max()))
+        return box & Ellitope.as_rough_as(example, shape, periodic=stated.periodic)
     if stated.T:  # may be a cylinder within an intersection
         given = load(stated.T, folder)
         T = np.diag(given.vector(n, names)) if given.is_vector else given.square(names)
@@ -107,6 +108,20 @@ def _example(source: schema.Source, folder: Path, dimensions: int, upper: float)
     return Channels.of(
         stored, path, stored.shape[:2] if is_colour else stored.shape[-2:], upper
     ).batch
+
+
+def _check_units(example: Array, lower: float, upper: float) -> None:
+    """An example in other units would make the limits far too tight, or far too loose."""
+    least, most, slack = float(example.min()), float(example.max()), (upper - lower) / 10
+    if (
+        least < lower - slack
+        or most > upper + slack
+        or (0 <= least <= most <= 1 and 255 <= upper < np.inf)
+    ):
+        raise ValueError(
+            f"The example runs from {least:g} to {most:g}, but the box from {lower:g} to "
+            f"{upper:g}. Give both in the same units, or state `differences` instead."
+        )
 
 
 def _product(stated: schema.SignalSet, folder: Path, n: int, names: Names) -> SignalSet:

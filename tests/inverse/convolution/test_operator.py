@@ -123,6 +123,9 @@ def test_an_example_gives_its_roughest_channel_s_limits_at_any_size():
     assert [limit.radius for limit in signals.limits] == pytest.approx(expected, rel=0.01)
     same = ce.Ellitope.as_rough_as(example[0, 0], 300)
     assert same.gauge(example[0, 0]) == pytest.approx(1 / 1.2)
+    wave = np.sin(np.arange(64) * np.pi / 32)
+    wrapping = ce.Ellitope.as_rough_as(wave, 64, periodic=True)
+    assert wrapping.gauge(np.roll(wave, 9)) == pytest.approx(1 / 1.2)
     with pytest.raises(ValueError, match="colour channels first"):
         ce.Ellitope.as_rough_as(np.moveaxis(example, 0, -1), (50, 40))
     with pytest.raises(ValueError, match="differences of order 2, are 0"):

@@ -147,7 +147,9 @@ class GridEllitope(Ellitope):
         return f"Ellitope(shape={self.shape}, limits={len(self.limits)})"
 
 
-def as_rough_as(example: ArrayLike, shape: tuple[int, ...], margin: float) -> GridEllitope:
+def as_rough_as(
+    example: ArrayLike, shape: tuple[int, ...], margin: float, periodic: bool
+) -> GridEllitope:
     """`Ellitope.as_rough_as`, for an `example` (..., *sizes) with as many sizes as `shape`."""
     values = real_array("example", example, len(shape), len(shape) + 1)
     sizes = values.shape[-len(shape) :]
@@ -159,7 +161,7 @@ def as_rough_as(example: ArrayLike, shape: tuple[int, ...], margin: float) -> Gr
         )
     limits = []
     for order in (1, 2):
-        unit = GridLimit(order, 2.0, np.ones(()))
+        unit = GridLimit(order, 2.0, np.ones(()), periodic)
         largest = np.linalg.norm(unit.images(values.reshape(-1, prod(sizes)), sizes), axis=1).max()
         radius = (
             nonnegative("margin", margin) * largest * sqrt(unit.count(shape) / unit.count(sizes))

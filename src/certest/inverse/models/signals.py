@@ -72,14 +72,16 @@ class Ellitope(RowGroups, SignalSet):
         return _on_grid(sizes, order, _exponent(p), _radius(radius), np.zeros(()), wraps)
 
     @staticmethod
-    def as_rough_as(example: ArrayLike, shape: Shape, margin: float = 1.2) -> "Ellitope":
+    def as_rough_as(
+        example: ArrayLike, shape: Shape, margin: float = 1.2, *, periodic: bool = False
+    ) -> "Ellitope":
         """First and second `differences` of at most `margin` times a sharp `example`'s, in r.m.s.
 
         It may have another size, or be a batch, such as colour channels, whose roughest counts.
         """
         from certest.inverse.models.grids import as_rough_as  # which imports this module
 
-        return as_rough_as(example, grid_shape("shape", shape), margin)
+        return as_rough_as(example, grid_shape("shape", shape), margin, flag("periodic", periodic))
 
     @staticmethod
     def lp_ellipsoid(P: ArrayLike, p: float, centre: ArrayLike | None = None) -> "Ellitope":
