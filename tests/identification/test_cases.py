@@ -202,6 +202,17 @@ def test_only_errors_that_wander_are_differenced(pole, wanders):
     assert (abs(whitener.sum()) < 0.002) == wanders
 
 
+@pytest.mark.parametrize("spacing", [2, 10])
+def test_an_output_that_is_read_seldom_is_whitened_by_its_own_readings(spacing):
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.normal(size=300), 10)
+    y = lfilter([0, 0, 0.1], [1, -0.9], u) + 0.01 * rng.normal(size=3000).cumsum()
+    y = np.where(np.arange(3000) % spacing, np.nan, y + 0.03 * rng.normal(size=3000))
+    model = ce.identify(u, y, missing="drop")
+    assert model.orders.na == 1
+    assert model.gain.item() == pytest.approx(1, abs=0.03)
+
+
 def test_whitened_coarse_readings_keep_their_steps():
     """Most filtered readings are then near 0, and a loss with no floor would ignore the others."""
     rng = np.random.default_rng(0)

@@ -208,6 +208,8 @@ def _better_of_both(model: ARXModel, fitted: OutputErrorModel, given: GivenOrder
         rival = _equation_error_model(setting, orders, reason, quietly=True)
         if comparison.confirms(rival.dynamics):
             return replace(rival, searched=fitted if table is None else table, compared=True)
+        if orders == fitted.orders:
+            model = replace(model, equation_error=rival.equation_error)
         evidence += ", but on the whole record ARX does clearly worse"
     if not (fits > FOLLOWS_WELL).all():
         reason = "ARX was chosen: it predicts far better, and only it can fit an unstable plant."

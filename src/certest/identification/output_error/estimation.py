@@ -83,7 +83,11 @@ def _estimate(records: list[Record], given: GivenOrders, intercept: bool) -> Est
     sound = without_faults(whole, fit, records)[0]
     fit = replace(fit, simulator=Simulator(sound, fit.orders), dof=found.fit.dof)
     white = whitened(fit, found.whitener)
-    refit, white_fit = _finished(follow(white, found.whitened.dynamics), white, fit, LONG_TOLERANCE)
+    simulator, parameters = Simulator(white, fit.orders), white.centred(found.whitened.dynamics)
+    start = least_squares_start(simulator, parameters, white.outputs, "state")
+    refit, white_fit = _finished(
+        minimise(simulator, *start, EFFICIENT, most_steps=0), white, fit, LONG_TOLERANCE
+    )
     kinds = classify_outputs(records, runs_in(refit, records))
     return Estimate(refit, found.search, kinds, white_fit, found.whitener)
 
@@ -120,7 +124,7 @@ def _allowing_for_drift(plain: Estimate, records: list[Record], given: GivenOrde
     """Refit on prewhitened signals if the residuals are coloured, as Box and Jenkins do.
 
     A plain fit bends the dynamics to follow a slow disturbance. The refit is taken unless its free
-    run is worse than such a disturbance can explain.
+    run is worse than such a disturbance can explain, and the plain fit's is not spurious.
     """
     fit, segments = plain.fit, plain.fit.simulator.segments
     if (
@@ -133,7 +137,7 @@ def _allowing_for_drift(plain: Estimate, records: list[Record], given: GivenOrde
     size = fit.parameters.size + fit.orders.na
     # A bent fit leaves some of the response in its errors, so the filter may be found twice.
     refit = fit
-    for absorbing in (np.inf if fit.drifts else size - 1, 0):
+    for absorbing in (np.inf if _may_follow_a_walk(fit) else size - 1, 0):
         white = whitened(refit, whitener := whitener_of(refit, absorbing))
         search = OrderSearch(white, given, EFFICIENT).pilot().complete()
         refit, white_fit = _finished(search.best(), white, refit, TOLERANCE)
@@ -141,7 +145,8 @@ def _allowing_for_drift(plain: Estimate, records: list[Record], given: GivenOrde
             break
     time = correlation_time(refit.influences, refit.influences, refit.simulator.weights)
     worse = (refit.mean_loss - fit.mean_loss) * segments.total_weight / time
-    if not (np.isfinite(worse) and (fit.drifts or worse < chdtri(size, 0.05))):
+    spurious = _may_follow_a_walk(fit) and not _may_follow_a_walk(refit)
+    if not (np.isfinite(worse) and (spurious or worse < chdtri(size, 0.05))):
         return plain
     kinds = classify_outputs(records, runs_in(refit, records))
     return Estimate(refit, search, kinds, white_fit, whitener)
@@ -157,6 +162,12 @@ def _finished(
     cleaned = np.where(segments.weights > 0, segments.outputs, plain.run)
     first = least_squares_start(simulator, best.parameters, cleaned, "offset")
     return minimise(simulator, *first, plain.dof, free="offset"), best
+
+
+def _may_follow_a_walk(fit: OutputErrorFit) -> bool:
+    """Several modes that last a tenth of the record can follow a random walk and hide it."""
+    lasting = np.abs(fit.dynamics.poles) > 1 - 10 / fit.simulator.samples
+    return fit.drifts or bool(lasting.sum() > 1)
 
 
 def _is_rounding(fit: OutputErrorFit) -> bool:

@@ -10,7 +10,7 @@ from certest.common.checks import Array
 from certest.identification.noise import LONGEST_AUTOREGRESSION
 from certest.identification.output_error.descent import OutputErrorFit, damped
 from certest.identification.readings.records import Mask
-from certest.identification.readings.screening import SAMPLED, interpolated
+from certest.identification.readings.screening import SAMPLED, interpolated, middle
 from certest.identification.readings.segments import Segments
 
 # The 5% point of the test's squared t-ratio, and about what each fitted regressor adds to it.
@@ -33,23 +33,26 @@ def whitener_of(fit: OutputErrorFit, absorbing: float) -> Array:
     shrunk = np.sqrt(fit.trust) * (simulator.segments.outputs - fit.run)
     errors = bridged(shrunk, simulator.weights)[:, 0, simulator.first :]
     known = simulator.weights[:, 0, simulator.first :] > 0
-    whitener, pull = _least_squares_whitener(errors, known)
-    if pull > UNIT_ROOT[0] + UNIT_ROOT[1] * absorbing:
-        return whitener
-    slow = np.array([1, 1 / simulator.samples - 1])
-    steps = lfilter(slow, 1, errors)[:, 1:]
-    return np.convolve(slow, _least_squares_whitener(steps, known[:, 1:])[0])
+    # An output that is read at every k-th sample is whitened by its own earlier readings.
+    spacing = int(middle(np.diff(np.flatnonzero(known)).astype(float)))
+    whitener, pull = _least_squares_whitener(errors, known, spacing)
+    if not pull > UNIT_ROOT[0] + UNIT_ROOT[1] * absorbing:
+        slow = spacing / simulator.samples - 1
+        steps = errors[:, spacing:] + slow * errors[:, :-spacing]
+        rest = _least_squares_whitener(steps, known[:, spacing:], spacing)[0]
+        whitener = np.convolve([1, slow], rest)
+    return np.asarray(np.kron(whitener, np.eye(spacing)[0])[: spacing * (len(whitener) - 1) + 1])
 
 
-def _least_squares_whitener(errors: Array, known: Mask) -> tuple[Array, float]:
+def _least_squares_whitener(errors: Array, known: Mask, spacing: int) -> tuple[Array, float]:
     """Return the autoregression of least AIC, and the squared t-ratio of its pull towards 0.
 
     Unlike the autocorrelations, least squares is not misled by the ends of a random walk.
     """
     longest = min(LONGEST_AUTOREGRESSION, int(known.sum()) // len(known) // 10)
-    step = known.size // SAMPLED | 1
-    rows = sliding_window_view(errors, longest + 1, axis=1)[:, ::step, ::-1]
-    rows = rows[known[:, longest::step]]
+    rows = sliding_window_view(errors, spacing * longest + 1, axis=1)[..., ::-spacing]
+    segment, time = known[:, spacing * longest :].nonzero()
+    rows = rows[segment[:: len(time) // SAMPLED | 1], time[:: len(time) // SAMPLED | 1]]
     gram = damped(rows.T @ rows, 1e-12)
     # Each is a whitener, divided by the sum of the squares that it leaves.
     found = [np.linalg.inv(gram[:size, :size])[0] for size in range(1, longest + 2)]
