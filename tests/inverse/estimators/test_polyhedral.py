@@ -154,3 +154,12 @@ def test_on_an_ellipsoid_any_gap_well_above_tol_is_reported():
     estimator = replace(ce.design_polyhedral(example(n=16)), gap=4e-3)
     with pytest.warns(ce.GapWarning):
         estimator.warn_if_weak(1e-4)
+
+
+@pytest.mark.parametrize("seed", [3, 59, 68])
+def test_idle_columns_do_not_slow_a_seminorm_of_rank_one_under_heavy_tails(seed):
+    noise = ce.FiniteVariance(0.01)
+    problem = small(seed, "cylinders", "overlapping", "entrywise", noise, (9, 6, 4), 2.5e-4)
+    alone = replace(problem, B=problem.targets[2, :1], norm=None)
+    expected = ce.design_polyhedral(alone, epsilon=0.05 / 3).radius
+    assert ce.design_polyhedral(problem)._seminorm_radii()[2] <= 1.01 * expected

@@ -202,3 +202,16 @@ def test_the_engine_needs_only_the_array_api(kinds):
     problem = small(6, *kinds)
     strict = ce.design_linear(problem, namespace=array_api_strict)
     assert strict.radius == pytest.approx(ce.design_linear(problem).radius, rel=1e-3)
+
+
+@pytest.mark.parametrize("noise", [1e-6, 1e-4])
+def test_the_start_is_not_cautious_where_the_best_contrast_has_no_bias(noise):
+    kernel, seen = np.outer([1, 3, 1], [1, 3, 1]) / 25, []
+    problem = ce.InverseProblem(
+        ce.convolution2d_matrix((6, 6), kernel),
+        uncertainty=ce.Uncertainty.convolution2d((6, 6), kernel / 500),
+        noise=ce.Gaussian(noise),
+        signals=ce.Ellitope.ball(36),
+    )
+    estimator = ce.design_linear(problem, progress=seen.append)
+    assert seen[0].value < 1.3 * estimator.radius

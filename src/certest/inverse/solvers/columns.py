@@ -16,7 +16,8 @@ from certest.inverse.solvers.operators import Operators
 _MOST_ROUNDS, _FEW_COLUMNS = 60, 12
 _PENALTY, _COLUMN_PENALTY = 2.0, 8.0  # under a soft one, the columns' worst signals oscillate
 _ALLOT_EVERY = 2  # rounds
-_SETTLED, _FINISHED = (2, 0.005), (4, 0.004)  # rounds, and a gain in them that is too small
+# Rounds, and a gain in them that is too small. Steep tails wait longer before epsilon is divided.
+_SETTLED, _FINISHED = ((2, 0.02), (2, 0.005)), (4, 0.004)
 _STEEP = 4.0  # of the tail factor, between two columns whose scales are as 1 to 100
 _OVERSHOOT = 0.3  # the part of the worst signals' error that counts as a gain still to come
 
@@ -42,8 +43,9 @@ def descend_columns(
 class ColumnProgram(FactoredProgram):
     """Not convex, so there is no lower bound: it runs until it gains little.
 
-    Epsilon is divided among the columns anew as they change. If the tail factor is steep, that
-    starves the smaller columns for good, so it waits until they have settled at equal levels.
+    Epsilon is divided among the columns anew as they change. That can starve a smaller column for
+    good, if the tail factor is steep or the columns' own multipliers are still far from their best.
+    It then waits until the columns have settled at equal levels.
     """
 
     stage = "column descent"
@@ -56,23 +58,24 @@ class ColumnProgram(FactoredProgram):
         self._tail_factors = tail_factors
         larger, smaller = tail_factors(np.array([[1.0, 0.01]]))[0]
         self.is_steep = bool(smaller > _STEEP * larger)
-        self._allotting = not self.is_steep
         self._history: list[list[float]] = []  # each round's value, and the multipliers' guess
         formula, scales = (
             AdmissibleSet(operators.problem, False).formula,
             np.ones(start.F.shape[:2]),
         )
         self.objective = Objective(operators, formula, (scales.size, 1))
+        self._allotting = not (self.is_steep or self.objective.moving)
         self._allot(scales)
         self._begin(self._in_basis(start.F), start.mu)
 
     def _allot(self, scales: Array) -> None:
         self._weights = self._tail_factors(scales.reshape(len(self.B), -1)).ravel() ** 2
+        self.row_weights = self._weights.reshape(len(self.B), -1, 1)
         self._slopes = np.tile(self._weights, (len(self.objective.terms), 1))
 
     def recentre(self, last: FactoredEvaluation, penalty: float, barrier: float) -> None:
         self._history.append([float(each[0]) + 1e-300 for each in last.upper()])
-        if not self._allotting and self._has_stalled(*_SETTLED):
+        if not self._allotting and self._has_stalled(*_SETTLED[self.is_steep]):
             self._allotting, self._history = True, []
         self.is_finished = self._allotting and self._has_stalled(*_FINISHED)
         if self._allotting and len(self._history) % _ALLOT_EVERY == 0:
@@ -81,7 +84,7 @@ class ColumnProgram(FactoredProgram):
 
     def _has_stalled(self, rounds: int, gain: float) -> bool:
         if self.objective.moving:  # the columns' own multipliers make progress come in fits
-            rounds *= 2
+            rounds, gain = 2 * rounds, 2 * gain
         if len(self._history) <= rounds:
             return False
         values, guesses = zip(*self._history, strict=True)
@@ -90,11 +93,11 @@ class ColumnProgram(FactoredProgram):
 
     def cost_curvature(self, at: FactoredEvaluation) -> tuple[Array, Any]:
         """The mean over a seminorm's rows. It costs a matrix for each row, so it is found once."""
-        importance = at.cost.slopes * at.repeated(np.abs(at.push))
         if self._curvature is None:
-            K = at.values.curvature(importance)
+            K = at.values.curvature(np.ones(at.cost.slopes.shape))
             self._curvature = K.reshape(len(self.B), -1, *K.shape[1:]).mean(axis=1)
-        return importance, self._curvature
+        push = np.abs(at.push)
+        return at.cost.slopes * at.repeated(push), push[:, None, None] * self._curvature
 
     def as_contrasts(self, F: Array) -> Array:
         return F.reshape(-1, 1, F.shape[2])

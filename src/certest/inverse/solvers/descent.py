@@ -23,12 +23,11 @@ from certest.inverse.solvers.program import Program
 from certest.inverse.solvers.quasi_newton import QuasiNewton
 
 _STEPS = (4, 60)  # in a round: at first, and at most
-_DOUBLE_EVERY = 12  # rounds in which the gap has not shrunk by a tenth
+_DOUBLE_EVERY = 9  # rounds in which the gap has not shrunk by a tenth
 _PENALTIES = (0.5, 0.8, 1e4)  # least, first, greatest
 _FIRST_BARRIER, _BARRIER_FADING = 0.008, 0.55
 _BOUND_EVERY = 8  # rounds
 _TRY_ALL_EVERY = 4  # checks; in between, only the ways that did best are tried
-_WAIT = 1.0  # rounds, for each halving of the lower bound's shortfall
 _PATIENCE = 60  # rounds in which the gap must shrink by a tenth
 MOST_ROUNDS = 2000
 
@@ -54,9 +53,8 @@ def minimise(
         return Outcome(program.start, np.zeros(1))
     with numpy_errors(program.xp):
         descent = _Descent(program, control, tol, cutoff)
-        with suppress(
-            np.linalg.LinAlgError
-        ):  # where rounding has taken over, the best point stands
+        # Where rounding has taken over, the best point stands.
+        with suppress(np.linalg.LinAlgError):
             descent.run(rounds)
     return descent.outcome()
 
@@ -83,10 +81,10 @@ class _Descent:
             if is_hopeful or index >= self._last_check + _BOUND_EVERY:
                 self._last_check = index
                 self._raise_lower(goal)
-                # Bounds cost several steps, so they wait while they are far from the goal.
+                # Bounds cost several steps, so they wait a round for each halving still to come.
                 far = min(self._shortfalls.values(), default=0.0) / tol
                 far *= bool((self._upper < self._cutoff).any())  # a loser's gap closes quickly
-                self._next_check = index + 1 + min(int(_WAIT * np.log2(1 + far)), _BOUND_EVERY - 1)
+                self._next_check = index + 1 + min(int(np.log2(1 + far)), _BOUND_EVERY - 1)
             if program.is_finished or not (unsettled := self._lower < goal).any():
                 break
             gap = float(1 - (self._lower / self._upper)[unsettled].min())

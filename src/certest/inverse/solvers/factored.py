@@ -76,6 +76,7 @@ class FactoredProgram(Program):
 
     objective: Objective
     diagonals: Array | None
+    row_weights: Array = np.ones((1, 1, 1))  # (L, J, 1): of F's rows in the cost
     frozen = False  # whether F is held, so that only its multipliers are sought
 
     def __init__(self, operators: Operators) -> None:
@@ -169,7 +170,10 @@ class FactoredProgram(Program):
 
     @abstractmethod
     def cost_curvature(self, at: "FactoredEvaluation") -> tuple[Array, Any]:
-        """The terms' importance, and K (L, k, k) such that the Hessian is roughly D -> D K."""
+        """The terms' importance, and K (L, k, k) such that the Hessian is roughly D -> w D K.
+
+        w is `row_weights`.
+        """
 
     @abstractmethod
     def lower_bounds(self, at: "FactoredEvaluation", tol: float) -> list[Iterator[Array]]:
@@ -252,7 +256,7 @@ class FactoredEvaluation(Evaluation):
         return np.concatenate([in_F, in_mu * self._free, in_logs], axis=None)
 
     def preconditioner(self) -> Callable[[Array], Array]:
-        """Half the Hessian in F is roughly D -> D K + S D C, which two eigenbases diagonalise."""
+        """Half the Hessian in F is roughly D -> w D K + S D C, which two eigenbases diagonalise."""
         program = self._program
         pull, firmness = self._pull[:, None, None], 2 * STIFFNESS * self.top.firmness[:, None, None]
         importance, curvature = program.cost_curvature(self)
@@ -261,13 +265,17 @@ class FactoredEvaluation(Evaluation):
         )
         image = seen.mT @ self._half
         moments = image @ (self.top.weights + firmness * np.eye(image.shape[2])) @ image.mT
-        whitener = _whitener(curvature / 2 + firmness * pull * moments)
+        weights = program.row_weights
+        typical = weights.min(axis=1, keepdims=True)
+        whitener = _whitener(typical * curvature / 2 + firmness * pull * moments)
         white = whitener @ seen.mT
         right_levels, right = np.linalg.eigh(white @ white.mT)
-        left_levels, left = np.linalg.eigh(4 * pull * (self.F @ moments @ self.F.mT))
-        right = whitener.mT @ right
+        rows = (units := np.sqrt(typical / weights)) * self.F
+        left_levels, left = np.linalg.eigh(4 * pull * (rows @ moments @ rows.mT))
+        left, right = units * left, whitener.mT @ right
         products = np.abs(left_levels[:, :, None] * right_levels[:, None, :])
         damping = 0.5 * (not program.frozen) / (1 + products)
+        left, right, damping = map(program.working, (left, right, damping))
         amounts = np.abs(self.push * self._support)[:, None] * self._elasticities
         amounts = amounts + self._pull[:, None] * self._usage * self.mu
         in_mu = amounts * (1 + 8 * firmness[:, 0]) + self._barrier / amounts.shape[1] + 1e-12
@@ -275,7 +283,7 @@ class FactoredEvaluation(Evaluation):
 
         def precondition(gradient: Array) -> Array:
             F, log_mu, logs = program.unpack(gradient)
-            F = left @ (left.mT @ F @ right * damping) @ right.mT
+            F = left @ (left.mT @ program.working(F) @ right * damping) @ right.mT
             return np.concatenate([F, log_mu / in_mu, logs / in_logs], axis=None)
 
         return precondition

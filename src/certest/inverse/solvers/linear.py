@@ -58,7 +58,7 @@ def propose_contrast(
     together = tied or formula.pooled
     cutoffs = np.full(1, np.max(cutoff)) if together else np.broadcast_to(cutoff, count)
     contrasts, multipliers, lowers = [], [], []
-    runs, ends = _batches(problem, count, together), []
+    runs, ends = _batches(problem, count, together), list[WarmStart | None]()
     for batch, start in zip_longest(runs, warm if len(warm) == len(runs) else ()):
         own = formula if penalised is None else penalised(batch)
         begin = partial(DesignProgram, operators, own, problem.targets[batch], tied, control, start)

@@ -121,7 +121,7 @@ class Objective:
     def set_barrier(self, strength: Array) -> None:
         """Set the weight (L,) of each seminorm's barrier against vanishing multipliers."""
         pooled = strength.sum(keepdims=True) if self.formula.pooled else strength
-        self.strengths = strength, np.outer(pooled, self._edge_parts)
+        self.strengths = strength, pooled[:, None] * self._edge_parts
 
 
 class Values:
@@ -206,7 +206,7 @@ class Values:
     def log_curvature(self, importance: Array) -> Array:
         """A guess of the Hessian's diagonal in `logs`."""
         amounts = np.abs(importance * self.linearised)
-        firmness = max(term.top.firmness.max() for term in self.terms)
+        firmness = np.concatenate([term.top.firmness for term in self.terms]).max()
         below = self._below(importance)
         edges = np.abs(below + self._due(below)) * (1 + STIFFNESS * firmness)
         parts = [edges + self._edge_strength] + [

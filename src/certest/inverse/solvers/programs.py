@@ -38,15 +38,15 @@ class _SeminormProgram(Program):
         self.apart = not (competing or objective.formula.pooled)
 
     def overall(self, radii: Array) -> Array:
-        """The objectives (P,), from each seminorm's (L,)."""
-        return radii if self.apart else radii.max(keepdims=True)
+        """The objectives (..., P), from each seminorm's (..., L)."""
+        return radii if self.apart else radii.max(axis=-1, keepdims=True)
 
     def recentre(self, last: "_SeminormEvaluation", penalty: float, barrier: float) -> None:
         totals = last.values.linearised.sum(axis=0)
         if self.largest is None:
             exact = last.values.exact.sum(axis=0)
             scales = 1 / np.maximum(exact, 1e-24 * exact.max() + 1e-300)
-            self.scales = np.tile(scales, (len(self.scales), 1))
+            self.scales = scales[None].repeat(len(self.scales), axis=0)
         else:
             self.largest.recentre(last.largest, penalty, 1e-7 * float(totals.max()))
             barrier *= float(totals.max()) / len(totals)
@@ -70,14 +70,15 @@ class _SeminormEvaluation(Evaluation):
         self.value = self._smoothed + values.barrier()
 
     def _objectives(self, terms: Array) -> Array:
+        """(..., P), from terms (..., T, L)."""
         values = self.values
         if values.formula.joint:
-            return self._overall(np.sqrt(np.abs(terms.sum(axis=0))))
-        return self._from_squares(terms[values.objective.term_of_leaf].T / values.weights)
+            return self._overall(np.sqrt(np.abs(terms.sum(axis=-2))))
+        return self._from_squares(terms.take(values.objective.term_of_leaf, -2).mT / values.weights)
 
     def _from_squares(self, squares: Array) -> Array:
         sizes, formula = np.sqrt(np.abs(squares)), self.values.formula
-        pooled = sizes.max(axis=0, keepdims=True) if formula.pooled else sizes
+        pooled = sizes.max(axis=-2, keepdims=True) if formula.pooled else sizes
         return self._overall(formula.value(pooled))
 
     def multiplier_move(self) -> float:
@@ -85,11 +86,10 @@ class _SeminormEvaluation(Evaluation):
 
     def upper(self) -> tuple[Array, Array]:
         linearised = self.values.linearised
-        if self._competing is None:
-            guess = self._objectives(linearised)
-        else:
+        exact, guess = self._objectives(np.array([self.values.exact, linearised]))
+        if self._competing is not None:
             guess = np.full(1, np.sqrt(abs(np.vdot(self.importance, linearised))))
-        return self._objectives(self.values.exact), guess
+        return exact, guess
 
 
 class AnalysisProgram(_SeminormProgram):
@@ -107,7 +107,7 @@ class AnalysisProgram(_SeminormProgram):
 
     def overall(self, radii: Array) -> Array:
         """The columns of a polyhedral contrast, which have no bias, count by their mean."""
-        return radii.mean(keepdims=True) if self._columns else super().overall(radii)
+        return radii.mean(axis=-1, keepdims=True) if self._columns else super().overall(radii)
 
     def evaluate(self, point: Any) -> Evaluation:
         return _AnalysisEvaluation(self, self.objective.evaluate(self._V, host(point)))

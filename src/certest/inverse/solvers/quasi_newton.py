@@ -10,8 +10,9 @@ from certest.inverse.solvers.arrays import host
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.program import Evaluation, Program
 
-_MEMORY = (8, 30)  # pairs: with a few multipliers among the variables, and with many
+_MEMORY = (6, 20, 30)  # pairs: with a few multipliers, with many, and at most in long rounds
 _FEW_MULTIPLIERS = 10
+_RENEW_EVERY = 8  # steps that a preconditioner serves, unless one round has more
 _LONGEST_LOG_STEP = 2.0
 _SMOOTHING_STEP = 0.25  # of the preconditioned gradient
 
@@ -25,10 +26,9 @@ class QuasiNewton:
 
     def __init__(self, program: Program, control: Control) -> None:
         self._program, self._control = program, control
-        memory = _MEMORY[program.start.shape[0] - program.first_log > _FEW_MULTIPLIERS]
-        self._inverse, self._curvatures = np.zeros((memory, memory)), np.zeros(memory)
+        self._memory = _MEMORY[program.start.shape[0] - program.first_log > _FEW_MULTIPLIERS]
         self._S: Any = None
-        self._count = 0
+        self._count = self._unrenewed = 0
 
     def run(self, point: Any, last: Evaluation, steps: int) -> tuple[Any, Evaluation, float]:
         """Take a few steps. Return the new point, and the decrease that the last one predicted.
@@ -37,11 +37,8 @@ class QuasiNewton:
         """
         program, slope = self._program, 0.0
         here = program.evaluate_again(point, last)
-        gradient, precondition = program.working(here.gradient()), here.preconditioner()
-        if self._S is None or self._S.dtype != gradient.dtype:
-            shape = len(self._inverse), point.shape[0]
-            self._S, self._Y = (program.xp.zeros(shape, dtype=gradient.dtype) for _ in range(2))
-            self._count = 0
+        gradient = program.working(here.gradient())
+        precondition = self._prepare(here, gradient, steps)
         for _ in range(steps if point.shape[0] else 0):
             if self._control.seconds_left <= 0:
                 return point, here, slope
@@ -65,6 +62,19 @@ class QuasiNewton:
             if there is not None and there.value <= here.value + self._noise(here.value):
                 point, here = trial, there
         return point, here, slope
+
+    def _prepare(self, here: Evaluation, gradient: Any, steps: int) -> Callable[[Any], Any]:
+        """Fit the memory to the round's length and precision, and return its preconditioner."""
+        memory, xp = max(self._memory, min(2 * steps - 2, _MEMORY[2])), self._program.xp
+        if self._S is None or (self._S.dtype, self._S.shape[0]) != (gradient.dtype, memory):
+            shape = memory, gradient.shape[0]
+            self._S, self._Y = (xp.zeros(shape, dtype=gradient.dtype) for _ in range(2))
+            self._inverse, self._curvatures = np.zeros((memory, memory)), np.zeros(memory)
+            self._count = 0
+        self._unrenewed += steps
+        if self._unrenewed > _RENEW_EVERY or self._count <= steps:
+            self._precondition, self._unrenewed = here.preconditioner(), steps
+        return self._precondition
 
     def _longest(self, direction: Any) -> float:
         """The longest step, up to 1, in which no multiplier changes by a large factor."""

@@ -118,7 +118,7 @@ class RelaxationProgram(FactoredProgram):
             return
         noise, envelope = (operators.form(each)[1](F) for each in (NOISE, SPECTRAL_ENVELOPE))
         sizes = np.maximum(inner(noise, F, np), largest_eigenvalues(envelope @ F.mT, np))
-        height = np.maximum(chi**2 * sizes, 1e-6 * self._sizes[:, 0])
+        height = np.maximum(chi**2 * sizes, 1e-12 * self._sizes[:, 0])
         count = self.signals.constraints
         self._begin(F, np.repeat(np.minimum(height[:, None], self._sizes) / count, count, axis=1))
 
