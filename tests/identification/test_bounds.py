@@ -11,6 +11,7 @@ from scipy.optimize import linprog
 from scipy.signal import lfilter
 
 import certest as ce
+from certest.identification.equation_error import orthants
 from certest.identification.equation_error.equations import Equations
 from certest.identification.equation_error.filtered_bounds import filtered_intervals
 from certest.identification.equation_error.orthants import MOST_SIGNS, ranges
@@ -114,6 +115,29 @@ def test_the_bound_holds_for_the_largest_errors_of_both_sensors(seed):
     assert "a linear system" in found.claim
     assert found.bounds.max(axis=None) < 0.3
     assert holds(found, TRUTH)
+
+
+@pytest.mark.parametrize("work", [0, 1e3, 1e4, 1e5])
+def test_programs_that_stop_early_give_wider_ranges(monkeypatch, work):
+    rng = np.random.default_rng(0)
+    X = np.linalg.qr(rng.normal(size=(200, 6)))[0]
+    problem = X, rng.uniform(-0.9, 0.9, 200), 1.0, np.full(6, 0.003), np.eye(6)
+    full = ranges(*problem)
+    monkeypatch.setattr(orthants, "MOST_WORK", work)
+    early = ranges(*problem)
+    assert (early[0] <= full[0] + 1e-6).all()
+    assert (early[1] >= full[1] - 1e-6).all()
+    assert np.ptp(early) > np.ptp(full)
+
+
+def test_an_absurd_limit_and_too_few_sound_equations_are_named():
+    u, y = second_order(10)
+    y[[3, 6]] += 100
+    with warnings.catch_warnings(action="ignore", category=PoorModelWarning):
+        model = ce.identify(u, y, 2, 2, 1, method="output-error")
+    with pytest.raises(ValueError, match="input_error must be at most"):
+        model.error_bounds(0.01, 1e200)
+    assert "equations for 5 coefficients" in model.error_bounds(0.01).claim
 
 
 def test_a_bound_that_took_the_sensors_error_for_the_equations_would_fail():

@@ -20,6 +20,7 @@ from certest.identification.equation_error.certificate import SAFE
 from certest.identification.equation_error.equations import Equations
 from certest.identification.equation_error.filtered_bounds import filtered_intervals
 from certest.identification.readings.records import Mask
+from certest.identification.readings.segments import HUGE
 from certest.identification.reports.summary import WIDTH
 from certest.regression.estimators.regressor import RobustRegressor
 from certest.regression.outliers.certificate import UncertifiedWarning
@@ -88,7 +89,10 @@ def _each(name: str, given: object, channels: int) -> Array:
     listed = np.atleast_1d(np.asarray(given, dtype=object))
     if listed.shape not in [(1,), (channels,)]:
         raise ValueError(f"{name} must be one number, or one for each of {channels} channels.")
-    return np.broadcast_to([nonnegative(name, each) for each in listed], channels)
+    sizes = [nonnegative(name, each) for each in listed]
+    if max(sizes, default=0) > HUGE:
+        raise ValueError(f"{name} must be at most {HUGE:g}, not {max(sizes):g}.")
+    return np.broadcast_to(sizes, channels)
 
 
 def certify(
@@ -101,6 +105,9 @@ def certify(
             table, table - np.inf, table + np.inf, f"No bound is certified: {reason}"
         )
 
+    sound, needed = np.count_nonzero(~faulty), len(table)
+    if faulty.any() and sound < needed:
+        return none(f"the listed faults leave {sound} equations for {needed} coefficients.")
     # The proof holds for any weights; the plain fit is the one that sound equations need.
     options = equations.options | {"balance": "isotropic" if errors.bad_readings else None}
     try:
@@ -117,7 +124,7 @@ def certify(
     enclosure = _Enclosure(regressor, model, errors, spoilt)
     free, stable = enclosure.noise_bound(stable=False), enclosure.noise_bound(stable=True)
     ends = np.array([-np.inf, np.inf])
-    if not spoilt:
+    if model.orders.na and not spoilt:
         limits = np.append(errors.outputs, errors.inputs)
         ends = filtered_intervals(model, equations, faulty, limits)
         free = float(np.fmin(free, enclosure.equation_error(np.abs(ends).max(axis=0))))
