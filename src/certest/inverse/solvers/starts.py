@@ -2,7 +2,8 @@
 
 The filter for a signal that is uniform on the enclosing ellipsoid has one free number, the emphasis
 on the disturbance. From too much of it, the multipliers pull the bias down in a few steps. From too
-little, the descent has to creep along directions in which the radius is nearly flat.
+little, the descent has to creep along directions in which the radius is nearly flat. But if the
+radius only falls with the emphasis, the best contrast has no bias, and the start has next to none.
 """
 
 from contextlib import suppress
@@ -18,8 +19,8 @@ from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.coupling import Coupling
 from certest.inverse.solvers.objective import Objective
 
-_RATIO, _MOST_STEPS = 8.0, 4  # between the emphases that are tried, and in either direction
-_WORTH = 0.02  # a smaller gain in the radius ends the search
+_RATIO, _MOST_STEPS = 8.0, 6  # between the emphases that are tried, and in either direction
+_WORTH = {1: 0.02, -1: 0.002}  # in each direction: a smaller gain in the radius ends the search
 
 
 def wiener_start(objective: Objective, coupling: Coupling, targets: Any, control: Control) -> Any:
@@ -59,7 +60,9 @@ def wiener_start(objective: Objective, coupling: Coupling, targets: Any, control
             while 0 <= way * best < _MOST_STEPS:
                 if control.seconds_left <= 0:
                     return wiener(best)
-                if not radius(best + way) < (1 - _WORTH) * radius(best):
+                if not radius(best + way) < (1 - _WORTH[way]) * radius(best):
                     break
                 best += way
+        if best <= 0 and radius(best - 1) < radius(best):
+            return wiener(best - 1)
     return wiener(best + 1)
