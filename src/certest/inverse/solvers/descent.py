@@ -81,10 +81,7 @@ class _Descent:
             if is_hopeful or index >= self._last_check + _BOUND_EVERY:
                 self._last_check = index
                 self._raise_lower(goal)
-                # Bounds cost several steps, so they wait a round for each halving still to come.
-                far = min(self._shortfalls.values(), default=0.0) / tol
-                far *= bool((self._upper < self._cutoff).any())  # a loser's gap closes quickly
-                self._next_check = index + 1 + min(int(np.log2(1 + far)), _BOUND_EVERY - 1)
+                self._next_check = index + 1 + self._rounds_to_wait(goal)
             if program.is_finished or not (unsettled := self._lower < goal).any():
                 break
             gap = float(1 - (self._lower / self._upper)[unsettled].min())
@@ -102,6 +99,14 @@ class _Descent:
             # The barrier also steadies the lower bound, so it does not run far ahead of the gap.
             lagging = min(gap, _FIRST_BARRIER) / 8 if self._lower.any() else 0.0
             self._round(steps, max(tol / 2, _FIRST_BARRIER * _BARRIER_FADING**index, lagging))
+
+    def _rounds_to_wait(self, goal: Array) -> int:
+        """Bounds cost several steps, so they wait a round for each halving still to come."""
+        if not (self._upper < self._cutoff).any():  # a loser's gap closes quickly
+            return 0
+        of_best = float(np.max(1 - self._lower / np.maximum(goal, 1e-300), initial=0))
+        far = min(of_best, *self._shortfalls.values(), 1) / self._tol
+        return min(int(np.log2(1 + far)), _BOUND_EVERY - 1)
 
     def outcome(self) -> Outcome:
         return Outcome(self._best, np.minimum(self._lower, self._upper), self._here)

@@ -16,7 +16,7 @@ from certest.inverse.solvers.arrays import Map, add, host, identity, triangular_
 from certest.inverse.solvers.eigen import eigenpairs
 
 _LEAST_MULTIPLIER = 1e-12  # of the largest: keeps the form positive definite
-_DUAL_STEPS = 4
+_DUAL_STEPS = 8
 
 
 def multipliers_from(logs: Array) -> Array:

@@ -20,7 +20,7 @@ from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.signal_terms import SignalTerm
 from certest.inverse.solvers.smoothing import STIFFNESS
 from certest.inverse.solvers.terms import (
-    CrossValue,
+    CrossTerm,
     Departure,
     DepartureTerm,
     FormTerm,
@@ -223,7 +223,7 @@ def _term(operators: Operators, quantities: Group, height: int, targets: Any) ->
         kind = FrobeniusValue if isinstance(quantity, FrobeniusNorm) else SpectralValue
         return FormTerm(operators, quantities, kind)
     if isinstance(quantity, CrossProducts):
-        return Term(operators, quantities, CrossValue)
+        return CrossTerm(operators, quantities)
     if isinstance(quantity, Departure):
         return DepartureTerm(operators, quantity)
     return SignalTerm(operators, quantities, height, targets)

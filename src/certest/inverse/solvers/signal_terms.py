@@ -41,9 +41,14 @@ class SignalTerm(Term):
         if BIAS in quantities:
             self._targets = self.domain.centred(operators.xp.asarray(targets))
 
+    @lazy
+    def _single_targets(self) -> Any:
+        return self.xp.astype(self._targets, self.xp.float32)
+
     def residual(self, V: Any) -> Any:
         """E, of shape (L, r, d)."""
-        return self.like(self._targets, V) - self.domain.A(V)
+        targets = self._targets if V.dtype == self._targets.dtype else self._single_targets
+        return targets - self.domain.A(V)
 
     def matrix_gram(self, V: Any) -> Any:
         """sum_a C_a' C_a, of shape (L, d, d)."""

@@ -12,7 +12,7 @@ from typing import Any
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Group
 from certest.inverse.certificates.quantities import Quantity
-from certest.inverse.solvers.arrays import double, inner, lazy, reshaped, scaled
+from certest.inverse.solvers.arrays import Map, double, inner, lazy, reshaped, scaled
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothTopEigenvalue, Unsmoothed
 
@@ -28,13 +28,6 @@ class Term:
         self.operators, self.quantities, self.kind = operators, quantities, kind
         self.xp = operators.xp
         self.smoothing: Any = SmoothTopEigenvalue(operators.xp)
-        self._copies: dict[Any, Any] = {}
-
-    def like(self, constant: Any, V: Any) -> Any:
-        """The term's one constant array, in the precision of V."""
-        if V.dtype not in self._copies:
-            self._copies[V.dtype] = self.xp.asarray(constant, dtype=V.dtype)
-        return self._copies[V.dtype]
 
 
 class TermValue(ABC):
@@ -161,27 +154,37 @@ class _DepartureValue(FrobeniusValue):
         return self._weight * inner(image, moved, self.xp), image
 
 
-class CrossValue(TermValue):
-    """lambda_max of [Tr(G A_a P A_b' G')], over the listed A_a."""
+class CrossTerm(Term):
+    """The cross products of the listed A_a."""
 
-    def _stack(self) -> Any:
-        return self.term.like(self.term.operators.enclosure_errors.stack, self._V)
+    def __init__(self, operators: Operators, quantities: Group) -> None:
+        super().__init__(operators, quantities, _CrossValue)
+        self.errors = operators.enclosure_errors
+
+    @lazy
+    def pull(self) -> Map:
+        """The (Z' A_a P^(1/2))', one under another."""
+        return Map(reshaped(self.errors.stack, -1, self.operators.width), self.xp)
+
+
+class _CrossValue(TermValue):
+    """lambda_max of [Tr(G A_a P A_b' G')]."""
+
+    def _swapped(self, rows: Any, inner_count: int) -> Any:
+        """(L, a, b j) as (L, b, a j), for b = inner_count."""
+        count, outer_count, _ = rows.shape
+        blocks = reshaped(rows, count, outer_count, inner_count, -1)
+        return reshaped(self.xp.permute_dims(blocks, (0, 2, 1, 3)), count, inner_count, -1)
 
     def _products(self, logs: Array) -> tuple[Any, Any]:
-        stack = self._stack()
-        images = reshaped(stack, -1, stack.shape[2]) @ self._V.mT
-        flat = reshaped(images, self._V.shape[0], stack.shape[0], -1)
-        return scaled(self._weight, flat @ flat.mT, self.xp), flat
-
-    def _mixed(self, root: Any, stack: Any) -> Any:
-        """sum_a root[a, i] stack[a] for each i, one under another."""
-        mixed = root.mT @ reshaped(stack, stack.shape[0], -1)
-        return reshaped(mixed, root.shape[0], -1, stack.shape[2])
+        images = self._swapped(self.term.pull.adjoint(self._V), self.term.errors.listed_count)
+        return scaled(self._weight, images @ images.mT, self.xp), images
 
     @lazy
     def _own_covariance(self) -> Any:
-        operators = self.term.operators
-        return operators.gram(self._mixed(self.top.feasible_root, operators.enclosure_errors.stack))
+        root, stack = self.top.feasible_root, self.term.errors.stack
+        mixed = root.mT @ reshaped(stack, stack.shape[0], -1)
+        return self.term.operators.gram(reshaped(mixed, root.shape[0], -1, stack.shape[2]))
 
     def _covariance(self, kept: float, uniform: Array) -> Any:
         """Under the multiplier kept Y + uniform I."""
@@ -189,9 +192,8 @@ class CrossValue(TermValue):
         return kept * self._own_covariance + scaled(uniform, envelope, self.xp)
 
     def gradient(self, factors: Array) -> Any:
-        root, (count, height, _) = self.top.root, self._V.shape
-        images = scaled(factors * self._weight, root.mT, self.xp) @ self._parts
-        return reshaped(images, count, -1, height).mT @ self._mixed(root, self._stack())
+        mixed = scaled(factors * self._weight, self.top.weights, self.xp) @ self._parts
+        return self.term.pull(self._swapped(mixed, self._V.shape[1]))
 
     def curvature(self, factors: Array) -> Any:
         K = self._covariance(1.0, STIFFNESS * self.top.firmness)
