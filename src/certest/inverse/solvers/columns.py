@@ -17,9 +17,9 @@ _MOST_ROUNDS, _FEW_COLUMNS = 60, 12
 _PENALTY, _COLUMN_PENALTY = 1.0, 8.0  # under a soft one, the columns' worst signals oscillate
 _ALLOT_EVERY = 2  # rounds
 # Rounds, and a gain in them that is too small. Steep tails wait longer before epsilon is divided.
-_SETTLED, _FINISHED = ((2, 0.02), (2, 0.005)), (3, 0.005)
+_SETTLED, _FINISHED = ((2, 0.02), (2, 0.005)), (4, 0.004)
 _STEEP = 4.0  # of the tail factor, between two columns whose scales are as 1 to 100
-_OVERSHOOT = 0.3  # the part of the worst signals' error that counts as a gain still to come
+_OVERSHOOT = 0.5  # the part of the worst signals' error that counts as a gain still to come
 
 
 def descend_columns(

@@ -98,8 +98,11 @@ class Objective:
             self.unpack(logs)[0][...] = np.log(self.formula.best_shares(pooled, 1e-6))
         return logs
 
-    def single_error(self, V: Any, tol: float) -> float:
-        """The terms' relative error at V in single precision; 0 if that is not to be used."""
+    def single_error(self, V: Any, tol: float, groups: int | None = None) -> float:
+        """The terms' relative error at V in single precision; 0 if that is not to be used.
+
+        It is the largest over the contrasts, or over so many `groups` whose terms add up.
+        """
         operators, logs = self.operators, np.zeros(self.log_count)
         if tol < _FINEST_SINGLE_TOL or not self.may_be_single:
             return 0.0
@@ -107,8 +110,9 @@ class Objective:
             operators.single_error = np.inf
             with numpy_errors(np), suppress(np.linalg.LinAlgError):
                 exact, rough = (self.evaluate(V.astype(kind), logs).exact for kind in "df")
-                errors = np.abs(rough - exact).sum(axis=0) / exact.sum(axis=0)
-                operators.single_error = float(errors.max()) + 1e-6
+                parts = np.array([np.abs(rough - exact), exact]).sum(axis=1)
+                errors, sizes = parts.reshape(2, groups or len(V), -1).sum(axis=2)
+                operators.single_error = float((errors / sizes).max()) + 1e-6
         return operators.single_error if operators.single_error < _SINGLE_ERROR * tol else 0.0
 
     def recentre(self, last: "Values", penalty: float, totals: Array) -> None:
