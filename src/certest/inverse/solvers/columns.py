@@ -49,6 +49,7 @@ class ColumnProgram(FactoredProgram):
     """
 
     stage = "column descent"
+    most_steps = 8  # its gap never closes, which is no sign that it needs long rounds
 
     def __init__(
         self, operators: Operators, start: Factors, tail_factors: Callable[[Array], Array]

@@ -22,7 +22,7 @@ from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.program import Program
 from certest.inverse.solvers.quasi_newton import QuasiNewton
 
-_STEPS = (4, 60)  # in a round: at first, and at most
+_FIRST_STEPS = 4  # in a round
 _DOUBLE_EVERY = 9  # rounds in which the gap has not shrunk by a tenth
 _PENALTIES = (0.5, 0.8, 1e4)  # least, first, greatest
 _FIRST_BARRIER, _BARRIER_FADING = 0.008, 0.55
@@ -73,7 +73,7 @@ class _Descent:
     def run(self, rounds: int) -> None:
         program, control, tol = self._program, self._control, self._tol
         aim = tol - 2 * program.single_error  # since the upper bound is blurred
-        steps, mark, marked_at = _STEPS[0], np.inf, 0
+        steps, mark, marked_at = _FIRST_STEPS, np.inf, 0
         for index in range(rounds):
             goal = np.minimum(self._upper, self._cutoff) * (1 - aim) - program.negligible
             unsettled = self._lower < goal
@@ -93,8 +93,8 @@ class _Descent:
                 mark, marked_at = gap, index
             elif index > marked_at + _PATIENCE:
                 break
-            elif (index - marked_at) % _DOUBLE_EVERY == 0:
-                steps = min(2 * steps, _STEPS[1])
+            elif (index - marked_at) % _DOUBLE_EVERY == 0 and steps < program.most_steps:
+                steps = min(2 * steps, program.most_steps)
                 program.single_error *= index - marked_at <= _DOUBLE_EVERY
             # The barrier also steadies the lower bound, so it does not run far ahead of the gap.
             lagging = min(gap, _FIRST_BARRIER) / 8 if self._lower.any() else 0.0

@@ -45,6 +45,7 @@ class Program(ABC):
     first_log: int  # the entries from here on are logarithms of positive multipliers
     negligible: Array | float = 0.0  # an objective this small counts as zero
     owners: Indices | None = None  # for each entry, which of the P programs it belongs to
+    most_steps = 60  # in a round
     is_finished = False  # a program with no lower bound says when it is
     single_error = 0.0  # if positive, evaluations are in single precision, and this inexact
 

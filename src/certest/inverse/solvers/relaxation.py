@@ -81,7 +81,8 @@ def propose_relaxation(
 
     factors, mu = conic_relaxation(problem, relaxation_formula(problem), chi, control)
     found = RelaxationProgram(operators, chi, (factors, mu)).solve(control, tol / 10, _VALUE_ROUNDS)
-    return replace(found, lower=native.lower)
+    was_cut_short = control.time_limit is not None and not found.upper <= native.upper * (1 + tol)
+    return native if was_cut_short else replace(found, lower=native.lower)
 
 
 def _all_listed(problem: InverseProblem) -> InverseProblem:
