@@ -41,7 +41,7 @@ def test_the_certificate_fits_within_the_limit(design, limit, clock, monkeypatch
     charge(monkeypatch, clock, objective.Values, "__init__", 1)
     charge(monkeypatch, clock, radius, "_signal_squares", 1)
     estimator = design(example(), tol=1e-5, time_limit=limit)
-    assert limit / 2 < clock.now <= limit + 1
+    assert limit - 12 <= clock.now <= limit + 1  # at most twelve set-ups are kept back
     assert estimator.radius < 0.7 * estimator.trivial_radius
 
 
@@ -50,3 +50,13 @@ def test_with_no_time_at_all_a_quick_problem_still_gets_its_start(clock, monkeyp
     charge(monkeypatch, clock, objective.Values, "__init__", 0.01)
     estimator = ce.design_linear(example(), time_limit=0)
     assert estimator.radius < 0.3 * estimator.trivial_radius
+
+
+@pytest.mark.filterwarnings("ignore::certest.GapWarning")
+@pytest.mark.parametrize("design", [ce.design_linear, ce.design_polyhedral])
+def test_a_set_up_that_would_pass_the_limit_is_not_begun(design, clock, monkeypatch):
+    monkeypatch.setattr(control, "_TIMED_SIDE", 8)
+    monkeypatch.setattr(control, "repeat", lambda *_, **__: [0.1])
+    charge(monkeypatch, clock, bases, "whitening_basis", 32)
+    assert not design(example(), time_limit=20).contrast.any()
+    assert clock.now == 0

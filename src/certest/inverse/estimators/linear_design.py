@@ -88,6 +88,8 @@ def least_radius(
     if in_batches and len(batches(problem, problem.norm.seminorms)) > 1:
         formulas = [each for each in formulas if not each.pooled]  # each is above another anyway
     ignoring = ignoring_the_data(problem, control)
+    if not problem.is_tall:
+        control.reserve_set_up(problem.A.shape)
     with control.reserving(_FINISHING):
         operators = None if control.is_overdue else Operators.for_design(problem, control.xp)
     candidates, lowers = [ignoring], dict[Formula, Array]()

@@ -253,7 +253,7 @@ def _extract(relaxation: Relaxation, seed: int, control: Control) -> PolyhedralE
     if has_start and not admissible.paper:
         # No contrast in the paper's set has a radius below 2 Opt, and its rounding has m columns.
         may_lose = consider(descended(admissible, start, epsilon, control)) > 2 * start.lower
-        rounds = may_lose and not (problem.is_tall or control.is_overdue)
+        rounds = may_lose and not (problem.is_tall or control.is_late)
     if has_start and rounds:
         consider(paper_rounding(replace(admissible, paper=True), start, epsilon, seed, control))
     return min(options, key=lambda option: option.radius)

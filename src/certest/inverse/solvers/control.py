@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from timeit import repeat
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -14,7 +15,8 @@ from certest.common.checks import choice, fraction, nonnegative
 SOLVERS = ("native", "clarabel", "scs", "cvxopt", "mosek")
 LARGEST_BACKEND_BYTES = 8 * 2**30
 _INSTALL = {"mosek": 'pip install ".[mosek]" in a clone of certest', "cvxopt": "pip install cvxopt"}
-_GRACE = 0.5  # seconds, from the start or from a request to stop, in which no work is skipped
+_SET_UP_PRODUCTS, _TIMED_SIDE = 20, 256
+_GRACE = 0.5  # seconds: for starts and bounds, the least limit, and what follows a request to stop
 
 
 class _Bounded(Protocol):
@@ -79,10 +81,25 @@ class Control:
     @property
     def is_overdue(self) -> bool:
         """Whether it is so late that only what a result needs is still done."""
-        slack = max(self._reserve, _GRACE + 2 * self._reserve - (self.time_limit or 0.0))
+        slack = self._reserve + max(0.0, _GRACE - (self.time_limit or 0.0))
         overdue = self.seconds_left < -slack or time.monotonic() > self._asked_at + _GRACE
         self.stopped |= overdue
         return overdue
+
+    @property
+    def is_late(self) -> bool:
+        """Whether there is no time for a step, even if the limit were as long as the grace."""
+        late = self.seconds_left <= min(0.0, (self.time_limit or 0.0) - _GRACE)
+        self.stopped |= late
+        return late or self.is_overdue
+
+    def reserve_set_up(self, shape: tuple[int, ...]) -> None:
+        """Keep back what a start on a dense matrix takes, going by a small product's time."""
+        products = _SET_UP_PRODUCTS * shape[0] * max(shape) ** 2 / _TIMED_SIDE**3
+        if self.time_limit is not None and max(shape) > 2 * _TIMED_SIDE:
+            square = np.ones((_TIMED_SIDE, _TIMED_SIDE))
+            seconds = min(repeat(lambda: square @ square.copy(), number=1, repeat=5))
+            self._reserve = max(self._reserve, products * seconds)
 
     @contextmanager
     def reserving(self, multiple: float) -> Iterator[None]:

@@ -131,7 +131,7 @@ class FactoredProgram(Program):
         F, log_mu, _ = self.unpack(self.start)
         if control.seconds_left > 0:
             self.single_error = self.objective.single_error(self.as_contrasts(F), tol, len(F))
-        elif control.is_overdue and not self.frozen:
+        if control.is_late and not self.frozen:
             return Factors(self.operators.contrast(F), np.exp(log_mu), np.nan, 0.0)
         found = minimise(self, control, tol, rounds=rounds)
         self.single_error = 0.0

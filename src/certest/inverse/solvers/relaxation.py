@@ -33,7 +33,7 @@ from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 ELLITOPE_TOL = 5e-3  # beyond the paper's case the relaxation is only a start for the contrast
 LARGEST_MIXED_BLOCK = 200
 _CAUTION = 8  # the emphasis on the disturbance at the start; see `starts`
-_FINISHING = 4  # certified columns take about this many times as long as the operators
+_FINISHING = 6  # certified columns take about this many times as long as the operators
 _VALUE_ROUNDS = 30
 _BARRIER, _LARGEST_PENALTY = 0.2, 4.0  # times the engine's own
 
@@ -65,6 +65,8 @@ def propose_relaxation(
     listed = sum(family.count for family in problem.listed_families)
     require_backend(control.solver, max(*problem.A.shape, listed), 3)
     problem = _all_listed(resolvable(problem))
+    if not problem.is_tall:
+        control.reserve_set_up(problem.A.shape)
     if control.is_overdue:
         return None
     tol = relaxation_tol(problem, control.tol)
