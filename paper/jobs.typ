@@ -116,7 +116,7 @@ gauge is bad. A common drift leaves no residual, so that rival then covers in
   pictures("certest").zip(pictures(method)).map(((a, b)) => float(a.error) / float(b.error)),
 )
 Each tap of a Gaussian blur errs by #percent(photo.tap_error), and the scene goes on past the frame. Our
-filter is told a roughness a fifth above the truth's, and certifies
+filter is told first and second differences a fifth above the truth's, and certifies
 #percent(least(column(pictures("certest"), "region"))) of the frame. Its error there is
 #over("Wiener, tuned on the truth") times that of Wiener's filter, and
 #over("Richardson-Lucy, tuned on the truth") times Richardson and Lucy's, both tuned on the true picture
@@ -141,8 +141,8 @@ Huber's fit as they do least squares: its error is
 #ratio(fit("in X", "Huber"), fit("in X", "certest, MM"), "error") times that of our MM-estimate
 (@rows). RANSAC does as well as that estimate, once its threshold is placed between the noise and the
 faults; ours need none. On clean data, LAD has #ratio(fit("none", "certest, LAD"), fit("none", "least squares"), "error")
-times the error of least squares. One-sided faults in $y$ shift its intercept, whose asymptotic interval
-then covers in only #covered(fit("in y", "certest, LAD")) of the trials. The certified intervals are told the
+times the error of least squares. One-sided faults in $y$ would shift its intercept, so it turns them down, and
+its worst asymptotic interval covers in #covered(fit("in y", "certest, LAD")) of the trials. The certified intervals are told the
 noise's limit and the count of bad rows, and are
 #ratio(fit("in X", "certest, certified"), fit("in X", "certest, MM"), "width") times as wide as the MM-estimate's.
 
@@ -160,7 +160,7 @@ noise biases least-squares ARX, whose error is #against("sensor noise", "least-s
 (@plant). Plain output error, started at the truth, matches us until the sensor spikes and freezes;
 then its error is #against("faulty sensor", "plain output error") times ours. Under process noise ARX is the
 right fit, and our error is #ratio(plant("process noise", "certest"), plant("process noise", "least-squares ARX"), "error")
-times its own. The certified bounds allow for the worst pattern of sensor errors, and are
+times its own. The certified bounds are told the exact limit of this uniform noise. They allow for its worst pattern, and are
 #ratio(plant("faulty sensor", "certest, certified"), plant("faulty sensor", "certest"), "width") times as wide
 as the asymptotic intervals.
 
