@@ -270,9 +270,11 @@ def _majority_of_each_category(output: StandardOutput, found: ScaledFit) -> Scal
     Least absolute deviations are safe there, since an indicator is never far out. This is the
     step of Maronna and Yohai (2000).
     """
-    design, residuals = output.design, output.residuals(found.fit)
-    gross = np.abs(residuals) > GROSS * found.scale
-    if len(design.indicators) <= design.intercept or not gross.any():
+    design = output.design
+    if len(design.indicators) <= design.intercept:
+        return found
+    residuals = output.residuals(found.fit)
+    if not (gross := np.abs(residuals) > GROSS * found.scale).any():
         return found
     columns = design.design[:, design.indicators]
     if len(design.sample) < len(columns) / 2:  # a fit of all rows is dear, so look first
