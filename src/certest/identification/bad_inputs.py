@@ -113,6 +113,7 @@ def inputs_to_blame(model: Dynamics, record: Record, kinds: Kinds) -> Mask:
 
 
 def _padded(rows: Array, before: int, after: int) -> Array:
+    """`np.pad` along the first axis, without its overhead, which shows in a short record's fit."""
     padded = np.zeros((before + len(rows) + after, *rows.shape[1:]))
     padded[before : before + len(rows)] = rows
     return padded

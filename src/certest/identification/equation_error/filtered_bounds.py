@@ -29,7 +29,7 @@ def filtered_intervals(model: Dynamics, equations: Equations, faulty: Mask, erro
     """Return lower and upper ends, (2, p, n) with any intercept last, which may be infinite.
 
     In the equations that are not `faulty`, each output and then each input errs by at most
-    `errors`. If no plant can explain them, the ends are NaN.
+    `errors`. The model has na > 0. If no plant can explain them, the ends are NaN.
     """
     orders, (lagged, explained) = model.orders, equations.sides()
     na, outputs = orders.na, len(model.offset)
@@ -37,7 +37,7 @@ def filtered_intervals(model: Dynamics, equations: Equations, faulty: Mask, erro
     constant = int(equations.options["fit_intercept"])
     ends: Array = np.tile([[[-np.inf]], [[np.inf]]], (1, outputs, len(terms) + constant))
     sound = ~faulty & ~np.isnan(lagged.sum(axis=1) + explained.sum(axis=1))
-    stretches = _longest_stretches(sound, equations, max(MOST_STATES // max(na, 1), 1))
+    stretches = _longest_stretches(sound, equations, max(MOST_STATES // na, 1))
     states = na * len(stretches)
     unknowns = states + ends.shape[2]
     if unknowns > min(MOST_UNKNOWNS, sum(stop - start for start, stop in stretches) - 1):

@@ -117,7 +117,7 @@ def _indices(
 def _evidence(steps: Array) -> Array:
     """Test each row of `steps`, (K, M - 1), for a slope or a V in its sizes: chi-squared with 2."""
     count = steps.shape[1]
-    places = ndtri((np.arange(count) + 0.5) / count)
+    places = _normal_scores(count)
     shapes = np.column_stack([places, np.abs(places) - np.abs(places).mean()])
     usual = np.maximum(np.median(steps), 1e-300)
     scores = np.arcsinh(np.minimum(steps, LARGEST_STEP * usual) / usual)
@@ -186,5 +186,10 @@ def _are_foretold(rows: Array, errors: Array) -> bool:
 
 def _spaced(count: int) -> np.ndarray:
     """Pick MOST_KNOTS of `count` places, evenly in their normal scores."""
-    scores = ndtri((np.arange(count) + 0.5) / count)
+    scores = _normal_scores(count)
     return np.searchsorted(scores, np.linspace(scores[0], scores[-1], MOST_KNOTS))
+
+
+def _normal_scores(count: int) -> Array:
+    """The normal quantiles at the middles of `count` equal shares."""
+    return np.asarray(ndtri((np.arange(count) + 0.5) / count))

@@ -64,6 +64,12 @@ class Fitted(ABC):
         """(N,): whether each row has a weight in the fit."""
         return self.weights > 0
 
+    @property
+    def kept_matrix(self) -> Array:
+        """(M, n): the design's `kept` rows, which are not copied if they are all of it."""
+        matrix = self.data.design.matrix
+        return matrix if self.kept.all() else matrix[self.kept]
+
     @cached_property
     def turned_down(self) -> NDArray[np.intp]:
         """The rows that were given a weight, but have none in the fit."""
@@ -194,7 +200,7 @@ class Fitted(ABC):
     @cached_property
     def spreads(self) -> list[Spread]:
         """How each output's errors grow and shrink with x."""
-        matrix = self.data.design.matrix[self.kept]
+        matrix = self.kept_matrix
         pairs = zip(self.residuals[self.kept].T, self.deviations, strict=True)
         return [fit_spread(matrix, residuals, deviation) for residuals, deviation in pairs]
 
@@ -213,7 +219,7 @@ class Fitted(ABC):
 
     @cached_property
     def _departures(self) -> list[Array]:
-        fitted = self.data.design.matrix[self.kept] @ self.coefficients
+        fitted = self.kept_matrix @ self.coefficients
         return list(map(departures, self.data.responses[self.data.used].T, fitted.T))
 
     def _rows_that_hide_the_rest(self) -> NDArray[np.intp]:

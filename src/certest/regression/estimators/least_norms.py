@@ -85,7 +85,7 @@ class NormFit(Fitted):
     @cached_property
     def _noise(self) -> Array:
         """(M, m): the standard deviations in the kept rows, even where they vary only a little."""
-        matrix, kept = self.data.design.matrix[self.kept], self.kept[self.data.used]
+        matrix, kept = self.kept_matrix, self.kept[self.data.used]
         return np.column_stack(
             [
                 self.spreads[at].deviations(matrix) if local is None else local[kept]

@@ -37,8 +37,7 @@ class MMFit(Fitted):
 
     @cached_property
     def basis(self) -> Basis:
-        design = self.data.design
-        return build_basis(design.matrix[self.kept], self.weights[self.kept], design.intercept)
+        return build_basis(self.kept_matrix, self.weights[self.kept], self.data.design.intercept)
 
     @cached_property
     def dependence(self) -> str:
