@@ -45,7 +45,8 @@ def test_every_option_of_the_fit_reaches_the_library(certest, table):
 
 
 def test_tables_and_plots(certest, table):
-    result = certest.run("regress data.csv -y y -o - --rows rows.csv --plot fit.png --noise 0.1")
+    outputs = "-o - --rows rows.csv --plot fit.png"
+    result = certest.run(f"regress data.csv -y y {outputs} --noise 0.1 --outliers 2")
     coefficients = pd.read_csv(StringIO(result.stdout), index_col="term")
     np.testing.assert_allclose(coefficients["y"], [1, 2, -3])
     # Both outliers are found, and the other rows are exact: each site's level is known to 0.1.
@@ -79,7 +80,8 @@ def test_dropped_rows_are_counted(certest, table):
 
 def test_dependent_columns_give_a_warning_and_no_certificate(certest, table):
     table.assign(twice=2 * table.x).to_csv("data.csv", index=False)
-    result = certest.run("regress data.csv -y y --json --noise 1 --plot fit.svg --rows rows.csv")
+    outputs = "--json --plot fit.svg --rows rows.csv"
+    result = certest.run(f"regress data.csv -y y {outputs} --noise 1 --outliers 2")
     assert result.stderr.startswith("Warning: These columns are linearly dependent")
     assert '"max_outliers": null' in result.stdout
 
@@ -94,6 +96,7 @@ def test_dependent_columns_give_a_warning_and_no_certificate(certest, table):
         ("regress data.csv -y y --norm 0.5", "norm"),
         ("regress data.csv -y y --method mm --balance none", "do not apply"),
         ("regress data.csv -y y --outliers 2", "also needs --noise"),
+        ("regress data.csv -y y --noise 0.1", "also needs --outliers"),
     ],
 )
 def test_a_mistake_gets_one_message(certest, table, line, message):
@@ -104,7 +107,7 @@ def test_a_mistake_gets_one_message(certest, table, line, message):
 def test_a_wrong_x_does_not_drag_the_default(certest, table, method):
     table.loc[6, "x"] = 1000
     table.to_csv("data.csv", index=False)
-    record = certest.json(f"regress data.csv -y y --method {method} --noise 0.1")
+    record = certest.json(f"regress data.csv -y y --method {method} --noise 0.1 --outliers 3")
     assert record["coefficients"] == pytest.approx({"intercept": 1, "x": 2, "site[T.b]": -3})
     assert (record["outliers"], record["allowed_outliers"]) == ([8, 10, 5], 3)
     assert record["intervals"]["site[T.b]"] == pytest.approx([-3.2, -2.8])
@@ -134,23 +137,13 @@ def test_a_noise_level_that_the_data_contradict_gives_no_interval(certest, table
     assert "Certified intervals" not in result.stdout
 
 
-def test_the_default_count_is_raised_until_the_data_allow_it(certest):
-    y = np.append(np.zeros(17), [3.5, 3.5, 3.5]) + np.resize([-1, 1], 20)
-    pd.DataFrame({"x": np.arange(20) % 5, "y": y}).to_csv("data.csv", index=False)
-    result = certest.run("regress data.csv -y y --noise 1.01")
-    said = " ".join(result.stdout.split())
-    assert "If at most 3 rows are outliers" in said
-    assert "raised to 3" in said
-    assert "No coefficients" not in result.stderr
-
-
 def test_groups_are_counted_and_named(certest):
     x = np.tile(np.linspace(-1, 1, 6), 7)
     sensor = np.repeat(list("abcdefg"), 6)
     pd.DataFrame({"x": x, "sensor": sensor, "y": 2 * x + 9 * (sensor == "c")}).to_csv(
         "data.csv", index=False
     )
-    record = certest.json("regress data.csv -y y --groups sensor --noise 0.1")
+    record = certest.json("regress data.csv -y y --groups sensor --noise 0.1 --outliers 1")
     assert (record["max_outliers"], record["outlier_groups"]) == (3, ["c"])
     assert record["intervals"]["x"] == pytest.approx([1.9, 2.1])
 

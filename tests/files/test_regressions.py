@@ -127,3 +127,21 @@ def test_groups_keep_their_labels_and_are_no_predictor_unasked(read):
     assert list(data.X) == ["Air.Flow", "my dose", "batch"]
     with pytest.raises(ValueError, match="line 5, column 'site' is missing"):
         read(["y"], groups="site", text=text)
+
+
+@pytest.mark.parametrize(
+    ("left", "expected"),
+    [
+        ("y - z", [[4], [3], [6]]),
+        ("y / z", [[5], [2], [4]]),
+        ("y * z", [[5], [18], [16]]),
+        ("y^2", [[25], [36], [64]]),
+        ("-y", [[-5], [-6], [-8]]),
+        ("y + 1", [[6], [7], [9]]),
+        ("y + z - x", [[5], [7], [6]]),
+        ("y + z", [[5, 1], [6, 3], [8, 2]]),
+    ],
+)
+def test_the_left_of_a_formula_is_arithmetic_or_a_list_of_responses(read, left, expected):
+    data = read(formula=f"{left} ~ x", text="x,y,z\n1,5,1\n2,6,3\n4,8,2\n")
+    assert (data.y.to_numpy().tolist(), list(data.X)) == (expected, ["x"])

@@ -57,7 +57,7 @@ Noise = Annotated[
 ]
 Outliers = Annotated[
     int | None,
-    option(text="The outliers that --noise allows for; by default, those found.", metavar="N"),
+    option(text="The most rows that may err by more than --noise.", metavar="N"),
 ]
 Coefficients = Annotated[
     Path | None, file("--csv", "-o", text="Write the coefficients as CSV; - is standard output.")

@@ -1,7 +1,6 @@
 """`certest regress`: a robust fit of a table, with its certificate."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +20,6 @@ from certest.regression.estimators.regressor import MMRegressor, RobustRegressor
 from certest.regression.estimators.summary import RegressionSummary
 from certest.regression.models.loss import lengths
 from certest.regression.models.matrices import EPS
-from certest.regression.outliers.certificate import OutlierCertificate, UncertifiedWarning
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,12 @@ class Fitting:
     def __post_init__(self) -> None:
         if self.noise is None and self.outliers is not None:
             raise ValueError("--outliers sets an error bound, which also needs --noise.")
+        if self.noise is not None and self.outliers is None:
+            raise ValueError(
+                "--noise also needs --outliers: the most rows, or groups, that may err by more "
+                "than that. The data cannot prove this number, since a moderate error can hide "
+                "among the sound rows. A generous one only widens the intervals."
+            )
         nonnegative("--noise", self.noise or 0)
         count("--outliers", self.outliers or 0, least=0)
         if self.method == "mm" and (self.norm, self.dead_zone, self.balance) != (2, 0, "auto"):
@@ -55,7 +59,6 @@ class Certified:
     """What follows from --noise. Tables are shaped like the summary's coefficients."""
 
     outliers: int
-    listed: int  # fewer than `outliers` if the data contradict so few
     lower: pd.DataFrame
     upper: pd.DataFrame
     bounds: "pd.Series[float]"  # of each coefficient's error, in the norm across responses
@@ -72,26 +75,20 @@ class Report:
 
     @cached_property
     def certified(self) -> Certified | None:
-        certificate, noise = self.summary.certificate, self.fitting.noise
-        if certificate is None or noise is None:
+        certificate, table = self.summary.certificate, self.summary.coefficients
+        noise, outliers = self.fitting.noise, self.fitting.outliers
+        if certificate is None or noise is None or outliers is None:
             return None
-        outliers, table = self.fitting.outliers, self.summary.coefficients
-        if outliers is None:
-            found = self._outliers_found(certificate, noise)
-            outliers, intervals = _consistent_count(certificate, noise, found)
-        else:
-            found, intervals = outliers, certificate.coefficient_intervals(noise, outliers)
+        intervals = certificate.coefficient_intervals(noise, outliers)
         shift, intervals = int(certificate.design.intercept), intervals.reshape(-1, len(table), 2)
         lower, upper = np.roll(intervals, shift, axis=1).T
-        with warnings.catch_warnings(action="ignore", category=UncertifiedWarning):
-            bounds = np.roll(certificate.coefficient_bounds(noise, outliers), shift)
+        bounds = np.roll(certificate.quiet().coefficient_bounds(noise, outliers), shift)
         farthest = np.maximum(upper - table.to_numpy(), table.to_numpy() - lower)
         with np.errstate(invalid="ignore"):
             reach = lengths(farthest, certificate.loss.norm) * (1 + 8 * table.shape[1] * EPS)
         bounds = np.where(np.isnan(lower).any(axis=1), np.nan, np.fmin(bounds, reach))
         return Certified(
             outliers,
-            found,
             pd.DataFrame(lower, table.index, table.columns),
             pd.DataFrame(upper, table.index, table.columns),
             pd.Series(bounds, table.index, name="error_bound"),
@@ -135,8 +132,6 @@ class Report:
         parts = []
         if self.certified and np.isfinite(self.certified.bounds).any():
             parts.append(self._certified_text(self.certified))
-        if self.certified and self.certified.outliers > self.certified.listed:
-            parts.append(self._raised_text(self.certified))
         if re.search(r"balancing (would certify \d|may certify)", self.summary.explanation):
             parts.append("To balance, pass --balance isotropic.")
         return parts
@@ -173,20 +168,6 @@ class Report:
             "outlier_groups": None if groups is None else groups.index,
         }
 
-    def _outliers_found(self, certificate: OutlierCertificate, noise: float) -> int:
-        """Count the outliers that `noise` does not cover, in rows or in groups."""
-        rows = np.flatnonzero(self.flagged)
-        sizes = lengths(self.residuals.to_numpy()[rows], certificate.loss.norm)
-        return certificate.design.tally(rows[sizes > noise])
-
-    def _raised_text(self, certified: Certified) -> str:
-        said = (
-            f"No coefficients fit to within {self.fitting.noise!r} with only the listed outliers "
-            f"({certified.listed}), so the count was raised to {certified.outliers}. If so many "
-            "are unlikely, --noise is too small."
-        )
-        return wrapped([said])
-
     def _certified_text(self, certified: Certified) -> str:
         table, certificate = self.summary.coefficients, self.summary.certificate
         assert certificate is not None
@@ -215,20 +196,6 @@ class Report:
                 "\nAn estimate can lie outside its interval, since the fit does not use --noise."
             )
         return text
-
-
-def _consistent_count(
-    certificate: OutlierCertificate, noise: float, outliers: int
-) -> tuple[int, Array]:
-    """Raise `outliers` until the data do not contradict it; also return the intervals."""
-    while True:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            intervals = certificate.coefficient_intervals(noise, outliers)
-        if not np.isnan(intervals).any():
-            for warning in caught:
-                warnings.warn(warning.message, stacklevel=1)
-            return outliers, intervals
-        outliers += max(1, outliers // 4)
 
 
 def _outside(values: Array, lower: Array, upper: Array) -> bool:

@@ -1,5 +1,6 @@
 """Take a regression's responses, predictors and weights from a table."""
 
+import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -199,7 +200,28 @@ def _spelt_as_in(table: Table, formula: str) -> tuple[str, list[str], list[str],
         parts.append(re.sub(token, quoted, side, flags=re.IGNORECASE))
     left, right = (list(dict.fromkeys(side)) for side in sides)
     has_dot = re.search(r"(?<![\w.])\.(?![\w.])", re.sub("`[^`]*`", "x", parts[1])) is not None
-    return "~".join(parts), left, [name for name in right if name not in left], has_dot
+    formula = f"{_left_side(parts[0])}~{parts[1]}"
+    return formula, left, [name for name in right if name not in left], has_dot
+
+
+def _left_side(text: str) -> str:
+    """Keep a list of responses, such as `y + log(z)`, and mark anything else as arithmetic.
+
+    formulaic would read `y - z` as y without z, and `y / z` as the two responses y and y:z.
+    """
+
+    def lists_responses(node: ast.expr) -> bool:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            return lists_responses(node.left) and lists_responses(node.right)
+        return isinstance(node, ast.Name | ast.Call | ast.Set)
+
+    # A power is ^ in R; the first branch passes over quoted names.
+    text = re.sub(r"(`[^`]*`)|\^", lambda match: match[1] or "**", text).strip()
+    try:
+        tree = ast.parse(re.sub("`[^`]*`", "x", text), mode="eval")
+    except SyntaxError:
+        raise ValueError(_FORMULA_SHAPE) from None
+    return text if lists_responses(tree.body) else f"I({text})"
 
 
 def _evaluated(

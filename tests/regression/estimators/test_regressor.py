@@ -186,3 +186,23 @@ def test_a_fit_compiles_nothing():
         "sys.exit('numba' in sys.modules or 'cvxpy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("level", "message"), [(0.05, "pass 0.95"), (95, "such as 0.95")])
+def test_an_error_rate_or_a_percentage_is_not_taken_for_a_level(level, message):
+    fit = ce.RobustRegressor().fit(GOOD, [1, 2, 3, 4])
+    with pytest.raises(ValueError, match=message):
+        fit.conf_int(level)
+    with pytest.raises(ValueError, match=message):
+        fit.predict_interval(GOOD, level)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_quiet_fit_and_a_quiet_certificate_raise_no_warning():
+    X, Y = contaminated(30, 2, 1)
+    assert not ce.RobustRegressor().fit_quietly(X[:, [0, 0]], Y).unique_
+    certificate = ce.RobustRegressor().fit(X, Y).certificate()
+    assert np.isinf(certificate.quiet().coefficient_bounds(1, 20)).all()
+    assert np.isnan(certificate.quiet().coefficient_intervals(1e-3, 0)).all()
+    with pytest.warns(ce.UncertifiedWarning):
+        certificate.error_bound(1, 20)

@@ -70,7 +70,7 @@ def regress(
     Examples:
       certest regress data.csv --response yield
       certest regress data.csv --formula "yield ~ log(dose) + site" --plot fit.png
-      certest regress data.csv -y yield --method mm --noise 0.5
+      certest regress data.csv -y yield --method mm --noise 0.5 --outliers 10
     """
     with reported():
         from certest.cli.regress import Fitting, run

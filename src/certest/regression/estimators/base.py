@@ -13,7 +13,7 @@ from certest.common.checks import Array, choice
 from certest.common.frames import check_row_labels, row_labels
 from certest.regression.estimators.diagnostics import diagnose
 from certest.regression.estimators.fitted import CUTOFF, Fitted
-from certest.regression.estimators.inputs import incomplete_rows, read_columns
+from certest.regression.estimators.inputs import confidence_level, incomplete_rows, read_columns
 from certest.regression.estimators.summary import RegressionSummary, summarise
 from certest.regression.models.design import design_matrix, sample_weights
 from certest.regression.outliers.certificate import OutlierCertificate
@@ -62,7 +62,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         The intervals are asymptotic, not certified. They take the rows to be independent, and allow
         each its own variance. A coefficient that the rows cannot cross-check gets NaN.
         """
-        return self._shaped(self._fitted.confidence_intervals(level))
+        return self._shaped(self._fitted.confidence_intervals(confidence_level(level)))
 
     def predict_interval(self, X: Any, level: float = 0.95, of: str = "response") -> Array:
         """Return an asymptotic interval at each row of `X`: (B, 2), or (B, m, 2).
@@ -73,7 +73,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         fitted = self._fitted
         design = design_matrix(self._new_rows(X), fitted.data.design.intercept)
         middle = design @ fitted.coefficients
-        margins = fitted.prediction_margins(design, level, response)
+        margins = fitted.prediction_margins(design, confidence_level(level), response)
         intervals = np.stack([middle - margins, middle + margins], axis=-1)
         return intervals[:, 0] if fitted.data.flat else intervals
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtri_exp, stdtrit
 
-from certest.common.checks import Array, fraction, nonnegative
+from certest.common.checks import Array, nonnegative
 from certest.common.wording import abridged
 from certest.regression.breakdown.local_scale import local_scale_about
 from certest.regression.breakdown.standard import standardise
@@ -175,7 +175,7 @@ class Fitted(ABC):
     def student_points(self, contrasts: Array, level: float) -> Array:
         """Return the half-widths (m, B), in standard errors, for centred `contrasts`, (B, n)."""
         degrees = np.array([influence.degrees(contrasts) for influence in self._influences])
-        points: Array = stdtrit(degrees, (1 + fraction("level", level)) / 2)
+        points: Array = stdtrit(degrees, (1 + level) / 2)
         return points
 
     def confidence_intervals(self, level: float) -> Array:

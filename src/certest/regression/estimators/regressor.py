@@ -72,18 +72,23 @@ class RobustRegressor(LinearRegressor):
         `groups`, (N,), labels rows that fail together, such as one sensor's readings. A group is
         turned down whole, and the certificate counts groups.
         """
-        data = read_data(X, y, sample_weight, groups, self.fit_intercept, self.missing)
-        loss = Loss.checked(self.norm, self.dead_zone, len(data.outputs))
-        fitted = fit_norms(data, loss, self.balance)
-        self._adopt(fitted, X)
-        self.objective_, self.gap_ = fitted.objective, fitted.gap
-        self.balance_reason_ = fitted.verdict
+        fitted = cast(NormFit, self.fit_quietly(X, y, sample_weight, groups)._fit)
         _warn_of_dependence(fitted)
         if not fitted.minimiser.converged:
             message = (
                 f"The fit stopped short of its tolerance, at a duality gap of {self.gap_:.3g}."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def fit_quietly(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Do the same as `fit`, but raise no warning; `unique_` and `gap_` tell the outcome."""
+        data = read_data(X, y, sample_weight, groups, self.fit_intercept, self.missing)
+        loss = Loss.checked(self.norm, self.dead_zone, len(data.outputs))
+        fitted = fit_norms(data, loss, self.balance)
+        self._adopt(fitted, X)
+        self.objective_, self.gap_ = fitted.objective, fitted.gap
+        self.balance_reason_ = fitted.verdict
         return self
 
     @property

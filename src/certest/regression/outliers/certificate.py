@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -49,6 +50,11 @@ class OutlierCertificate:
     count: Count
     observed: Observed | None = None
     gap: float = 0.0
+    warns: bool = True
+
+    def quiet(self) -> Self:
+        """Return the same certificate, whose infinite and NaN bounds raise no warning."""
+        return replace(self, warns=False)
 
     @property
     def columns(self) -> list[str]:
@@ -191,13 +197,13 @@ class OutlierCertificate:
         changes = claim.changes(self._count_for(outliers), self.observed)
         fit = self.observed.coefficients.T[..., None]
         if changes is None:
-            _warn(
+            self._warn(
                 f"No coefficients fit all but {outliers} {self.unit} to within {noise:g}: the "
                 "noise is larger, or the outliers are more."
             )
             changes = np.full((1, 2), np.nan)
         elif np.isinf(changes).all():
-            _warn(f"No interval is certified for so many outliers: {outliers}.")
+            self._warn(f"No interval is certified for so many outliers: {outliers}.")
         intervals: Array = np.nextafter(fit + changes, [-np.inf, np.inf])
         return intervals[0] if self.observed.flat else intervals
 
@@ -250,6 +256,10 @@ class OutlierCertificate:
         effort = self.count.gains.effort
         return count_outliers(self.design, self.weights, self.loss, effort, apart=no_rows)
 
+    def _warn(self, message: str, stacklevel: int = 3) -> None:
+        if self.warns:
+            warnings.warn(message, UncertifiedWarning, stacklevel=stacklevel)
+
     def _count_for(self, outliers: int) -> Count:
         return self.count if outliers else self._whole
 
@@ -262,7 +272,7 @@ class OutlierCertificate:
         """
         noise, outliers = nonnegative("noise", noise), checks.count("outliers", outliers, least=0)
         if outliers > (safe := safe_count(count.shares)):
-            _warn(
+            self._warn(
                 f"No bound is certified for {outliers} outliers: the certified count is {safe}.", 4
             )
             return np.inf
@@ -280,7 +290,3 @@ class OutlierCertificate:
 def _times(loss: float, gains: Array) -> Array:
     """Multiply, so that a quantity which is not certified stays so when the loss is 0."""
     return np.multiply(loss, gains, out=np.full_like(gains, np.inf), where=np.isfinite(gains))
-
-
-def _warn(message: str, stacklevel: int = 3) -> None:
-    warnings.warn(message, UncertifiedWarning, stacklevel=stacklevel)

@@ -1,11 +1,9 @@
 """Fit each method to each response, and compare the fits with the truth or the data."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import HuberRegressor, LinearRegression
 
 from certest.common.checks import Array
@@ -18,13 +16,10 @@ def fit_all(
 ) -> dict[str, Array]:
     """Return each method's coefficients (..., n + 1), intercept last, for responses (..., N)."""
     estimates = {}
-    with warnings.catch_warnings():
-        # Huber's iteration can stall once it has broken down, which counts as a failure anyway.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        for method in methods:
-            fits = (_estimator(method, intercept).fit(X, y) for y in responses.reshape(-1, len(X)))
-            rows = [np.append(fit.coef_, fit.intercept_) for fit in fits]
-            estimates[method] = np.reshape(rows, (*responses.shape[:-1], -1))
+    for method in methods:
+        fits = (_estimator(method, intercept).fit(X, y) for y in responses.reshape(-1, len(X)))
+        rows = [np.append(fit.coef_, fit.intercept_) for fit in fits]
+        estimates[method] = np.reshape(rows, (*responses.shape[:-1], -1))
     return estimates
 
 

@@ -1,14 +1,11 @@
 """A regression in which some rows are wrong, in y or in X."""
 
-import warnings
-
 import numpy as np
 from scipy.stats import truncnorm
 from sklearn.linear_model import RANSACRegressor
 
 from certest.common.checks import Array
 from certest.regression.estimators.regressor import MMRegressor, RobustRegressor
-from certest.regression.outliers.certificate import UncertifiedWarning
 from certest.studies.rivals.linear_fits import huber, least_squares
 from certest.studies.rivals.scores import Answers, Named, scores, stacked
 
@@ -54,8 +51,7 @@ def ours(data: Named, epsilon: float) -> Named:
         fit = RobustRegressor().fit(X, y)
         lad.append(_asymptotic(fit, epsilon))
         mm.append(_asymptotic(MMRegressor().fit(X, y), epsilon))
-        with warnings.catch_warnings(category=UncertifiedWarning, action="ignore"):
-            lower, upper = fit.certificate().coefficient_intervals(NOISE, data["bad"]).T
+        lower, upper = fit.certificate().quiet().coefficient_intervals(NOISE, data["bad"]).T
         certified.append(Answers(None, lower, upper, "all", True))
     methods = {"certest, LAD": lad, "certest, MM": mm, "certest, certified": certified}
     return scores({name: stacked(each) for name, each in methods.items()}, data)
