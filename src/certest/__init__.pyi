@@ -10,7 +10,6 @@ from .inverse.estimators.base import Estimator as Estimator
 from .inverse.estimators.base import GapWarning as GapWarning
 from .inverse.estimators.base import ModelContradictionWarning as ModelContradictionWarning
 from .inverse.estimators.base import OutdatedEstimatorWarning as OutdatedEstimatorWarning
-from .inverse.estimators.base import Recovery as Recovery
 from .inverse.estimators.base import VacuousRadiusWarning as VacuousRadiusWarning
 from .inverse.estimators.bounds import quadratic_bound as quadratic_bound
 from .inverse.estimators.comparison import compare as compare
@@ -20,13 +19,14 @@ from .inverse.estimators.linear_design import design_linear as design_linear
 from .inverse.estimators.polyhedral import PolyhedralEstimator as PolyhedralEstimator
 from .inverse.estimators.polyhedral import certify_polyhedral as certify_polyhedral
 from .inverse.estimators.polyhedral import design_polyhedral as design_polyhedral
+from .inverse.estimators.recovery import Recovery as Recovery
 from .inverse.estimators.repeated import RepeatedEstimator as RepeatedEstimator
 from .inverse.estimators.repeated import design_repeated as design_repeated
 from .inverse.estimators.stored import load as load
 from .inverse.intervals.design import design_intervals as design_intervals
 from .inverse.intervals.diagnosis import Diagnosis as Diagnosis
 from .inverse.intervals.estimator import IntervalEstimator as IntervalEstimator
-from .inverse.intervals.search import IntervalRecovery as IntervalRecovery
+from .inverse.intervals.result import IntervalRecovery as IntervalRecovery
 from .inverse.models.noise import Bounded as Bounded
 from .inverse.models.noise import FiniteVariance as FiniteVariance
 from .inverse.models.noise import Gaussian as Gaussian

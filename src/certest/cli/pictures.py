@@ -14,8 +14,9 @@ from certest.common.wording import abridged, confidence, rounded_up
 from certest.files.pictures import PICTURES, WRITTEN, Channels, read_samples
 from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.convolution.small_pictures import recovered_shape
-from certest.inverse.estimators.base import Estimator, Recovery, without_weakness_warnings
+from certest.inverse.estimators.base import Estimator, without_weakness_warnings
 from certest.inverse.estimators.linear_design import design_linear
+from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.noise import AdditiveNoise, Noise
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """`certest recover`: estimates with their intervals, from a saved estimator or a problem file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,15 +19,13 @@ from certest.common.checks import Array
 from certest.files.observations import read_observations
 from certest.files.problems import named_files, read_problem_file
 from certest.inverse.convolution.estimator import ConvolutionEstimator
-from certest.inverse.estimators.base import BaseEstimator, Estimator
+from certest.inverse.estimators.base import BaseEstimator
 from certest.inverse.estimators.stored import load
 from certest.inverse.intervals.design import design_intervals
 from certest.inverse.intervals.diagnosis import Diagnosis
 from certest.inverse.intervals.estimator import IntervalEstimator
-from certest.inverse.intervals.search import IntervalRecovery
 
 MOST_DIAGNOSED = 10
-_BATCH = 2000  # observations between two reports of progress
 
 
 def run(
@@ -44,7 +42,9 @@ def run(
     pictures.redirected(outputs).check(inputs)
     with working("Reading the problem" if is_problem else "Checking the certificate"):
         given: Any = read_problem_file(path) if is_problem else load(path)
-    estimator = design_with_progress(given, Request(), None)[0].estimator if is_problem else given
+    estimator: Any = (
+        design_with_progress(given, Request(), None)[0].estimator if is_problem else given
+    )
     reading["ignore"] = [*ignore, *([group] if group else ())]
     if not group and pictures.applies(estimator, data):
         pictures.recover(estimator, data, outputs, **reading)
@@ -58,11 +58,11 @@ def run(
         found = read_observations(data, m, names, allow_complex=is_complex, **reading)
         found = (found.grouped(repeats[0], group, ignore) if repeats else found).complete()
         total = len(found.values)
-        recovery = _recovered(
-            estimator, found.values, lambda done: tell(f"Recovering: {done:,} of {total:,} done")
+        recovery = estimator.recover_checked(
+            found.values, lambda done: tell(f"Recovering: {done:,} of {total:,} done")
         )
         tell("Finding how observations contradict the model")
-        marked = np.flatnonzero(recovery.contradicts)[:MOST_DIAGNOSED]
+        marked = np.flatnonzero(recovery.unexplained)[:MOST_DIAGNOSED]
         diagnoses = _diagnoses(estimator, {int(at): found.values[at] for at in marked})
     result = Recovered(estimator, found, recovery, diagnoses)
     outputs.write_table(outputs.csv, result.table)
@@ -74,23 +74,6 @@ def run(
             lambda: plots.estimates(table, *ends, recovery.contradicts, estimator.epsilon)
         )
     outputs.show(lambda: result.summary(with_table=outputs.csv is None), result.record)
-
-
-def _recovered(
-    estimator: BaseEstimator, values: Array, progress: Callable[[int], None]
-) -> IntervalRecovery:
-    progress(0)
-    if isinstance(estimator, IntervalEstimator):
-        return estimator.recover_checked(values, progress)
-    assert isinstance(estimator, Estimator)
-    parts = []
-    for start in range(0, len(values), _BATCH):
-        parts.append(estimator.recover_checked(values[start : start + _BATCH]))
-        progress(min(start + _BATCH, len(values)))
-    estimate = np.concatenate([part.estimate for part in parts])
-    contradicts = np.concatenate([part.contradicts for part in parts])
-    nobody = np.zeros((len(values), 0), dtype=bool)
-    return IntervalRecovery(estimate, contradicts, *estimator.intervals(estimate), nobody)
 
 
 def _diagnoses(estimator: BaseEstimator, observations: dict[int, Array]) -> dict[int, Diagnosis]:

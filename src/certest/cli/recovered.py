@@ -16,7 +16,6 @@ from certest.files.observations import Observations
 from certest.inverse.estimators.base import BaseEstimator, Estimator
 from certest.inverse.intervals.diagnosis import Diagnosis
 from certest.inverse.intervals.estimator import IntervalEstimator
-from certest.inverse.intervals.search import IntervalRecovery
 
 ROWS_SHOWN = 40
 _MOST_COLUMNS = 16
@@ -28,7 +27,7 @@ class Recovered:
 
     estimator: BaseEstimator
     found: Observations
-    recovery: IntervalRecovery
+    recovery: Any
     diagnoses: dict[int, Diagnosis]
 
     @cached_property

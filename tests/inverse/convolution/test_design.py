@@ -172,7 +172,7 @@ def test_units_do_not_matter(case):
 
 def test_data_that_the_model_cannot_explain_are_marked_or_refused(case):
     estimator, _, y = case
-    assert estimator.recover_checked([y, 255 * y, y - 1]).contradicts.tolist() == [
+    assert estimator.recover_checked([y, 255 * y, y - 1]).unexplained.tolist() == [
         False,
         True,
         True,

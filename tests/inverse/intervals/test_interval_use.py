@@ -93,9 +93,9 @@ def test_a_saved_estimator_gives_the_same_intervals(name, tmp_path):
     estimator.save(tmp_path / "e.npz")
     loaded = ce.load(tmp_path / "e.npz")
     assert loaded.summary() == estimator.summary()
-    np.testing.assert_equal(
-        vars(loaded.recover_checked(omega)), vars(estimator.recover_checked(omega))
-    )
+    found, expected = loaded.recover_checked(omega), estimator.recover_checked(omega)
+    for name in ("estimate", "lower", "upper", "contradicts", "suspects"):
+        np.testing.assert_equal(getattr(found, name), getattr(expected, name))
 
 
 def test_a_file_cannot_overspend_epsilon(tmp_path):

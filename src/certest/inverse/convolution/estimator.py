@@ -1,10 +1,9 @@
 """A filter that undoes a convolution, with its radius and a band for each sample."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import log10, sqrt
-from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,7 +19,8 @@ from certest.inverse.convolution.operator import CONTINUATIONS
 from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.convolution.residuals import ResidualTest
 from certest.inverse.convolution.spectra import Filter
-from certest.inverse.estimators.base import Estimator, ModelContradictionWarning, Recovery
+from certest.inverse.estimators.base import Estimator, ModelContradictionWarning
+from certest.inverse.estimators.recovery import Recovery
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +31,6 @@ class BandedRecovery(Recovery):
     """
 
     estimator: "ConvolutionEstimator" = field(repr=False)
-
-    def __getitem__(self, rows: Any) -> Self:
-        return replace(self, estimate=self.estimate[rows], contradicts=self.contradicts[rows])
 
     @cached_property
     def lower(self) -> Array:
@@ -162,7 +159,7 @@ class ConvolutionEstimator(Estimator):
             )
         return found.estimate
 
-    def recover_checked(self, omega: ArrayLike) -> BandedRecovery:
+    def recover_checked(self, omega: ArrayLike) -> BandedRecovery:  # type: ignore[override]
         """Marks data whose estimates are out of range, or whose residuals are too large."""
         return self._recovered(omega, tests_residuals=True)
 
@@ -175,7 +172,10 @@ class ConvolutionEstimator(Estimator):
             raise ValueError("omega is too large to filter. Change its units.") from None
         is_alone = given in (batch.shape[1:], (batch[0].size,))
         marks = found.contradicts | (tests_residuals and self._residual_test.rejects(batch))
-        return BandedRecovery(found.estimate.reshape(given), marks[0] if is_alone else marks, self)
+        result = BandedRecovery(
+            found.estimate.reshape(given), marks[0] if is_alone else marks, self
+        )
+        return result.judged()
 
     def _recover(self, observations: Array) -> Recovery:
         with np.errstate(all="ignore"):

@@ -2,28 +2,30 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from certest.common import archive
 from certest.common.checks import Array
-from certest.common.wording import confidence, rounded_up
+from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.disturbance import fixes_the_sum
 from certest.inverse.convolution.small_pictures import as_pictures, flattened
 from certest.inverse.estimators.readings import model_readings
+from certest.inverse.estimators.recovery import RadiusRecovery, Recovery
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
 from certest.ranges.propagation import implied_range
 
 _VACUOUS_SHARE = 0.999  # a smaller gain than this is within the solvers' default tolerance
 _EXACT_SHARE = 1e-5  # of the trivial radius: below this, rounding decides the gap
+_CHUNK = 2000  # observations between two reports of progress
 _FROM_CORE = (
     "contrast",
     "offset",
@@ -51,17 +53,6 @@ class GapWarning(UserWarning):
     """A design stopped before its gap reached `tol`. Its radius is valid, but may be loose."""
 
 
-@dataclass(frozen=True, eq=False)
-class Recovery:
-    """Estimates (..., nu), and for each whether its observation contradicts the model."""
-
-    estimate: Array
-    contradicts: NDArray[np.bool_]
-
-    def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*(getattr(self, part.name)[rows] for part in fields(self)))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class BaseEstimator(ABC):
     """Estimates whose bounds fail with probability at most `epsilon`, whatever the signal."""
@@ -69,6 +60,11 @@ class BaseEstimator(ABC):
     problem: InverseProblem
     epsilon: float
     notes: dict[str, Any] = field(default_factory=dict, kw_only=True)  # such as names; saved too
+
+    contradiction: ClassVar[str] = (
+        "no signal in the set explains the readings, so no bound covers them. Check their units, "
+        "the signal set and the noise level."
+    )
 
     @property
     @abstractmethod
@@ -92,9 +88,13 @@ class BaseEstimator(ABC):
     def _evident_ranges(self) -> tuple[Array, Array]:
         return evident_ranges(self.problem)
 
-    def _readings(self, omega: ArrayLike) -> tuple[Array, bool]:
+    def _readings(self, omega: ArrayLike) -> tuple[Array, tuple[int, ...]]:
         names = self.notes.get("observations")
         return model_readings(self.problem, omega, self.observation_shape, names)
+
+    def _estimated(self, omega: ArrayLike) -> Recovery:
+        """What `recover` needs, with no warning. A kind whose bounds are costly omits them."""
+        return self.recover_checked(omega)
 
     def recover(self, omega: ArrayLike) -> Array:
         """Estimate B x from data of `observation_shape`, or from a batch of such.
@@ -102,13 +102,12 @@ class BaseEstimator(ABC):
         A data frame's columns are matched to the estimator's names, if it has any. Warns, with
         the rows, when observations contradict the model.
         """
-        recovery = self.recover_checked(omega)
-        if len(rows := np.flatnonzero(recovery.contradicts)):
-            listed = ", ".join(map(str, rows[:10])) + (", ..." if len(rows) > 10 else "")
+        recovery = self._estimated(omega)
+        if len(rows := np.flatnonzero(recovery.unexplained)):
             warnings.warn(
                 f"{len(rows)} of {recovery.contradicts.size} observations contradict the model "
-                f"(rows {listed}): no signal in the set explains them, so no bound covers them. "
-                "Under the model that is rare. Check the signal set and the noise.",
+                f"(rows {abridged(rows.tolist(), 10)}): {self.contradiction} "
+                f"{recovery.batch_test}".rstrip(),
                 ModelContradictionWarning,
                 stacklevel=2,
             )
@@ -173,13 +172,17 @@ class Estimator(BaseEstimator):
         """(nu,): bounds of each quantity's error, which hold whenever the radius does."""
         return self.radius * self.problem.norm.half_widths
 
-    def intervals(self, estimate: Array) -> tuple[Array, Array]:
-        """The ends that `radii` give to estimates (..., nu), within what the set allows."""
+    @property
+    def prior_ranges(self) -> tuple[Array, Array]:
+        """(nu,), (nu,): ends that hold each quantity over the signal set, without any data."""
         problem, signals = self.problem, self.problem.ellitope
         reach = np.linalg.norm(problem.B @ signals.axes, axis=1) * (1 + 1e-9)
-        least, greatest = self._evident_ranges
-        least = np.maximum(least, problem.B @ signals.centre - reach)
-        greatest = np.minimum(greatest, problem.B @ signals.centre + reach)
+        centre, (least, greatest) = problem.B @ signals.centre, self._evident_ranges
+        return np.maximum(least, centre - reach), np.minimum(greatest, centre + reach)
+
+    def intervals(self, estimate: Array) -> tuple[Array, Array]:
+        """The ends that `radii` give to estimates (..., nu), within what the set allows."""
+        least, greatest = self.prior_ranges
         ends = (
             np.nextafter(estimate - self.radii, -np.inf),
             np.nextafter(estimate + self.radii, np.inf),
@@ -191,12 +194,25 @@ class Estimator(BaseEstimator):
         """Whether ignoring the data does as well."""
         return self.trivial_radius > 0 and self.radius >= _VACUOUS_SHARE * self.trivial_radius
 
-    def recover_checked(self, omega: ArrayLike) -> Recovery:
-        batch, alone = self._readings(flat := flattened(self.problem, omega))
-        found = self._recover(batch)
+    def recover_checked(
+        self, omega: ArrayLike, progress: Callable[[int], object] | None = None
+    ) -> Recovery:
+        """As `recover`, with no warning. `progress` hears how many observations are done."""
+        batch, shape = self._readings(flat := flattened(self.problem, omega))
+        found = self._in_chunks(batch, progress) if progress else self._recover(batch)
         estimate = found.estimate if flat is omega else as_pictures(self.problem, found.estimate)
-        found = Recovery(estimate, found.contradicts | self._is_out_of_reach(found.estimate))
-        return found[0] if alone else found
+        contradicts = found.contradicts | self._is_out_of_reach(found.estimate)
+        readings = batch.mean(axis=1) if batch.ndim == 3 else batch
+        result = RadiusRecovery(estimate, contradicts, readings=readings, estimator=self)
+        return result.judged().shaped(shape)
+
+    def _in_chunks(self, batch: Array, progress: Callable[[int], object]) -> Recovery:
+        parts = []
+        for first in range(0, len(batch), _CHUNK):
+            parts.append(self._recover(batch[first : first + _CHUNK]))
+            progress(min(first + _CHUNK, len(batch)))
+        estimates = np.concatenate([part.estimate for part in parts])
+        return Recovery(estimates, np.concatenate([part.contradicts for part in parts]))
 
     def _is_out_of_reach(self, estimates: Array) -> NDArray[np.bool_]:
         """Whether estimates (batch, nu) are farther than the radius from every possible B x."""

@@ -14,8 +14,9 @@ from certest.inverse.certificates.arguments import BOUNDS, MEANINGS, arguments, 
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
-from certest.inverse.estimators.base import Estimator, Recovery, dominance
+from certest.inverse.estimators.base import Estimator, dominance
 from certest.inverse.estimators.bounds import NO_DATA, Candidate, ignoring_the_data
+from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem, require_dense
 from certest.inverse.models.signals import Indices

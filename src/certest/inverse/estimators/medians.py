@@ -13,8 +13,9 @@ from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
 from certest.inverse.certificates.tails import MEDIAN_INEXACTNESS, PAPER_EXPONENT, MedianPlan
-from certest.inverse.estimators.base import Estimator, Recovery, dominance, relative_gap
+from certest.inverse.estimators.base import Estimator, dominance, relative_gap
 from certest.inverse.estimators.bounds import ignoring_the_data
+from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.forms import EPS
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.workload import require_design_fits

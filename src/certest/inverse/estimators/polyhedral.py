@@ -14,7 +14,7 @@ from certest.common.wording import rounded_up
 from certest.inverse.certificates.admissible import AdmissibleSet, PolyhedralProof
 from certest.inverse.certificates.arguments import BOUNDS, PAPER
 from certest.inverse.certificates.consistency import ConsistencyTest
-from certest.inverse.estimators.base import Estimator, Recovery, relative_gap
+from certest.inverse.estimators.base import Estimator, relative_gap
 from certest.inverse.estimators.bounds import ignoring_the_data
 from certest.inverse.estimators.contrasts import (
     Contrast,
@@ -22,6 +22,7 @@ from certest.inverse.estimators.contrasts import (
     descended,
     paper_rounding,
 )
+from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem, require_dense

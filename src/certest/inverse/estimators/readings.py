@@ -14,11 +14,11 @@ from certest.inverse.models.uncertainty import stacked_parts
 
 def model_readings(
     problem: InverseProblem, omega: Any, shape: tuple[int, ...], names: Sequence[str] | None
-) -> tuple[Array, bool]:
-    """A batch (batch, ..., m) of data given in `shape`, and whether one alone was given."""
+) -> tuple[Array, tuple[int, ...]]:
+    """A batch (batch, ..., m) of data given in `shape`, and the leading axes that it came with."""
     if not isinstance(omega, np.ndarray | list | tuple):
         omega = _from_frame(omega, shape, names)
-    data = number_array("omega", omega, len(shape), len(shape) + 1, allow_complex=True)
+    data = number_array("omega", omega, *range(len(shape), len(shape) + 4), allow_complex=True)
     if data.shape[-len(shape) :] != shape:
         raise ValueError(
             f"omega must have shape {shape}, or {('batch', *shape)} with one observation "
@@ -40,7 +40,7 @@ def model_readings(
             f"{batch[bad][0]:g}. Pass the raw counts, with exposures in A and the background in "
             "the noise."
         )
-    return batch, data.ndim == len(shape)
+    return batch, data.shape[: -len(shape)]
 
 
 def require_alike(labels: Mapping[str, Sequence[Any]], samples: int, advice: str) -> None:

@@ -18,7 +18,8 @@ from certest.inverse.certificates.held_out import (
     rounding_shares,
     specimens_of,
 )
-from certest.inverse.estimators.base import Estimator, Recovery, Wrapper
+from certest.inverse.estimators.base import Estimator, Wrapper
+from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.noise import AdditiveNoise, Gaussian
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty

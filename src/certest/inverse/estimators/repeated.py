@@ -13,10 +13,11 @@ from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.certificates.disturbance import REPEATS_SHARE, repeats_disagree
 from certest.inverse.certificates.tails import MedianPlan, best_blocks
-from certest.inverse.estimators.base import Estimator, Recovery, Wrapper
+from certest.inverse.estimators.base import Estimator, Wrapper
 from certest.inverse.estimators.linear_design import least_radius
 from certest.inverse.estimators.medians import MedianEstimator, median_estimator, paper_repeats
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator, designed
+from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.limits import require_square
 from certest.inverse.models.problem import InverseProblem, require_dense

@@ -1,8 +1,9 @@
 """The interval estimator: fixed tests, and for each observation the ranges that they leave."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +18,8 @@ from certest.inverse.estimators.base import BaseEstimator
 from certest.inverse.intervals.certificates.acceptance import Acceptance
 from certest.inverse.intervals.contrasts import contrast_level, designed_contrasts, middling_signals
 from certest.inverse.intervals.diagnosis import Diagnosis, diagnosed
-from certest.inverse.intervals.search import IntervalRecovery, Search
+from certest.inverse.intervals.result import IntervalRecovery, interval_recovery
+from certest.inverse.intervals.search import Search
 from certest.inverse.intervals.space import Space
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.problem import InverseProblem
@@ -110,15 +112,15 @@ class IntervalEstimator(BaseEstimator):
         """(nu,), (nu,): each quantity's ends over the signal set, without any data."""
         return self._search.prior_ranges
 
-    def _repeats(self, omega: ArrayLike) -> tuple[Array, bool]:
-        batch, alone = self._readings(flattened(self.problem, omega))
-        return np.clip(batch.reshape(len(batch), self.samples or 1, -1), -1e100, 1e100), alone
+    def _repeats(self, omega: ArrayLike) -> tuple[Array, tuple[int, ...]]:
+        batch, shape = self._readings(flattened(self.problem, omega))
+        return np.clip(batch.reshape(len(batch), self.samples or 1, -1), -1e100, 1e100), shape
 
     def recover_checked(
         self, omega: ArrayLike, progress: Callable[[int], object] | None = None
     ) -> IntervalRecovery:
         """Estimates with their intervals. `progress` hears how many observations are done."""
-        repeats, alone = self._repeats(omega)
+        repeats, shape = self._repeats(omega)
         m, n = self.problem.A.shape
         width = n + self._search.fit.shared_errors + len(self.contrasts)
         step = _CHUNK_NUMBERS // (width * (2 * m + len(self.contrasts) + 4 * n))
@@ -136,13 +138,10 @@ class IntervalEstimator(BaseEstimator):
                 parts.append(self._recover(repeats[first : first + step]))
                 if progress:
                     progress(min(first + step, len(repeats)))
-        names = [part.name for part in fields(IntervalRecovery)]
-        found = IntervalRecovery(
-            *(np.concatenate([vars(p)[name] for p in parts]) for name in names)
-        )
-        return found[0] if alone else found
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return interval_recovery(self, repeats, shape, **arrays)
 
-    def _recover(self, repeats: Array) -> IntervalRecovery:
+    def _recover(self, repeats: Array) -> dict[str, Any]:
         found, n = self._search(repeats), self.problem.signals.dimension
         disagree = self._disagree(repeats, found.box_lower[:, :n], found.box_upper[:, :n])
         if disagree.any():
@@ -150,7 +149,14 @@ class IntervalEstimator(BaseEstimator):
         suspects = found.suspects
         if self.problem.is_complex:
             suspects = np.logical_or(*np.split(suspects, 2, axis=1))
-        return replace(found, contradicts=found.contradicts | disagree, suspects=suspects)
+        return {
+            "estimate": found.estimate,
+            "contradicts": found.contradicts | disagree,
+            "lower": found.lower,
+            "upper": found.upper,
+            "suspects": suspects,
+            "signal": found.signal[:, :n],
+        }
 
     def _disagree(self, repeats: Array, lower: Array, upper: Array) -> NDArray[np.bool_]:
         if repeats.shape[1] == 1:
@@ -170,7 +176,8 @@ class IntervalEstimator(BaseEstimator):
             means = np.rint(np.maximum(means + noise.background, 0))
         if self.problem.normalised:
             means = means / (means.sum() or 1)
-        return self._recover(np.tile(means, (1, self.samples or 1, 1)))[0]
+        repeats = np.tile(means, (1, self.samples or 1, 1))
+        return interval_recovery(self, repeats, (), **self._recover(repeats))
 
     def diagnose(self, omega: ArrayLike) -> Diagnosis:
         """How well one observation fits the model, where it fails, and what noise would fit."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.inverse.estimators.base import Recovery, evident_ranges
+from certest.inverse.estimators.base import evident_ranges
 from certest.inverse.intervals.bounding import Accepted, first_box
 from certest.inverse.intervals.certificates.acceptance import Acceptance, Bands
 from certest.inverse.intervals.certificates.programs import Ball
@@ -21,21 +21,14 @@ _MOST_OWN_BOXES = 1000  # quantities times unknowns, up to which each quantity n
 
 
 @dataclass(frozen=True, eq=False)
-class IntervalRecovery(Recovery):
-    """Also `lower` and `upper` (..., nu), and the readings (..., m) that are `suspects`.
+class Findings:
+    """The arrays of a result, with each `signal` (B, N), its `misfit`, and the proved box."""
 
-    An observation that contradicts the model gets the ranges of the set itself.
-    """
-
+    estimate: Array
+    contradicts: NDArray[np.bool_]
     lower: Array
     upper: Array
     suspects: NDArray[np.bool_]
-
-
-@dataclass(frozen=True, eq=False)
-class Findings(IntervalRecovery):
-    """With the `signal` (B, N) behind each estimate, its `misfit`, and the proved box."""
-
     signal: Array
     misfit: Array
     box_lower: Array

@@ -1,0 +1,133 @@
+"""The result of a recovery, and what a whole batch says about the model."""
+
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import bdtrc
+
+from certest.common.checks import Array
+from certest.inverse.models.noise import Poisson
+
+_SIGNIFICANCE = 0.01  # the conventional strict level, for the binomial test of a batch
+
+
+@dataclass(frozen=True)
+class BatchTest:
+    """The binomial test of whether epsilon explains the contradictions in a batch.
+
+    Attributes
+    ----------
+    contradictions, observations : int
+        How many observations contradict the model on their own, and how many there are.
+    epsilon : float
+        The probability with which one observation may do so under the model.
+    """
+
+    contradictions: int
+    observations: int
+    epsilon: float
+
+    @property
+    def is_excessive(self) -> bool:
+        """Whether independent observations would give so many less than once in 100 batches."""
+        tail = bdtrc(self.contradictions - 1, self.observations, self.epsilon)
+        return bool(tail < _SIGNIFICANCE)
+
+    @property
+    def rejects_model(self) -> bool:
+        """Whether they are also the majority, so that no observation is certified."""
+        return 2 * self.contradictions > self.observations and self.is_excessive
+
+    def __str__(self) -> str:
+        if not self.is_excessive:
+            return ""
+        excess = f"That is more than epsilon = {self.epsilon:g} can explain"
+        if not self.rejects_model:
+            return f"{excess}, so the other bounds are in doubt too."
+        rest = ", and the other observations are not certified either"
+        return f"{excess}. The model is rejected{rest * (self.contradictions < self.observations)}."
+
+
+@dataclass(frozen=True, eq=False)
+class Recovery:
+    """Estimates of a batch of observations. Indexing selects observations.
+
+    The leading axes (...) are those of the batch, and absent for one observation.
+
+    Attributes
+    ----------
+    estimate : ndarray (..., nu)
+    contradicts : ndarray of bool (...)
+        Where no bound holds: the observation contradicts the model, or most of its batch does.
+    unexplained : ndarray of bool (...)
+        Where the observation itself contradicts the model.
+    batch_test : BatchTest
+        Whether the whole batch has more contradictions than epsilon explains.
+    readings : ndarray (..., m)
+        The readings as the model sees them: averaged over repeats, and normalised if they are.
+    """
+
+    estimate: Array
+    contradicts: NDArray[np.bool_]
+    _: KW_ONLY
+    unexplained: Any = field(default=None, repr=False)
+    batch_test: Any = field(default=None, repr=False)
+    readings: Any = field(default=None, repr=False)
+    estimator: Any = field(default=None, repr=False)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+    def shaped(self, shape: tuple[int, ...]) -> Self:
+        """The same flat batch with the leading axes `shape`, which is () for one observation."""
+        arrays = self._arrays().items()
+        return replace(self, **{name: a.reshape(shape + a.shape[1:])[()] for name, a in arrays})
+
+    def judged(self) -> Self:
+        """The same whole batch after its test. Rejecting the model marks every observation."""
+        own = self.contradicts
+        test = BatchTest(int(np.count_nonzero(own)), own.size, self.estimator.epsilon)
+        return replace(self, contradicts=own | test.rejects_model, unexplained=own, batch_test=test)
+
+    def _readings_of(self, signal: Array) -> Array:
+        problem = self.estimator.problem
+        background = problem.noise.background if isinstance(problem.noise, Poisson) else 0.0
+        return np.asarray(signal @ problem.mean_matrix.T + background)
+
+
+@dataclass(frozen=True, eq=False)
+class RadiusRecovery(Recovery):
+    """A `Recovery` by an estimator with a radius, whose intervals are computed when asked for."""
+
+    @cached_property
+    def _ends(self) -> tuple[Array, Array]:
+        estimates = self.estimate.reshape(-1, len(self.estimator.problem.B))
+        lower, upper = self.estimator.intervals(estimates)
+        marked = np.ravel(self.contradicts)
+        lower[marked], upper[marked] = self.estimator.prior_ranges
+        return lower.reshape(self.estimate.shape), upper.reshape(self.estimate.shape)
+
+    @property
+    def lower(self) -> Array:
+        """Shaped as `estimate`. Where `contradicts`, the ends are those of the signal set."""
+        return self._ends[0]
+
+    @property
+    def upper(self) -> Array:
+        """Shaped as `estimate`."""
+        return self._ends[1]
+
+    @property
+    def fitted(self) -> Array | None:
+        """(..., m): the readings that the estimates predict, if they are the whole signal."""
+        B = self.estimator.problem.B
+        if not np.array_equal(B, np.eye(B.shape[1])):
+            return None
+        return self._readings_of(self.estimate.reshape(*np.shape(self.contradicts), -1))
