@@ -4,7 +4,7 @@ from pathlib import Path
 
 from snakemake.utils import min_version
 
-min_version("9.10")
+min_version("9.19")
 
 # This file's folder, wherever the run's working directory or an including workflow is.
 ROOT = Path(workflow.snakefile).resolve().parent

@@ -12,6 +12,7 @@ dependencies:
   - lazy-loader >=0.4
   - matplotlib-base >=3.10
   - narwhals >=2.0
+  - numba >=0.61.2
   - numpy >=2.2
   - openpyxl >=3.1
   - orjson >=3.10.12
