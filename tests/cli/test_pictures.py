@@ -6,12 +6,11 @@ import imageio.v3 as iio
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+import tifffile
 from scipy.signal import fftconvolve
 from skimage import data
 
 import certest as ce
-from certest.files.pictures import read_samples
 from certest.files.problems import read_problem
 from tests.inverse.convolution.scenes import blur_problem, in_unit_range, roughness, streak
 
@@ -134,20 +133,33 @@ def test_noise_that_sigma_leaves_out_is_refused_or_marked(certest, designed):
     assert "rounding alone is noise of sigma 0.001133" in certest.error("recover keen.npz in.png")
 
 
-def test_tiffs_are_read_as_they_look(tmp_path):
-    path, colour = tmp_path / "in.tif", np.rint(255 * BLURRED).astype(np.uint8)
-    deep, indexed = 257 * colour[..., 0].astype(np.uint16), Image.fromarray(colour).convert("P")
-    for values in (colour, deep):
-        Image.fromarray(values).save(path, compression="tiff_lzw")
-        assert np.array_equal(read_samples(path), values)
-    indexed.save(path)
-    assert np.array_equal(read_samples(path), indexed.convert("RGB"))
-    for values in (np.stack([deep] * 5), np.dstack([deep] * 3), deep.astype(">u2"), deep / 7):
-        iio.imwrite(path, values)
-        assert np.array_equal(read_samples(path), values)
-    Image.fromarray(colour).convert("CMYK").save(path)
-    with pytest.raises(ValueError, match="CMYK"):
-        read_samples(path)
+@pytest.mark.parametrize("frames", [2, 3, 4])
+def test_frames_stay_grey_pages_with_their_pixel_size(certest, designed, frames):
+    stack = np.rint(65535 * BLURRED[..., [0, 1, 2, 0][:frames]]).astype(np.uint16)
+    metadata = {"axes": "TYX", "unit": "um", "finterval": 0.5}
+    tifffile.imwrite(
+        "in.tif", np.moveaxis(stack, -1, 0), imagej=True, resolution=(5, 4), metadata=metadata
+    )
+    np.save("in.npy", stack / 65535)
+    certest("recover filter.npz in.tif -o out.tif")
+    certest("recover filter.npz in.npy -o out.npy")
+    with tifffile.TiffFile("out.tif") as file:
+        assert (len(file.pages), file.series[0].axes) == (frames, "TYX")
+        assert file.pages[0].resolution == (5, 4)
+        assert (file.imagej_metadata["unit"], file.imagej_metadata["finterval"]) == ("um", 0.5)
+        written = np.moveaxis(file.asarray(), 0, -1) / 65535
+    np.testing.assert_allclose(written, np.load("out.npy").clip(0, 1), atol=1e-5)
+
+
+def test_fits_files_and_3d_kernels_are_refused_by_name(certest, designed):
+    Path("in.fits").write_bytes(b"SIMPLE  =                    T".ljust(2880) + b"\xff" * 2880)
+    assert "FITS is not supported" in certest.error("recover filter.npz in.fits")
+    stack = np.stack([np.pad(KERNEL, 3)] * 5)
+    np.save("psf.npy", stack)
+    tifffile.imwrite("psf.tif", stack)
+    for name, message in [("psf.npy", "3-D"), ("psf.tif", "3-D"), ("in.fits", "FITS")]:
+        state(f"kernel: {name}, image: [100, 120]")
+        assert message in certest.error("design problem.yaml")
 
 
 def test_a_kernel_may_be_a_picture(certest):

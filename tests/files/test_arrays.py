@@ -34,6 +34,30 @@ def test_matrix_market_files_are_read(tmp_path, read, matrix, kind):
     assert read("A.mtx").tolist() == matrix.tolist()
 
 
+@pytest.mark.parametrize("kind", [np.array, sparse.coo_array])
+@pytest.mark.parametrize(
+    "matrix",
+    [[[0, 2, -1], [-2, 0, 4], [1, -4, 0]], [[1, 2 + 1j], [2 - 1j, 3]], [[1j, 2], [2, 3]]],
+    ids=["skew-symmetric", "hermitian", "symmetric"],
+)
+def test_matrix_market_files_hold_one_triangle(tmp_path, read, kind, matrix):
+    io.mmwrite(tmp_path / "A.mtx", kind(np.array(matrix)))
+    assert "general" not in (tmp_path / "A.mtx").read_text()
+    assert read("A.mtx", {"allow_complex": True}).tolist() == matrix
+
+
+def test_matrix_market_numbers_are_read_whole_or_refused(tmp_path, read):
+    def with_entries(text):
+        header = "%%MatrixMarket matrix coordinate real general\n% made in 2-D\n2 2 2\n"
+        (tmp_path / "A.mtx").write_text(header + text)
+        return read("A.mtx").tolist()
+
+    assert with_entries("1 1 2.5D-03\n2 2 4.0d+01\n") == [[0.0025, 0], [0, 40]]
+    for wrong in ("1 1 2,5", "1 1 2.5-103", "1 1 2.5 7", "1 1 2.5%", "0 1 2.5", "1.5 1 2.5"):
+        with pytest.raises(ValueError, match=r"Cannot read .*A\.mtx"):
+            with_entries(f"{wrong}\n2 2 4\n")
+
+
 def test_a_sparse_matrix_is_not_made_dense_if_it_is_too_large_or_broken(tmp_path, read):
     huge = sparse.coo_array(([1.0], ([0], [0])), shape=(10**7, 10**7))
     sparse.save_npz(tmp_path / "A.npz", huge)

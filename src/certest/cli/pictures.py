@@ -11,7 +11,9 @@ import numpy as np
 from certest.cli.progress import working
 from certest.cli.terminal import Outputs, wrapped
 from certest.common.wording import abridged, confidence, rounded_up
-from certest.files.pictures import PICTURES, WRITTEN, Channels, read_samples
+from certest.files.binary import BINARY, read_stored
+from certest.files.channels import WRITTEN, Channels
+from certest.files.pictures import PICTURES, Picture, read_picture
 from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.convolution.small_pictures import recovered_shape
 from certest.inverse.estimators.base import Estimator, without_weakness_warnings
@@ -91,7 +93,7 @@ def applies(estimator: Any, data: Path) -> bool:
     shape = isinstance(estimator, Estimator) and is_single and recovered_shape(estimator.problem)
     if not shape or suffix not in (*PICTURES, ".npy"):
         return False
-    return suffix != ".npy" or read_samples(data).shape[-1] != estimator.observation_shape[0]
+    return suffix != ".npy" or read_stored(data, None).shape[-1:] != estimator.observation_shape
 
 
 def redirected(outputs: Outputs) -> Outputs:
@@ -129,7 +131,7 @@ def _require_room_for_rounding(noise: Noise, channels: Channels, data: Path) -> 
     rounding = 1 / (sqrt(12) * channels.unit)
     if not isinstance(noise, AdditiveNoise) or noise.covariance is not None:
         return
-    if channels.stored.dtype.kind in "iu" and noise.sigma < rounding:
+    if channels.picture.values.dtype.kind in "iu" and noise.sigma < rounding:
         raise ValueError(
             f"{data} holds whole numbers, whose rounding alone is noise of sigma "
             f"{rounded_up(rounding)}, but the estimator was designed for {noise.sigma:g}. Design "
@@ -137,9 +139,14 @@ def _require_room_for_rounding(noise: Noise, channels: Channels, data: Path) -> 
         )
 
 
-def _read(data: Path, shape: tuple[int, ...], reading: dict[str, Any]) -> np.ndarray:
-    if data.suffix.lower() in (*PICTURES, ".npy"):
-        values = read_samples(data)
+def _read(data: Path, shape: tuple[int, ...], reading: dict[str, Any]) -> Picture | np.ndarray:
+    if data.suffix.lower() in PICTURES:
+        picture = read_picture(data)
+        return picture.transposed if reading.get("transpose") else picture
+    if data.suffix.lower() in BINARY:
+        values = read_stored(data, reading.get("part"))
+        if values.dtype.kind not in "biuf":
+            raise ValueError(f"{data} holds values of type {values.dtype}, not real numbers.")
         return values.T if reading.get("transpose") else values
     from certest.files.observations import read_observations
 
@@ -221,7 +228,7 @@ class _Result:
             )
         if channels.unit != 1:
             lines.append(f"The file's value {channels.unit:.0f} was read as 1.")
-        if channels.has_opacity:
+        if channels.is_colour and channels.picture.has_opacity:
             lines.append("The last channel was taken for opacity, and left as it is.")
         if len(marked := np.flatnonzero(self.found.contradicts) + 1):
             lines.append(

@@ -1,6 +1,5 @@
 """Read arrays as NumPy, SciPy and MATLAB save them. Sizes are checked before they are loaded."""
 
-import warnings
 import zipfile
 from math import prod
 from pathlib import Path
@@ -10,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import number_array
+from certest.files.matrix_market import read_matrix_market
 from certest.files.opening import pick, reading
-from certest.inverse.models.limits import LARGEST_ARRAY, MOST_READINGS, require_shape
+from certest.inverse.models.limits import LARGEST_ARRAY, MOST_READINGS, require_room, require_shape
 
 BINARY = (".npy", ".npz", ".mat", ".mtx")
 _SPARSE_MEMBERS = {"format.npy", "shape.npy", "data.npy"}
@@ -25,37 +25,46 @@ def read_binary(
     allow_complex: bool = False,
     allow_infinite: bool = False,
 ) -> NDArray[Any]:
-    """A dense array from a .npy, .npz, .mat or .mtx file."""
-    with reading(path):
-        match path.suffix.lower():
-            case ".mat":
-                values = _read_matlab(path, variable, any_length)
-            case ".mtx":
-                values = _read_matrix_market(path, any_length)
-            case ".npz":
-                values = _read_archive(path, variable, any_length)
-            case _:
-                with path.open("rb") as file:
-                    values = _read_numpy(file, any_length)
+    """A checked array of floats from a .npy, .npz, .mat or .mtx file."""
+    values = read_stored(path, variable, LARGEST_ARRAY if any_length else MOST_READINGS)
     return number_array(
         str(path), values, 0, 1, 2, 3, allow_complex=allow_complex, allow_infinite=allow_infinite
     )
 
 
-def _read_archive(path: Path, variable: str | None, any_length: bool) -> Any:
+def read_stored(path: Path, variable: str | None, most_rows: int | None = None) -> NDArray[Any]:
+    """The array of such a file, dense and in its own type. Its values are not checked.
+
+    With `most_rows` it must fit the limits of a matrix; otherwise only its size is limited.
+    """
+    with reading(path):
+        match path.suffix.lower():
+            case ".mat":
+                values = _read_matlab(path, variable, most_rows)
+            case ".mtx":
+                values = read_matrix_market(path, most_rows or LARGEST_ARRAY)
+            case ".npz":
+                values = _read_archive(path, variable, most_rows)
+            case _:
+                with path.open("rb") as file:
+                    values = _read_numpy(file, most_rows)
+    return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+
+
+def _read_archive(path: Path, variable: str | None, most_rows: int | None) -> Any:
     with zipfile.ZipFile(path) as archive:
         if variable is None and set(archive.namelist()) >= _SPARSE_MEMBERS:
-            return _read_sparse(path, archive, any_length)
+            return _read_sparse(path, archive, most_rows)
         members = {name.removesuffix(".npy"): name for name in archive.namelist()}
         with archive.open(members[pick(variable, list(members), "variable")]) as file:
-            return _read_numpy(file, any_length)
+            return _read_numpy(file, most_rows)
 
 
-def _read_sparse(path: Path, archive: zipfile.ZipFile, any_length: bool) -> Any:
+def _read_sparse(path: Path, archive: zipfile.ZipFile, most_rows: int | None) -> Any:
     from scipy import sparse  # slow to import
 
     with archive.open("shape.npy") as file:
-        _require_room(tuple(map(int, _read_numpy(file, False).ravel())), any_length)
+        _require_room(tuple(map(int, _read_numpy(file, None).ravel())), most_rows)
     for name in archive.namelist():
         with archive.open(name) as file:
             shape, dtype = _numpy_header(file)
@@ -70,22 +79,11 @@ def _read_sparse(path: Path, archive: zipfile.ZipFile, any_length: bool) -> Any:
     return matrix
 
 
-def _read_matrix_market(path: Path, any_length: bool) -> Any:
-    from scipy.io import mminfo, mmread  # slow to import
-
-    try:
-        rows, columns, entries, *_ = mminfo(path)
-        _require_room((rows, columns), any_length)
-        if entries > LARGEST_ARRAY:
-            raise ValueError(f"it is past the limit of {LARGEST_ARRAY:,} numbers.")
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return mmread(path)  # whether as a sparse matrix or a sparse array is all one
-    except OverflowError as error:
-        raise ValueError(error) from None
-
-
-def _require_room(shape: tuple[int, ...], any_length: bool) -> None:
-    require_shape("it", shape, LARGEST_ARRAY if any_length else MOST_READINGS)
+def _require_room(shape: tuple[int, ...], most_rows: int | None) -> None:
+    if most_rows is None:
+        require_room("it", prod(shape), "Cut the data into overlapping pieces.")
+    else:
+        require_shape("it", shape, most_rows)
 
 
 def _numpy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
@@ -96,16 +94,16 @@ def _numpy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
     return shape, dtype
 
 
-def _read_numpy(file: IO[bytes], any_length: bool) -> NDArray[Any]:
+def _read_numpy(file: IO[bytes], most_rows: int | None) -> NDArray[Any]:
     shape, dtype = _numpy_header(file)
     if dtype.kind not in "biufc":
         raise ValueError(f"it holds values of type {dtype}, not numbers.")
-    _require_room(shape, any_length)
+    _require_room(shape, most_rows)
     file.seek(0)
     return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def _read_matlab(path: Path, variable: str | None, any_length: bool) -> NDArray[Any]:
+def _read_matlab(path: Path, variable: str | None, most_rows: int | None) -> NDArray[Any]:
     """MATLAB stacks matrices along the last axis, so (m, n, q) comes back as (q, m, n)."""
     from scipy.io import matlab  # slow to import
 
@@ -115,7 +113,7 @@ def _read_matlab(path: Path, variable: str | None, any_length: bool) -> NDArray[
         shape, kind = contents[name]
         if kind in ("cell", "struct", "char", "object", "function", "opaque"):
             raise ValueError(f"{name!r} is a {kind} array, not one of numbers.")
-        _require_room(shape[2:] + shape[:2], any_length)
+        _require_room(shape[2:] + shape[:2], most_rows)
         values: NDArray[Any] = matlab.loadmat(path, variable_names=[name])[name]
     except NotImplementedError:
         raise ValueError("it is in MATLAB's format 7.3. Save it with save(..., '-v7').") from None

@@ -8,7 +8,7 @@ import numpy as np
 from certest.common.checks import Array, real_array
 from certest.files import schema
 from certest.files.arrays import load
-from certest.files.pictures import PICTURES, read_samples
+from certest.files.pictures import PICTURES, read_picture
 from certest.inverse.convolution.operator import Convolution
 from certest.inverse.models.limits import LARGEST_SIDE
 from certest.inverse.models.shapes import grid_shape, middle_tap
@@ -42,16 +42,22 @@ class StatedConvolution:
         source = self.stated.kernel
         if Path(source.file or "").suffix.lower() not in PICTURES:
             given = load(source, self.folder)
+            _require_flat(given.values, given.origin)
             return given.matrix() if self.stated.image else given.vector()
-        values = read_samples(path := source.path(self.folder))
+        picture = read_picture(path := source.path(self.folder))
         if source.model_fields_set != {"file"}:
             raise ValueError(
                 "A kernel that is a picture takes no other keys: it is scaled to sum 1."
             )
-        if values.ndim == 3 and (values.shape[-1] < 3 or not np.ptp(values[..., :3], -1).any()):
-            values = values[..., 0]
-        if values.ndim != 2 or not values.sum() > 0:
-            raise ValueError(f"{path} must be one grey picture, with a positive sum.")
+        values = picture.values
+        if picture.axes.endswith("S"):
+            colours = values[..., :-1] if picture.has_opacity else values
+            if np.ptp(colours, axis=-1).any():
+                raise ValueError(f"{path} is in colour, but a kernel must be one grey picture.")
+            values = colours[..., 0]
+        _require_flat(values, str(path))
+        if not values.sum() > 0:
+            raise ValueError(f"{path} must have a positive sum.")
         taps = real_array(str(path), values if self.stated.image else values.squeeze(), 1, 2)
         return np.asarray(taps / taps.sum())
 
@@ -103,3 +109,11 @@ class StatedConvolution:
             for sd in levels
         )
         return sum(parts, Uncertainty())
+
+
+def _require_flat(kernel: Array, origin: str) -> None:
+    if kernel.ndim > 2:
+        raise ValueError(
+            f"{origin} has the shape {kernel.shape}, but 3-D kernels are not supported. For a "
+            "thin specimen, give the kernel's plane of focus."
+        )

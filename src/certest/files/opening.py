@@ -12,6 +12,15 @@ from tokenize import TokenError
 from certest.common.names import listed, positions
 
 LARGEST_FILE = 2**31  # bytes
+# Formats that users may try and that no reader here takes, with what to save them as.
+_UNSUPPORTED = {
+    (".fits", ".fit", ".fts", ".fz"): ("FITS", ".npy or TIFF"),
+    (".h5", ".hdf5"): ("HDF5", ".npy or CSV"),
+    (".dcm",): ("DICOM", ".npy or TIFF"),
+    (".czi", ".nd2", ".lif", ".lsm"): ("a microscope's own format", "TIFF"),
+    (".gif", ".webp", ".heic"): ("this picture format", "PNG or TIFF"),
+    (".xls", ".ods", ".numbers"): ("this spreadsheet format", ".xlsx or CSV"),
+}
 _UNREADABLE = (
     ValueError,
     EOFError,
@@ -31,6 +40,9 @@ def reading(path: Path) -> Iterator[None]:
         raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     if path.stat().st_size > LARGEST_FILE:
         raise ValueError(f"{path} is larger than the limit of {LARGEST_FILE >> 30} GiB.")
+    for suffixes, (name, instead) in _UNSUPPORTED.items():
+        if path.suffix.lower() in suffixes:
+            raise ValueError(f"Cannot read {path}: {name} is not supported; save it as {instead}.")
     try:
         yield
     except UnicodeDecodeError:

@@ -10,7 +10,8 @@ import numpy as np
 from certest.common.checks import Array
 from certest.files import schema
 from certest.files.arrays import Names, load
-from certest.files.pictures import MOST_CHANNELS, PICTURES, Channels, read_samples
+from certest.files.channels import Channels
+from certest.files.pictures import PICTURES, read_picture
 from certest.inverse.models.forms import root
 from certest.inverse.models.polyhedra import Polyhedron, of_constraints
 from certest.inverse.models.sets import SignalSet
@@ -101,13 +102,11 @@ def _example(source: schema.Source, folder: Path, dimensions: int, upper: float)
     if Path(source.file or "").suffix.lower() not in PICTURES:
         given = load(source, folder, any_length=True)
         return given.values if dimensions == 2 else given.vector()
-    stored = read_samples(path := source.path(folder))
+    picture = read_picture(path := source.path(folder))
     if source.model_fields_set != {"file"} or dimensions != 2:
         raise ValueError("An example that is a picture takes no other keys, and needs an `image`.")
-    is_colour = stored.ndim == 3 and stored.shape[-1] <= MOST_CHANNELS
-    return Channels.of(
-        stored, path, stored.shape[:2] if is_colour else stored.shape[-2:], upper
-    ).batch
+    rows = picture.axes.index("YX")
+    return Channels.of(picture, path, picture.values.shape[rows : rows + 2], upper).batch
 
 
 def _check_units(example: Array, lower: float, upper: float) -> None:

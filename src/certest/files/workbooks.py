@@ -19,8 +19,6 @@ _TO_BE_CALCULATED = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
 
 def sheet_as_text(path: Path, sheet: str | None) -> bytes | None:
     """The sheet as tab-separated text, a row to a line; or None if the file is no workbook."""
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise ValueError("save it as .xlsx or CSV.")
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
         if sheet is not None:
             raise ValueError("only an .xlsx file has sheets.")
