@@ -1,10 +1,9 @@
 """Say why a radius is weak, and what would help."""
 
-import warnings
 from dataclasses import replace
 
 from certest.common.wording import rounded_up
-from certest.inverse.estimators.base import Estimator, innermost
+from certest.inverse.estimators.base import Estimator, innermost, without_weakness_warnings
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.repeated import RepeatedEstimator
@@ -63,5 +62,5 @@ def _text(trial: Estimator) -> str:
 
 
 def _tried(problem: InverseProblem, epsilon: float) -> Estimator:
-    with warnings.catch_warnings(action="ignore"):
+    with without_weakness_warnings():
         return design_linear(problem, epsilon, tol=_TRIAL_TOL, time_limit=_TRIAL_SECONDS)

@@ -91,7 +91,7 @@ class Channels:
         if self.is_colour and self.picture.has_opacity:
             values = np.concatenate([values, stored[..., -1:]], axis=-1, dtype=values.dtype)
         picture = replace(self.picture, values=values)
-        if self.is_colour and values.shape[-1] == 1:
+        if self.is_colour and stored.shape[-1] == 1:
             picture = replace(picture, values=values[..., 0], axes=picture.axes[:-1])
         write_picture(path, picture)
         return moved
@@ -101,9 +101,9 @@ class Channels:
         suffix, stored = path.suffix.lower(), self.picture.values
         if suffix in PICTURES and (suffix not in WRITTEN or len(self.shape) != 2):
             raise ValueError(f"{path} cannot hold these estimates faithfully; name a .npy file.")
-        is_grey = self.picture.axes == "YX" and stored.dtype in (np.uint8, np.uint16)
+        is_grey = self.picture.axes == "YX" and stored.dtype.name in ("uint8", "uint16")
         is_colour = self.picture.axes == "YXS" and stored.dtype == np.uint8
-        if suffix == ".png" and not (is_grey or (is_colour and len(stored.T) <= _MOST_COLOURS)):
+        if suffix == ".png" and not (is_grey or (is_colour and stored.shape[-1] <= _MOST_COLOURS)):
             raise ValueError(
                 f"A PNG file holds one picture of 8-bit or 16-bit numbers, but the data are "
                 f"{stored.dtype}, of shape {stored.shape}. Name a .tif or .npy file."

@@ -1,7 +1,6 @@
 """Part a table's text into cells, within the size limits, and without losing a line."""
 
 import io
-import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -55,10 +54,7 @@ class Delimited:
         """The lines below the header, with these options of `pandas.read_csv`."""
         skipped, separator = self.layout.header.skipped, self.layout.separator
         options = {"skiprows": skipped, "na_values": [*MISSING, "```"], **_EXACT, **options}
-        with (
-            self._open_text() as file,
-            warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
-        ):
+        with self._open_text() as file:
             cells: pd.DataFrame = pd.read_csv(
                 file,
                 sep=r"\s+" if separator == SPACES else separator,
@@ -67,6 +63,7 @@ class Delimited:
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
+                low_memory=False,  # so that a column has one type, however long it is
                 **options,
             )
         return cells.set_axis(pd.RangeIndex(skipped + 1, skipped + 1 + len(cells), name="line"))

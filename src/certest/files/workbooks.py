@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,7 +31,7 @@ def sheet_as_text(path: Path, sheet: str | None) -> bytes | None:
         is_stale = _mentions(archive, "workbook.xml", _TO_BE_CALCULATED)
     text = io.StringIO()
     try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        with path.open("rb") as file:
             typed = _opened(file, results=False)
             chosen = pick(sheet, _with_data(typed) if sheet is None else typed.sheetnames, "sheet")
             rows = typed[chosen].values

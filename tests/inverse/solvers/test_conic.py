@@ -80,14 +80,20 @@ def test_a_solver_cut_short_never_displaces_a_better_native_design(design, monke
 
 
 def test_a_solver_that_times_out_with_nothing_leaves_the_native_design(monkeypatch):
-    def time_out(program, **options):
+    def time_out(*arguments, **options):
         monkeypatch.setattr(Control, "seconds_left", 0.0)
         raise cp.SolverError("Solver 'SCS' failed.")
 
     native = ce.design_linear(small())
-    monkeypatch.setattr(cp.Problem, "solve", time_out)
+    monkeypatch.setattr(cp.Problem, "get_problem_data", time_out)
     found = ce.design_linear(small(), solver="scs", time_limit=600)
     np.testing.assert_array_equal(found.contrast, native.contrast)
+
+
+@pytest.mark.filterwarnings("error", "ignore::certest.GapWarning")
+def test_an_inaccurate_solution_is_certified_without_cvxpy_s_warning(monkeypatch):
+    monkeypatch.setattr(conic, "solver_options", lambda _: {"max_iter": 6})
+    assert not ce.design_linear(small(), solver="clarabel").vacuous
 
 
 def test_mosek_is_told_to_return_its_point_at_a_time_limit():

@@ -4,7 +4,6 @@ A sum of roots is written with budgets: the root of a formula has budget tau, a 
 budget among its children, and then the radius is the least (tau + sum_j n_j^2 / tau_j) / 2.
 """
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -179,16 +178,22 @@ def _set_multipliers(signals: Ellitope) -> tuple[Any, Any]:
 
 
 def _solve(program: Any, control: Control) -> None:
-    with warnings.catch_warnings():  # the certificate, not the solver's status, judges the result
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        try:
-            program.solve(solver=control.solver.upper(), **solver_options(control))
-        except cp.SolverError as error:
-            failure = str(error)
-        else:
-            if program.value is not None and np.isfinite(program.value):
+    """Take the steps of `program.solve`, but accept an inaccurate point without its warning.
+
+    The certificate judges the point, whatever the solver's status.
+    """
+    options = solver_options(control)
+    try:
+        data, chain, inverse = program.get_problem_data(control.solver.upper(), solver_opts=options)
+        solution = chain.invert(chain.solve_via_data(program, data, solver_opts=options), inverse)
+    except cp.SolverError as error:
+        failure = str(error)
+    else:
+        if solution.status in cp.settings.SOLUTION_PRESENT:
+            program.unpack(solution)
+            if np.isfinite(program.value):
                 return
-            failure = f"{control.solver} ended as {program.status}."
+        failure = f"{control.solver} ended as {solution.status}."
     if control.seconds_left <= 0:
         raise OutOfTimeError
     raise RuntimeError(f'{failure} Try solver="native".')
