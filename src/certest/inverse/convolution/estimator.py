@@ -118,7 +118,8 @@ class ConvolutionEstimator(Estimator):
 
     def intervals(self, estimate: Array) -> tuple[Array, Array]:
         """The ends that `radii` give to estimates, within the set's limits."""
-        found = BandedRecovery(np.asarray(estimate, float), np.zeros((), bool), self)
+        batch, given = as_batch("estimate", estimate, self.observation_shape)
+        found = BandedRecovery(batch.reshape(given), np.zeros((), bool), self)
         return found.lower, found.upper
 
     @property

@@ -20,7 +20,7 @@ _FFT_ROUNDING = 11  # a transform errs by at most this times eps log2(n); see do
 
 def as_batch(name: str, value: Any, shape: Sizes) -> tuple[NDArray[Any], Sizes]:
     """Data as (batch, *shape), uncopied, and the shape that they came in. They may be flattened."""
-    data = np.asarray(value)
+    data = np.asarray(value) if hasattr(value, "dtype") else real_array(name, value, 1, 2, 3)
     if data.dtype.kind not in "fiub" or np.ma.is_masked(value) or not data.size:
         data = real_array(name, value, 1, 2, 3)
     if not any(each in (data.shape, data.shape[1:]) for each in (shape, (prod(shape),))):

@@ -120,7 +120,7 @@ def convolution_problem(
     """`InverseProblem` of a `Convolution`: in the Fourier basis if possible, or else dense."""
     stated = Uncertainty() if uncertainty is None else uncertainty
     obstacle = _obstacle(stated, noise, signals)
-    if B is not None or any(value not in (None, False) for value in others.values()):
+    if B is not None or any(value is not None and value is not False for value in others.values()):
         obstacle = "B, another norm, or normalised readings"
     if not obstacle:
         assert isinstance(noise, AdditiveNoise)

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from certest.common.archive import storable
 from certest.common.checks import Array, nonnegative, real_array
-from certest.inverse.models.limits import LARGEST_SIDE, require_room
+from certest.inverse.models.limits import LARGEST_SIDE, require_magnitude, require_room
 from certest.inverse.models.sets import Intersection, SignalSet
+from certest.inverse.models.shapes import as_points
 from certest.inverse.models.signals import Ellitope, joined
 
 FEWEST_MEASURED = 5  # more than a picture has channels
@@ -126,10 +127,7 @@ class GridEllitope(Ellitope):
 
     def gauge(self, x: ArrayLike) -> Array:
         """For points (..., n) or pictures, a number that is at most 1 exactly within the set."""
-        z = np.asarray(x, dtype=float)
-        if z.shape[-len(self.shape) :] == self.shape:
-            z = z.reshape(*z.shape[: -len(self.shape)], -1)
-        z, gauges = z - self.middle, []
+        z, gauges = as_points(x, self.shape) - self.middle, []
         for limit in self.limits:
             sizes = np.abs(limit.images(z, self.shape))
             largest = np.maximum(sizes.max(axis=-1, keepdims=True), np.finfo(float).tiny)
@@ -139,7 +137,7 @@ class GridEllitope(Ellitope):
     def contains(self, x: ArrayLike, tol: float = 1e-9) -> NDArray[np.bool_]:
         if len(self.shape) == 1 and self.dimension <= LARGEST_SIDE:
             return super().contains(x, tol)
-        return np.asarray(self.gauge(x) <= 1 + tol)
+        return np.asarray(self.gauge(x) <= 1 + nonnegative("tol", tol))
 
     def __repr__(self) -> str:
         if len(self.shape) == 1 and self.dimension <= LARGEST_SIDE:
@@ -159,13 +157,13 @@ def as_rough_as(
             f"The example and the signals need {FEWEST_MEASURED} samples along each axis, but "
             f"have {sizes} and {shape}.{advice}"
         )
+    require_magnitude("example", float(np.abs(values).max()))
+    require_magnitude("margin", nonnegative("margin", margin))
     limits = []
     for order in (1, 2):
         unit = GridLimit(order, 2.0, np.ones(()), periodic)
         largest = np.linalg.norm(unit.images(values.reshape(-1, prod(sizes)), sizes), axis=1).max()
-        radius = (
-            nonnegative("margin", margin) * largest * sqrt(unit.count(shape) / unit.count(sizes))
-        )
+        radius = margin * largest * sqrt(unit.count(shape) / unit.count(sizes))
         if not radius:
             raise ValueError(f"The margin, or the example's differences of order {order}, are 0.")
         limits.append(replace(unit, radius=np.asarray(radius)))

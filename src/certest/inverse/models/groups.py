@@ -10,6 +10,7 @@ from scipy.linalg import solve_triangular
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
 from certest.inverse.models.forms import narrowed
+from certest.inverse.models.shapes import as_points
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +116,7 @@ class RowGroups:
 
     def gauge(self, x: ArrayLike) -> Array:
         """For points (..., n), a number that is at most 1 exactly for those in the set."""
-        images = (np.asarray(x, dtype=float) - self.centre) @ self.rows.T
+        images = (as_points(x, (self.dimension,)) - self.centre) @ self.rows.T
         return np.asarray(self.group_norms(images).max(axis=-1))
 
     def to_boundary(self, directions: Array) -> Array:

@@ -1,6 +1,6 @@
 """Signal sets: basic ellitopes, equation (7), about any centre."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from math import prod
@@ -12,12 +12,20 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import block_diag
 
 from certest.common.archive import storable
-from certest.common.checks import Array, count, flag, nonnegative, real_array, real_number
+from certest.common.checks import (
+    Array,
+    count,
+    flag,
+    nonnegative,
+    number_array,
+    real_array,
+    real_number,
+)
 from certest.inverse.models.forms import EPS, has_full_column_rank, root
 from certest.inverse.models.groups import RowGroups
 from certest.inverse.models.limits import limited_array, require_magnitude
 from certest.inverse.models.sets import Constraints, NormBall, SignalSet
-from certest.inverse.models.shapes import Shape, grid_shape
+from certest.inverse.models.shapes import Shape, as_points, grid_shape
 
 Indices: TypeAlias = NDArray[np.int64]
 HIGHEST_ORDER = 8
@@ -51,6 +59,7 @@ class Ellitope(RowGroups, SignalSet):
         """{x: |x - centre|_p <= radius} in n dimensions, for 2 <= p <= inf."""
         shape = grid_shape("n", n)
         point = real_array("centre", 0.0 if centre is None else centre, 0, 1, len(shape))
+        require_magnitude("centre", max(float(np.abs(point).max()), 1))
         middle = _centre(point.ravel(), prod(shape)) if point.ndim else point
         return _on_grid(shape, 0, _exponent(p), _radius(radius), middle)
 
@@ -95,12 +104,7 @@ class Ellitope(RowGroups, SignalSet):
     @staticmethod
     def box(lower: ArrayLike, upper: ArrayLike) -> "Ellitope":
         """{x: lower <= x <= upper}, for vectors or pictures. One end may be a single number."""
-        for name, bound in (("lower", lower), ("upper", upper)):
-            if np.asarray(bound).dtype.kind == "f" and np.isinf(np.asarray(bound)).any():
-                raise ValueError(
-                    f"{name} is infinite, so the box is unbounded; use Polyhedron.box."
-                )
-        low, high = real_array("lower", lower, 0, 1, 2), real_array("upper", upper, 0, 1, 2)
+        low, high = _box_end("lower", lower), _box_end("upper", upper)
         if len(shapes := {low.shape, high.shape} - {()}) != 1:
             raise ValueError(
                 f"lower and upper need one entry for each unknown, but their shapes are "
@@ -128,7 +132,7 @@ class Ellitope(RowGroups, SignalSet):
 
         All share one centre: the matrices take `centre`, or else that of the ellitopes.
         """
-        if not np.iterable(sets) or len(sets) == 0:
+        if not isinstance(sets, Collection) or len(sets) == 0:
             raise ValueError("sets must list at least one set, or the signal set is unbounded.")
         stated = [item for item in sets if isinstance(item, Ellitope)]
         if centre is None and len(stated) == len(sets) and _are_alike_grids(stated):
@@ -138,8 +142,10 @@ class Ellitope(RowGroups, SignalSet):
                 return met
         if centre is None and stated:
             centre = max(stated, key=lambda item: bool(item.centre.any())).centre
+        centre = real_array("centre", 0.0 if centre is None else centre, 0, 1, 2)
+        centre = centre.ravel() if centre.ndim else centre
         parts = [
-            item.about(np.asarray(centre, dtype=float))
+            item.about(centre)
             if isinstance(item, Ellitope)
             else Ellitope.lp_ellipsoid(root(f"sets[{index}]", item), 2, centre)
             for index, item in enumerate(sets)
@@ -160,7 +166,7 @@ class Ellitope(RowGroups, SignalSet):
     @staticmethod
     def product(sets: "Sequence[Ellitope]") -> "Ellitope":
         """The set of concatenated vectors, one from each of `sets`."""
-        is_listed = np.iterable(sets) and len(sets) > 0
+        is_listed = isinstance(sets, Collection) and len(sets) > 0
         if not is_listed or not all(isinstance(part, Ellitope) for part in sets):
             raise ValueError("sets must be a list of one or more Ellitope objects.")
         centre = np.concatenate([part.centre for part in sets])
@@ -177,6 +183,9 @@ class Ellitope(RowGroups, SignalSet):
             if np.array_equal(first.centre, second.centre):
                 return joined([first, second], np.vstack([first.rows, second.rows]), first.centre)
         return super().__and__(other)
+
+    def contains(self, x: ArrayLike, tol: float = 1e-9) -> NDArray[np.bool_]:
+        return super().contains(as_points(x, (self.dimension,)), nonnegative("tol", tol))
 
     def about(self, centre: Array) -> "Ellitope":
         """The same set, stated about `centre` if that is known to leave it unchanged."""
@@ -265,6 +274,13 @@ def _are_alike_grids(sets: Sequence[Ellitope]) -> bool:
 def _compact(values: Array) -> Array:
     """One number if all are equal, or else all of them, flattened."""
     return np.ravel(values) if np.ptp(values) else np.asarray(values.flat[0])
+
+
+def _box_end(name: str, value: ArrayLike) -> Array:
+    end = number_array(name, value, 0, 1, 2, allow_infinite=True)
+    if np.isinf(end).any():
+        raise ValueError(f"{name} is infinite, so the box is unbounded; use Polyhedron.box.")
+    return end
 
 
 def _radius(radius: float) -> Array:

@@ -1,6 +1,6 @@
 """The ways to declare how the matrix varies: the A_a of equation (3)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
-from certest.common.checks import Array, flag, fraction, nonnegative, real_array, real_number
-from certest.inverse.models.limits import LARGEST_SIDE, limited_array, side
+from certest.common.checks import Array, count, flag, fraction, nonnegative, real_array, real_number
+from certest.inverse.models.limits import LARGEST_SIDE, limited_array, require_magnitude, side
 from certest.inverse.models.perturbations import Dense, Entrywise, Family
 from certest.inverse.models.replicates import FEWEST, Replicates, Specimens, Summaries
 from certest.inverse.models.rounding import printed_steps, recorded_steps
@@ -112,7 +112,12 @@ class Uncertainty:
         resolution: ArrayLike | None = None,
     ) -> "Uncertainty":
         """As `replicates`, for columns measured separately: columns[j] has shape (r_j, m)."""
-        samples = [real_array(f"columns[{j}]", column, 2) for j, column in enumerate(columns)]
+        if not isinstance(columns, Iterable) or isinstance(columns, str | Mapping):
+            raise TypeError(
+                "columns must be a list with an array (replicates, readings) for each column of "
+                f"A, not a {type(columns).__name__}."
+            )
+        samples = [limited_array(f"columns[{j}]", column, 2) for j, column in enumerate(columns)]
         if len(lengths := {sample.shape[1] for sample in samples}) != 1:
             raise ValueError(f"columns must hold replicates of one length, not {sorted(lengths)}.")
         for j, sample in enumerate(samples):
@@ -143,6 +148,7 @@ class Uncertainty:
         """The same errors, `factor` times as large."""
         if nonnegative("factor", factor) != 1 and self.dropout_rate:
             raise ValueError("Dropout cannot be scaled; change its rate instead.")
+        require_magnitude("factor", factor)
         return replace(
             self,
             families=tuple(family.scaled(factor) for family in self.families),
@@ -229,7 +235,7 @@ def dropout_scale(rate: float, sub_gaussian: bool) -> float:
 
 
 def _pair(name: str, value: Any) -> tuple[int, int]:
-    if np.shape(value) != (2,):
+    if np.asarray(value, dtype=object).shape != (2,):
         raise ValueError(f"{name} must be a pair of sizes, not {value!r}.")
     return side(f"{name}[0]", value[0]), side(f"{name}[1]", value[1])
 
@@ -260,7 +266,7 @@ def _sum(first: Array | None, second: Array | None) -> Array | None:
 def _shifts(
     taps: Array, origin: tuple[int, ...], outputs: tuple[int, ...], inputs: tuple[int, ...]
 ) -> Shifts:
-    if not all(at in range(size) for at, size in zip(origin, taps.shape, strict=True)):
+    if any(count("origin", at, 0) >= size for at, size in zip(origin, taps.shape, strict=True)):
         raise ValueError(f"origin must be the index of one of the {len(taps)} taps.")
     offsets = tuple(map(tuple, (np.argwhere(taps) - np.array(origin, dtype=int)).tolist()))
     return Shifts(taps[taps != 0], offsets, outputs, inputs)

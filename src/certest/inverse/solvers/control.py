@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from inspect import signature
 from timeit import repeat
 from typing import Any, Protocol, TypeVar
 
@@ -58,8 +59,12 @@ class Control:
     def __post_init__(self) -> None:
         self.tol = fraction("tol", self.tol)
         self.solver = choice("solver", str(self.solver).lower(), SOLVERS)
-        if not (self.progress is None or callable(self.progress)):
-            raise TypeError("progress must be a function that takes a Progress.")
+        if not (self.progress is None or _takes_one_argument(self.progress)):
+            raise TypeError("progress must be a function that takes one argument, a Progress.")
+        if not (self.namespace is None or hasattr(self.namespace, "zeros")):
+            raise TypeError(
+                f"namespace must be an array module, such as cupy, not {self.namespace!r:.60}."
+            )
         if self.time_limit is not None:
             self.time_limit = nonnegative("time_limit", self.time_limit)
 
@@ -126,11 +131,22 @@ class Control:
 
     def should_stop(self, progress: Progress) -> bool:
         """Report progress. Once the user or the clock says stop, every later solve stops too."""
-        asked = self.progress is not None and self.progress(progress) is True
+        answer: object = self.progress(progress) if self.progress else None
+        asked = answer is True or answer is np.True_
         if asked and not self.stopped:
             self._asked_at = time.monotonic()
         self.stopped = self.stopped or asked or self.seconds_left <= 0
         return self.stopped
+
+
+def _takes_one_argument(function: Any) -> bool:
+    try:
+        signature(function).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # some built-in functions publish no signature
+        return True
+    return True
 
 
 def require_backend(solver: str, side: int, count: int) -> None:
