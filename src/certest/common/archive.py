@@ -14,7 +14,7 @@ import numpy as np
 
 from certest.common.atomic import atomic_path
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LARGEST_ARCHIVE_BYTES = 8 * 2**30
 
 _Class = TypeVar("_Class", bound=type)

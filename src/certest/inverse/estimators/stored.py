@@ -7,6 +7,7 @@ from typing import Any
 
 from certest.common import archive
 from certest.common.threads import blas_threads_for
+from certest.inverse.calibration.estimator import CalibratedEstimator
 from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.estimators.base import BaseEstimator, Estimator, OutdatedEstimatorWarning
 from certest.inverse.estimators.linear import LinearEstimator
@@ -18,6 +19,7 @@ from certest.inverse.models.polyhedra import Polyhedron
 
 _KINDS = (
     IntervalEstimator,
+    CalibratedEstimator,
     LinearEstimator,
     ConvolutionEstimator,
     PolyhedralEstimator,
@@ -45,7 +47,7 @@ def load(path: str | Path) -> Any:
 
 
 def _check(estimator: BaseEstimator) -> None:
-    if isinstance(estimator, IntervalEstimator):
+    if isinstance(estimator, IntervalEstimator | CalibratedEstimator):
         estimator.check()  # its intervals are proved anew for each observation
         return
     assert isinstance(estimator, Estimator)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +24,9 @@ from certest.inverse.intervals.space import Space
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.replicates import Specimens
+
+if TYPE_CHECKING:
+    from certest.inverse.calibration.estimator import CalibratedEstimator
 
 # What bounds a chunk of observations: its memory, and the time between reports of progress.
 _CHUNK_NUMBERS = 2**22
@@ -189,6 +192,44 @@ class IntervalEstimator(BaseEstimator):
             disagree = bool(self._disagree(repeats, *box)[0])
             names = self.notes.get("observations")
             return diagnosed(self._search, self._searching_anew, repeats, disagree, names)
+
+    def calibrate(
+        self, observations: Any, truths: Any, groups: Any = None, *, epsilon: float | None = None
+    ) -> "CalibratedEstimator":
+        """Correct the bias, and prove intervals by ranks, on samples of known truth.
+
+        The intervals hold however wrong the matrix and the noise are, if new observations are
+        exchangeable with these samples. The design must not have used them.
+
+        Parameters
+        ----------
+        observations : array_like or data frame (rows, *observation_shape)
+        truths : array_like or data frame (rows, nu)
+            The true B x of each observation.
+        groups : array_like (rows,), optional
+            Labels that are equal for repeats of one sample. By default, equal truths mark repeats.
+        epsilon : float, optional
+            By default this estimator's. It needs 1 / epsilon - 1 samples.
+
+        Returns
+        -------
+        CalibratedEstimator
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> rng = np.random.default_rng(0)
+        >>> A, x = rng.uniform(size=(8, 2)), rng.uniform(size=(40, 2))
+        >>> readings = 1.2 * x @ A.T + rng.normal(0, 0.01, (40, 8))  # with a gain that A lacks
+        >>> signals = ce.Polyhedron.nonnegative(2)
+        >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=signals)
+        >>> calibrated = ce.design_intervals(problem).calibrate(readings, x)
+        >>> calibrated.recover(1.2 * A @ [0.3, 0.6]).round(1)
+        array([0.3, 0.6])
+        """
+        from certest.inverse.calibration.estimator import calibrated
+
+        return calibrated(self, observations, truths, groups, epsilon)
 
     def assumptions(self) -> list[str]:
         lines = super().assumptions()

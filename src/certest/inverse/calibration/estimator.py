@@ -1,0 +1,334 @@
+"""An interval estimator that is corrected, and certified, on samples of known truth."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from certest.common.archive import storable
+from certest.common.checks import Array, fraction
+from certest.common.frames import check_row_labels
+from certest.common.names import or_numbered
+from certest.common.wording import ceiling, confidence
+from certest.inverse.calibration.conformal import ErrorFit, allowed_misses, slope_count
+from certest.inverse.calibration.performance import Performance, performance_table
+from certest.inverse.calibration.projection import Projection
+from certest.inverse.calibration.samples import known_truths, sample_numbers
+from certest.inverse.convolution.small_pictures import flattened
+from certest.inverse.estimators.base import BaseEstimator, VacuousRadiusWarning
+from certest.inverse.intervals.estimator import IntervalEstimator
+from certest.inverse.intervals.result import IntervalRecovery, interval_recovery
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Of a range's length. For 19 normal samples this lies 3.7 standard deviations from their mean.
+_FAR = 0.5
+_MOST_REPEATS = 3  # each one that is ranked can only widen the intervals; all serve the correction
+_MOST_FOLDS = 50
+_CHUNK = 20_000  # observations between two reports of progress
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False)
+class CalibratedEstimator(BaseEstimator):
+    """What `IntervalEstimator.calibrate` returns.
+
+    If a new observation is exchangeable with the calibration samples, its intervals miss with
+    probability at most `epsilon`, whatever is wrong with the matrix and the noise.
+
+    Attributes
+    ----------
+    uncalibrated : IntervalEstimator
+    observations : ndarray (rows, *observation_shape)
+        A file keeps these and not their estimates, so that one rule estimates old and new alike.
+    truths : ndarray (rows, nu)
+    groups : ndarray of int (rows,)
+        The sample that each row measures.
+    groups_stated : bool
+        Whether the user gave the groups. Otherwise they are the rows of equal truth.
+    """
+
+    uncalibrated: IntervalEstimator
+    observations: NDArray[Any]
+    truths: Array
+    groups: NDArray[np.intp]
+    groups_stated: bool
+
+    contradiction: ClassVar[str] = (
+        "their estimates or residuals lie far outside the calibrated range, so no bound covers "
+        "them. Check their units, or calibrate on samples like them."
+    )
+
+    @property
+    def method(self) -> str:
+        return "calibrated interval estimate"
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return self.uncalibrated.observation_shape
+
+    @property
+    def simultaneous(self) -> bool:
+        """Whether all intervals hold together, as the uncalibrated estimator's do."""
+        return self.uncalibrated.simultaneous
+
+    @property
+    def prior_ranges(self) -> tuple[Array, Array]:
+        """(nu,), (nu,): each quantity's ends over the signal set, without any data."""
+        return self.uncalibrated.prior_ranges
+
+    @property
+    def sample_count(self) -> int:
+        """The number of calibration samples, with the repeats of one counted once."""
+        return int(self.groups.max()) + 1
+
+    @property
+    def least_epsilon(self) -> float:
+        """The least epsilon that so many samples can prove: 1 / (n + 1)."""
+        return 1 / (self.sample_count + 1)
+
+    @property
+    def vacuous(self) -> bool:
+        """Whether the samples are too few for `epsilon`, so that intervals are the set's ranges."""
+        return not allowed_misses(self.sample_count, self.epsilon)
+
+    def check(self) -> None:
+        """Raise unless the samples fit the estimator. The intervals are proved anew from them."""
+        fraction("epsilon", self.epsilon)
+        self.uncalibrated.check()
+        known_truths(self.uncalibrated, self.truths, len(self._known.estimate))
+        if self.groups.shape != (len(self.truths),) or not np.bincount(self.groups).all():
+            raise ValueError("its groups do not number its samples")
+
+    @cached_property
+    def _known(self) -> Any:
+        """The uncalibrated estimates of the calibration samples."""
+        return self.uncalibrated._estimated(self.observations)
+
+    def _fit(self, rows: Any = slice(None), weights: Array | None = None) -> ErrorFit:
+        slopes = slope_count(self.sample_count, len(self.problem.B))
+        return ErrorFit(self._known.estimate[rows], self.truths[rows], slopes, weights)
+
+    @cached_property
+    def _weights(self) -> Array:
+        return np.asarray(1 / np.bincount(self.groups)[self.groups])
+
+    @cached_property
+    def _pooled_fit(self) -> ErrorFit:
+        return self._fit(weights=self._weights)
+
+    @cached_property
+    def _ranked_fits(self) -> list[ErrorFit]:
+        """Fits whose intervals are joined: of each sample's first row, of its second, and so on.
+
+        Equal truths may also be separate samples, such as blanks. Unless the user has said which,
+        all rows are ranked too, so that the union holds either way.
+        """
+        order, sizes = np.argsort(self.groups, kind="stable"), np.bincount(self.groups)
+        starts, turns = np.cumsum(sizes) - sizes, range(min(sizes.max(), _MOST_REPEATS))
+        fits = [self._fit(order[starts + turn % sizes]) for turn in turns]
+        return fits if self.groups_stated or sizes.max() == 1 else [*fits, self._fit()]
+
+    @cached_property
+    def _range(self) -> Array:
+        """(2, nu): the ends past which an uncalibrated estimate is far from the samples'."""
+        estimates = self._known.estimate
+        spans = np.maximum(np.ptp(estimates, axis=0), np.ptp(self.truths, axis=0))
+        room = _FAR * spans + 1e-6 * np.abs(estimates).max(axis=0)
+        return np.array([estimates.min(axis=0) - room, estimates.max(axis=0) + room])
+
+    def _is_far(self, found: IntervalRecovery) -> NDArray[np.bool_]:
+        """A set such as the simplex confines the estimates, so the residuals are compared too."""
+        rounding = 1e-6 * np.linalg.norm(self._known.readings, axis=1).max()
+        most_misfit = (1 + 2 * _FAR) * _misfits(self._known).max() + rounding  # as a range about 0
+        is_outside = np.clip(found.estimate, *self._range) != found.estimate
+        return np.asarray(is_outside.any(axis=1) | (_misfits(found) > most_misfit))
+
+    def _corrected(self, estimates: Array, fit: ErrorFit) -> Array:
+        """The correction is not extrapolated past the calibrated range."""
+        return estimates + fit.correction(np.clip(estimates, *self._range))
+
+    @cached_property
+    def _projection(self) -> Projection:
+        corrected = self._corrected(self._known.estimate, self._pooled_fit)
+        scales = (self.truths - corrected).std(axis=0) + 1e-3 * np.ptp(self.truths, axis=0)
+        return Projection(self.problem, scales)
+
+    def _inside(self, corrected: Array, signals: Array) -> Array:
+        return np.clip(self._projection(corrected, signals), *self.prior_ranges)
+
+    def _ends(self, estimates: Array) -> tuple[Array, Array]:
+        """The intervals for uncalibrated `estimates` (B, nu)."""
+        least, greatest = self.prior_ranges
+        lower, upper = np.full(estimates.shape, np.inf), np.full(estimates.shape, -np.inf)
+        for fit in self._ranked_fits:
+            centre = estimates + fit.correction(estimates)
+            below, above = fit.margins(estimates, self.epsilon, self.simultaneous)
+            # Past the set's edge, cutting alone would shrink an interval to a point.
+            lower = np.minimum(lower, np.minimum(centre, greatest) - below)
+            upper = np.maximum(upper, np.maximum(centre, least) + above)
+        return np.maximum(lower, least), np.minimum(upper, greatest)
+
+    def recover_checked(
+        self, omega: ArrayLike, progress: Callable[[int], object] | None = None
+    ) -> IntervalRecovery:
+        """Corrected estimates, with intervals that are proved by ranks.
+
+        Parameters
+        ----------
+        omega : array_like (..., *observation_shape)
+        progress : callable, optional
+            Hears how many observations are done.
+
+        Returns
+        -------
+        IntervalRecovery
+            `contradicts` marks the observations that lie far outside the calibrated range.
+        """
+        batch, shape = _as_given(self.uncalibrated, omega)
+        parts = []
+        for first in range(0, len(batch), _CHUNK):
+            parts.append(self._recover(batch[first : first + _CHUNK]))
+            if progress:
+                progress(min(first + _CHUNK, len(batch)))
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return interval_recovery(self, arrays.pop("readings")[:, None], shape, **arrays)
+
+    def _recover(self, batch: NDArray[Any]) -> dict[str, Any]:
+        found: Any = self.uncalibrated._estimated(batch)
+        estimate = self._inside(self._corrected(found.estimate, self._pooled_fit), found.signal)
+        (lower, upper), is_far = self._ends(found.estimate), self._is_far(found)
+        lower[is_far], upper[is_far] = self.prior_ranges
+        return {
+            "estimate": estimate,
+            "contradicts": is_far,
+            "lower": np.minimum(lower, estimate),
+            "upper": np.maximum(upper, estimate),
+            "suspects": found.suspects,
+            "signal": found.signal,
+            "readings": found.readings,
+        }
+
+    @cached_property
+    def before(self) -> Performance:
+        """How the uncalibrated estimator does on the calibration samples, each taken alone."""
+        found = self.uncalibrated.recover_checked(self.observations)
+        lower, upper, sound = found.lower, found.upper, ~found.unexplained
+        if found.batch_test.rejects_model and sound.any():
+            alone = self.uncalibrated.recover_checked(self.observations[sound])
+            lower[sound], upper[sound] = alone.lower, alone.upper
+        return Performance(self.truths, found.estimate, lower, upper, found.unexplained)
+
+    @cached_property
+    def after(self) -> Performance:
+        """The same after calibration. Each estimate is corrected without its own sample.
+
+        The intervals have the margins that a new observation would get there.
+        """
+        known, folds = self._known, self.groups % _MOST_FOLDS
+        corrected = np.empty(self.truths.shape)
+        for fold in np.unique(folds):
+            fit = self._fit(weights=self._weights * (folds != fold))
+            corrected[folds == fold] = self._corrected(known.estimate[folds == fold], fit)
+        estimates, unmarked = self._inside(corrected, known.signal), np.zeros(len(folds), bool)
+        return Performance(self.truths, estimates, *self._ends(known.estimate), unmarked)
+
+    @property
+    def promise(self) -> str:
+        """What the intervals cover, as a sentence."""
+        if self.vacuous:
+            least = ceiling(self.least_epsilon, 2)
+            return (
+                f"A level of {confidence(self.epsilon)} needs {ceil(1 / self.epsilon - 1 - 1e-9)} "
+                f"calibration samples, so the intervals are only the ranges of the signal set. "
+                f"With {self.sample_count}, the level that can be proved is {confidence(least)}: "
+                f"calibrate with an epsilon of {least:g}."
+            )
+        whole = "all its intervals hold the true values together"
+        claim = whole if self.simultaneous else "each interval, taken alone, holds the true value"
+        return (
+            "For a new observation like the calibration samples, with probability at least "
+            f"{confidence(self.epsilon)}, {claim}."
+        )
+
+    def assumptions(self) -> list[str]:
+        return [
+            "new observations and calibration samples are exchangeable: drawn from one "
+            "population, and measured in one way",
+            "the estimator was designed without the calibration samples",
+            "each true value lies within the range that the signal set allows",
+        ]
+
+    def summary(self) -> str:
+        """The promise, and a table of error, width and coverage before and after calibration."""
+        rows, count = len(self.truths), self.sample_count
+        names = or_numbered(self.notes.get("targets"), "x", len(self.problem.B))
+        lines = [
+            f"Interval estimate of {len(names)} quantities from {self.observation_shape[-1]} "
+            f"readings, calibrated on {count} sample{'s' * (count > 1)}."
+        ]
+        if rows > count:
+            reason = "group" if self.groups_stated else "truth"
+            lines.append(f"Of the {rows} observations, those of one {reason} count as one sample.")
+        lines += [self.promise, "", *performance_table(names, self.before, self.after), ""]
+        return "\n".join([*lines, "It assumes that:", *(f"  - {a}" for a in self.assumptions())])
+
+    def plot(self) -> "Figure":
+        """Draw the errors and intervals of the calibration samples, before and after."""
+        from certest.plots.calibration import calibration
+
+        names = or_numbered(self.notes.get("targets"), "x", len(self.problem.B))
+        return calibration(names, self.before, self.after, self.promise * self.vacuous)
+
+    def __repr__(self) -> str:
+        return (
+            f"CalibratedEstimator(quantities={len(self.problem.B)}, samples={self.sample_count}, "
+            f"epsilon={self.epsilon:g}, simultaneous={self.simultaneous})"
+        )
+
+
+def calibrated(
+    estimator: IntervalEstimator, observations: Any, truths: Any, groups: Any, epsilon: float | None
+) -> CalibratedEstimator:
+    """See `IntervalEstimator.calibrate`."""
+    epsilon = estimator.epsilon if epsilon is None else fraction("epsilon", epsilon)
+    check_row_labels(observations=observations, truths=truths, groups=groups)
+    batch, shape = _as_given(estimator, observations)
+    if len(shape) > 1:
+        raise ValueError(f"observations must have one row for each sample, not the axes {shape}.")
+    values, names = known_truths(estimator, truths, len(batch))
+    result = CalibratedEstimator(
+        estimator.problem,
+        epsilon,
+        estimator,
+        batch,
+        values,
+        sample_numbers(groups, values),
+        groups is not None,
+        notes=estimator.notes | {"targets": names},
+    )
+    if result.vacuous:
+        warnings.warn(result.promise, VacuousRadiusWarning, stacklevel=3)
+    return result
+
+
+def _as_given(estimator: IntervalEstimator, omega: Any) -> tuple[NDArray[Any], tuple[int, ...]]:
+    """A checked, flat batch that the estimator accepts again, and its leading axes."""
+    batch, shape = estimator._readings(flattened(estimator.problem, omega))
+    if not estimator.problem.is_complex:
+        return batch, shape
+    real, imaginary = np.split(batch, 2, axis=-1)
+    return real + 1j * imaginary, shape
+
+
+def _misfits(found: IntervalRecovery) -> Array:
+    """(B,): the norm of the residuals, without the readings that the fit left out."""
+    parts = found.readings.shape[1] // found.suspects.shape[1]  # 2 for complex readings
+    residuals = np.where(np.tile(found.suspects, parts), 0, found.readings - found.fitted)
+    return np.asarray(np.linalg.norm(residuals, axis=1))
