@@ -164,3 +164,22 @@ def test_a_version_1_file_with_replicates_opens_and_says_to_design_it_again():
     assert loaded.radius == 0.15829995757401305
     assert "should be designed again" in loaded.summary()
     np.testing.assert_allclose(loaded.recover([[40, 60], [40.1, 59.9]]), [0.501231461, 0.498768542])
+
+
+def test_an_outdated_radius_is_kept_but_not_certified_even_when_saved_again(tmp_path):
+    path = VERSION_1 / "replicates.npz"
+    for _ in range(2):
+        with pytest.warns(ce.OutdatedEstimatorWarning, match="noisy sum and treats replicates"):
+            loaded = ce.load(path)
+        assert "probability" not in loaded.summary()
+        assert "0.158" not in repr(loaded)
+        assert loaded.certified_radius() == np.inf
+        found = loaded.recover_checked([[40, 60], [40.1, 59.9]])
+        np.testing.assert_equal((found.lower, found.upper), loaded.prior_ranges)
+        loaded.save(path := tmp_path / "again.npz")
+
+
+@pytest.mark.parametrize("given", [None, 3, b"e.npz", ["e.npz"]])
+def test_load_names_an_argument_that_is_no_path(given):
+    with pytest.raises(TypeError, match="path must be the name of a file"):
+        ce.load(given)

@@ -75,7 +75,8 @@ def design_with_progress(
 
 def guarantee(estimator: BaseEstimator) -> dict[str, Any]:
     """What the bounds mean, for JSON. Intervals have no radius before the data."""
-    radius = estimator if isinstance(estimator, Estimator) else None
+    outdated = estimator.notes.get("outdated")
+    radius = estimator if isinstance(estimator, Estimator) and not outdated else None
     return {
         "method": estimator.method,
         "radius": radius and radius.radius,
@@ -83,7 +84,8 @@ def guarantee(estimator: BaseEstimator) -> dict[str, Any]:
         "simultaneous": getattr(estimator, "simultaneous", True),
         "norm": estimator.problem.norm.describe(),
         "trivial_radius": radius and radius.trivial_radius,
-        "vacuous": bool(radius and radius.vacuous),
+        "vacuous": bool(outdated or getattr(estimator, "vacuous", False)),
+        "outdated": outdated,
         "assumptions": estimator.assumptions(),
     }
 
@@ -130,11 +132,7 @@ def _of_intervals(
     details["widths"] = widths = trial.upper - trial.lower
     signal = "a middling" if stated.typical is None else "the typical"
     if outputs.plot:
-        from certest.plots import estimates as plots
-
-        table = pd.DataFrame([trial.estimate], pd.Index(["signal"], name=signal), names)
-        batch = trial.lower[None], trial.upper[None], trial.contradicts[None]
-        outputs.write_plot(lambda: plots.estimates(table, *batch, estimator.epsilon))
+        outputs.write_plot(trial.plot)
     each = abridged([f"{name} {width:.2g}" for name, width in zip(names, widths, strict=True)], 12)
     return [f"Widths at {signal} signal, if its noise happened to be 0: {each}.", *advice], details
 

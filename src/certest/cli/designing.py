@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -21,6 +22,11 @@ from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.control import Progress
 
 LARGEST_COMPARED = 64  # past this side, a polyhedral design takes many times longer
+
+
+def is_problem_file(path: Path) -> bool:
+    """Whether `path` states a problem, and holds no saved estimator."""
+    return path.suffix.lower() in (".yaml", ".yml")
 
 
 def is_quick_for_intervals(problem: InverseProblem) -> bool:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from certest.cli.commands.calibrate import calibrate
 from certest.cli.commands.design import design
 from certest.cli.commands.identify import identify
 from certest.cli.commands.recover import recover
@@ -36,11 +37,12 @@ def certest(
     \b
     Examples:
       certest design problem.yaml -o estimator.npz
+      certest calibrate problem.yaml standards.csv truths.csv -o estimator.npz
       certest recover estimator.npz observations.csv
       certest regress data.csv --response yield
       certest identify record.csv --input heater --output temperature
     """
 
 
-for command in (design, recover, regress, identify):
+for command in (design, calibrate, recover, regress, identify):
     app.command()(command)

@@ -40,6 +40,14 @@ Header = Annotated[
         "--header/--no-header", text="Whether the first row holds names. By default, found out."
     ),
 ]
+Ignore = Annotated[
+    Names, names(text="Columns that are no readings, and may differ within repeats.")
+]
+Transpose = Annotated[bool, option("--transpose", text="One observation a column.")]
+Part = Annotated[
+    str | None,
+    option("--sheet", "--variable", text="Of an .xlsx, .npz or .mat file.", metavar="NAME"),
+]
 SkipLines = Annotated[
     str | None, option(text="Lines that are no part of the table, as in 1,3-4.", metavar="LINES")
 ]

@@ -4,26 +4,32 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from certest.cli import pictures
 from certest.cli.design import design_with_progress
-from certest.cli.designing import Request, is_quick_for_intervals
+from certest.cli.designing import Request, is_problem_file, is_quick_for_intervals
 from certest.cli.progress import working
 from certest.cli.recovered import Recovered
 from certest.cli.terminal import Outputs
 from certest.common.checks import Array
+from certest.files.cubes import ARRAY_OUTPUTS, array_paths, write_arrays
 from certest.files.observations import read_observations
+from certest.files.pictures import TIFFS
 from certest.files.problems import named_files, read_problem_file
+from certest.inverse.calibration.estimator import CalibratedEstimator
 from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.estimators.base import BaseEstimator
 from certest.inverse.estimators.stored import load
 from certest.inverse.intervals.design import design_intervals
 from certest.inverse.intervals.diagnosis import Diagnosis
 from certest.inverse.intervals.estimator import IntervalEstimator
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_DIAGNOSED = 10
 
@@ -37,7 +43,7 @@ def run(
     **reading: Any,
 ) -> None:
     """Load or design, recover and report. `reading` holds the options of `read_observations`."""
-    is_problem = path.suffix.lower() in (".yaml", ".yml")
+    is_problem = is_problem_file(path)
     inputs = [path, data, *(named_files(path) if is_problem else ())]
     pictures.redirected(outputs).check(inputs)
     with working("Reading the problem" if is_problem else "Checking the certificate"):
@@ -49,6 +55,8 @@ def run(
     if not group and pictures.applies(estimator, data):
         pictures.recover(estimator, data, outputs, **reading)
         return
+    if outputs.csv and outputs.csv.suffix.lower() in ARRAY_OUTPUTS:
+        outputs = replace(outputs, csv=None, arrays=tuple(array_paths(outputs.csv)))
     outputs.check(inputs)
     with working("Reading the observations") as tell:
         *repeats, m = estimator.observation_shape
@@ -57,6 +65,8 @@ def run(
         names, is_complex = estimator.notes.get("observations"), estimator.problem.is_complex
         found = read_observations(data, m, names, allow_complex=is_complex, **reading)
         found = (found.grouped(repeats[0], group, ignore) if repeats else found).complete()
+        if outputs.arrays and outputs.arrays[0].suffix.lower() in TIFFS and not found.grid:
+            raise ValueError(f"{data} is no cube, so it gives no maps. Name a .csv or .npy file.")
         total = len(found.values)
         recovery = estimator.recover_checked(
             found.values, lambda done: tell(f"Recovering: {done:,} of {total:,} done")
@@ -66,19 +76,27 @@ def run(
         diagnoses = _diagnoses(estimator, {int(at): found.values[at] for at in marked})
     result = Recovered(estimator, found, recovery, diagnoses)
     outputs.write_table(outputs.csv, result.table)
-    if outputs.plot:
-        from certest.plots import estimates as plots
+    if outputs.arrays:
+        write_arrays(outputs.arrays[0], result.whole, list(result.frame.columns), found.tags)
+    outputs.write_plot(lambda: _figure(result))
+    with_table = not (outputs.csv or outputs.arrays)
+    outputs.show(lambda: result.summary(with_table, outputs.arrays), result.record)
 
-        table, ends = result.frame.set_axis(_naming(found.labels)), (recovery.lower, recovery.upper)
-        outputs.write_plot(
-            lambda: plots.estimates(table, *ends, recovery.contradicts, estimator.epsilon)
-        )
-    outputs.show(lambda: result.summary(with_table=outputs.csv is None), result.record)
+
+def _figure(result: Recovered) -> "Figure":
+    from certest.plots.estimates import batch
+
+    if result.found.grid:
+        return result.whole.plot()
+    if len(result.frame) == 1:
+        return result.recovery[0].plot()
+    quantities = result.frame.columns.rename("quantity")
+    return batch(result.recovery, pd.Index(_naming(result.found.labels)), quantities)
 
 
 def _diagnoses(estimator: BaseEstimator, observations: dict[int, Array]) -> dict[int, Diagnosis]:
     """An estimator with a radius borrows the tests of fit that intervals have."""
-    if not observations:
+    if not observations or isinstance(estimator, CalibratedEstimator):
         return {}
     if not isinstance(estimator, IntervalEstimator):
         repeats: dict[str, Any] = {

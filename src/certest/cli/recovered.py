@@ -1,7 +1,9 @@
 """What `certest recover` found, as a table, a JSON record and words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,9 @@ from certest.common.names import or_numbered
 from certest.common.wording import abridged, confidence, rounded_outward, rounded_up, with_bound
 from certest.files.observations import Observations
 from certest.inverse.estimators.base import BaseEstimator, Estimator
+from certest.inverse.estimators.recovery import RadiusRecovery
 from certest.inverse.intervals.diagnosis import Diagnosis
-from certest.inverse.intervals.estimator import IntervalEstimator
+from certest.inverse.intervals.result import IntervalRecovery
 
 ROWS_SHOWN = 40
 _MOST_COLUMNS = 16
@@ -27,7 +30,7 @@ class Recovered:
 
     estimator: BaseEstimator
     found: Observations
-    recovery: Any
+    recovery: IntervalRecovery | RadiusRecovery
     diagnoses: dict[int, Diagnosis]
 
     @cached_property
@@ -38,11 +41,26 @@ class Recovered:
         return pd.DataFrame(estimates, columns=names)
 
     @cached_property
+    def whole(self) -> IntervalRecovery:
+        """The result with a row of NaN for each dropped observation, and in a cube's shape."""
+        places, grid = self.found.kept, self.found.grid
+        total = len(self.frame) + self.found.dropped
+        ends = np.full((3, total, len(self.frame.columns)), np.nan)
+        ends[:, places] = self.recovery.estimate, self.recovery.lower, self.recovery.upper
+        marks, nothing = np.zeros(total, bool), np.empty((total, 0))
+        marks[places] = self.recovery.contradicts
+        found = IntervalRecovery(
+            ends[0], marks, ends[1], ends[2], nothing > 0, nothing, estimator=self.estimator
+        )
+        return found.shaped(grid or (total,))
+
+    @cached_property
     def _radii(self) -> Array:
         """(batch,): bounds of the errors in the problem's norm, as intervals too imply them."""
         estimator, found = self.estimator, self.recovery
         if isinstance(estimator, Estimator):
-            return np.full(len(found.estimate), estimator.radius)
+            is_void = found.batch_test.rejects_model or estimator.notes.get("outdated")
+            return np.full(len(found.estimate), np.inf if is_void else estimator.radius)
         reach = np.maximum(found.upper - found.estimate, found.estimate - found.lower)
         images = np.tensordot(
             np.minimum(reach, 1e140), np.abs(estimator.problem.norm.roots), (1, 2)
@@ -53,7 +71,8 @@ class Recovered:
 
     @cached_property
     def _suspects(self) -> list[list[str]] | None:
-        if not getattr(self.estimator, "outliers", 0):
+        core = getattr(self.estimator, "uncalibrated", self.estimator)
+        if not isinstance(self.recovery, IntervalRecovery) or not getattr(core, "outliers", 0):
             return None
         suspects = self.recovery.suspects
         names = or_numbered(self.estimator.notes.get("observations"), "reading ", suspects.shape[1])
@@ -66,6 +85,9 @@ class Recovered:
         names = [f"{name}_{end}" for name in self.frame.columns for end in ("lower", "upper")]
         ends = np.stack([found.lower, found.upper], axis=2).reshape(len(verdict), -1)
         parts = [self.found.labels.reset_index(drop=True), self.frame, verdict]
+        if grid := self.found.grid:
+            rows, columns = np.unravel_index(self.found.kept, grid)
+            parts.insert(1, pd.DataFrame({"row": rows + 1, "column": columns + 1}))
         parts.append(pd.DataFrame(ends, columns=names))
         if self._suspects is not None:
             parts.append(pd.DataFrame({"suspects": map("; ".join, self._suspects)}))
@@ -74,7 +96,9 @@ class Recovered:
     def record(self) -> dict[str, Any]:
         """For JSON. With intervals, `radius` is the largest that a sound observation has."""
         found, promise = self.recovery, guarantee(self.estimator)
-        if promise["radius"] is None and not found.contradicts.all():
+        if found.batch_test.rejects_model:
+            promise["radius"] = None
+        elif promise["radius"] is None and not found.contradicts.all():
             promise["radius"] = self._radii[~found.contradicts].max()
         diagnoses = [
             {"row": at, "misfit": d.misfit, "worst": d.worst, "noise_factor": d.noise_factor}
@@ -87,6 +111,10 @@ class Recovered:
             "lower": found.lower,
             "upper": found.upper,
             "contradicts": found.contradicts,
+            "unexplained": found.unexplained,
+            "excessive": found.batch_test.is_excessive,
+            "model_rejected": found.batch_test.rejects_model,
+            "grid": self.found.grid or None,
             "suspects": self._suspects,
             "diagnoses": diagnoses,
             "labels": dict(self.found.labels.items()),
@@ -94,12 +122,13 @@ class Recovered:
             "dropped": self.found.dropped,
         }
 
-    def summary(self, with_table: bool) -> str:
+    def summary(self, with_table: bool, arrays: Sequence[Path]) -> str:
         """The first estimates, what is promised of them, and what went wrong."""
         total = len(self.frame)
         matched = "matched to the matrix's rows by name" if self.found.by_name else "taken in order"
         lines = [f"{total:,} {'estimate' if total == 1 else 'estimates'}, from readings {matched}."]
-        lines += self._promise(with_table)
+        if not self.recovery.batch_test.rejects_model:
+            lines += self._promise(with_table)
         if self.found.dropped:
             lines.append(f"Dropped for a missing value: {self.found.dropped:,}.")
         if self._suspects is not None:
@@ -108,13 +137,16 @@ class Recovered:
             ]
             lines.append(f"Suspect readings: {abridged(named, 10) or 'none'}.")
         lines += self._contradictions()
+        if arrays:
+            lines.append(f"Written to {abridged(arrays)}.")
         return "\n\n".join([self._excerpt()] * with_table + [wrapped(lines)])
 
     def _promise(self, with_table: bool) -> list[str]:
-        estimator = self.estimator
-        if isinstance(estimator, IntervalEstimator):
+        estimator: Any = self.estimator
+        if outdated := estimator.notes.get("outdated"):
+            return [outdated]
+        if not isinstance(estimator, Estimator):
             return [estimator.promise]
-        assert isinstance(estimator, Estimator)
         shown, exact = self._shown[..., 0].astype(float), self.recovery.estimate
         moved = np.zeros((len(shown), exact.shape[1]))
         moved[:, : shown.shape[1]] = shown - exact[: len(shown), : shown.shape[1]]
@@ -127,20 +159,20 @@ class Recovered:
         if estimator.vacuous:
             trivial = rounded_up(estimator.trivial_radius)
             lines.append(f"That is no better than ignoring the data, which gives {trivial}.")
-        return lines + list(filter(None, [estimator.notes.get("outdated")]))
+        return lines
 
     def _place(self, at: int) -> str:
         return f"{self.found.labels.columns[0]} {self.found.labels.iloc[at, 0]!s}"
 
     def _contradictions(self) -> list[str]:
-        marked = self.found.labels.iloc[:, 0][self.recovery.contradicts]
+        marked = self.found.labels.iloc[:, 0][self.recovery.unexplained]
         if marked.empty:
             return ["No observation contradicts the model."]
         places = ", ".join(map(str, marked[:10])) + ", ..." * (len(marked) > 10)
         return [
             f"{len(marked):,} of them contradict{'s' * (len(marked) == 1)} the model "
-            f"({marked.name} {places}): no signal in the set explains the readings, so no bound "
-            "covers them. Check their units, the signal set and the noise level.",
+            f"({marked.name} {places}): {self.estimator.contradiction} "
+            f"{self.recovery.batch_test}".rstrip(),
             *(f"  - {self._place(at)}: {diagnosis}" for at, diagnosis in self.diagnoses.items()),
         ]
 
@@ -177,7 +209,10 @@ class Recovered:
             labels = labels.map(
                 lambda cell: cell if len(str(cell)) <= 20 else f"{str(cell)[:17]}..."
             )
-            marks = pd.Series(np.where(marked, "contradicts", ""), name="")
+            own = self.recovery.unexplained[:ROWS_SHOWN]
+            marks = pd.Series(
+                np.select([own, marked], ["contradicts", "not certified"], ""), name=""
+            )
             for width in range(shown.shape[1], 0, -1):
                 table = pd.concat([labels, cells.iloc[:, :width], marks], axis=1)
                 if (text := table.to_string(index=False)).index("\n") <= 1.5 * WIDTH:

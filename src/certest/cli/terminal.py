@@ -48,10 +48,10 @@ def wrapped(lines: Iterable[str]) -> str:
 @contextmanager
 def reported() -> Iterator[None]:
     """Turn a mistake into one message and exit status 1, and a warning into one line."""
+    usual = warnings.showwarning
+    warnings.showwarning = lambda message, *_: say(f"Warning: {message}", sys.stderr)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: say(f"Warning: {message}", sys.stderr)
-            yield
+        yield
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ValueError, OSError, MemoryError, RuntimeError) as error:
@@ -60,6 +60,8 @@ def reported() -> Iterator[None]:
             message = f"{error.filename}: {error.strerror}."
         say(f"Error: {message}", sys.stderr)
         raise typer.Exit(1) from None
+    finally:
+        warnings.showwarning = usual
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Outputs:
     plot: Path | None
     rows: Path | None = None
     estimator: Path | None = None
+    arrays: tuple[Path, ...] = ()
 
     def check(self, inputs: Iterable[Path]) -> None:
         """Before any work, refuse an output that would fail or would destroy an input."""
@@ -82,7 +85,7 @@ class Outputs:
         for path in tables:
             if path.suffix.lower() in (".xlsx", ".xls", ".npy", ".npz", ".mat", ".json"):
                 raise ValueError(f"{path} would hold CSV text; give it a name that ends in .csv.")
-        files = [*tables, *filter(None, (self.plot, self.estimator))]
+        files = [*tables, *self.arrays, *filter(None, (self.plot, self.estimator))]
         if len({path.resolve() for path in files}) < len(files):
             raise ValueError("Two outputs have the same name; give each its own.")
         sources = [path for path in inputs if path.exists()]

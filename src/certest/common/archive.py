@@ -7,6 +7,7 @@ member's name, and a SHA-256 digest of the tree and the arrays.
 import hashlib
 import json
 from dataclasses import MISSING, fields, is_dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,19 +35,19 @@ def storable(cls: _Class) -> _Class:
     return cls
 
 
-def write(path: str | Path, value: object) -> None:
+def write(path: str | PathLike[str], value: object) -> None:
     """Store numbers, text, arrays and storable dataclasses, nested in tuples and dicts."""
     arrays: dict[str, Any] = {}
     tree = _encode(value, arrays, {})
     manifest = {"version": FORMAT_VERSION, "tree": tree, "sha256": _digest(tree, arrays)}
     text = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
+    with atomic_path(_file(path)) as temporary, temporary.open("wb") as file:
         np.savez(file, manifest=text, allow_pickle=False, **arrays)
 
 
-def read(path: str | Path) -> Any:
+def read(path: str | PathLike[str]) -> Any:
     """Return what `write` stored, whose classes must be imported. Lists come back as tuples."""
-    with Path(path).open("rb") as file:
+    with _file(path).open("rb") as file:
         try:
             return _read(np.lib.npyio.NpzFile(file, allow_pickle=False))
         except _RefusedError as refusal:
@@ -54,6 +55,14 @@ def read(path: str | Path) -> Any:
         except Exception as error:  # damage surfaces from zipfile, zlib, tokenize or json
             message = f"{path} is truncated, altered or not a certest file ({error})."
             raise ValueError(message) from None
+
+
+def _file(path: object) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise TypeError(f"path must be the name of a file, not a {type(path).__name__}.")
+    if not str(path):
+        raise ValueError("path is empty; it must be the name of a file.")
+    return Path(path)
 
 
 def _read(members: Any) -> Any:

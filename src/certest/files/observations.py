@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from certest.common.checks import Array
+from certest.common.checks import Array, number_array
 from certest.common.names import key, listed, overlap, select
-from certest.files.arrays import BINARY, Labelled, Names, label_column, read_binary
+from certest.files.arrays import BINARY, Labelled, Names, label_column
+from certest.files.binary import read_stored
+from certest.files.cubes import read_tiff_cube
+from certest.files.pictures import TIFFS
 from certest.files.regressions import DROP_ADVICE
 from certest.files.tables import Table
 from certest.inverse.estimators.readings import require_alike
@@ -24,14 +28,22 @@ class Observations:
     labels: pd.DataFrame
     by_name: bool = False
     dropped: int = 0
+    kept: Any = None  # once complete, the positions that these had among all observations
+    grid: tuple[int, ...] = ()  # the rows and columns of a cube
+    tags: dict[str, Any] = field(default_factory=dict)  # its pixel size, if it is a TIFF file
 
     def complete(self) -> "Observations":
         """Without the observations that have a missing value."""
         kept = np.isfinite(self.values.reshape(len(self.values), -1).sum(axis=1))
         if not kept.any():
             raise ValueError("Every observation has a missing value.")
-        return Observations(
-            self.values[kept], self.labels.loc[kept], self.by_name, int((~kept).sum())
+        values, labels = self.values[kept], self.labels.loc[kept]
+        return replace(
+            self,
+            values=values,
+            labels=labels,
+            dropped=int((~kept).sum()),
+            kept=np.flatnonzero(kept),
         )
 
     def grouped(self, samples: int, by: str | None, ignore: Sequence[str] = ()) -> "Observations":
@@ -62,7 +74,7 @@ class Observations:
                 )
             order = np.argsort(groups, kind="stable")
         values = self.values[order].reshape(total // samples, samples, -1)
-        return replace(self, values=values, labels=self.labels.iloc[order[::samples]])
+        return replace(self, values=values, labels=self.labels.iloc[order[::samples]], grid=())
 
 
 def read_observations(
@@ -71,6 +83,8 @@ def read_observations(
     names: Names = None,
     *,
     ignore: Sequence[str] = (),
+    labels: Sequence[str] = (),
+    kind: str = "observations",
     transpose: bool = False,
     header: bool | None = None,
     allow_missing: bool = False,
@@ -82,47 +96,52 @@ def read_observations(
 
     Columns are matched to `names` if they have any in common, and otherwise taken in order. A
     table is read by columns if its row labels are `names`, or if it is one column of `m` numbers.
+    The columns `labels` are ignored if the table has them. `kind` says what `names` are of.
     """
-    if path.suffix.lower() in BINARY:
-        values = np.atleast_2d(
-            read_binary(path, part, any_length=True, allow_complex=allow_complex)
-        )
-        values = values.mT if transpose or values.shape == (m, 1) else values
-        values = values.reshape(-1, values.shape[-1])
-        labels = pd.DataFrame({"observation": np.arange(1, len(values) + 1)})
-        return _checked(Observations(values, labels), m, path)
+    if path.suffix.lower() in (*BINARY, *TIFFS):
+        found = _from_array(path, m, part, transpose, allow_missing, allow_complex)
+        return _checked(found, m, path, kind)
 
     table = _table(path, part, header, names, skip_lines)
     advice = None if allow_missing else DROP_ADVICE
     ignored = {"", *select(ignore, table.names, str(path), "column")}
+    ignored |= {name for name in table.names if key(name) in map(key, labels)}
     kept = [name for name in table.names if name not in ignored]
     by_name = bool(names and table.has_header and overlap(names, kept))
     if names and by_name and not transpose:
-        used = _named_columns(table, names)
+        used = _named_columns(table, names, kind)
     else:
         naming = _naming_column(table, names)
         used = [name for name in kept if name != naming and table.is_numeric(name)]
         if transpose or naming is not None or (len(used) == 1 < m == len(table.lines)):
-            return _checked(
-                _by_columns(
-                    table,
-                    table.matrix(used, advice, allow_complex=allow_complex),
-                    used,
-                    naming,
-                    names,
-                ),
-                m,
-                path,
-            )
+            numbers = table.matrix(used, advice, allow_complex=allow_complex)
+            return _checked(_by_columns(table, numbers, used, naming, names), m, path, kind)
     table.refuse_totals()
     others = {name or "label": table.text(name) for name in table.names if name not in used}
-    labels = pd.concat([table.lines.to_frame(), pd.DataFrame(others, table.lines)], axis=1)
-    return _checked(
-        Observations(table.matrix(used, advice, allow_complex=allow_complex), labels, by_name),
-        m,
-        path,
-        used,
+    cells = pd.concat([table.lines.to_frame(), pd.DataFrame(others, table.lines)], axis=1)
+    numbers = table.matrix(used, advice, allow_complex=allow_complex)
+    return _checked(Observations(numbers, cells, by_name), m, path, kind, used)
+
+
+def _from_array(
+    path: Path, m: int, part: str | None, transpose: bool, allow_missing: bool, allow_complex: bool
+) -> Observations:
+    """A matrix has an observation in each row, and a cube in each pixel."""
+    is_tiff = path.suffix.lower() in TIFFS
+    stored, tags = read_tiff_cube(path) if is_tiff else (read_stored(path, part), {})
+    missing = np.isnan(stored) & allow_missing
+    values = number_array(
+        str(path), np.where(missing, 0, stored), 0, 1, 2, 3, allow_complex=allow_complex
     )
+    values = np.atleast_2d(np.where(missing, np.nan, values))
+    values = values.mT if transpose or values.shape == (m, 1) else values
+    # MATLAB's last axis comes first when it is read.
+    is_first = values.shape[-1] != m or path.suffix.lower() == ".mat"
+    if values.ndim == 3 and len(values) == m and is_first and not (is_tiff or transpose):
+        values = np.moveaxis(values, 0, -1)
+    flat, grid = values.reshape(-1, values.shape[-1]), values.shape[:-1] * (values.ndim == 3)
+    labels = pd.DataFrame({"observation": np.arange(1, len(flat) + 1)})
+    return Observations(flat, labels, grid=grid, tags=tags)
 
 
 def _table(
@@ -137,11 +156,11 @@ def _table(
     return Table(path, sheet, header, skip_lines=skip_lines)
 
 
-def _named_columns(table: Table, names: Sequence[str]) -> list[str]:
+def _named_columns(table: Table, names: Sequence[str], kind: str) -> list[str]:
     present = set(map(key, table.names))
     if absent := [name for name in names if key(name) not in present]:
         raise ValueError(
-            f"{table.path} lacks the estimator's observations {listed(absent)}. "
+            f"{table.path} lacks the estimator's {kind} {listed(absent)}. "
             f"Its other columns are {listed(sorted(set(table.names) - set(names))) or 'none'}."
         )
     return [table.find(name) for name in names]
@@ -166,15 +185,17 @@ def _by_columns(
     return Observations(values, pd.DataFrame({"column": used}), naming is not None)
 
 
-def _checked(found: Observations, m: int, path: Path, used: Sequence[str] = ()) -> Observations:
+def _checked(
+    found: Observations, m: int, path: Path, kind: str, used: Sequence[str] = ()
+) -> Observations:
     rows, width = found.values.shape
     if width == m:
         return found
     advice = "Leave out other columns of numbers with --ignore." * bool(used and width > m)
     if rows == m:
         advice = "If each observation is a column, pass --transpose."
+    takes = f"takes {m} numbers for each observation"
+    if kind != "observations":
+        takes, advice = f"has {m} {kind}", ""
     columns = f" ({listed(used)})" if used and not used[0].isdigit() else ""
-    raise ValueError(
-        f"The estimator takes {m} numbers for each observation, but {path} has {width}{columns}. "
-        f"{advice}".strip()
-    )
+    raise ValueError(f"The estimator {takes}, but {path} has {width}{columns}. {advice}".strip())

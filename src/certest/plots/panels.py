@@ -36,8 +36,15 @@ def panel_grid(
 
 def axis_positions(panel: Axes, labels: pd.Index) -> Array:
     """Where each label stands on the horizontal axis, with a few of them written there."""
+    if isinstance(labels, pd.IntervalIndex):
+        edges = axis_positions(panel, pd.Index(np.append(labels.left, labels.right[-1])))
+        is_geometric = panel.get_xscale() == "log"
+        return np.sqrt(edges[:-1] * edges[1:]) if is_geometric else (edges[:-1] + edges[1:]) / 2
     if labels.dtype.kind in "iuf":
-        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        if _is_geometric(labels.to_numpy(float)):
+            panel.set_xscale("log")
+        else:
+            panel.xaxis.set_major_locator(MaxNLocator(6, integer=labels.dtype.kind != "f"))
         return labels.to_numpy(float)
     step = -(-len(labels) // (MOST_NAMED if len(labels) <= MOST_NAMED else 6))
     names = [label_text(label) for label in labels[::step]]
@@ -45,6 +52,14 @@ def axis_positions(panel: Axes, labels: pd.Index) -> Array:
     panel.set_xticks(range(0, len(labels), step), names, **slant)
     panel.set_xlim(-0.5, len(labels) - 0.5)
     return np.arange(len(labels), dtype=float)
+
+
+def _is_geometric(x: Array) -> bool:
+    """Whether positions span a decade, and are spaced more evenly in their logarithm."""
+    if len(x) < 3 or not x.max() > 10 * x.min() > 0:
+        return False
+    linear, geometric = (np.diff(np.sort(each)) / np.ptp(each) for each in (x, np.log(x)))
+    return bool(geometric.std() < linear.std())
 
 
 def draw_points(
@@ -55,11 +70,12 @@ def draw_points(
     label: str = "",
     marked_label: str = "",
     line: str = "none",
+    colour: Any = PALETTE[0],
 ) -> None:
     size = float(np.clip(50 / np.sqrt(len(x)), 0.7, 3.5))
     common: dict[str, Any] = {"rasterized": len(x) > MOST_DRAWN}
     dots: dict[str, Any] = {
-        "color": PALETTE[0],
+        "color": colour,
         "marker": "o",
         "markersize": size,
         "markeredgewidth": 0,
@@ -97,6 +113,6 @@ def with_legend(figure: Figure) -> Figure:
     for panel in figure.axes:
         handles, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    columns = 4 if len("".join(entries)) < 85 else 2
+    columns = max(4, len(entries)) if len("".join(entries)) < 85 else 2
     figure.legend(handles=list(entries.values()), loc="outside upper center", ncols=columns)
     return figure

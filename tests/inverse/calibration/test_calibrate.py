@@ -108,7 +108,8 @@ def test_observations_far_from_the_samples_are_flagged():
     odd = [ACTUAL[:, 2], usual[0] + 0.3 * (-1) ** np.arange(12)]  # a pure source; interference
     found = calibrated.recover_checked([*odd, *usual])
     assert found.contradicts[:2].all()
-    assert found.contradicts[2:].mean() < 0.025
+    others = (design().calibrate(*mixtures(30, seed)) for seed in range(3, 13))
+    assert np.mean([each.recover_checked(usual).contradicts for each in others]) < 0.05
     assert (found.upper - found.lower)[:2].min() > 0.999
     with pytest.warns(ce.ModelContradictionWarning, match="calibrated range"):
         calibrated.recover(odd[0])

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 import certest as ce
 from certest.common.wording import rounded_up
+from certest.inverse.estimators.base import without_weakness_warnings
 from tests.inverse.problems import GEOMETRIC, HANNING, every_kind, example, small
 
 NOISES = [
@@ -166,3 +168,13 @@ def test_after_a_stop_the_gap_is_that_of_the_bound_that_won():
     assert (estimator.argument, len(set(stages)) > 1) == ("gaussian", True)
     assert estimator.gap <= 1e-3
     assert "before ruling out others" in estimator.summary()
+
+
+def test_a_quiet_design_in_one_thread_does_not_silence_another():
+    problem = ce.InverseProblem(np.eye(2), noise=ce.Gaussian(100), signals=ce.Ellitope.ball(2))
+    with pytest.warns(ce.VacuousRadiusWarning) as told, ThreadPoolExecutor(1) as pool:  # noqa: PT031
+        pool.submit(int).result()
+        with without_weakness_warnings():
+            ce.design_linear(problem)
+            pool.submit(ce.design_linear, problem).result()
+    assert len(told) == 1

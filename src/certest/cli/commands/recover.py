@@ -8,12 +8,13 @@ import typer
 from certest.cli.options import (
     Drop,
     Header,
+    Ignore,
     Json,
-    Names,
+    Part,
     Plot,
     SkipLines,
+    Transpose,
     file,
-    names,
     option,
 )
 from certest.cli.terminal import Outputs, reported
@@ -21,24 +22,19 @@ from certest.cli.terminal import Outputs, reported
 
 def recover(
     estimator: Annotated[
-        Path, typer.Argument(help="The file that `design` saved, or a problem file.")
+        Path, typer.Argument(help="The file that `design` or `calibrate` saved, or a problem file.")
     ],
     observations: Annotated[
-        Path, typer.Argument(help="A table or array, one observation a row; or a picture.")
+        Path, typer.Argument(help="A table or array, one observation a row; a cube; or a picture.")
     ],
-    ignore: Annotated[
-        Names, names(text="Columns that are no readings, and may differ within repeats.")
-    ] = None,
+    ignore: Ignore = None,
     group: Annotated[
         str | None, option(text="The column that tells which rows are repeats.", metavar="NAME")
     ] = None,
-    transpose: Annotated[bool, option("--transpose", text="One observation a column.")] = False,
+    transpose: Transpose = False,
     header: Header = None,
     skip_lines: SkipLines = None,
-    sheet: Annotated[
-        str | None,
-        option("--sheet", "--variable", text="Of an .xlsx, .npz or .mat file.", metavar="NAME"),
-    ] = None,
+    sheet: Part = None,
     drop_missing: Drop = False,
     json: Json = False,
     csv: Annotated[
@@ -47,7 +43,7 @@ def recover(
             "--csv",
             "--output",
             "-o",
-            text="Write CSV (- is standard output), or a picture: .png, .tif, .npy.",
+            text="Write CSV (- is standard output), or arrays and pictures: .npy, .tif, .png.",
         ),
     ] = None,
     plot: Plot = None,

@@ -20,15 +20,21 @@ from certest.inverse.calibration.performance import Performance, performance_tab
 from certest.inverse.calibration.projection import Projection
 from certest.inverse.calibration.samples import known_truths, sample_numbers
 from certest.inverse.convolution.small_pictures import flattened
-from certest.inverse.estimators.base import BaseEstimator, VacuousRadiusWarning
+from certest.inverse.estimators.base import (
+    BaseEstimator,
+    VacuousRadiusWarning,
+    wants_weakness_warnings,
+)
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.intervals.result import IntervalRecovery, interval_recovery
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Of a range's length. For 19 normal samples this lies 3.7 standard deviations from their mean.
-_FAR = 0.5
+# Of the diagonal of the box that the samples span. On four real data sets, with 20 samples, this
+# flags under 3% of like samples. Any more passes pure tissue after mixtures of at most 70%.
+_FAR = 1 / 7
+_MOST_MISFIT = 2  # times the largest among the samples
 _MOST_REPEATS = 3  # each one that is ranked can only widen the intervals; all serve the correction
 _MOST_FOLDS = 50
 _CHUNK = 20_000  # observations between two reports of progress
@@ -136,23 +142,26 @@ class CalibratedEstimator(BaseEstimator):
         return fits if self.groups_stated or sizes.max() == 1 else [*fits, self._fit()]
 
     @cached_property
-    def _range(self) -> Array:
-        """(2, nu): the ends past which an uncalibrated estimate is far from the samples'."""
-        estimates = self._known.estimate
-        spans = np.maximum(np.ptp(estimates, axis=0), np.ptp(self.truths, axis=0))
-        room = _FAR * spans + 1e-6 * np.abs(estimates).max(axis=0)
-        return np.array([estimates.min(axis=0) - room, estimates.max(axis=0) + room])
+    def _allowance(self) -> Array:
+        """(nu,): how far one estimate alone may lie outside the range of the samples' estimates."""
+        both = np.array([self._known.estimate, self.truths])
+        spans = np.ptp(both, axis=1).max(axis=0) + 1e-6 * np.abs(both).max(axis=(0, 1)) + 1e-100
+        return np.asarray(_FAR * np.sqrt(len(spans)) * spans)
 
     def _is_far(self, found: IntervalRecovery) -> NDArray[np.bool_]:
         """A set such as the simplex confines the estimates, so the residuals are compared too."""
-        rounding = 1e-6 * np.linalg.norm(self._known.readings, axis=1).max()
-        most_misfit = (1 + 2 * _FAR) * _misfits(self._known).max() + rounding  # as a range about 0
-        is_outside = np.clip(found.estimate, *self._range) != found.estimate
-        return np.asarray(is_outside.any(axis=1) | (_misfits(found) > most_misfit))
+        known = self._known
+        inside = np.clip(found.estimate, known.estimate.min(axis=0), known.estimate.max(axis=0))
+        distances = np.linalg.norm((found.estimate - inside) / self._allowance, axis=1)
+        rounding = 1e-6 * np.linalg.norm(known.readings, axis=1).max()
+        most_misfit = _MOST_MISFIT * _misfits(known).max() + rounding
+        return np.asarray((distances > 1) | (_misfits(found) > most_misfit))
 
     def _corrected(self, estimates: Array, fit: ErrorFit) -> Array:
-        """The correction is not extrapolated past the calibrated range."""
-        return estimates + fit.correction(np.clip(estimates, *self._range))
+        """The correction is not extrapolated far past the calibrated range."""
+        known, room = self._known.estimate, self._allowance
+        near = np.clip(estimates, known.min(axis=0) - room, known.max(axis=0) + room)
+        return estimates + fit.correction(near)
 
     @cached_property
     def _projection(self) -> Projection:
@@ -313,7 +322,7 @@ def calibrated(
         groups is not None,
         notes=estimator.notes | {"targets": names},
     )
-    if result.vacuous:
+    if result.vacuous and wants_weakness_warnings.get():
         warnings.warn(result.promise, VacuousRadiusWarning, stacklevel=3)
     return result
 

@@ -130,7 +130,7 @@ class ConvolutionEstimator(Estimator):
     def _bands(self) -> dict[int, float]:
         return {}
 
-    def certified_radius(self) -> float:
+    def _proved_radius(self) -> float:
         for bound in BOUNDS:
             for argument in arguments(self.problem, self.epsilon, bound):
                 if argument.name == self.argument:

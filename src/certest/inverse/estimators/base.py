@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +36,8 @@ _FROM_CORE = (
     "relaxation",
     "a_priori_radius",
 )
+
+wants_weakness_warnings = ContextVar("wants_weakness_warnings", default=True)
 
 
 class VacuousRadiusWarning(UserWarning):
@@ -160,8 +163,12 @@ class Estimator(BaseEstimator):
         """Sentences on where the radius comes from."""
 
     @abstractmethod
+    def _proved_radius(self) -> float:
+        """What the contrast and multipliers prove for the problem as it is stored."""
+
     def certified_radius(self) -> float:
-        """The radius, recomputed from the contrast and multipliers without any solver."""
+        """The radius, recomputed without any solver. An outdated estimator's is infinite."""
+        return np.inf if self.notes.get("outdated") else self._proved_radius()
 
     @abstractmethod
     def _recover(self, observations: Array) -> Recovery:
@@ -170,6 +177,12 @@ class Estimator(BaseEstimator):
     @property
     def radii(self) -> Array:
         """(nu,): bounds of each quantity's error, which hold whenever the radius does."""
+        if self.notes.get("outdated"):
+            return np.full(len(self.problem.B), np.inf)
+        return self._proved_radii
+
+    @property
+    def _proved_radii(self) -> Array:
         return self.radius * self.problem.norm.half_widths
 
     @property
@@ -227,14 +240,18 @@ class Estimator(BaseEstimator):
         return np.asarray(beyond)
 
     def summary(self) -> str:
-        lines = [
+        heading = (
             f"{self.method[0].upper()}{self.method[1:]} of {len(self.problem.B)} quantities from "
-            f"{self.observation_shape[-1]} observations.",
+            f"{self.observation_shape[-1]} observations."
+        )
+        if outdated := self.notes.get("outdated"):
+            return f"{heading}\n{outdated}"
+        lines = [
+            heading,
             f"With probability at least {confidence(self.epsilon)}, the error is at most "
             f"{rounded_up(self.radius)} ({self.problem.norm.describe()}).",
             self._against_ignoring_the_data(),
             *self.reasoning,
-            *filter(None, [self.notes.get("outdated")]),
         ]
         if np.isfinite(self.gap):
             lines.append(f"The design is proved within {max(self.gap, 1e-4):.2%} of its optimum.")
@@ -255,6 +272,8 @@ class Estimator(BaseEstimator):
         )
 
     def __repr__(self) -> str:
+        if self.notes.get("outdated"):
+            return f"{type(self).__name__}(outdated, with no certified radius)"
         return (
             f"{type(self).__name__}(radius={rounded_up(self.radius)}, epsilon={self.epsilon:g}, "
             f"gap={self.gap:.1g}{', vacuous' if self.vacuous else ''})"
@@ -266,6 +285,8 @@ class Estimator(BaseEstimator):
 
     def warn_if_weak(self, tol: float) -> None:
         """Tell the caller of a design function about a vacuous radius or an open gap."""
+        if not wants_weakness_warnings.get():
+            return
         is_inexact = self.radius > _EXACT_SHARE * self.trivial_radius
         if self.vacuous:
             warnings.warn(
@@ -317,11 +338,12 @@ def innermost(estimator: Estimator) -> Estimator:
 
 @contextmanager
 def without_weakness_warnings() -> Iterator[None]:
-    """Silence `warn_if_weak`, for a caller that tells of a weak design itself."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", VacuousRadiusWarning)
-        warnings.simplefilter("ignore", GapWarning)
+    """Turn off `warn_if_weak` in this thread, for a caller that tells of a weak design itself."""
+    token = wants_weakness_warnings.set(False)
+    try:
         yield
+    finally:
+        wants_weakness_warnings.reset(token)
 
 
 def relative_gap(upper: float, lower: float, trivial: float) -> float:

@@ -105,11 +105,11 @@ class LinearEstimator(Estimator):
             )
         return np.asarray(np.min(radii, axis=0) + self._offset_errors)
 
-    def certified_radius(self) -> float:
+    def _proved_radius(self) -> float:
         return float(self.seminorm_radii().max())
 
     @cached_property
-    def radii(self) -> Array:
+    def _proved_radii(self) -> Array:
         """(nu,): bounds of each quantity's error, which all hold with probability 1 - epsilon."""
         with blas_threads_for(max(self.problem.A.shape)):
             radii = np.minimum(self.seminorm_radii(may_pool=False), self.radius)

@@ -101,11 +101,11 @@ class MedianEstimator(Estimator):
     def _seminorm_radii(self) -> Array:
         return self._median_radii * _factors(self.problem, self.plan, self.epsilon, self.paper)[1]
 
-    def certified_radius(self) -> float:
+    def _proved_radius(self) -> float:
         return float(self._seminorm_radii.max())
 
     @property
-    def radii(self) -> Array:
+    def _proved_radii(self) -> Array:
         """(nu,): bounds of each quantity's error, which all hold with probability 1 - epsilon."""
         return self.problem.norm.coordinate_bounds(self._seminorm_radii)
 

@@ -78,11 +78,11 @@ class PolyhedralEstimator(Estimator):
         proof = replace(self.proof, admissible=replace(self.proof.admissible, problem=self.problem))
         return proof.radii(self.contrast, self.epsilon)
 
-    def certified_radius(self) -> float:
+    def _proved_radius(self) -> float:
         return float(self._seminorm_radii().max())
 
     @cached_property
-    def radii(self) -> Array:
+    def _proved_radii(self) -> Array:
         """(nu,): bounds of each quantity's error, which all hold with probability 1 - epsilon."""
         return self.problem.norm.coordinate_bounds(np.minimum(self._seminorm_radii(), self.radius))
 

@@ -2,14 +2,17 @@
 
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc
 
-from certest.common.checks import Array
+from certest.common.checks import Array, flag
 from certest.inverse.models.noise import Poisson
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SIGNIFICANCE = 0.01  # the conventional strict level, for the binomial test of a batch
 
@@ -95,6 +98,41 @@ class Recovery:
         own = self.contradicts
         test = BatchTest(int(np.count_nonzero(own)), own.size, self.estimator.epsilon)
         return replace(self, contradicts=own | test.rejects_model, unexplained=own, batch_test=test)
+
+    def plot(
+        self, axis: Any = None, readings_axis: Any = None, log: bool | None = None
+    ) -> "Figure":
+        """Draw the estimates with their intervals.
+
+        One observation also gets its readings against the fit, and the residuals. A cube gets a
+        map of each quantity.
+
+        Parameters
+        ----------
+        axis : array_like, optional
+            The quantities' nu positions or names, or their nu + 1 bin edges. A pandas name
+            labels the axis, and positions that grow geometrically make it logarithmic.
+        readings_axis : array_like, optional
+            The same for the readings.
+        log : bool, optional
+            Whether the estimates' scale is logarithmic. By default, if they span decades.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> signals = ce.Polyhedron.nonnegative(3)
+        >>> problem = ce.InverseProblem(np.eye(3), noise=ce.Poisson(), signals=signals)
+        >>> found = ce.design_intervals(problem).recover_checked([900, 80, 7])
+        >>> found.plot(axis=[1, 10, 100, 1000]).axes[0].get_xscale()
+        'log'
+        """
+        from certest.plots.results import result
+
+        return result(self, axis, readings_axis, log if log is None else flag("log", log))
 
     def _readings_of(self, signal: Array) -> Array:
         problem = self.estimator.problem

@@ -70,10 +70,10 @@ class HeldOutEstimator(Wrapper):
         return [use, *self.core.reasoning]
 
     @property
-    def radii(self) -> Array:
+    def _proved_radii(self) -> Array:
         return np.asarray(self.core.radii)
 
-    def certified_radius(self) -> float:
+    def _proved_radius(self) -> float:
         safe = min(self.epsilon, LARGEST_GAUSSIAN_LEVEL)
         level, rank = _level_and_rank(self.core, safe, self.linear)
         problem = certifying_problem(self.problem, level, rank, self.shares)
@@ -111,14 +111,14 @@ class NormalisedEstimator(Wrapper):
         return ["The radius covers the division by a noisy sum.", *self.core.reasoning]
 
     @cached_property
-    def radii(self) -> Array:
+    def _proved_radii(self) -> Array:
         problem, tau = self.problem, _sum_margin(self.problem, self.epsilon)
         reach = np.abs(self.offset - problem.B @ problem.ellitope.centre)
         reach += np.linalg.norm(problem.B @ problem.ellitope.axes, axis=1)
         own = (self.core.radii + tau * reach) / (1 - tau) * (1 + 1e-12)
         return np.asarray(np.minimum(own, self.radius * problem.norm.half_widths))
 
-    def certified_radius(self) -> float:
+    def _proved_radius(self) -> float:
         problem, epsilon = _unnormalised(self.problem, self.epsilon)
         radius = replace(self.core, problem=problem, epsilon=epsilon).certified_radius()
         return _normalised_radius(self.problem, self.epsilon, self.core, radius)

@@ -44,7 +44,7 @@ class RepeatedEstimator(Wrapper):
         return self.samples, *super().observation_shape
 
     @property
-    def radii(self) -> Array:
+    def _proved_radii(self) -> Array:
         """(nu,): bounds of each quantity's error, which all hold with probability 1 - epsilon."""
         return np.asarray(self.core.radii)
 
@@ -60,7 +60,7 @@ class RepeatedEstimator(Wrapper):
             f"the repeats have independent noise, and the matrix {matrix}",
         ]
 
-    def certified_radius(self) -> float:
+    def _proved_radius(self) -> float:
         blocks = self.blocks
         if blocks > self.samples or (blocks > 1 and not _independent(self.problem, self.redrawn)):
             return np.inf

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from pathlib import Path
+from os import PathLike
 from typing import Any
 
 from certest.common import archive
@@ -30,8 +30,34 @@ _KINDS = (
 _PROCESSOR_DIFFERENCE = 1e-7
 
 
-def load(path: str | Path) -> Any:
-    """Read what an estimator's `save` wrote. A radius that is not proved again is refused."""
+def load(path: str | PathLike[str]) -> Any:
+    """Read a saved estimator, and prove its radius again.
+
+    Parameters
+    ----------
+    path : str or path
+        A file from an estimator's `save`, or from `certest design` or `certest calibrate`.
+
+    Returns
+    -------
+    estimator
+        Of the kind that was saved. If its radius rests on a rule that is known to fail, it still
+        estimates, but certifies nothing, and an `OutdatedEstimatorWarning` says why.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or newer, or claims more than it proves.
+
+    Examples
+    --------
+    >>> import tempfile, numpy as np, certest as ce
+    >>> problem = ce.InverseProblem(np.eye(2), noise=ce.Gaussian(0.1), signals=ce.Ellitope.ball(2))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ce.design_linear(problem).save(f"{folder}/estimator.npz")
+    ...     print(ce.load(f"{folder}/estimator.npz").method)
+    linear estimate
+    """
     estimator = archive.read(path)
     if not isinstance(estimator, _KINDS):
         raise ValueError(f"{path} holds no estimator.")
@@ -53,7 +79,7 @@ def _check(estimator: BaseEstimator) -> None:
     assert isinstance(estimator, Estimator)
     if "outdated" in estimator.notes:  # as it was designed, knowing nothing of normalising
         estimator = replace(estimator, problem=replace(estimator.problem, normalised=False))
-    radius = estimator.certified_radius()
+    radius = estimator._proved_radius()
     # A radius for exact data is all rounding, and moves with the order of arithmetic.
     allowed = estimator.radius * (1 + _PROCESSOR_DIFFERENCE)
     allowed += min(1e-14 * estimator.trivial_radius, 1e-3 * estimator.radius)
@@ -69,15 +95,14 @@ def _migrated(estimator: BaseEstimator) -> BaseEstimator:
     problem, notes, faults = estimator.problem, dict(estimator.notes), []
     if notes.pop("range", None) is not None:
         problem = replace(problem, signals=Polyhedron.simplex(problem.signals.dimension))
-    if notes.pop("normalise", False):
+    if notes.pop("normalise", False) or ("outdated" in notes and problem.normalised):
         problem = replace(problem, normalised=True)
         faults.append("leaves out the error of dividing by a noisy sum")
     if problem.uncertainty.replicate_mean is not None and not problem.uncertainty.measured:
         faults.append("treats replicates by a rule that can fail")
     if faults:
-        notes.setdefault(
-            "outdated",
-            f"This estimator's radius {' and '.join(faults)}, so it may be too small. "
-            "The estimator should be designed again.",
+        notes["outdated"] = (
+            f"The radius in this file {' and '.join(faults)}, so it is not certified. The "
+            "estimates are as before, but have no bounds. The estimator should be designed again."
         )
     return replace(estimator, problem=problem, notes=notes)
