@@ -1,5 +1,6 @@
 """Pictures and long signals, from problem files to written estimates."""
 
+import re
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -7,14 +8,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from PIL import Image
 from scipy.signal import fftconvolve
 from skimage import data
 
 import certest as ce
 from certest.files.problems import read_problem
-from tests.inverse.convolution.scenes import blur_problem, in_unit_range, roughness, streak
+from tests.inverse.convolution.scenes import (
+    blur_problem,
+    gaussian,
+    in_unit_range,
+    roughness,
+    streak,
+)
 
 KERNEL, SHAPE = streak(4, 0.7), (100, 120)
+BLUR = "kernel: kernel.npy, image: [100, 120], origin: [4, 4]"
 SCENE = data.astronaut()[60:168, 160:288] / 255
 TRUTH = SCENE[4:-4, 4:-4]
 BLURRED = fftconvolve(SCENE, KERNEL[..., None], "valid", axes=(0, 1)).clip(0, 1)
@@ -34,7 +43,7 @@ def state(convolution, rough=f"radius: {ROUGH}", upper=1, sigma=0.003, more=""):
 @pytest.fixture
 def designed(certest):
     np.save("kernel.npy", KERNEL)
-    state("kernel: kernel.npy, image: [100, 120], boundary: unknown")
+    state(f"{BLUR}, boundary: unknown")
     return certest.json("design problem.yaml -o filter.npz")
 
 
@@ -58,7 +67,7 @@ def test_a_sharp_example_sets_the_roughness_in_the_box_s_units(certest, name, up
     np.save("sharp.npy", channels)
     iio.imwrite("sharp.png", np.rint(255 * SCENE).astype(np.uint8))
     Path("problem.yaml").write_text(
-        "convolution: {kernel: kernel.npy, image: [100, 120]}\n"
+        f"convolution: {{{BLUR}}}\n"
         "noise: {kind: gaussian, sigma: 0.003}\n"
         f"signals: {{kind: box, lower: 0, upper: {upper}, as_rough_as: {name}}}\n"
     )
@@ -100,7 +109,7 @@ def test_opacity_is_kept_and_whole_numbers_follow_the_limits(certest, designed):
     summary = certest("recover filter.npz in.png -o shares.png --plot figure.png")
     assert "3 channels" in summary
     assert "255 was read as 1" in summary
-    state("kernel: kernel.npy, image: [100, 120]", f"radius: {255 * ROUGH}", 255, 0.765)
+    state(BLUR, f"radius: {255 * ROUGH}", 255, 0.765)
     certest("design problem.yaml -o counts.npz")
     certest("recover counts.npz in.png -o counts.png")
     shares, counts = iio.imread("shares.png"), iio.imread("counts.png")
@@ -119,18 +128,57 @@ def test_mistakes_with_pictures_are_named(certest, designed):
     assert "Name a .tif" in certest.error("recover filter.npz in.npy -o out.png")
     assert "faithfully" in certest.error("recover filter.npz in.npy -o out.jpg")
     assert "would be overwritten" in certest.error("recover filter.npz in.npy -o in.npy")
-    state("kernel: kernel.npy, image: [100, 120]", more="norm: linf")
+    state(BLUR, more="norm: linf")
     assert "`norm` needs a dense matrix" in certest.error("design problem.yaml")
 
 
-def test_noise_that_sigma_leaves_out_is_refused_or_marked(certest, designed):
+def test_noise_that_sigma_leaves_out_is_marked(certest, designed):
     noisy = BLURRED[..., 0] + np.random.default_rng(0).normal(0, 0.03, SHAPE)
     np.save("noisy.npy", noisy)
-    assert certest.json("recover filter.npz noisy.npy")["contradicts"] == [True]
-    iio.imwrite("in.png", np.rint(255 * BLURRED).astype(np.uint8))
-    state("kernel: kernel.npy, image: [100, 120]", sigma=0.001)
-    certest("design problem.yaml -o keen.npz")
-    assert "rounding alone is noise of sigma 0.001133" in certest.error("recover keen.npz in.png")
+    told = certest.json("recover filter.npz noisy.npy")
+    assert (told["contradicts"], told["rms_radius"]) == ([True], None)
+    assert "at most" not in certest("recover filter.npz noisy.npy")
+
+
+@pytest.mark.parametrize("declared", ["", ", resolution: 1/255"])
+def test_a_file_s_own_rounding_is_always_allowed_for(certest, declared):
+    """The scene is so smooth that rounding moves all its pixels one way."""
+    x = 0.41 + 1e-5 * np.indices(SHAPE).sum(axis=0) / 220
+    iio.imwrite("in.png", np.rint(255 * x).astype(np.uint8))
+    sigma = f"{0 if declared else 1 / 255 / 12**0.5}{declared}"
+    state("kernel: [[0.25, 0.5, 0.25]], image: [100, 120]", "radius: 1e-4", sigma=sigma)
+    Path("problem.yaml").write_text(Path("problem.yaml").read_text().replace("0.02", "0"))
+    told = certest.json("recover problem.yaml in.png -o out.npy")
+    region = tuple(slice(*ends) for ends in told["region"])
+    error = np.sqrt(np.mean((np.load("out.npy") - x)[region] ** 2))
+    assert error < told["rms_radius"] < 3 * error
+
+
+def test_estimates_near_clipped_or_masked_pixels_are_not_certified(certest, designed):
+    grey = np.random.default_rng(0).normal(0.1 + 0.8 * BLURRED[..., 0], 0.003).astype(np.float32)
+    np.save("whole.npy", grey)
+    certest("recover filter.npz whole.npy -o whole.out.npy")
+    for value in (np.nan, 1):
+        grey[40, 40] = value
+        tifffile.imwrite("in.tif", grey)
+        summary = certest("recover filter.npz in.tif -o out.csv --plot out.png")
+        assert "Clipped or missing pixels: 1." in summary
+        table = pd.read_csv("out.csv")
+        changes = np.abs(table.estimate - np.load("whole.out.npy").ravel())
+        assert changes[table.certified].max() < 1e-9 < changes.max() < 5
+        assert table.certified.mean() > 0.3
+
+
+@pytest.mark.parametrize(("name", "cause"), [("in.jpg", "JPEG"), ("in.png", "palette")])
+def test_a_lossy_picture_is_restored_but_not_certified(certest, designed, name, cause):
+    image = Image.fromarray(np.rint(255 * BLURRED).astype(np.uint8))
+    image.convert("P" if cause == "palette" else "RGB").save(name)
+    summary = certest(f"recover filter.npz {name} -o out.png --plot figure.png")
+    assert "not certified" in summary
+    assert cause in summary
+    assert iio.imread("out.png").shape == BLURRED.shape
+    told = certest.json(f"recover filter.npz {name} -o out.png")
+    assert [told[key] for key in ("radius", "rms_radius", "psnr", "band")] == [None] * 4
 
 
 @pytest.mark.parametrize("frames", [2, 3, 4])
@@ -168,8 +216,44 @@ def test_a_kernel_may_be_a_picture(certest):
     assert np.allclose(problem.A.kernel[1], [0.125, 0.5, 0.25])
 
 
-def test_a_small_file_without_a_boundary_stays_dense_and_takes_pictures(certest):
-    path = state("kernel: [[0.1, 0.8, 0.1]], image: [4, 5]", "radius: 1.5")
+def test_a_kernel_that_is_off_its_centre_needs_an_origin(certest):
+    bell, x = gaussian(1.0), SCENE[:20, :20, 0]
+    for padding, peak in (((1, 0), [4, 4]), ([(0, 2), (2, 0)], [3, 5])):
+        tifffile.imwrite("psf.tif", np.pad(bell, padding))
+        with pytest.raises(ValueError, match=re.escape(f"`origin: {peak}`")):
+            read_problem(state("kernel: psf.tif, image: [20, 20]"))
+        problem = read_problem(state(f"kernel: psf.tif, image: [20, 20], origin: {peak}"))
+        assert np.allclose(problem.A @ x, ce.Convolution(bell, x.shape) @ x)
+        assert problem.kernel.delays == [(-3, 3), (-3, 3)]  # so the errors moved with the taps
+
+
+def test_a_kernel_on_a_camera_s_offset_needs_a_background(certest):
+    counts = np.rint(30_000 * gaussian(1.0))
+    tifffile.imwrite("psf.tif", (100 + np.pad(counts, 4)).astype(np.uint16))
+    with pytest.raises(ValueError, match=r"does not fall to 0.*`background: 100`"):
+        read_problem(state("kernel: psf.tif, image: [20, 20]"))
+    problem = read_problem(state("kernel: psf.tif, image: [20, 20], background: 100"))
+    assert np.allclose(problem.kernel.taps, counts / counts.sum())
+
+
+def test_a_small_picture_assumes_nothing_past_its_edge(certest):
+    x = TRUTH[:24, :24, 0]
+    np.save("kernel.npy", KERNEL)
+    np.save("in.npy", BLURRED[:24, :24, 0])
+    blur = BLUR.replace("100, 120", "24, 24")
+    state(blur, f"radius: {1.1 * roughness(x)}")
+    told = certest.json("recover problem.yaml in.npy -o out.npy")
+    region = tuple(slice(*ends) for ends in told["region"])
+    assert np.linalg.norm((np.load("out.npy") - x)[region]) < told["radius"]
+    assert not any(told["contradicts"])
+    state(blur, more="norm: linf")
+    assert "`boundary: zero`" in certest.error("design problem.yaml")
+
+
+def test_a_dense_estimator_takes_pictures(certest):
+    path = state(
+        "kernel: [[0.1, 0.8, 0.1]], image: [4, 5], boundary: zero, dense: true", "radius: 1.5"
+    )
     problem, stripes = read_problem(path), np.outer([0, 1, 0, 1], np.ones(5))
     assert np.array_equal(problem.A, ce.convolution2d_matrix((4, 5), [[0.1, 0.8, 0.1]]))
     assert problem.signals.gauge(stripes) == pytest.approx(15**0.5 / 1.5)
@@ -177,6 +261,10 @@ def test_a_small_file_without_a_boundary_stays_dense_and_takes_pictures(certest)
     np.save("in.npy", picture := (problem.A @ np.full(20, 0.6)).reshape(4, 5))
     certest("recover small.npz in.npy -o out.npy --plot out.png")
     assert np.array_equal(np.load("out.npy"), ce.load("small.npz").recover(picture))
+    iio.imwrite("in.png", np.rint(255 * picture).astype(np.uint8))
+    assert "does not allow for rounding" in certest("recover small.npz in.png")
+    np.save("in.npy", np.where(np.eye(4, 5, 2), np.nan, picture))
+    assert "in.npy[0, 2] is nan" in certest.error("recover small.npz in.npy")
 
 
 def test_a_long_signal_gets_a_band(certest):

@@ -112,7 +112,7 @@ def test_convolutions(stated):
     taps = np.array([0.1 * np.eye(5, 4, 1), 0.3 * np.eye(5, 4, -1)])
     np.testing.assert_allclose(disturbance(problem), disturbance(with_errors(taps, problem.A)))
 
-    blur = f"{{kernel: {A.tolist()}, image: [3, 4]}}"
+    blur = f"{{kernel: {A.tolist()}, image: [3, 4], origin: [1, 0], boundary: zero, dense: true}}"
     problem = read_problem(stated(A=None, convolution=blur, uncertainty="{taps: 0.1}"))
     np.testing.assert_array_equal(problem.A, ce.convolution2d_matrix((3, 4), A))
     expected = with_errors(ce.Uncertainty.convolution2d((3, 4), np.full((3, 2), 0.1)), problem.A)

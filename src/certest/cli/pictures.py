@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import sqrt
+from math import log10, sqrt
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +10,17 @@ import numpy as np
 
 from certest.cli.progress import working
 from certest.cli.terminal import Outputs, wrapped
+from certest.common.checks import real_array
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.files.binary import BINARY, read_stored
 from certest.files.channels import WRITTEN, Channels
 from certest.files.pictures import PICTURES, Picture, read_picture
+from certest.inverse.convolution.clipping import unusable
 from certest.inverse.convolution.estimator import ConvolutionEstimator
+from certest.inverse.convolution.recovery import BandedRecovery
 from certest.inverse.convolution.small_pictures import recovered_shape
 from certest.inverse.estimators.base import Estimator, without_weakness_warnings
 from certest.inverse.estimators.linear_design import design_linear
-from certest.inverse.estimators.recovery import Recovery
-from certest.inverse.models.noise import AdditiveNoise, Noise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +31,8 @@ def design(stated: Any, request: Any, outputs: Outputs) -> None:
     """Design, save and report a filter, for a `ProblemFile` of a convolution and a `Request`."""
     if request.kind not in (None, "linear", "best"):
         raise ValueError(
-            f"--kind {request.kind} needs a dense matrix, so a small problem with no `boundary`."
+            f"--kind {request.kind} needs a dense matrix, so a small scene that is zero past the "
+            "edge. If it is, say so with `boundary: zero` and `dense: true`."
         )
     epsilon = stated.settings.epsilon if request.epsilon is None else request.epsilon
     with working("Designing"), without_weakness_warnings():  # the summary tells of it
@@ -115,10 +117,9 @@ def recover(estimator: Any, data: Path, outputs: Outputs, **reading: Any) -> Non
         shape, limits = recovered_shape(estimator.problem) or (), (lower.min(), upper.max())
     with working("Recovering"):
         channels = Channels.of(_read(data, shape, reading), data, shape, limits[1])
-        _require_room_for_rounding(estimator.problem.noise, channels, data)
         if target:
             channels.require_writable(target)
-        result = _Result(estimator, channels, estimator.recover_checked(channels.batch), limits)
+        result = _recovered(estimator, channels, data, limits)
         moved = channels.write(target, result.found.estimate, limits) if target else 0.0
     outputs.write_table(outputs.csv, result.table)
     outputs.write_plot(result.figure)
@@ -126,17 +127,23 @@ def recover(estimator: Any, data: Path, outputs: Outputs, **reading: Any) -> Non
     outputs.show(lambda: result.summary(written, moved), lambda: result.record(written, moved))
 
 
-def _require_room_for_rounding(noise: Noise, channels: Channels, data: Path) -> None:
-    """Refuse whole numbers whose rounding alone is more than the noise that was declared."""
-    rounding = 1 / (sqrt(12) * channels.unit)
-    if not isinstance(noise, AdditiveNoise) or noise.covariance is not None:
-        return
-    if channels.picture.values.dtype.kind in "iu" and noise.sigma < rounding:
-        raise ValueError(
-            f"{data} holds whole numbers, whose rounding alone is noise of sigma "
-            f"{rounded_up(rounding)}, but the estimator was designed for {noise.sigma:g}. Design "
-            "it again with a sigma that includes the rounding, or use unrounded data."
-        )
+def _recovered(
+    estimator: Any, channels: Channels, data: Path, limits: tuple[float, float]
+) -> "_Result":
+    """Allow for what the file shows to have happened to its values, or say why no bound can."""
+    batch, noise, obstacle = channels.batch, estimator.problem.noise, ""
+    is_rounded = channels.step > noise.resolution
+    if isinstance(estimator, ConvolutionEstimator):
+        estimator = estimator.with_resolution(channels.step) if is_rounded else estimator
+    else:
+        real_array(str(data), channels.picture.values, channels.picture.values.ndim)
+        if any(unusable(each, limits, noise) is not None for each in batch):
+            obstacle = "some pixels are clipped, and every estimate of a dense matrix reads them"
+        elif is_rounded:
+            obstacle = f"the design does not allow for rounding in steps of {channels.step:.3g}"
+    if loss := channels.picture.loss:
+        obstacle = f"{loss} changed the values by amounts that are not known. Use the original"
+    return _Result(estimator, channels, estimator.recover_checked(batch), limits, obstacle)
 
 
 def _read(data: Path, shape: tuple[int, ...], reading: dict[str, Any]) -> Picture | np.ndarray:
@@ -158,31 +165,57 @@ def _read(data: Path, shape: tuple[int, ...], reading: dict[str, Any]) -> Pictur
 
 @dataclass(frozen=True, eq=False)
 class _Result:
+    """`obstacle` says why nothing is certified, if the file is the cause."""
+
     estimator: Any
     channels: Channels
-    found: Recovery
+    found: Any
     limits: tuple[float, float]
+    obstacle: str
 
     @property
     def kind(self) -> str:
         """What each estimate is of."""
         channels = self.channels
-        return "channel" if channels.is_colour else ("signal", "picture")[len(channels.shape) - 1]
+        if channels.is_colour and channels.picture.values.ndim == len(channels.shape) + 1:
+            return "channel"
+        return ("signal", "picture")[len(channels.shape) - 1]
 
     @cached_property
-    def region(self) -> tuple[slice, ...]:
-        whole = tuple(slice(0, size) for size in self.channels.shape)
-        return getattr(self.estimator, "region", whole)
+    def certified(self) -> np.ndarray:
+        """Shaped as the estimates."""
+        if isinstance(self.found, BandedRecovery) and not self.obstacle:
+            return self.found.certified
+        covered = np.zeros(self.found.estimate.shape, bool)
+        covered[~self.found.contradicts] = not self.obstacle
+        return covered
 
     @cached_property
+    def counts(self) -> np.ndarray:
+        """The number of certified estimates in each channel."""
+        return np.array([np.count_nonzero(each) for each in self.certified])
+
+    @property
     def rms_radius(self) -> float:
-        return float(self.estimator.radius / sqrt(self.found.estimate[0][self.region].size))
+        """A bound for the certified part of each channel that has one."""
+        if not self.counts.any():
+            return np.inf
+        return float(self.estimator.radius / sqrt(self.counts[self.counts > 0].min()))
+
+    @property
+    def unusable(self) -> int:
+        """The number of samples that are clipped or missing."""
+        marked = getattr(self.found, "unusable", None)
+        return 0 if marked is None else int(np.count_nonzero(marked))
 
     @cached_property
     def ends(self) -> dict[str, np.ndarray]:
         """The band, which a long signal has."""
-        names = ("lower", "upper") if len(self.channels.shape) == 1 else ()
-        return {name: getattr(self.found, name) for name in names}
+        limits = zip(("lower", "upper"), self.limits, strict=True)
+        return {
+            name: np.where(self.certified, getattr(self.found, name), limit)
+            for name, limit in (limits if len(self.channels.shape) == 1 else ())
+        }
 
     def table(self) -> "pd.DataFrame":
         """A row for each sample of each channel."""
@@ -191,52 +224,75 @@ class _Result:
         estimates = self.found.estimate
         names = ["channel", *(["sample"] if estimates.ndim == 2 else ["row", "column"])]
         columns = dict(zip(names, np.indices(estimates.shape, np.int32) + 1, strict=True))
-        certified = np.zeros(estimates.shape, bool)
-        for covered in (certified[at] for at in np.flatnonzero(~self.found.contradicts)):
-            covered[self.region] = True
-        cells = columns | {"estimate": estimates, **self.ends, "certified": certified}
+        cells = columns | {"estimate": estimates, **self.ends, "certified": self.certified}
         return pd.DataFrame({name: values.ravel() for name, values in cells.items()}, copy=False)
 
     def figure(self) -> "Figure":
         from certest.plots import pictures as plots
 
         data, estimates = self.channels.batch, self.found.estimate
-        chance = f"with probability {confidence(self.estimator.epsilon)}"
-        chance += f" for each {self.kind}" * (len(data) > 1)
-        void = "not certified: the data contradict the model" * bool(self.found.contradicts.any())
+        claim = "certified" if self.ends else f"r.m.s. error at most {rounded_up(self.rms_radius)},"
+        claim += f" with probability {confidence(self.estimator.epsilon)}"
+        claim += f" for each {self.kind}" * (len(data) > 1)
+        claim = claim if self.counts.any() else "not certified"
         if self.ends:
             lower, upper = self.ends.values()
-            return plots.signals(data, estimates, lower, upper, void or f"certified {chance}")
-        promise = void or f"r.m.s. error at most {rounded_up(self.rms_radius)}, {chance}"
-        is_colour = self.channels.is_colour and len(data) == 3
-        return plots.pictures(data, estimates, self.limits, self.region, promise, is_colour)
+            return plots.signals(data, estimates, lower, upper, claim)
+        is_colour = self.kind == "channel" and len(data) == 3
+        return plots.pictures(data, estimates, self.limits, self.certified, claim, is_colour)
 
     def record(self, written: Path | None, moved: float) -> dict[str, Any]:
-        record = _guarantee(self.estimator) | {"rms_radius": self.rms_radius, "rounding": moved}
-        record |= {"contradicts": self.found.contradicts, "unit": self.channels.unit}
+        record = _guarantee(self.estimator)
+        if self.obstacle or self.unusable:
+            record["psnr"] = 20 * log10(self.limits[1] - self.limits[0]) - 20 * log10(
+                self.rms_radius
+            )
+        if self.obstacle:
+            record |= {"radius": np.inf, "band": np.inf, "not_certified": self.obstacle}
+        record |= {"rms_radius": self.rms_radius, "rounding": moved, "unit": self.channels.unit}
+        record |= {"contradicts": self.found.contradicts, "certified": self.counts}
+        record["clipped_or_missing"] = self.unusable
         return record if written else record | {"estimates": self.found.estimate, **self.ends}
 
     def summary(self, written: Path | None, moved: float) -> str:
         count, channels, kind = len(self.found.estimate), self.channels, self.kind
-        lines = [f"Recovered {count} {kind}{'s, one at a time. For each:' if count > 1 else '.'}"]
-        if isinstance(self.estimator, ConvolutionEstimator):
-            lines += self.estimator.promise()
-        else:
-            lines.append(
-                f"With probability at least {confidence(self.estimator.epsilon)}, the r.m.s. error "
-                f"is at most {rounded_up(self.rms_radius)}."
-            )
+        lines = [f"Recovered {count} {kind}{'s, one at a time' if count > 1 else ''}."]
+        lines += self._promise()
         if channels.unit != 1:
             lines.append(f"The file's value {channels.unit:.0f} was read as 1.")
+        if self.counts.any() and (step := self.estimator.problem.noise.resolution):
+            lines.append(f"The bounds allow for the data's rounding, in steps of {step:.3g}.")
         if channels.is_colour and channels.picture.has_opacity:
             lines.append("The last channel was taken for opacity, and left as it is.")
-        if len(marked := np.flatnonzero(self.found.contradicts) + 1):
+        if len(marked := np.flatnonzero(self.found.unexplained) + 1):
             lines.append(
                 f"The data contradict the model ({kind} {abridged(marked.tolist())}), so no bound "
-                "covers them. Check their units, the signal set and the noise level."
+                "covers them. Check their units, the signal set and the noise level. "
+                f"{self.found.batch_test}"
             )
         rounding = f" Rounding to its format adds at most {rounded_up(moved)}." * bool(moved)
         lines.append(
             f"Written to {written}.{rounding}" if written else "Not written: name a file with -o."
         )
         return wrapped(lines)
+
+    def _promise(self) -> list[str]:
+        if self.obstacle:
+            return [f"The result is not certified: {self.obstacle}."]
+        samples = ("samples", "pixels")[len(self.channels.shape) - 1]
+        damage = f"Clipped or missing {samples}: {self.unusable:,}."
+        if not self.counts.any():
+            return [f"{damage} No estimate is certified."] if self.unusable else []
+        each = [f"For each {self.kind}:"] * (len(self.counts) > 1)
+        if isinstance(self.estimator, ConvolutionEstimator) and not self.unusable:
+            return [*each, *self.estimator.promise()]
+        lines = [
+            f"With probability at least {confidence(self.estimator.epsilon)}, the r.m.s. error is "
+            f"at most {rounded_up(self.rms_radius)}."
+        ]
+        if self.unusable:
+            lines.append(
+                f"{damage} The bound covers the {self.certified.mean():.0%} of the estimates that "
+                "read none of those, and nothing past the edge. --plot and --csv show which."
+            )
+        return [*each, *lines]

@@ -50,6 +50,11 @@ class Channels:
         return self.picture.axes.endswith("S")
 
     @property
+    def step(self) -> float:
+        """The step of the stored whole numbers, in the problem's units; 0 for floating point."""
+        return 1 / self.unit if white_of(self.picture.values) else 0.0
+
+    @property
     def batch(self) -> NDArray[Any]:
         """(channels, *shape), without any opacity."""
         values = self._colours_first(self.picture.values).reshape(-1, *self.shape)

@@ -9,7 +9,7 @@ from certest.common.checks import Array, real_array
 from certest.files import schema
 from certest.files.arrays import load
 from certest.files.pictures import PICTURES, read_picture
-from certest.inverse.convolution.operator import Convolution
+from certest.inverse.convolution.operator import Convolution, off_centre_axes, peak_of
 from certest.inverse.models.limits import LARGEST_SIDE
 from certest.inverse.models.shapes import grid_shape, middle_tap
 from certest.inverse.models.uncertainty import (
@@ -18,74 +18,103 @@ from certest.inverse.models.uncertainty import (
     convolution_matrix,
 )
 
-_ALWAYS_ALLOWED = {"convolution", "uncertainty", "noise", "signals", "epsilon"}
+_FOURIER_KEYS = {"convolution", "uncertainty", "noise", "signals", "epsilon"}
+_FOURIER_ERRORS = {"taps", "relative_taps"}
+# Of a kernel's sum. A background of this share changes the restored contrast by as much.
+_LARGEST_BACKGROUND = 0.01
 
 
 class StatedConvolution:
-    """Its kernel, matrix and errors. The files that it names are relative to `folder`."""
+    """Its kernel, matrix and errors. The files that it names are relative to `folder`.
 
-    def __init__(self, stated: schema.Convolution, folder: Path) -> None:
-        self.stated, self.folder = stated, folder
-        self.sizes = tuple(stated.image or stated.shape or ())
-        self.shape = grid_shape("The data", stated.image or self.sizes[-1:])  # of the unknowns
+    `is_formed` says whether A is a dense matrix with zeros past the edge, and no `Convolution`.
+    """
+
+    def __init__(self, document: schema.ProblemSchema, folder: Path) -> None:
+        assert document.convolution
+        self.stated, self.folder = document.convolution, folder
+        self.sizes = tuple(self.stated.image or self.stated.shape)
+        self.shape = grid_shape("The data", self.stated.image or self.sizes[-1:])  # of the unknowns
+        self.is_formed = self._is_formed(document)
         self.kernel = self._kernel()
-        is_centred = len(self.sizes) == 1 and "origin" not in stated.model_fields_set
-        self.origin = middle_tap(self.kernel.shape)[0] if is_centred else stated.origin
+        self.origin = self._origin()
 
-    @property
-    def is_formed(self) -> bool:
-        """Whether A is a dense matrix, with zeros past the edge, and no `Convolution`."""
-        is_small = prod(self.shape) <= LARGEST_SIDE
-        return is_small and len(self.sizes) == 2 and self.stated.boundary is None
+    def _is_formed(self, document: schema.ProblemSchema) -> bool:
+        stated, is_small = self.stated, prod(self.shape) <= LARGEST_SIDE
+        errors = document.uncertainty.model_fields_set if document.uncertainty else set()
+        others = (document.model_fields_set - _FOURIER_KEYS) | (errors - _FOURIER_ERRORS)
+        reasons = sorted(others) + ["dense"] * stated.dense
+        is_matrix = len(stated.shape) == 2 and stated.boundary is None
+        if is_small and (is_matrix or (reasons and stated.boundary == "zero")):
+            return True
+        for name in reasons:
+            raise ValueError(
+                f"`{name}` needs a dense matrix, so at most {LARGEST_SIDE:,} samples and a scene "
+                "that is zero past the edge. If it is, say so with `boundary: zero`."
+                + " Or did you mean `relative_taps`?"
+                * (name == "relative")
+            )
+        if not stated.image and self.sizes[0] != self.sizes[-1]:
+            raise ValueError("`shape` must be the signal's length.")
+        return False
 
     def _kernel(self) -> Array:
-        source = self.stated.kernel
+        source, background = self.stated.kernel, self.stated.background
         if Path(source.file or "").suffix.lower() not in PICTURES:
+            if background is not None:
+                raise ValueError("`background` is for a kernel that is a picture.")
             given = load(source, self.folder)
             _require_flat(given.values, given.origin)
             return given.matrix() if self.stated.image else given.vector()
-        picture = read_picture(path := source.path(self.folder))
         if source.model_fields_set != {"file"}:
             raise ValueError(
                 "A kernel that is a picture takes no other keys: it is scaled to sum 1."
             )
-        values = picture.values
-        if picture.axes.endswith("S"):
-            colours = values[..., :-1] if picture.has_opacity else values
-            if np.ptp(colours, axis=-1).any():
-                raise ValueError(f"{path} is in colour, but a kernel must be one grey picture.")
-            values = colours[..., 0]
-        _require_flat(values, str(path))
-        if not values.sum() > 0:
-            raise ValueError(f"{path} must have a positive sum.")
-        taps = real_array(str(path), values if self.stated.image else values.squeeze(), 1, 2)
+        values = _grey_values(path := source.path(self.folder))
+        if not self.stated.image:
+            values = real_array(str(path), values.squeeze(), 1)
+        taps = values - (background or 0)
+        if not taps.sum() > 0:
+            raise ValueError(f"{path} must have a positive sum, above any `background`.")
+        if background is None:
+            _require_dark_border(taps, path)
         return np.asarray(taps / taps.sum())
+
+    def _origin(self) -> tuple[int, ...]:
+        """The tap at zero delay."""
+        stated, middle = self.stated, middle_tap(self.kernel.shape)
+        if stated.origin:
+            if (np.array(stated.origin) >= self.kernel.shape).any():
+                raise ValueError(f"`origin` must index the kernel, of shape {self.kernel.shape}.")
+            return tuple(stated.origin)
+        if len(stated.shape) == 2:  # a matrix, whose kernel is causal by default
+            return (0,)
+        if self.kernel.any() and off_centre_axes(self.kernel):
+            peak = list(peak_of(self.kernel))
+            raise ValueError(
+                f"The kernel peaks at {peak}, counting from 0, but its middle is {list(middle)}. "
+                "A wrong centre shifts the result, so say which tap is at zero delay: "
+                f"`origin: {peak}` or `origin: {list(middle)}`, for example."
+            )
+        return middle
+
+    def _centred(self, taps: Array) -> Array:
+        """An array of the kernel's shape, with zeros added so that `origin` is its middle."""
+        excess = np.array(taps.shape) - 1 - 2 * np.array(self.origin)  # of the taps after it
+        return np.pad(taps, np.maximum(np.column_stack([excess, -excess]), 0))
 
     def matrix(self) -> Array:
         """A, if it `is_formed`."""
-        rows, columns = self.sizes
+        rows, columns = self.sizes[0], self.sizes[-1]
         if self.stated.image:
-            return convolution2d_matrix((rows, columns), self.kernel)
-        return convolution_matrix((rows, columns), self.kernel, self.origin)
+            return convolution2d_matrix((rows, columns), self._centred(self.kernel))
+        return convolution_matrix((rows, columns), self.kernel, self.origin[0])
 
-    def operator(self, document: schema.ProblemSchema) -> Convolution:
+    def operator(self) -> Convolution:
         """A, if it is not formed."""
-        errors = document.uncertainty.model_fields_set if document.uncertainty else set()
-        others = (document.model_fields_set - _ALWAYS_ALLOWED) | errors - {"taps", "relative_taps"}
-        for name in sorted(others):
-            raise ValueError(
-                f"`{name}` needs a dense matrix: at most {LARGEST_SIDE:,} samples, a pair of "
-                "sizes, and no `boundary`."
-                + " Did you mean `relative_taps`?"
-                * (name == "relative")
-            )
-        if self.stated.image:
-            return Convolution(self.kernel, self.shape, self.stated.boundary or "unknown")
-        if self.sizes[0] != self.sizes[-1] or self.origin not in range(len(self.kernel)):
-            raise ValueError("`shape` must be the signal's length, and `origin` one of the taps.")
-        after = len(self.kernel) - 1 - self.origin
-        centred = np.pad(self.kernel, (max(after - self.origin, 0), max(self.origin - after, 0)))
-        return Convolution(centred, self.shape, self.stated.boundary or "unknown")
+        return Convolution(
+            self._centred(self.kernel), self.shape, self.stated.boundary or "unknown"
+        )
 
     def errors(self, stated: schema.UncertaintySection | None) -> Uncertainty:
         """Those of the taps."""
@@ -103,12 +132,24 @@ class StatedConvolution:
         if stated and stated.relative_taps:
             levels.append(stated.relative_taps * np.abs(self.kernel))
         parts = (
-            Uncertainty.convolution2d(self.shape, sd)
+            Uncertainty.convolution2d(self.shape, self._centred(sd))
             if self.stated.image
-            else Uncertainty.convolution(self.sizes, sd, self.origin)
+            else Uncertainty.convolution(self.sizes, sd, self.origin[0])
             for sd in levels
         )
         return sum(parts, Uncertainty())
+
+
+def _grey_values(path: Path) -> Array:
+    picture = read_picture(path)
+    values = picture.values
+    if picture.axes.endswith("S"):
+        colours = values[..., :-1] if picture.has_opacity else values
+        if np.ptp(colours, axis=-1).any():
+            raise ValueError(f"{path} is in colour, but a kernel must be one grey picture.")
+        values = colours[..., 0]
+    _require_flat(values, str(path))
+    return real_array(str(path), values, 2)
 
 
 def _require_flat(kernel: Array, origin: str) -> None:
@@ -116,4 +157,17 @@ def _require_flat(kernel: Array, origin: str) -> None:
         raise ValueError(
             f"{origin} has the shape {kernel.shape}, but 3-D kernels are not supported. For a "
             "thin specimen, give the kernel's plane of focus."
+        )
+
+
+def _require_dark_border(taps: Array, path: Path) -> None:
+    """Scaling a picture to sum 1 takes 0 for darkness, which a camera's offset makes untrue."""
+    border = np.ones(taps.shape, bool)
+    border[tuple(slice(1, -1) if size > 1 else slice(None) for size in taps.shape)] = False
+    level = float(np.median(taps[border])) if border.any() else 0.0
+    if abs(level) * taps.size > _LARGEST_BACKGROUND * taps.sum():
+        raise ValueError(
+            f"The kernel {path} does not fall to 0: its border lies at {level:g}, and its peak at "
+            f"{taps.max():g}. If that is the camera's offset, subtract it with `background: "
+            f"{level:g}`. If it is part of the blur, write `background: 0`."
         )

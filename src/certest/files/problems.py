@@ -76,8 +76,7 @@ class _Builder:
     def build(self) -> ProblemFile:
         document = self.document
         with self.section("convolution"):
-            blur = document.convolution
-            self.blur = StatedConvolution(blur, self.folder) if blur else None
+            self.blur = StatedConvolution(document, self.folder) if document.convolution else None
         if self.blur and not self.blur.is_formed:
             return ProblemFile(self.unformed(self.blur), None, None, None, document, None)
         with self.section(min(document.model_fields_set & {"A", "convolution", "replicates"})):
@@ -122,9 +121,7 @@ class _Builder:
         with self.section("signals"):
             signals = read_signals(document.signals, self.folder, blur.shape, None)
         with self.section("convolution"):
-            return InverseProblem(
-                blur.operator(document), None, errors, noise=noise, signals=signals
-            )
+            return InverseProblem(blur.operator(), None, errors, noise=noise, signals=signals)
 
     def matrix(self) -> tuple[Labelled, Uncertainty]:
         """A, and the uncertainty that its replicates show."""
@@ -201,10 +198,12 @@ class _Builder:
             covariance = given.vector(m, names) if given.is_vector else given.square(names)
         if stated.kind != "gaussian":
             kind = SubGaussian if stated.kind == "sub-gaussian" else FiniteVariance
-            return kind(sigma, bool(stated.independent), covariance=covariance)
+            return kind(
+                sigma, bool(stated.independent), covariance=covariance, resolution=stated.resolution
+            )
         if stated.independent is False:
             raise ValueError("`gaussian` means independent; otherwise use `sub-gaussian`.")
-        return Gaussian(sigma, covariance=covariance)
+        return Gaussian(sigma, covariance=covariance, resolution=stated.resolution)
 
     def norm(self, size: int, names: Names) -> ErrorNorm | None:
         stated = self.document.norm

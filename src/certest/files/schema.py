@@ -1,6 +1,7 @@
 """What a problem file may say. docs/problem-files.md describes each key."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -29,9 +30,9 @@ _SET_KEYS = {
     "product": ({"sets"}, set()),
 }
 _NOISE_KEYS = {
-    "gaussian": ({"sigma"}, {"covariance", "independent"}),
-    "sub-gaussian": ({"sigma"}, {"covariance", "independent"}),
-    "finite-variance": ({"sigma"}, {"covariance", "independent"}),
+    "gaussian": ({"sigma"}, {"covariance", "independent", "resolution"}),
+    "sub-gaussian": ({"sigma"}, {"covariance", "independent", "resolution"}),
+    "finite-variance": ({"sigma"}, {"covariance", "independent", "resolution"}),
     "poisson": (set(), {"background"}),
     "bounded": ({"limit"}, set()),
 }
@@ -48,6 +49,14 @@ def _is_number(value: object) -> bool:
 
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
+
+
+def _as_fraction(value: Any) -> Any:
+    """A number, which may be written as 1/255."""
+    with suppress(ArithmeticError, ValueError):
+        numerator, denominator = str(value).split("/")
+        return float(numerator) / float(denominator)
+    return value
 
 
 def _as_sources(value: Any) -> Any:
@@ -165,15 +174,19 @@ class Convolution(Section):
     kernel: Source
     shape: Annotated[list[Positive], BeforeValidator(_as_list), Field(max_length=2)] = []
     image: tuple[Positive, Positive] | None = None
-    origin: int = 0
+    origin: Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(_as_list)] = []
+    background: Annotated[float, Field(allow_inf_nan=False)] | None = None
     boundary: Annotated[Literal["unknown", "periodic", "zero"], Keyword] | None = None
+    dense: bool = False
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
         if bool(self.shape) == bool(self.image):
             raise ValueError("Give either `shape`, the matrix's, or `image`, the picture's.")
-        if self.image and self.origin:
-            raise ValueError("An image's kernel is centred, so it takes no `origin`.")
+        if len(self.origin) not in (0, 2 if self.image else 1):
+            raise ValueError(
+                "`origin` is one index for a signal, and [row, column] for an `image`."
+            )
         return self
 
 
@@ -223,6 +236,7 @@ class NoiseSection(Section):
     sigma: Source | None = None
     covariance: Source | None = None
     independent: bool | None = None
+    resolution: Annotated[float, Field(ge=0), BeforeValidator(_as_fraction)] = 0
     background: Source | None = None
     limit: Source | None = None
 

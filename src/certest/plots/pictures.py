@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch
+from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.plots.style import PALETTE, WIDTH, styled
@@ -39,15 +41,14 @@ def pictures(
     data: Array,
     estimates: Array,
     limits: tuple[float, float],
-    region: tuple[slice, ...],
+    certified: NDArray[np.bool_],
     promise: str,
     is_colour: bool,
 ) -> Figure:
-    """Data and estimates (channels, rows, columns) side by side, with the certified region."""
+    """Data and estimates (channels, rows, columns) side by side, with `certified` outlined."""
     count, (height, width) = 1 if is_colour else min(len(data), _MOST_ROWS), data.shape[1:]
     tall = np.clip(0.46 * WIDTH * height / width, 0.8, 5)
     figure = Figure(figsize=(WIDTH, 0.5 + count * (tall + 0.4)))
-    rows, columns = region
     for at, panels in enumerate(figure.subplots(count, 2, squeeze=False, sharex=True, sharey=True)):
         for panel, title, batch in zip(
             panels, ("data", "estimate"), (data, estimates), strict=True
@@ -60,12 +61,27 @@ def pictures(
                 title if is_colour or len(data) == 1 else f"{title} {at + 1} of {len(data)}"
             )
             panel.grid(False)
-        corner = (columns.start - 0.5, rows.start - 0.5)
-        sides = (columns.stop - columns.start, rows.stop - rows.start)
-        frame = Rectangle(corner, *sides, fill=False, color=PALETTE[1], label=promise)
-        panels[1].add_patch(frame)
-    figure.legend(handles=[frame], loc="outside lower center")
+        covered = np.asarray(certified.all(axis=0) if is_colour else certified[at])
+        if covered.any():
+            _outline(panels[1], covered)
+    key = Patch(fill=False, color=PALETTE[1], label=promise)
+    figure.legend(handles=[key], loc="outside lower center")
     return figure
+
+
+def _outline(panel: Axes, covered: NDArray[np.bool_]) -> None:
+    """Draw the border of the `covered` pixels, and tint the others."""
+    (height, width), shares = covered.shape, _reduced(covered.astype(np.float32))
+    extent = (-0.5, width - 0.5, height - 0.5, -0.5)
+    tint = np.tile(to_rgba(PALETTE[1], 0.2), (*shares.shape, 1))
+    tint[..., 3] *= 1 - shares
+    panel.imshow(tint, extent=extent)
+    rows, columns = (
+        (np.arange(-1, blocks + 1) + 0.5) * size / blocks - 0.5
+        for size, blocks in zip(covered.shape, shares.shape, strict=True)
+    )
+    panel.contour(columns, rows, np.pad(shares, 1), [0.5], colors=[PALETTE[1]], linewidths=1)
+    panel.axis(extent)
 
 
 def _reduced(values: Array) -> Array:

@@ -19,7 +19,7 @@ from tests.inverse.convolution.scenes import (
 )
 from tests.inverse.coverage import least_miss_rate
 
-LOPSIDED = {1: np.array([0.5, 0.3, 0.15, 0.05]), 2: np.array([[0.1, 0.2, 0], [0.05, 0.5, 0.15]])}
+LOPSIDED = {1: np.array([0.5, 0.3, 0.15, 0.05]), 2: np.array([[0.05, 0.5, 0.15], [0.1, 0.2, 0]])}
 NOISES = [
     ce.Gaussian(0.01),
     ce.SubGaussian(0.02),

@@ -179,7 +179,9 @@ def test_data_that_the_model_cannot_explain_are_marked_or_refused(case):
     ]
     with pytest.warns(ce.ModelContradictionWarning):
         estimator.recover((255 * y.clip(0, 1)).astype(np.uint8))
-    with pytest.raises(ValueError, match=r"omega\[0, 3\] is nan"):
+    with pytest.warns(
+        ce.ModelContradictionWarning, match=f"{len(y)} pixels are clipped or missing"
+    ):
         estimator.recover(np.where(np.arange(len(y)) == 3, np.nan, y))
     with pytest.raises(ValueError, match="colour channels first"):
         estimator.recover(np.dstack([y, y, y]))
@@ -218,7 +220,7 @@ def test_the_paper_s_bound_is_larger(case):
     [((1,), (1,)), ((5,), (5,)), ((8, 8), (3, 3)), ((1, 40), (1, 3)), ((3, 9000), (3, 2))],
 )
 def test_tiny_thin_and_exact_problems_are_designed(shape, taps, boundary):
-    kernel, x = 1 + np.arange(np.prod(taps)).reshape(taps), np.full(shape, 0.3)
+    kernel, x = np.arange(np.prod(taps), 0, -1).reshape(taps), np.full(shape, 0.3)
     problem = blur_problem(
         kernel, shape, 0 * kernel, ce.Gaussian(0), ce.Ellitope.box(0, np.ones(shape)), boundary
     )

@@ -36,6 +36,16 @@ def test_its_matrix_does_the_same(boundary, shape, taps):
     assert np.allclose(A.toarray() @ x.ravel(), (A @ x).ravel())
 
 
+def test_an_even_kernel_on_scikit_image_s_centre_is_asked_about():
+    kernel, x = np.pad(np.outer([1, 2, 1], [1, 2, 1]), (1, 0)), RNG.random((8, 8))
+    with pytest.raises(ValueError, match=r"peaks at \[2, 2\]"):
+        ce.Convolution(kernel, x.shape)
+    padded = ce.Convolution(np.pad(kernel, [(0, 1), (0, 1)]), x.shape, "periodic")
+    assert np.allclose(padded @ x, ndimage.convolve(x, kernel, mode="wrap"))
+    with pytest.raises(ValueError, match="3-D kernels"):
+        ce.Convolution(np.ones((3, 3, 3)), (8, 8, 8))
+
+
 @pytest.mark.parametrize("order", [1, 2, 3])
 def test_differences_run_along_every_axis(order):
     x = RNG.random((5, 7))

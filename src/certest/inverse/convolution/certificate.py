@@ -138,7 +138,8 @@ class Certificate:
         noise = problem.noise.sigma**2 * (w.noise * energy + w.spectral_noise * self._peak_gain**2)
         size = abs(scene.level) * sqrt(n) + scene.budgets[0]
         allowance = (self.rounding + lost @ np.sqrt([w.bias, on_taps])[: len(lost)]) * size
-        return float(sqrt(signal + noise) * (1 + 1e-9) + allowance) / (1 - self.reserve)
+        error = sqrt(signal + noise) + problem.rounding_norm * self._peak_gain
+        return float(error * (1 + 1e-9) + allowance) / (1 - self.reserve)
 
     def _periodic_gram(self, multipliers: dict[int, float]) -> tuple[list[Array], float, Array]:
         """As `_windowed_gram`. Here every matrix is a circulant, so nothing is lost."""
@@ -197,7 +198,8 @@ class Certificate:
         size = abs(scene.level) * sqrt(prod(scene.shape)) + scene.budgets[0]
         random = problem.tails.factor(level, sides=2) * deviation
         bias = self._largest_output(self.bias.taps)
-        return float((bias + random) * (1 + 1e-9) + self.rounding * size)
+        rounded = problem.noise.resolution / 2 * np.abs(self.h.taps).sum()
+        return float((bias + random + rounded) * (1 + 1e-9) + self.rounding * size)
 
     def _largest_output(self, taps: Array) -> float:
         """A bound on |taps * (x - level)| at one sample: Hoelder's, on each part of the filter."""

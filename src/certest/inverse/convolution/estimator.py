@@ -1,53 +1,28 @@
 """A filter that undoes a convolution, with its radius and a band for each sample."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log10, sqrt
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
-from certest.common.checks import Array, flag, real_array
+from certest.common.checks import Array, flag
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.arguments import BOUNDS, MEANINGS
 from certest.inverse.convolution.arguments import arguments
 from certest.inverse.convolution.certificate import Certificate, FilterProof, samples_in
+from certest.inverse.convolution.clipping import Mask, affected, filled, unusable
 from certest.inverse.convolution.filtering import Filtering, as_batch
 from certest.inverse.convolution.operator import CONTINUATIONS
 from certest.inverse.convolution.problem import ConvolutionProblem
+from certest.inverse.convolution.recovery import BandedRecovery
 from certest.inverse.convolution.residuals import ResidualTest
 from certest.inverse.convolution.spectra import Filter
 from certest.inverse.estimators.base import Estimator, ModelContradictionWarning
 from certest.inverse.estimators.recovery import Recovery
-
-
-@dataclass(frozen=True, eq=False)
-class BandedRecovery(Recovery):
-    """Estimates, with ends that hold every sample at once with probability 1 - epsilon.
-
-    Outside the estimator's region, the ends are the signal set's.
-    """
-
-    estimator: "ConvolutionEstimator" = field(repr=False)
-
-    @cached_property
-    def lower(self) -> Array:
-        """Shaped as `estimate`."""
-        return self._end(-1)
-
-    @cached_property
-    def upper(self) -> Array:
-        """Shaped as `estimate`."""
-        return self._end(1)
-
-    def _end(self, side: int) -> Array:
-        scene, inside = self.estimator.problem.scene, (slice(None), *self.estimator.region)
-        estimates = self.estimate.reshape(-1, *scene.shape)
-        ends = np.full(estimates.shape, side * np.inf)
-        ends[inside] = estimates[inside] + side * self.estimator.band()
-        return ends.clip(scene.lower, scene.upper, out=ends).reshape(self.estimate.shape)
 
 
 @storable
@@ -119,7 +94,7 @@ class ConvolutionEstimator(Estimator):
     def intervals(self, estimate: Array) -> tuple[Array, Array]:
         """The ends that `radii` give to estimates, within the set's limits."""
         batch, given = as_batch("estimate", estimate, self.observation_shape)
-        found = BandedRecovery(batch.reshape(given), np.zeros((), bool), self)
+        found = BandedRecovery(batch.reshape(given), np.zeros(len(batch), bool), estimator=self)
         return found.lower, found.upper
 
     @property
@@ -137,6 +112,12 @@ class ConvolutionEstimator(Estimator):
                     return self._certificate.radius(argument, self.proof.logits)
         raise ValueError(f"The argument {self.argument!r} does not apply to this problem.")
 
+    def with_resolution(self, step: float) -> "ConvolutionEstimator":
+        """The same filter, with bounds for readings that were rounded to multiples of `step`."""
+        problem = replace(self.problem, noise=replace(self.problem.noise, resolution=step))
+        unproved = replace(self, problem=problem)
+        return replace(unproved, radius=unproved.certified_radius())
+
     @cached_property
     def _filtering(self) -> Filtering:
         A = self.problem.A
@@ -149,12 +130,20 @@ class ConvolutionEstimator(Estimator):
         return ResidualTest(self.problem, self._certificate.bias, self.epsilon / 10)
 
     def recover(self, omega: ArrayLike) -> Array:
-        """The estimates. To stay fast it checks their range alone; `recover_checked` does more."""
+        """The estimates. To stay fast it tests no residuals; `recover_checked` does."""
         found = self._recovered(omega, tests_residuals=False)
-        if len(marked := np.flatnonzero(found.contradicts)):
+        if len(marked := np.flatnonzero(found.unexplained)):
             warnings.warn(
                 f"The data contradict the model (at {abridged(marked.tolist())} in the batch), so "
                 "no bound covers them. Check their units, the signal set and the noise level.",
+                ModelContradictionWarning,
+                stacklevel=2,
+            )
+        elif found.unusable is not None:
+            warnings.warn(
+                f"{np.count_nonzero(found.unusable):,} {self._unit} are clipped or missing, so no "
+                "bound covers the estimates near them. recover_checked(data).certified marks the "
+                "estimates that are covered.",
                 ModelContradictionWarning,
                 stacklevel=2,
             )
@@ -166,39 +155,48 @@ class ConvolutionEstimator(Estimator):
 
     def _recovered(self, omega: ArrayLike, tests_residuals: bool) -> BandedRecovery:
         batch, given = as_batch("omega", omega, self.observation_shape)
-        try:
-            found = self._recover(batch)
-        except FloatingPointError:
-            real_array("omega", omega, len(given))  # names the sample
-            raise ValueError("omega is too large to filter. Change its units.") from None
+        scene, noise = self.problem.scene, self.problem.noise
+        marks = [unusable(data, (scene.lower, scene.upper), noise) for data in batch]
+        marked = None
+        if any(each is not None for each in marks):
+            marked = np.stack([np.zeros(scene.shape, bool) if m is None else m for m in marks])
+            if not np.isfinite(batch).all():
+                level = scene.level * self.problem.A.kernel.sum()
+                batch = np.stack([filled(data, level) for data in batch])
+        estimates = self._recover(batch).estimate
+        contradicts = np.array(list(map(self._is_out_of_range, estimates, marks)))
+        if tests_residuals:
+            contradicts |= list(map(self._residual_test.rejects, batch, marks))
         is_alone = given in (batch.shape[1:], (batch[0].size,))
-        marks = found.contradicts | (tests_residuals and self._residual_test.rejects(batch))
-        result = BandedRecovery(
-            found.estimate.reshape(given), marks[0] if is_alone else marks, self
-        )
-        return result.judged()
+        return BandedRecovery(
+            estimates.reshape(given),
+            contradicts[0] if is_alone else contradicts,
+            None if marked is None else marked.reshape(given),
+            estimator=self,
+        ).judged()
 
     def _recover(self, observations: Array) -> Recovery:
         with np.errstate(all="ignore"):
-            estimates = self._filtering(observations)
-            return Recovery(estimates, self._is_out_of_reach(estimates))
+            return Recovery(self._filtering(observations), np.zeros(len(observations), bool))
 
-    def _is_out_of_reach(self, estimates: Array) -> NDArray[np.bool_]:
-        """Whether estimates (batch, *shape) are farther than the radius from every signal."""
-        scene, found = self.problem.scene, []
-        for estimate in estimates:
-            inside, is_far = estimate[self.region], False
+    def _is_out_of_range(self, estimate: Array, marked: Mask | None) -> bool:
+        """Whether an estimate is farther than the radius from every signal in the set."""
+        scene = self.problem.scene
+        with np.errstate(all="ignore"):
             beyond = np.maximum(scene.lower - estimate.min(-1), estimate.max(-1) - scene.upper)
             if not np.isfinite(beyond).all():
-                raise FloatingPointError
+                raise ValueError("omega is too large to filter. Change its units.")
+            if marked is not None:
+                ignored = affected(marked, self.filter, self.problem.is_periodic)
+                estimate = np.where(ignored, scene.level, estimate)
+            inside, is_far = estimate[self.region], False
             if np.linalg.norm(np.maximum(beyond, 0)) * sqrt(inside.shape[-1]) > self.radius:
                 excess = inside - inside.clip(scene.lower, scene.upper)
                 is_far = bool(np.linalg.norm(excess) > self.radius)
             if self.trivial_radius < sqrt(inside.size) * (scene.upper - scene.lower) / 2.001:
                 size = float(np.linalg.norm(inside - scene.level))  # a ball limits it
                 is_far |= size > self.trivial_radius + self.radius
-            found.append(is_far)
-        return np.array(found)
+        return is_far
 
     @property
     def reasoning(self) -> list[str]:
@@ -209,6 +207,7 @@ class ConvolutionEstimator(Estimator):
         link = "independent of" if problem.noise.independent else "possibly dependent on"
         errors = f"the taps' errors have the declared scales, are {problem.tails.name}, and are"
         return [
+            "the data are linear in the scene, with no gamma curve",
             "the scene within the frame lies in the declared set",
             problem.noise.describe(),
             f"{errors} {link} the noise" if problem.tap_error else "the kernel is exact",

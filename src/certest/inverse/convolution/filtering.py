@@ -19,10 +19,20 @@ _FFT_ROUNDING = 11  # a transform errs by at most this times eps log2(n); see do
 
 
 def as_batch(name: str, value: Any, shape: Sizes) -> tuple[NDArray[Any], Sizes]:
-    """Data as (batch, *shape), uncopied, and the shape that they came in. They may be flattened."""
-    data = np.asarray(value) if hasattr(value, "dtype") else real_array(name, value, 1, 2, 3)
-    if data.dtype.kind not in "fiub" or np.ma.is_masked(value) or not data.size:
-        data = real_array(name, value, 1, 2, 3)
+    """Data as (batch, *shape), uncopied, and the shape that they came in.
+
+    They may be flattened. Masked samples become NaN.
+    """
+    try:
+        data = (
+            np.ma.filled(value.astype(float), np.nan)
+            if np.ma.is_masked(value)
+            else np.asarray(value)
+        )
+    except ValueError:
+        data = np.empty(0)
+    if data.dtype.kind not in "fiub" or not data.size:
+        data = real_array(name, value, 1, 2, 3)  # converts it, or names its fault
     if not any(each in (data.shape, data.shape[1:]) for each in (shape, (prod(shape),))):
         is_colour = data.ndim == 3 and data.shape[:2] == shape
         advice = " Put colour channels first: numpy.moveaxis(picture, -1, 0)." * is_colour

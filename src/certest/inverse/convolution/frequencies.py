@@ -60,10 +60,10 @@ class Frequencies:
 
     @cached_property
     def variance(self) -> float:
-        """sigma^2, with a floor."""
-        scene = self.problem.scene
+        """sigma^2, plus the usual variance of rounding, with a floor. No bound rests on it."""
+        scene, noise = self.problem.scene, self.problem.noise
         floor = _LEAST_NOISE * self.gain.max() * scene.spread(self._samples) / self._samples**0.5
-        return float(max(self.problem.noise.sigma, floor) ** 2)
+        return float(max(noise.sigma**2 + noise.resolution**2 / 12, floor**2))
 
     @property
     def _samples(self) -> int:

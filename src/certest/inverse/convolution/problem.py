@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
+from math import prod, sqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -74,6 +74,11 @@ class ConvolutionProblem:
     def tap_error(self) -> float:
         """s, the root of the sum of the taps' squared scales."""
         return float(np.sqrt(sum(family.values @ family.values for family in self.shifts)))
+
+    @property
+    def rounding_norm(self) -> float:
+        """A bound on the Euclidean norm of the readings' rounding errors."""
+        return self.noise.resolution / 2 * sqrt(prod(self.A.shape))
 
     @cached_property
     def stated_scene(self) -> Scene:

@@ -3,12 +3,12 @@
 from math import prod
 
 import numpy as np
-from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
 from certest.inverse.convolution.arguments import arguments
 from certest.inverse.convolution.certificate import Certificate, region_of, samples_in
+from certest.inverse.convolution.clipping import Mask, affected
 from certest.inverse.convolution.filtering import Filtering
 from certest.inverse.convolution.frequencies import Frequencies
 from certest.inverse.convolution.operator import CONTINUATIONS
@@ -34,16 +34,18 @@ class ResidualTest:
         if covered < _LEAST_COVERED or (np.array(f.taps.shape) > A.shape).any():
             f = g
         certificate = Certificate(problem, f, target=0.0)
-        self._region = certificate.region
+        self._region, self._filter, self._is_periodic = certificate.region, f, problem.is_periodic
         self.limit = _limit(certificate, chance) if samples_in(self._region) else np.inf
         offset = -problem.scene.level * f.taps.sum() * A.kernel.sum()
         self._filtering = Filtering(f, A.shape, CONTINUATIONS[A.boundary], offset)
 
-    def rejects(self, batch: Array) -> NDArray[np.bool_]:
-        """(batch,), for finite data (batch, *shape)."""
+    def rejects(self, data: Array, marked: Mask | None) -> bool:
+        """For one finite picture or signal. Residuals that read a `marked` sample are left out."""
         with np.errstate(all="ignore"):
-            sizes = [np.linalg.norm(self._filtering(y[None])[0][self._region]) for y in batch]
-        return np.array(sizes) > self.limit
+            residuals = self._filtering(data[None])[0]
+            if marked is not None:
+                residuals[affected(marked, self._filter, self._is_periodic)] = 0
+            return bool(np.linalg.norm(residuals[self._region]) > self.limit)
 
 
 def _limit(certificate: Certificate, chance: float) -> float:

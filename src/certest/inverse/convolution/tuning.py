@@ -54,7 +54,8 @@ class Tuner:
         def radius(logits: Array) -> float:
             w, multipliers = unpacked(problem, argument, logits)
             noise = problem.noise.sigma**2 * (w.noise * energy + w.spectral_noise * peak)
-            return sqrt(self._worst_signal(w, bias, gain, multipliers @ roughness) + noise)
+            signal = self._worst_signal(w, bias, gain, multipliers @ roughness)
+            return sqrt(signal + noise) + problem.rounding_norm * sqrt(peak)
 
         return radius
 
@@ -131,7 +132,7 @@ class Tuner:
         )
         signal = self._worst_signal(w, (1 - amplitudes * on.gain) ** 2, gain, form)
         return (
-            sqrt(signal + noise),
+            sqrt(signal + noise) + problem.rounding_norm * amplitudes.max(),
             amplitudes,
             curvature / form + w.noise * variance * self.samples,
         )

@@ -75,12 +75,15 @@ class AdditiveNoise(Noise):
 
     `covariance` is an (m, m) matrix, or m variances; the default is the identity.
     `independent` declares that xi is independent of eta.
+    `resolution` is the step to which readings were then rounded. Rounding need not have mean zero
+    or be independent, so it is allowed for in the worst pattern.
     """
 
     sigma: float
     independent: bool = False
     _: KW_ONLY
     covariance: Any = field(default=None, repr=False)
+    resolution: float = field(default=0.0, repr=False)
 
     def __post_init__(self) -> None:
         if np.ndim(self.sigma):
@@ -90,13 +93,19 @@ class AdditiveNoise(Noise):
             )
         object.__setattr__(self, "sigma", nonnegative("sigma", self.sigma))
         require_magnitude("sigma", self.sigma)
+        object.__setattr__(self, "resolution", nonnegative("resolution", self.resolution))
+        require_magnitude("resolution", self.resolution)
         object.__setattr__(self, "independent", flag("independent", self.independent))
         if self.covariance is not None:
             object.__setattr__(self, "covariance", _covariance(self.covariance))
 
     def describe(self) -> str:
         level = f"scale {self.sigma:g}" if self.covariance is None else "the declared covariance"
-        return f"the noise has mean zero and is {self.tails.name}, with {level}"
+        rounding = f"; readings are then rounded in steps of {self.resolution:.3g}"
+        return (
+            f"the noise has mean zero and is {self.tails.name}, with {level}"
+            f"{rounding if self.resolution else ''}"
+        )
 
     def check_size(self, m: int) -> None:
         if self.covariance is not None and len(self.covariance) != m:
@@ -125,6 +134,9 @@ class AdditiveNoise(Noise):
     @cached_property
     def is_uncorrelated(self) -> bool:
         return self.covariance is None or self.covariance.ndim == 1 or _is_diagonal(self.covariance)
+
+    def limits(self, m: int) -> Array:
+        return np.full(m, self.resolution / 2)
 
     def scaled(self, factor: float) -> Self:
         return replace(self, sigma=self.sigma * factor)

@@ -144,6 +144,8 @@ class InverseProblem(RadiusMatrices):
         """Refuse a problem on which no radius can be designed, and say what can handle it."""
         if type(self.noise) not in (Gaussian, SubGaussian, FiniteVariance):
             obstacle = f"{type(self.noise).__name__} noise"
+        elif self.noise.limits(1).any():
+            obstacle = "rounded readings, unless A is a Convolution"
         elif self.uncertainty.limits is not None:
             obstacle = "a tolerance on the matrix"
         elif isinstance(self.uncertainty.measured, Summaries):
@@ -227,7 +229,9 @@ class InverseProblem(RadiusMatrices):
     def _noise_as(self, kind: type[AdditiveNoise]) -> AdditiveNoise:
         if not isinstance(noise := self.noise, AdditiveNoise):
             raise ValueError(f"{type(noise).__name__} noise does not go with dropout and repeats.")
-        return kind(noise.sigma, noise.independent, covariance=noise.covariance)
+        return kind(
+            noise.sigma, noise.independent, covariance=noise.covariance, resolution=noise.resolution
+        )
 
     def averaged(self, samples: int, redrawn: bool) -> "InverseProblem":
         """The problem that the mean of independent repeats obeys; a shared eta does not shrink."""
