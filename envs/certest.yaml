@@ -8,6 +8,7 @@ dependencies:
   - cvxpy >=1.6
   - formulaic >=1.1
   - highspy >=1.10
+  - imagecodecs >=2024.9.22
   - imageio >=2.36
   - lazy-loader >=0.4
   - matplotlib-base >=3.10

@@ -63,8 +63,10 @@ def calibrated(kind, rng, count, step):
             stack.mean(0), stack.std(0, ddof=1), count, resolution=step
         ), draw
     if kind == "columns":
-        return ce.Uncertainty.column_replicates(list(stack.transpose(2, 0, 1))), draw
-    return ce.Uncertainty.replicates(stack), draw
+        return ce.Uncertainty.column_replicates(
+            list(stack.transpose(2, 0, 1)), resolution=step
+        ), draw
+    return ce.Uncertainty.replicates(stack, resolution=step), draw
 
 
 @pytest.mark.parametrize("kind", ["matrices", "columns", "summaries"])
