@@ -61,6 +61,13 @@ def test_the_pixel_size_of_an_ome_file_is_kept(path):
         assert 'PhysicalSizeZ="0.3"' in copy.ome_metadata
 
 
+def test_one_file_of_an_ome_set_gives_its_own_pages(path):
+    tifffile.imwrite(path, np.stack([DEEP] * 5), ome=True, metadata={"axes": "ZYX"})
+    larger_set = tifffile.tiffcomment(path).replace('SizeZ="5"', 'SizeZ="9"')
+    tifffile.tiffcomment(path, larger_set)
+    assert np.array_equal(read_picture(path).values, [DEEP] * 5)
+
+
 @pytest.mark.parametrize("first", [DEEP, np.stack([DEEP] * 2)])
 def test_appended_pages_are_read_and_thumbnails_are_not(path, first):
     tifffile.imwrite(path, first)
@@ -120,6 +127,8 @@ def test_a_lookup_table_leaves_one_channel_and_a_palette_gives_colours(path):
         assert np.array_equal(read_picture(path).values, GREY)
         with rewritten(path) as copy:
             assert np.array_equal(copy.pages[0].colormap, table)
+    tifffile.imwrite(path, GREY, colormap=green[[1, 1, 1], ::-1])
+    assert np.array_equal(read_picture(path).values, 255 - GREY)
     indexed = Image.fromarray(COLOUR).convert("P")
     indexed.save(path, save_all=True, append_images=[indexed])
     assert np.array_equal(read_picture(path).values, [indexed.convert("RGB")] * 2)

@@ -21,6 +21,7 @@ _JPEG_COMPRESSIONS = ("JPEG", "OJPEG", "JPEG_LOSSY", "ALT_JPEG")
 _JPEG, _PALETTE = "JPEG compression", "a palette"
 _INKS = "it holds inks (CMYK), in which a blur is not linear. Save it as RGB."
 _IMAGEJ_KEYS = ("unit", "yunit", "zunit", "spacing", "finterval", "fps", "tunit", "mode", "LUTs")
+_OPACITIES = (1, 2)  # the values of TIFF's ExtraSamples tag that mean opacity
 _OME_KEYS = ("PhysicalSize", "TimeIncrement")
 # For each value of TIFF's Orientation tag: whether to swap the axes, then the step along each.
 _ORIENTATIONS = {
@@ -147,6 +148,9 @@ def _read_tiff(path: Path) -> Picture:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
+        # OME metadata may describe a set of files, of which only this one is to be read.
+        is_part = file.is_ome and any(s.is_multifile or None in s.pages for s in file.series)
+    with tifffile.TiffFile(path, is_ome=False if is_part else None) as file:
         series = _whole_series(file)
         page = series[0].keyframe
         _require_room(sum(each.size for each in series))
@@ -181,8 +185,6 @@ def _whole_series(file: Any) -> list[Any]:
     stated = (file.imagej_metadata or {}).get("images", 1)
     if is_cut or stated * series[0].keyframe.size > sum(each.size for each in series):
         raise ValueError("it is cut short: some of its pages are missing.")
-    if any(each.is_multifile or None in each.pages for each in series):
-        raise ValueError("some of its pages lie in other files. Save the stack as one file.")
     return series
 
 
@@ -230,9 +232,9 @@ def _as_brightness(stored: Picture, page: Any, is_imagej: bool) -> Picture:
     if model not in ("minisblack", "miniswhite", "palette", "rgb"):
         raise ValueError(f"its colour model is {model.upper()}. Save it as grey or RGB.")
     tags["photometric"] = model
-    has_opacity = bool(page.extrasamples) and page.extrasamples[-1] in (1, 2)
+    has_opacity = bool(page.extrasamples) and page.extrasamples[-1] in _OPACITIES
     if page.extrasamples:
-        tags["extrasamples"] = page.extrasamples
+        tags["extrasamples"] = [kind if kind in _OPACITIES else 0 for kind in page.extrasamples]
     if model in ("miniswhite", "palette") and page.samplesperpixel > 1:
         raise ValueError(f"it has extra samples beside {model} ones. Save it as grey or RGB.")
     if model == "miniswhite" and values.dtype.kind == "u":
@@ -253,9 +255,11 @@ def _is_ramp(palette: NDArray[Any]) -> bool:
 
 
 def _in_palette_colours(stored: Picture, palette: NDArray[Any]) -> Picture:
-    """8-bit colours. TIFF's palettes have 16 bits, but some programs fill only the lower 8."""
+    """8-bit colours or greys. TIFF's palettes have 16 bits, but some fill only the lower 8."""
     _require_room(3 * stored.values.size)
     colours = (palette.T >> 8 if palette.max() > 255 else palette.T).astype(np.uint8)
+    if not np.ptp(colours, axis=1).any():
+        return Picture(colours[stored.values, 0], stored.axes, 255, False, _PALETTE, stored.tags)
     tags = stored.tags | {"photometric": "rgb"}
     return Picture(colours[stored.values], stored.axes + "S", 255, False, _PALETTE, tags)
 

@@ -113,7 +113,25 @@ class ConvolutionEstimator(Estimator):
         raise ValueError(f"The argument {self.argument!r} does not apply to this problem.")
 
     def with_resolution(self, step: float) -> "ConvolutionEstimator":
-        """The same filter, with bounds for readings that were rounded to multiples of `step`."""
+        """The same filter, with bounds for readings that were rounded after the noise.
+
+        Parameters
+        ----------
+        step : float
+            The step of the rounding, such as 1 / 255 for 8 bits in [0, 1].
+
+        Returns
+        -------
+        ConvolutionEstimator
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> A, signals = ce.Convolution([0.1, 0.8, 0.1], 100), ce.Ellitope.box(0, np.ones(100))
+        >>> plain = ce.design_linear(ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=signals))
+        >>> plain.with_resolution(1 / 255).radius > plain.radius
+        True
+        """
         problem = replace(self.problem, noise=replace(self.problem.noise, resolution=step))
         unproved = replace(self, problem=problem)
         return replace(unproved, radius=unproved.certified_radius())
