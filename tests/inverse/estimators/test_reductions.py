@@ -9,7 +9,6 @@ from scipy.stats import t as student
 import certest as ce
 from certest.inverse.certificates.disturbance import sum_margin
 from certest.inverse.certificates.held_out import student_factor
-from certest.inverse.models.rounding import recorded_steps
 from tests.inverse.coverage import least_miss_rate, misses
 
 pytestmark = pytest.mark.filterwarnings("ignore::certest.VacuousRadiusWarning")
@@ -23,8 +22,9 @@ def draw(errors, rng, count, n):
     return A[:, :n] + 2e-4 * smooth + 2e-5 * rng.normal(size=(count, len(A), n))
 
 
-def from_replicates(matrices, **parts):
-    measured, ball = ce.Uncertainty.replicates(matrices), ce.Ellitope.ball(matrices.shape[2])
+def from_replicates(matrices, resolution=None, **parts):
+    measured = ce.Uncertainty.replicates(matrices, resolution=resolution)
+    ball = ce.Ellitope.ball(matrices.shape[2])
     return ce.InverseProblem(
         matrices.mean(axis=0), uncertainty=measured, noise=ce.Gaussian(0), signals=ball, **parts
     )
@@ -37,7 +37,8 @@ def test_linear_radii_cover(errors, count, epsilon, n):
     rng, rates, x = np.random.default_rng(count), [], np.ones(n) / np.sqrt(n)
     for _ in range(12):
         matrices = np.round(draw(errors, rng, count, n), 4 if errors == "rounded" else 16)
-        estimator = ce.design_linear(from_replicates(matrices), epsilon, tol=0.02)
+        problem = from_replicates(matrices, 1e-4 if errors == "rounded" else None)
+        estimator = ce.design_linear(problem, epsilon, tol=0.02)
         assert estimator.radius < (0.1 if count < 10 else 0.01)
         found = estimator.recover_checked(draw(errors, rng, 200, n) @ x)
         missed = np.linalg.norm(found.estimate - x, axis=1) > estimator.radius
@@ -82,34 +83,6 @@ def test_the_error_of_the_replicates_mean_does_not_average_out():
         missed += list(misses(estimator, x, omega))
         naive += list(misses(estimator, x, omega, ce.design_linear(problem).radius / np.sqrt(2000)))
     assert least_miss_rate(missed) <= 0.05 < least_miss_rate(naive)
-
-
-@pytest.mark.parametrize(
-    ("record", "step"),
-    [
-        (lambda values: np.round(values, 1), 0.1),
-        (lambda values: np.round(values, 1).astype(np.float32).astype(float), 0.1),
-        (lambda values: np.round(values * 204.8) / 204.8, 1 / 204.8),
-        (lambda values: values, 0),
-    ],
-)
-def test_the_recorded_step_is_found_even_where_an_entry_never_varies(record, step):
-    rng = np.random.default_rng(3)
-    values = (
-        5 + rng.random((6, 2)) + rng.normal(size=(12, 6, 2)) * np.geomspace(1e-5, 0.3, 6)[:, None]
-    )
-    steps = recorded_steps(list(record(values).transpose(2, 0, 1)))
-    assert (steps >= step * (1 - 1e-9)).all()
-    assert np.median(steps) == pytest.approx(step, rel=1e-5)  # single precision
-
-
-def test_a_coarse_channel_beside_fine_ones_keeps_its_own_step():
-    values = np.random.default_rng(4).normal([[3.14, 2.72], [41.4, 17.3]], 0.01, (9, 2, 2))
-    values = np.stack([np.round(values[:, 0], 3), np.round(values[:, 1])], axis=1)
-    steps = ce.Uncertainty.replicates(values).measured.steps
-    np.testing.assert_allclose(steps, [[0.001, 0.001], [1, 1]])
-    printed = ce.Uncertainty.summaries([[12.3, 4.5]], [[0.012, 0.034]], 9).measured.steps
-    np.testing.assert_allclose(printed, 0.1)
 
 
 def test_what_no_theorem_covers_is_refused_with_what_is_needed():
@@ -173,7 +146,7 @@ def test_summaries_assume_nothing_of_how_the_readings_vary_together():
 
 
 def test_the_held_out_replicates_never_reach_the_design():
-    matrices = np.round(draw("smooth", np.random.default_rng(9), 6, 2), 4)
+    matrices = np.round(draw("smooth", np.random.default_rng(9), 6, 2), 5)
     changed = matrices + 4e-4 * (np.arange(6) == 0)[:, None, None]
     first, second = (ce.design_intervals(from_replicates(m)).contrasts for m in (matrices, changed))
     np.testing.assert_allclose(first, second, atol=1e-6)

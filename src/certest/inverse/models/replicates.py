@@ -11,7 +11,6 @@ from scipy.special import digamma, polygamma
 from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.inverse.models.perturbations import Dense, Entrywise, Family, RankOneColumns
-from certest.inverse.models.rounding import printed_steps
 
 FEWEST = 3  # one to design on, and two to show a spread
 _GUESSED_ERROR = 0.02  # of a row's size, when the design's replicates show no spread
@@ -67,7 +66,9 @@ class Specimens(Replicates):
 
     columns: tuple[Array, ...]
     together: bool
-    is_declared: bool  # whether `steps` were given, and not read from the values
+    is_declared: (
+        bool  # whether `steps` are independent of the values, so that a design may see them
+    )
     entrywise: bool  # whether `guess` allows for directions of error that were not seen
 
     @cached_property
@@ -94,14 +95,13 @@ class Specimens(Replicates):
     def split(self) -> tuple["Specimens", "Specimens"]:
         """Every third replicate, on which contrasts are designed; and the held-out rest.
 
-        Steps that were read from all of them are hidden from the design too.
+        Steps that depend on the values are hidden from the design too. Saved estimators were
+        designed with this split, so it must not change.
         """
         chosen = slice(FEWEST - 1, None, FEWEST)
         seen = tuple(samples[chosen] for samples in self.columns)
-        firsts = [np.column_stack([s[at % len(s)] for s in seen]) for at in range(FEWEST)]
-        steps = self.steps if self.is_declared else printed_steps(*firsts)
         return (
-            replace(self, columns=seen, steps=steps),
+            replace(self, columns=seen, steps=self.steps * self.is_declared),
             replace(self, columns=tuple(np.delete(samples, chosen, 0) for samples in self.columns)),
         )
 

@@ -13,7 +13,7 @@ from certest.common.checks import Array, count, flag, fraction, nonnegative, rea
 from certest.inverse.models.limits import LARGEST_SIDE, limited_array, require_magnitude, side
 from certest.inverse.models.perturbations import Dense, Entrywise, Family
 from certest.inverse.models.replicates import FEWEST, Replicates, Specimens, Summaries
-from certest.inverse.models.rounding import printed_steps, recorded_steps
+from certest.inverse.models.rounding import ASK_FOR_RESOLUTION, largest_steps, require_unrounded
 from certest.inverse.models.shapes import Shape, grid_shape, middle_tap
 from certest.inverse.models.shifts import Shifts
 
@@ -93,11 +93,33 @@ class Uncertainty:
         averaged: float = 1,
         resolution: ArrayLike | None = None,
     ) -> "Uncertainty":
-        """The matrix is drawn as the measured `matrices` (r, m, n) were. A is their mean.
+        """The matrix is drawn as some measured matrices were. A is their mean.
 
-        An observation's matrix is the mean of `averaged` fresh draws. `resolution` is the step to
-        which values were recorded; by default it is read from them. `entrywise` makes a design
-        allow for errors that the replicates did not show, which changes its width alone.
+        Parameters
+        ----------
+        matrices : array_like (r, m, n)
+            At least three measurements, in an order that does not depend on their values.
+        entrywise : bool
+            Whether a design allows for errors that the replicates did not show. This changes its
+            width, and not its coverage.
+        averaged : float
+            An observation's matrix is the mean of so many fresh draws.
+        resolution : float or array_like (m, n), optional
+            The step to which the values were rounded; 0 if they are exact. The default is the
+            coarsest step that could have given each entry's values. It must be given if an entry
+            never varies, or if the values were transformed after they were rounded.
+
+        Returns
+        -------
+        Uncertainty
+            Its `replicate_mean` is the A to use.
+
+        Examples
+        --------
+        >>> import certest as ce
+        >>> matrices = [[[1200, 5.2]], [[1200, 5.4]], [[1200, 5.0]]]
+        >>> ce.Uncertainty.replicates(matrices, resolution=[100, 0.1]).replicate_mean.tolist()
+        [[1200.0, 5.2]]
         """
         stack = limited_array("matrices", matrices, 3)
         _require_enough("matrices", stack)
@@ -133,14 +155,36 @@ class Uncertainty:
         *,
         resolution: ArrayLike | None = None,
     ) -> "Uncertainty":
-        """As `column_replicates`, from each entry's `mean` and `sd` (m, n), and `count` (n,)."""
+        """As `column_replicates`, from each entry's mean and standard deviation.
+
+        Parameters
+        ----------
+        mean, sd : array_like (m, n)
+        count : int or array_like (n,)
+            The number of measurements of each column.
+        averaged : float
+            An observation's matrix is the mean of so many fresh draws.
+        resolution : float or array_like (m, n), optional
+            The step to which the measurements were rounded, plus that of `mean` and `sd`. Only
+            numbers in full precision may come without it, and they are taken as exact.
+
+        Returns
+        -------
+        Uncertainty
+
+        Examples
+        --------
+        >>> import certest as ce
+        >>> ce.Uncertainty.summaries([[6.5, 4.4]], [[1.5, 2.3]], count=14, resolution=0.1)
+        Uncertainty(replicates, dropout_rate=0)
+        """
         means = limited_array("mean", mean, 2)
         spread, sizes = _like("sd", sd, means.shape), _like("count", count, means.shape[1:])
         if sizes.min() < 2 or (sizes % 1).any():
             raise ValueError("count must be a whole number of at least 2 for each column.")
         if resolution is None:
-            resolution = np.maximum(printed_steps(means), printed_steps(spread))
-        steps = _like("resolution", resolution, means.shape)
+            require_unrounded(means, spread)
+        steps = _like("resolution", 0 if resolution is None else resolution, means.shape)
         measured = Summaries(steps, _pooled(averaged), means, spread, sizes)
         return Uncertainty(replicate_mean=means, measured=measured)
 
@@ -294,9 +338,15 @@ def _specimens(
     resolution: ArrayLike | None,
 ) -> Uncertainty:
     shape = columns[0].shape[1], len(columns)
-    steps = (
-        recorded_steps(columns) if resolution is None else _like("resolution", resolution, shape)
-    )
+    if resolution is None:
+        steps = np.column_stack([largest_steps(samples) for samples in columns])
+    else:
+        steps = _like("resolution", resolution, shape)
+    for row, column in np.argwhere(np.isinf(steps)):
+        raise ValueError(
+            f"A[{row}, {column}] is {columns[column][0, row]:g} in every replicate, which does not "
+            f"show to which step it was rounded. {ASK_FOR_RESOLUTION}"
+        )
     measured = Specimens(
         steps,
         _pooled(averaged),
