@@ -47,7 +47,6 @@ def test_values_and_axes_are_kept(path, values, options):
 
 @pytest.mark.parametrize("values", [COLOUR, DEEP])
 def test_lzw_compression_is_read(path, values):
-    pytest.importorskip("imagecodecs")
     Image.fromarray(values).save(path, compression="tiff_lzw")
     assert np.array_equal(read_picture(path).values, values)
 

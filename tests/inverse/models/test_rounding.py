@@ -70,3 +70,10 @@ def test_rounded_summaries_need_their_resolution(mean, sd):
     with pytest.raises(ValueError, match="`resolution`"):
         ce.Uncertainty.summaries([[mean]], [[sd]], 9)
     assert ce.Uncertainty.summaries([[mean]], [[sd]], 9, resolution=100).measured.steps == 100
+
+
+def test_intervals_allow_for_rounded_readings_in_the_worst_pattern():
+    noise, omega = ce.Gaussian(0.02, resolution=1), np.full(400, 3.0)  # as 3.45 would be read
+    problem = ce.InverseProblem(np.ones((400, 1)), noise=noise, signals=ce.Ellitope.ball(1, 10))
+    found = ce.design_intervals(problem).recover_checked(omega)
+    assert 2.4 < found.lower.item() <= 2.5 < 3.5 <= found.upper.item() < 3.6
