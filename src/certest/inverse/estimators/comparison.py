@@ -46,7 +46,7 @@ def compare(
     """Design the linear and the polyhedral estimate, from one observation or from `samples`.
 
     With repeats, `redrawn` must be given, and each kind chooses between means and medians.
-    With replicates, or one normalised observation, only the linear estimate is designed.
+    With replicates, or one normalised or rounded observation, only the linear estimate is designed.
     The other arguments are as in the design functions; `time_limit` covers all the designs.
     """
     require_dense(problem)
@@ -61,7 +61,8 @@ def compare(
             for kind in KINDS
         }
     # Each radius rests on the held-out replicates, so taking the smaller would spend epsilon twice.
-    if problem.uncertainty.measured or (problem.normalised and samples == 1):
+    needs_linear = problem.normalised or problem.noise.limits(len(problem.A)).any()
+    if problem.uncertainty.measured or (needs_linear and samples == 1):
         designs = {"linear": designs["linear"]}
     control, found = Control(tol, solver, time_limit, progress), {}
     with without_weakness_warnings():  # only the winner's weakness matters

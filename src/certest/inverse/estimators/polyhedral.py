@@ -194,6 +194,7 @@ def certify_polyhedral(
     Each nonzero column is first scaled to the boundary of the admissible set at epsilon / M.
     """
     require_dense(problem)
+    problem.require_radius_model()
     columns, epsilon = limited_array("H", H, 2, power=2), fraction("epsilon", epsilon)
     if len(columns) != len(problem.A):
         raise ValueError(f"H must have {len(problem.A)} rows, as A does, not {len(columns)}.")

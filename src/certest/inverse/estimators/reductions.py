@@ -1,4 +1,4 @@
-"""Radii for replicates and for normalised readings, by designs on problems that have neither."""
+"""Radii for replicates and for normalised or rounded readings, by designs on plainer problems."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ import numpy as np
 
 from certest.common.archive import storable
 from certest.common.checks import Array
+from certest.common.wording import rounded_up
 from certest.inverse.certificates.arguments import LARGEST_GAUSSIAN_LEVEL
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.disturbance import SUM_SHARE, Disturbance, sum_margin
@@ -32,7 +33,7 @@ def reduced(problem: InverseProblem, epsilon: float, design: Design, linear: boo
 
     For replicates, its result must offer `with_gaussian_bound(problem)`.
     """
-    problem.require_radius_model()
+    problem.require_radius_model(allow_rounding=linear)
     if problem.normalised:
         if not linear:
             raise ValueError(
@@ -42,6 +43,10 @@ def reduced(problem: InverseProblem, epsilon: float, design: Design, linear: boo
         core = reduced(*_unnormalised(problem, epsilon), design, linear)
         radius = _normalised_radius(problem, epsilon, core, core.radius)
         return NormalisedEstimator(problem, epsilon, radius, core.gap, core.trivial_radius, core)
+    if problem.noise.limits(len(problem.A)).any():
+        core = reduced(_unrounded(problem), epsilon, design, linear)
+        radius = core.radius + _rounding_radius(problem, core.contrast)
+        return RoundedEstimator(problem, epsilon, radius, np.nan, core.trivial_radius, core)
     if not problem.uncertainty.measured:
         return design(problem, epsilon)
     seminorms = problem.norm.seminorms
@@ -83,13 +88,7 @@ class HeldOutEstimator(Wrapper):
     @cached_property
     def _consistency(self) -> ConsistencyTest:
         """A fresh matrix leaves the replicates' span, so each reading is judged alone."""
-        problem, m = self.problem, len(self.problem.A)
-        readings = Disturbance.along(problem, np.eye(m), self.epsilon / m, 2)
-        margins = readings.largest(*problem.ellitope.bounds)
-        noise, exact = Gaussian(1, covariance=margins**2), Uncertainty()
-        return ConsistencyTest(
-            replace(problem, A=problem.mean_matrix, uncertainty=exact, noise=noise), 1.0
-        )
+        return _test_of_each_reading(self.problem, self.epsilon)
 
     def _recover(self, observations: Array) -> Recovery:
         found = self.core._recover(observations)
@@ -130,6 +129,69 @@ class NormalisedEstimator(Wrapper):
         for total in np.linspace(1 - tau, 1 + tau, 4) if contradicts.any() else ():
             contradicts = contradicts & self.core._recover(total * observations).contradicts
         return Recovery(found.estimate, contradicts)
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False)
+class RoundedEstimator(Wrapper):
+    """The linear `core`, applied to readings that rounding moved by at most half a step each."""
+
+    @property
+    def reasoning(self) -> list[str]:
+        added = rounded_up(self.radius - self.core.radius)
+        return [f"Rounding, in its worst pattern, adds {added}.", *self.core.reasoning]
+
+    @cached_property
+    def _proved_radii(self) -> Array:
+        added = self.problem.noise.limits(len(self.problem.A)) @ np.abs(self.contrast)
+        own = (self.core.radii + added) * (1 + 1e-12)
+        return np.asarray(np.minimum(own, self.radius * self.problem.norm.half_widths))
+
+    def _proved_radius(self) -> float:
+        core = replace(self.core, problem=_unrounded(self.problem), epsilon=self.epsilon)
+        return float(core.certified_radius() + _rounding_radius(self.problem, self.contrast))
+
+    @cached_property
+    def _consistency(self) -> ConsistencyTest:
+        return _test_of_each_reading(self.problem, self.epsilon)
+
+    def _recover(self, observations: Array) -> Recovery:
+        estimate = self.core._recover(observations).estimate
+        return Recovery(estimate, self._consistency.rejects(observations))
+
+
+def _test_of_each_reading(problem: InverseProblem, epsilon: float) -> ConsistencyTest:
+    m = len(problem.A)
+    margins = Disturbance.along(problem, np.eye(m), epsilon / m, 2).largest(
+        *problem.ellitope.bounds
+    )
+    noise, exact = Gaussian(1, covariance=margins**2), Uncertainty()
+    return ConsistencyTest(
+        replace(problem, A=problem.mean_matrix, uncertainty=exact, noise=noise), 1.0
+    )
+
+
+def _unrounded(problem: InverseProblem) -> InverseProblem:
+    """With the usual variance of rounding as more noise, so that a design does not amplify it."""
+    noise, m = problem.noise, len(problem.A)
+    assert isinstance(noise, AdditiveNoise)
+    variance = noise.resolution**2 / 12
+    if noise.is_uncorrelated:
+        covariance = noise.variances(m) + variance
+    else:
+        covariance = noise.scale_matrix(m) + variance * np.eye(m)
+    return replace(problem, noise=replace(noise, sigma=1.0, covariance=covariance, resolution=0))
+
+
+def _rounding_radius(problem: InverseProblem, H: Array) -> float:
+    """A bound on the norm of H'r for any rounding errors r: each seminorm's least of three."""
+    G = problem.norm.roots @ H.T * problem.noise.limits(len(H))
+    bounds = (
+        np.linalg.norm(G, 2, axis=(1, 2)) * np.sqrt(len(H)),
+        np.linalg.norm(G, axis=1).sum(axis=1),
+        np.linalg.norm(np.abs(G).sum(axis=2), axis=1),
+    )
+    return float(np.min(bounds, axis=0).max() * (1 + 1e-9))
 
 
 def _level_and_rank(core: Any, epsilon: float, linear: bool) -> tuple[float, int]:

@@ -12,7 +12,11 @@ from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.estimators.base import BaseEstimator, Estimator, OutdatedEstimatorWarning
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator
-from certest.inverse.estimators.reductions import HeldOutEstimator, NormalisedEstimator
+from certest.inverse.estimators.reductions import (
+    HeldOutEstimator,
+    NormalisedEstimator,
+    RoundedEstimator,
+)
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.models.polyhedra import Polyhedron
@@ -26,6 +30,7 @@ _KINDS = (
     RepeatedEstimator,
     HeldOutEstimator,
     NormalisedEstimator,
+    RoundedEstimator,
 )
 _PROCESSOR_DIFFERENCE = 1e-7
 

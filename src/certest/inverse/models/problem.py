@@ -140,18 +140,24 @@ class InverseProblem(RadiusMatrices):
                 "known scales with Uncertainty.entrywise, or limits with Uncertainty.tolerance."
             )
 
-    def require_radius_model(self) -> None:
-        """Refuse a problem on which no radius can be designed, and say what can handle it."""
+    def require_radius_model(self, allow_rounding: bool = False) -> None:
+        """Refuse a problem on which no radius can be designed, and say what can handle it.
+
+        Only a linear design from one observation can `allow_rounding` of the readings.
+        """
         if type(self.noise) not in (Gaussian, SubGaussian, FiniteVariance):
             obstacle = f"{type(self.noise).__name__} noise"
-        elif self.noise.limits(1).any():
-            obstacle = "rounded readings, unless A is a Convolution"
         elif self.uncertainty.limits is not None:
             obstacle = "a tolerance on the matrix"
         elif isinstance(self.uncertainty.measured, Summaries):
             obstacle = "replicates that are given by their means and standard deviations"
         elif self._enclosure is None:
             obstacle = "a signal set that is unbounded, or is no ellitope or simplex"
+        elif self.noise.limits(1).any() and not allow_rounding:
+            raise ValueError(
+                "Rounded readings need design_linear on one observation, or intervals: use "
+                "design_intervals, or --kind intervals."
+            )
         else:
             return
         raise ValueError(
@@ -166,7 +172,7 @@ class InverseProblem(RadiusMatrices):
     @cached_property
     def ellitope(self) -> Ellitope:
         """The signal set as the paper's radii see it."""
-        self.require_radius_model()
+        self.require_radius_model(allow_rounding=True)
         assert self._enclosure is not None
         return self._enclosure
 
