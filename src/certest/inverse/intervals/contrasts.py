@@ -20,7 +20,7 @@ from certest.inverse.intervals.weights import Covariance
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.perturbations import Family
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.models.replicates import Specimens, Summaries
+from certest.inverse.models.replicates import FEWEST, Specimens, Summaries
 from certest.inverse.models.tails import FINITE_VARIANCE, NORMAL
 
 _STRENGTHS = (3.0, 3000.0)  # of flat signals: readings in units of the noise, or counts
@@ -32,6 +32,9 @@ def has_contrasts(space: Space) -> bool:
     """Whether anything is random, and its spread along a contrast can be known."""
     problem, stated = space.problem, space.problem.uncertainty
     if isinstance(stated.measured, Summaries):
+        return False
+    # Two held-out replicates leave one degree of freedom, so widths would depend on their order.
+    if stated.measured and stated.measured.counts.min() == FEWEST:
         return False
     noisy = isinstance(problem.noise, Poisson) or problem.noise.variances(len(problem.A)).any()
     return bool(noisy or problem.families or stated.measured)

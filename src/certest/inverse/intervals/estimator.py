@@ -256,7 +256,8 @@ class IntervalEstimator(BaseEstimator):
             self.promise,
             "The intervals are found from each observation, so their widths depend on it.",
         ]
-        if isinstance(measured := self.problem.uncertainty.measured, Specimens):
+        measured = self.problem.uncertainty.measured
+        if isinstance(measured, Specimens) and len(self.contrasts):
             seen, held = (int(part.counts.sum()) for part in measured.split)
             if measured.together:
                 seen, held = (count // len(measured.counts) for count in (seen, held))
