@@ -128,7 +128,7 @@ def test_an_estimator_saved_from_python_is_used_in_order(certest):
 def test_a_weak_radius_comes_with_advice(certest, old, new, advice):
     ball = PROBLEM.replace("box, lower: 0, upper: 1", "ball, radius: 1")
     Path("problem.yaml").write_text(ball.replace(old, new))
-    record = certest.json("design problem.yaml --kind linear")
+    record = certest.json("design problem.yaml --kind linear --criterion radius")
     assert record["vacuous"]
     assert (advice or "miss too many directions") in record["advice"][0]
 

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from certest.common.wording import rounded_up
-from certest.inverse.estimators.base import Estimator, innermost, without_weakness_warnings
+from certest.inverse.estimators.base import WEAK, Estimator, innermost, without_weakness_warnings
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty
 
-WEAK = 0.25  # of the radius of ignoring the data
 _TRIAL_SECONDS = 2.0
 _TRIAL_TOL = 0.02
 _REMEDIES = {
@@ -63,4 +62,6 @@ def _text(trial: Estimator) -> str:
 
 def _tried(problem: InverseProblem, epsilon: float) -> Estimator:
     with without_weakness_warnings():
-        return design_linear(problem, epsilon, tol=_TRIAL_TOL, time_limit=_TRIAL_SECONDS)
+        return design_linear(
+            problem, epsilon, tol=_TRIAL_TOL, criterion="radius", time_limit=_TRIAL_SECONDS
+        )

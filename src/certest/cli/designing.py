@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from certest.cli.advice import WEAK
 from certest.files.problems import ProblemFile
 from certest.inverse.convolution.problem import ConvolutionProblem
-from certest.inverse.estimators.base import BaseEstimator, Estimator, without_weakness_warnings
+from certest.inverse.estimators.base import (
+    WEAK,
+    BaseEstimator,
+    Estimator,
+    without_weakness_warnings,
+)
 from certest.inverse.estimators.comparison import compare
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
@@ -150,6 +154,8 @@ def _with_radii(
                 f"--criterion {request.criterion} is for a linear estimate without `repeats`."
             )
         kind, options["criterion"] = "linear", request.criterion
+    elif kind == "linear" and not repeats:
+        options["criterion"] = request.criterion
     with without_weakness_warnings():  # the summary tells of both
         if kind == "best":
             return compare(problem, seed=request.seed, **options).estimators

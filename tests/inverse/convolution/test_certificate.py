@@ -50,7 +50,9 @@ def test_small_periodic_problems_agree_with_the_dense_engine(shape, signals, noi
     problem = blur_problem(kernel, shape, 0.03 * kernel, noise, SETS[signals](shape), "periodic")
     least, average = (ce.design_linear(problem, criterion=c) for c in ("radius", "average"))
     assert not least.vacuous
-    assert least.radius == pytest.approx(ce.design_linear(problem.dense()).radius, rel=5e-3)
+    assert least.radius == pytest.approx(
+        ce.design_linear(problem.dense(), criterion="radius").radius, rel=5e-3
+    )
     dense = ce.certify_linear(problem.dense(), contrast_of(average))
     assert average.radius == pytest.approx(dense, rel=5e-3)
     assert least.radius <= average.radius <= 1.25 * least.radius

@@ -5,23 +5,27 @@ import numpy as np
 import pytest
 
 import certest as ce
+from certest.inverse.solvers.average import typical_root
 from tests.inverse import oracle
 from tests.inverse.problems import every_kind, example, small
 
 
 def average_error(problem, H):
-    """The mean squared error, for a signal on the axes of an ellipsoid or the corners of a box."""
-    root = problem.signals.axes / np.sqrt(problem.signals.dimension)
+    """The mean squared error, for a uniform signal in an ellipsoid or a box."""
+    n = problem.signals.dimension
+    root = problem.signals.axes / np.sqrt(n + 2 if problem.signals.constraints == 1 else 3 * n)
     whole = np.column_stack([root, problem.signals.centre])
     parts = [(problem.B - H.T @ problem.A) @ root, problem.noise.sigma * H]
     return sum(map(cp.sum_squares, parts + [H.T @ A @ whole for A in oracle.expanded(problem)]))
 
 
-@pytest.mark.parametrize("signals", ["ellipsoid", "box", "off-centre ball"])
-def test_it_is_the_least_average_error_within_the_cap(signals):
-    problem = small(7, signals, noise=ce.SubGaussian(0.03), shape=(5, 5, 3), size=0.02)
+@pytest.mark.parametrize(
+    ("signals", "sigma"), [("ellipsoid", 0.03), ("box", 0.1), ("off-centre ball", 0.03)]
+)
+def test_it_is_the_least_average_error_within_the_cap(signals, sigma):
+    problem = small(7, signals, noise=ce.SubGaussian(sigma), shape=(5, 5, 3), size=0.02)
     least, found = (
-        ce.design_linear(problem, bound="paper", criterion=c) for c in (None, "average")
+        ce.design_linear(problem, bound="paper", criterion=c) for c in ("radius", "average")
     )
     H, constraints = cp.Variable((5, 3)), []
     [(bias, noise, matrix)] = oracle.linear_terms(problem, H, constraints)
@@ -47,3 +51,39 @@ def test_every_radius_stays_within_the_cap(index, kinds):
     assert (found.radii <= 1.25 * least.radii).all()
     assert found.radius > least.radius
     assert found.certified_radius() == pytest.approx(found.radius)
+
+
+def test_a_typical_signal_has_the_most_entropy_that_the_constraints_allow():
+    signals = ce.Ellitope.box(-np.arange(1, 7) / 2, np.arange(1, 7) / 2) & ce.Ellitope.differences(
+        6, 1.5
+    )
+    C, D = cp.Variable((6, 6), PSD=True), np.diff(np.eye(6), axis=0)
+    limits = [cp.diag(C) <= np.arange(1, 7) ** 2 / 12, cp.trace(D @ C @ D.T) <= 1.5**2 * 5 / 7]
+    cp.Problem(cp.Maximize(cp.log_det(C)), limits).solve("CLARABEL")
+    root = typical_root(problem_on(signals))
+    np.testing.assert_allclose(np.sum(root**2, axis=1), np.diag(C.value), rtol=0.15)
+
+
+def problem_on(signals, A=None):
+    A = np.eye(signals.dimension) if A is None else A
+    return ce.InverseProblem(A, noise=ce.Gaussian(0.1), signals=signals)
+
+
+@pytest.mark.filterwarnings("ignore::certest.VacuousRadiusWarning")
+@pytest.mark.parametrize("is_smooth", [False, True])
+def test_by_default_a_signal_that_the_data_see_in_part_is_not_erased(is_smooth):
+    rng, box = np.random.default_rng(0), ce.Ellitope.box(np.full(36, 5), np.full(36, 10))
+    x = 7.5 + np.outer(np.linspace(-2, 2, 6), np.linspace(0.5, 1, 6)).ravel()
+    A = 1.0 * (rng.random((224, 36)) < 0.2)
+    problem = problem_on(box & ce.Ellitope.differences((6, 6), 6) if is_smooth else box, A[:24])
+    y = A[:24] @ x + rng.normal(0, 0.1, 24)
+    gram, data = A[:24].T @ A[:24], A[:24].T @ (y - 7.5 * A[:24].sum(axis=1))
+    ridges = [7.5 + np.linalg.solve(gram + p * np.eye(36), data) for p in np.logspace(-4, 1, 11)]
+    default, least = (ce.design_linear(problem, criterion=c) for c in (None, "radius"))
+    errors = [
+        np.linalg.norm(A[24:] @ (z - x)) for z in (default.recover(y), least.recover(y), *ridges)
+    ]
+    assert errors[0] < 1.1 * min(errors[2:])
+    assert errors[0] < 0.7 * errors[1]
+    assert default.radius <= 1.25 * least.radius
+    assert "least average error" in default.summary()

@@ -30,7 +30,7 @@ def design(
     bound: Annotated[Bound, option(text="The tightest bound, or the paper's.")] = Bound.best,
     criterion: Annotated[
         Criterion | None,
-        option(text="What a linear estimate minimises. By default radius; average for a picture."),
+        option(text="What a linear estimate minimises. By default radius, or average if weak."),
     ] = None,
     solver: Annotated[
         str, option(text="native, clarabel, scs, cvxopt or mosek.", metavar="NAME")

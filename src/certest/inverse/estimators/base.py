@@ -24,6 +24,7 @@ from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
 from certest.ranges.propagation import implied_range
 
+WEAK = 0.25  # of the radius of ignoring the data
 _VACUOUS_SHARE = 0.999  # a smaller gain than this is within the solvers' default tolerance
 _EXACT_SHARE = 1e-5  # of the trivial radius: below this, rounding decides the gap
 _CHUNK = 2000  # observations between two reports of progress

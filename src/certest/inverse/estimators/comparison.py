@@ -52,7 +52,7 @@ def compare(
     require_dense(problem)
     designs: dict[str, Callable[..., Estimator]] = {}
     if samples == 1:
-        designs["linear"] = design_linear
+        designs["linear"] = partial(design_linear, criterion="radius")
         designs["polyhedral"] = partial(design_polyhedral, seed=seed)
     else:
         redrawn = is_redrawn(redrawn)

@@ -40,6 +40,7 @@ class LinearEstimator(Estimator):
     multipliers: Multipliers
     rivals_left: bool = False  # whether the design stopped before other bounds were ruled out
     alternatives: tuple[tuple[str, Multipliers], ...] = ()
+    is_average: bool = False  # whether it gave up some radius for a smaller average error
 
     @staticmethod
     def from_contrast(
@@ -154,6 +155,11 @@ class LinearEstimator(Estimator):
         if self.argument == NO_DATA.name:
             return ["The radius is that of a quantity on which the data are of no use."]
         lines = [f"The radius comes from {MEANINGS[self.argument]}.", dominance(self.split)]
+        if self.is_average:
+            lines.append(
+                "The design has the least average error among those whose radius is within 25% of "
+                'the least. The criterion "radius" gives the least radius.'
+            )
         if self.rivals_left:
             lines.append("The gap is that bound's: the design stopped before ruling out others.")
         return lines

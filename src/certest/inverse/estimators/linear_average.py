@@ -1,5 +1,6 @@
 """The linear estimate of least average error, among those whose radius is nearly the least."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -33,13 +34,14 @@ def least_average(least: LinearEstimator, bound: str, control: Control) -> Linea
 
     def estimator_of(G: Array) -> LinearEstimator:
         found = analysed(problem, norm.assemble(G).T, formulas, ignoring, control)
-        return best_of(problem, epsilon, found, ignoring)
+        return replace(best_of(problem, epsilon, found, ignoring), is_average=True)
 
     def judged(radii: Array) -> Array:
         return radii if norm.is_blockwise else np.full(len(radii), radii.max())
 
     lowest = judged(least.seminorm_radii())
-    cap, wiener = LARGEST_EXCESS * lowest, estimator_of(average.wiener)
+    cap = LARGEST_EXCESS * (1 - min(least.gap, 0.1)) * lowest
+    wiener = estimator_of(average.wiener)
     if (judged(wiener.seminorm_radii()) <= cap).all():
         return wiener
     path = _Path(lowest, norm.images(least.contrast.T), cap * (1 - 2 * control.tol))

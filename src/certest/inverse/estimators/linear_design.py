@@ -13,7 +13,7 @@ from certest.inverse.certificates.arguments import BOUNDS, arguments, rms_formul
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.convolution.design import design_filter
 from certest.inverse.convolution.problem import ConvolutionProblem
-from certest.inverse.estimators.base import relative_gap
+from certest.inverse.estimators.base import WEAK, relative_gap
 from certest.inverse.estimators.bounds import Candidate, ignoring_the_data, proposed
 from certest.inverse.estimators.linear import (
     ANALYSIS_TOL,
@@ -26,12 +26,14 @@ from certest.inverse.estimators.linear_average import least_average
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.workload import batches, require_design_fits
+from certest.inverse.solvers.average import is_picture
 from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.linear import propose_contrast
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.programs import WarmStart
 
 _FINISHING = 3  # a start and its certificate take about this many times as long as the operators
+_CAP_TOL = 0.01  # the least radius only sets a cap, and a picture's last digit triples its time
 
 
 def design_linear(
@@ -46,32 +48,57 @@ def design_linear(
     progress: Callable[[Progress], bool | None] | None = None,
     namespace: Any = None,
 ) -> LinearEstimator | Any:
-    """The linear estimate of least certified radius; for a `Convolution`, a filter.
+    """A linear estimate with a certified radius; for a `Convolution`, a filter.
 
     Parameters
     ----------
-    epsilon : the probability with which the radius may be exceeded.
-    bound : "best", the least radius that the declared noise justifies, or "paper", (9)-(10).
-    solver : "native", or through CVXPY "clarabel", "scs", "cvxopt" or "mosek".
-    tol : the relative duality gap at which to stop.
-    criterion : "radius"; "average", the least mean squared error for a typical signal among the
-        designs whose radius is within 25% of the least; or "rms", to minimise (13). The default
-        is "radius", and "average" for a `Convolution`.
-    time_limit : seconds after which the best estimator so far is certified and returned.
-    progress : called with a `Progress` each round; returning True stops the design likewise.
-    namespace : an array API namespace, such as `cupy`, on whose arrays the engine then runs.
+    problem : InverseProblem
+    epsilon : float
+        The probability with which the radius may be exceeded.
+    bound : {"best", "paper"}
+        The least radius that the declared noise justifies, or the paper's (9)-(10).
+    solver : str
+        "native", or through CVXPY "clarabel", "scs", "cvxopt" or "mosek".
+    tol : float
+        The relative duality gap at which to stop.
+    criterion : {"radius", "average", "rms"}, optional
+        What is minimised: the radius; the mean squared error of a typical signal, among designs
+        whose radius is within 25% of the least; or (13). The default is "average" for a
+        `Convolution`, and for a whole signal (B = I) that is a picture or whose least radius
+        exceeds a quarter of that of ignoring the data. Otherwise it is "radius", as it always is
+        with replicates or the paper's bound.
+    time_limit : float, optional
+        Seconds after which the best estimator so far is certified and returned.
+    progress : callable, optional
+        Called with a `Progress` each round. Returning True stops the design likewise.
+    namespace : module, optional
+        An array API namespace, such as `cupy`, on whose arrays the engine then runs.
+
+    Returns
+    -------
+    LinearEstimator or ConvolutionEstimator
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> problem = ce.InverseProblem(np.eye(1), noise=ce.Gaussian(0.1), signals=ce.Ellitope.ball(1))
+    >>> round(ce.design_linear(problem).radius, 1)
+    0.2
     """
     control = Control(tol, solver, time_limit, progress, namespace)
     if isinstance(problem, ConvolutionProblem):
         return design_filter(problem, epsilon, bound, criterion, control)
     require_type("problem", problem, InverseProblem)
-    criterion = "radius" if criterion is None else criterion
-    criterion = choice("criterion", criterion, tuple(_CRITERIA))
+    least: Callable[..., LinearEstimator] = _by_default
+    if criterion is not None:
+        least = _CRITERIA[choice("criterion", criterion, tuple(_CRITERIA))]
+    elif bound == "paper" or problem.uncertainty.measured:
+        least = least_radius
     with blas_threads_for(max(problem.A.shape)):
         epsilon, bound = fraction("epsilon", epsilon), choice("bound", bound, BOUNDS)
 
         def design(known: InverseProblem, level: float) -> LinearEstimator:
-            return control.best_in_time(partial(_CRITERIA[criterion], known, level, bound))
+            return control.best_in_time(partial(least, known, level, bound))
 
         estimator: LinearEstimator = reduced(problem, epsilon, design, linear=True)
     estimator.warn_if_weak(control.tol)
@@ -155,7 +182,25 @@ def _least_rms(
 def _least_average(
     problem: InverseProblem, epsilon: float, bound: str, control: Control
 ) -> LinearEstimator:
-    return least_average(least_radius(problem, epsilon, bound, control), bound, control)
+    rough = replace(control, tol=max(control.tol, _CAP_TOL)) if is_picture(problem) else control
+    least = least_radius(problem, epsilon, bound, rough)
+    control.stopped |= rough.stopped
+    return least_average(least, bound, control)
+
+
+def _by_default(
+    problem: InverseProblem, epsilon: float, bound: str, control: Control
+) -> LinearEstimator:
+    """The least radius guards against signals that the data miss by smoothing all signals.
+
+    That erases a picture, and any whole signal whose radius is weak.
+    """
+    is_whole = np.array_equal(problem.B, np.eye(problem.B.shape[1]))
+    if is_whole and is_picture(problem):
+        return _least_average(problem, epsilon, bound, control)
+    least = least_radius(problem, epsilon, bound, control)
+    is_weak = least.radius > WEAK * least.trivial_radius
+    return least_average(least, bound, control) if is_whole and is_weak else least
 
 
 _CRITERIA = {"radius": least_radius, "average": _least_average, "rms": _least_rms}
