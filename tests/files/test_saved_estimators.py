@@ -183,3 +183,22 @@ def test_an_outdated_radius_is_kept_but_not_certified_even_when_saved_again(tmp_
 def test_load_names_an_argument_that_is_no_path(given):
     with pytest.raises(TypeError, match="path must be the name of a file"):
         ce.load(given)
+
+
+@pytest.mark.parametrize("name", ["guessed_step", "guessed_step_radius"])
+def test_a_version_2_file_with_a_guessed_step_estimates_but_certifies_nothing(name, tmp_path):
+    path = VERSION_1.with_name("version2") / f"{name}.npz"
+    for _ in range(2):
+        with pytest.warns(ce.OutdatedEstimatorWarning, match="guess of the step"):
+            loaded = ce.load(path)
+        found = loaded.recover_checked([1620, 4.43, 3.72])
+        np.testing.assert_allclose(found.estimate, [0.3, 0.7], atol=0.01)
+        np.testing.assert_allclose([found.lower, found.upper], [[0, 0], [1, 1]], atol=1e-8)
+        assert "probability" not in loaded.summary()
+        loaded.save(path := tmp_path / "again.npz")
+
+
+def test_a_version_2_file_with_a_declared_step_keeps_its_intervals():
+    loaded = ce.load(VERSION_1.with_name("version2") / "declared_step.npz")
+    found = loaded.recover_checked([1620, 4.43, 3.72])
+    assert found.upper[0] == pytest.approx(0.758, abs=0.05)  # as when it was saved

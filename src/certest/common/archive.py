@@ -47,6 +47,11 @@ def write(path: str | PathLike[str], value: object) -> None:
 
 def read(path: str | PathLike[str]) -> Any:
     """Return what `write` stored, whose classes must be imported. Lists come back as tuples."""
+    return read_with_version(path)[0]
+
+
+def read_with_version(path: str | PathLike[str]) -> tuple[Any, int]:
+    """Also return the version of the format in which it was stored."""
     with _file(path).open("rb") as file:
         try:
             return _read(np.lib.npyio.NpzFile(file, allow_pickle=False))
@@ -65,7 +70,7 @@ def _file(path: object) -> Path:
     return Path(path)
 
 
-def _read(members: Any) -> Any:
+def _read(members: Any) -> tuple[Any, int]:
     if sum(member.file_size for member in members.zip.infolist()) > LARGEST_ARCHIVE_BYTES:
         raise _RefusedError(f"unpacks to more than the limit of {LARGEST_ARCHIVE_BYTES >> 30} GiB.")
     manifest = json.loads(bytes(members["manifest"]))
@@ -77,7 +82,7 @@ def _read(members: Any) -> Any:
     arrays = {name: np.asarray(members[name]) for name in members.files if name != "manifest"}
     if _digest(manifest["tree"], arrays) != manifest["sha256"]:
         raise _RefusedError("was altered after it was saved: its checksum does not match.")
-    return _decode(manifest["tree"], arrays)
+    return _decode(manifest["tree"], arrays), manifest["version"]
 
 
 def _digest(tree: object, arrays: dict[str, Any]) -> str:

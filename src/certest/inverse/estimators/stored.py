@@ -5,6 +5,8 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from certest.common import archive
 from certest.common.threads import blas_threads_for
 from certest.inverse.calibration.estimator import CalibratedEstimator
@@ -20,6 +22,8 @@ from certest.inverse.estimators.reductions import (
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.models.polyhedra import Polyhedron
+from certest.inverse.models.replicates import Specimens
+from certest.inverse.models.rounding import largest_steps
 
 _KINDS = (
     IntervalEstimator,
@@ -63,10 +67,10 @@ def load(path: str | PathLike[str]) -> Any:
     ...     print(ce.load(f"{folder}/estimator.npz").method)
     linear estimate
     """
-    estimator = archive.read(path)
+    estimator, version = archive.read_with_version(path)
     if not isinstance(estimator, _KINDS):
         raise ValueError(f"{path} holds no estimator.")
-    estimator = _migrated(estimator)
+    estimator = _migrated(estimator, version)
     try:
         with blas_threads_for(max(estimator.problem.A.shape)):
             _check(estimator)
@@ -82,8 +86,8 @@ def _check(estimator: BaseEstimator) -> None:
         estimator.check()  # its intervals are proved anew for each observation
         return
     assert isinstance(estimator, Estimator)
-    if "outdated" in estimator.notes:  # as it was designed, knowing nothing of normalising
-        estimator = replace(estimator, problem=replace(estimator.problem, normalised=False))
+    if "outdated" in estimator.notes:  # it claims nothing
+        return
     radius = estimator._proved_radius()
     # A radius for exact data is all rounding, and moves with the order of arithmetic.
     allowed = estimator.radius * (1 + _PROCESSOR_DIFFERENCE)
@@ -95,19 +99,37 @@ def _check(estimator: BaseEstimator) -> None:
         )
 
 
-def _migrated(estimator: BaseEstimator) -> BaseEstimator:
-    """Format version 1 kept the simplex and normalising in notes, and no replicates."""
+def _migrated(estimator: BaseEstimator, version: int) -> BaseEstimator:
+    """Withdraw the bounds of an older file where they rest on a rule that is known to fail.
+
+    Version 1 kept the simplex and normalising in notes, and no replicates. Version 2 guessed the
+    step of rounding.
+    """
+    if version > 2:
+        return estimator
     problem, notes, faults = estimator.problem, dict(estimator.notes), []
     if notes.pop("range", None) is not None:
         problem = replace(problem, signals=Polyhedron.simplex(problem.signals.dimension))
     if notes.pop("normalise", False) or ("outdated" in notes and problem.normalised):
         problem = replace(problem, normalised=True)
         faults.append("leaves out the error of dividing by a noisy sum")
-    if problem.uncertainty.replicate_mean is not None and not problem.uncertainty.measured:
+    measured = problem.uncertainty.measured
+    if problem.uncertainty.replicate_mean is not None and not measured:
         faults.append("treats replicates by a rule that can fail")
+    if isinstance(measured, Specimens) and not measured.is_declared:
+        coarsest = np.column_stack([largest_steps(samples) for samples in measured.columns])
+        steps = np.where(np.isinf(coarsest), measured.steps, np.maximum(coarsest, measured.steps))
+        uncertainty = replace(problem.uncertainty, measured=replace(measured, steps=steps))
+        problem = replace(problem, uncertainty=uncertainty)
+        # Intervals are proved anew with the larger steps, but a stored radius is not.
+        proved = steps if isinstance(estimator, IntervalEstimator) else measured.steps
+        if (coarsest > proved * (1 + 1e-6)).any():
+            faults.append("rests on a guess of the step to which the replicates were rounded")
+        elif isinstance(estimator, Estimator):
+            problem = estimator.problem
     if faults:
         notes["outdated"] = (
-            f"The radius in this file {' and '.join(faults)}, so it is not certified. The "
+            f"The bound in this file {' and '.join(faults)}, so it is not certified. The "
             "estimates are as before, but have no bounds. The estimator should be designed again."
         )
     return replace(estimator, problem=problem, notes=notes)

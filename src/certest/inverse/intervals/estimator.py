@@ -243,6 +243,8 @@ class IntervalEstimator(BaseEstimator):
     @property
     def promise(self) -> str:
         """What the intervals cover, as a sentence."""
+        if outdated := self.notes.get("outdated"):
+            return str(outdated)
         whole = "all its intervals hold the true values together"
         claim = whole if self.simultaneous else "each interval, taken alone, holds the true value"
         return (

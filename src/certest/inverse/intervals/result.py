@@ -43,7 +43,7 @@ def interval_recovery(
     `arrays` are the estimate, contradicts, lower, upper, suspects and signal, each with B rows.
     """
     found = IntervalRecovery(**arrays, readings=repeats.mean(axis=1), estimator=estimator).judged()
-    if found.batch_test.rejects_model:
+    if found.batch_test.rejects_model or estimator.notes.get("outdated"):
         lower, upper = (np.tile(end, (len(repeats), 1)) for end in estimator.prior_ranges)
         found = replace(
             found, lower=np.minimum(lower, found.estimate), upper=np.maximum(upper, found.estimate)
