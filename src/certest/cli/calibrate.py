@@ -141,5 +141,6 @@ def _figures(calibrated: CalibratedEstimator) -> pd.DataFrame:
             "coverage_before": before.coverage,
             "error_after": after.error,
             "width_after": after.width,
+            "coverage_after": after.coverage,
         }
     )

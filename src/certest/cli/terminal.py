@@ -48,6 +48,7 @@ def wrapped(lines: Iterable[str]) -> str:
 @contextmanager
 def reported() -> Iterator[None]:
     """Turn a mistake into one message and exit status 1, and a warning into one line."""
+    warnings.filterwarnings("ignore", module="openpyxl")  # it tells of features that hold no data
     usual = warnings.showwarning
     warnings.showwarning = lambda message, *_: say(f"Warning: {message}", sys.stderr)
     try:

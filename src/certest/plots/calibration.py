@@ -20,8 +20,7 @@ def calibration(names: list[str], before: Performance, after: Performance, remar
     for at, (left, right) in enumerate(rows):
         _draw_errors(left, before, at)
         _draw_errors(right, after, at)
-        coverage = "" if before.contradicts.all() else f", {before.coverage[at]:.0%} hold"
-        left.set_title(f"uncalibrated: {_figures(before, at)}{coverage}")
+        left.set_title(f"uncalibrated: {_figures(before, at)}")
         right.set_title(f"calibrated: {_figures(after, at)}")
         left.set_ylabel("estimate - truth")
         for panel in (left, right):
@@ -36,8 +35,8 @@ def calibration(names: list[str], before: Performance, after: Performance, remar
 
 
 def _figures(found: Performance, at: int) -> str:
-    width = "" if found.contradicts.all() else f", width {found.width[at]:.3g}"
-    return f"error {found.error[at]:.3g}{width}"
+    intervals = f", width {found.width[at]:.3g}, {found.coverage[at]:.0%} hold"
+    return f"error {found.error[at]:.3g}{'' if found.contradicts.all() else intervals}"
 
 
 def _draw_errors(panel: Axes, found: Performance, at: int) -> None:

@@ -156,3 +156,15 @@ def test_bad_samples_are_refused_by_name(change, message):
     omega, x = mixtures(20)
     with pytest.raises(ValueError, match=message):
         design().calibrate(omega, **change(x))
+
+
+def test_an_interferent_that_the_matrix_lacks_is_learned_from_the_readings():
+    (omega, x), rng = mixtures(80), np.random.default_rng(5)
+    omega += rng.uniform(size=(80, 1)) * np.linspace(0, 1, 12)
+    calibrated = design(sigma=0.3).calibrate(omega[:40], x[:40])
+    estimates = np.column_stack(
+        [np.ones(80), calibrated.uncalibrated.recover_checked(omega).estimate]
+    )
+    affine = estimates[40:] @ np.linalg.lstsq(estimates[:40], x[:40], rcond=1e-6)[0]
+    errors = calibrated.recover_checked(omega[40:]).estimate - x[40:]
+    assert errors.std() < 0.5 * (affine - x[40:]).std()

@@ -1,24 +1,33 @@
 """The closed forms against full conformal prediction done literally."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
-from certest.inverse.calibration.conformal import ErrorFit, allowed_misses
+from certest.inverse.calibration.conformal import Parabola, Ridge, allowed_misses, conformal_ends
+from certest.inverse.calibration.correction import Predictors, Regressions
+
+OPEN = np.array([[-np.inf] * 2, [np.inf] * 2])
 
 
-def data(seed, rows, quantities=2):
+def data(seed, rows, features, quantities=2):
     rng = np.random.default_rng(seed)
-    estimates = rng.standard_t(3, (rows, quantities)) * 10.0 ** rng.integers(-4, 5, quantities)
-    return estimates, 1.3 * estimates + rng.standard_t(2, estimates.shape) * estimates.std(axis=0)
+    X = rng.standard_t(4, (rows, features)) * 0.7 ** np.arange(features)
+    truths = X @ rng.normal(size=(features, quantities)) + 0.2 * rng.standard_t(
+        3, (rows, quantities)
+    )
+    return X, truths * 10.0 ** rng.integers(-4, 5, quantities)
 
 
-def residuals(estimates, truths, slopes):
-    columns = []
-    for at, errors in enumerate((truths - estimates).T):
-        used = estimates[:, [at]] if slopes == 1 else estimates[:, :slopes]
-        design = np.column_stack([np.ones(len(used)), used / used.std(axis=0)])
-        columns.append(errors - design @ np.linalg.lstsq(design, errors)[0])
-    return np.abs(columns).T
+def refitted(X, truths, penalty):
+    """Each sample's standardised residual, the roots of the objectives, and PRESS."""
+    design = np.column_stack([np.ones(len(X)), X])
+    gram = design.T @ design + penalty * np.diag([0] + [1] * X.shape[1])
+    maker = np.eye(len(X)) - design @ np.linalg.solve(gram, design.T)
+    residuals, freedom = maker @ truths, np.diag(maker)[:, None]
+    norms = np.sqrt(np.sum(truths * residuals, axis=0))
+    return np.abs(residuals) / np.sqrt(freedom), norms, np.sum((residuals / freedom) ** 2, axis=0)
 
 
 def is_kept(scores, misses):
@@ -26,12 +35,10 @@ def is_kept(scores, misses):
     return (scores[:-1] >= scores[-1]).sum(axis=0) >= misses
 
 
-def ends(estimates, truths, slopes, epsilon, simultaneous):
-    """For the last sample, from the others."""
-    fit, new = ErrorFit(estimates[:-1], truths[:-1], slopes), estimates[-1:]
-    below, above = fit.margins(new, epsilon, simultaneous)
-    centre = new + fit.correction(new)
-    return (centre - below)[0], (centre + above)[0]
+def joined(X, truths, penalty):
+    """The last sample, joining the others."""
+    ridge = Ridge(X[:-1], truths[:-1], np.full(2, 1e-20))
+    return ridge.joined(ridge.rotated(X[-1:]), penalty, 0.0)
 
 
 @pytest.mark.parametrize(
@@ -42,28 +49,48 @@ def test_the_rank_spends_epsilon_and_no_more(samples, epsilon, misses):
     assert allowed_misses(samples, epsilon) == misses
 
 
-@pytest.mark.parametrize("slopes", [0, 1, 2])
-@pytest.mark.parametrize("seed", range(5))
-def test_each_end_is_where_refitting_stops_keeping_the_trial(seed, slopes):
-    estimates, truths = data(seed, 30)
-    lower, upper = ends(estimates, truths, slopes, 0.1, False)
+@pytest.mark.parametrize(("features", "penalty"), [(2, 1e-9), (8, 1.0), (50, 1e-3)])
+@pytest.mark.parametrize("seed", range(4))
+def test_each_end_is_where_refitting_stops_keeping_the_trial(seed, features, penalty):
+    X, truths = data(seed, 30, features)
+    found = joined(X, truths, penalty)
+    lower, upper = found.ends(3, False)[..., 0]
     for end, outward in ((lower, lower - upper), (upper, upper - lower)):
         for step, expected in ((-1e-6, True), (1e-6, False)):
             truths[-1] = end + step * outward
-            assert (is_kept(residuals(estimates, truths, slopes), 3) == expected).all()
+            scores, _, press = refitted(X, truths, penalty)
+            assert (is_kept(scores, 3) == expected).all()
+            np.testing.assert_allclose(found.press(truths[-1:].T)[:, 0], press, rtol=1e-6)
 
 
-@pytest.mark.parametrize("slopes", [0, 1, 2])
-@pytest.mark.parametrize("seed", range(4))
-def test_the_joint_box_holds_every_kept_trial_and_little_else(seed, slopes):
-    estimates, truths = data(seed, 20)
-    lower, upper = ends(estimates, truths, slopes, 0.1, True)
-    steps, kept = np.linspace(-1.204, 1.204, 25), []
-    for offset in np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2):
+def test_the_least_ratio_of_two_parabolas_is_that_of_a_fine_grid():
+    rng = np.random.default_rng(0)
+    first, second = (Parabola(*np.exp(rng.normal(size=(3, 200)))) for _ in range(2))
+    t = np.linspace(-2, 5, 5001)[:, None]
+    found = first.least_log_ratio(second, np.full(200, -2), np.full(200, 5))
+    np.testing.assert_allclose(found, np.log(first(t) / second(t)).min(axis=0), atol=1e-4)
+
+
+@pytest.mark.parametrize("simultaneous", [False, True])
+@pytest.mark.parametrize("penalties", [[0.1], [100, 3, 0.1, 1e-3]])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_ends_hold_every_trial_that_the_picked_regression_keeps(seed, penalties, simultaneous):
+    X, truths = data(seed, 20, 10)
+    candidates = [joined(X, truths, penalty) for penalty in penalties]
+    lower, upper = conformal_ends(candidates, 2, simultaneous, *OPEN)[:, 0]
+    kept, steps = [], np.linspace(-1.505, 1.505, 31)
+    for offset in np.array(
+        list(product(steps, steps) if simultaneous else zip(steps, steps, strict=True))
+    ):
         truths[-1] = (lower + upper + offset * (upper - lower)) / 2
-        found = residuals(estimates, truths, slopes)
-        if is_kept((found / np.linalg.norm(found, axis=0)).max(axis=1), 2):
-            kept.append(offset)
+        scores, norms, press = map(
+            np.array, zip(*(refitted(X, truths, p) for p in penalties), strict=True)
+        )
+        if simultaneous:
+            best = press.prod(axis=1).argmin()
+            kept += list(offset) * int(is_kept((scores[best] / norms[best]).max(axis=1), 2))
+        else:
+            kept += list(offset[is_kept(scores[press.argmin(axis=0), :, [0, 1]].T, 2)])
     assert 0.8 < np.abs(kept).max() <= 1
 
 
@@ -71,15 +98,16 @@ def test_the_joint_box_holds_every_kept_trial_and_little_else(seed, slopes):
 def test_of_any_samples_no_more_than_the_share_epsilon_are_missed_by_the_rest(simultaneous):
     """This holds for every data set, and implies coverage for exchangeable ones."""
     most = 0
-    for seed in range(30):
-        estimates, truths = data(seed, 20, 3)
+    for seed in range(16):
+        X, truths = data(seed, 20, (3, 40)[seed % 2])
+        estimates = 1.2 * truths + truths.std(axis=0) * np.sin(9 * X[:, :2]) * 0.5 ** (seed % 7)
         if seed % 3 == 0:  # an estimate that is stuck at a bound but for one sample
             estimates[1:, 0] = 0
-        missed = []
-        for shift in range(20):
-            E, T = np.roll(estimates, shift, axis=0), np.roll(truths, shift, axis=0)
-            lower, upper = ends(E, T, (1, 3)[seed % 2], 0.1, simultaneous)
-            missed.append((T[-1] < lower) | (T[-1] > upper))
+        samples, missed = Predictors(estimates, X), []
+        for at in range(20):
+            others = Regressions(samples[np.arange(20) != at], np.delete(truths, at, axis=0))
+            lower, upper = others.ends(samples[[at]], 0.1, simultaneous, OPEN)[:, 0]
+            missed.append((truths[at] < lower) | (truths[at] > upper))
         counts = np.any(missed, axis=1).sum() if simultaneous else np.sum(missed, axis=0)
         most = max(most, np.max(counts))
     assert most == 2

@@ -15,7 +15,8 @@ from certest.common.checks import Array, fraction
 from certest.common.frames import check_row_labels
 from certest.common.names import or_numbered
 from certest.common.wording import ceiling, confidence
-from certest.inverse.calibration.conformal import ErrorFit, allowed_misses, slope_count
+from certest.inverse.calibration.conformal import allowed_misses
+from certest.inverse.calibration.correction import Correction, Predictors
 from certest.inverse.calibration.performance import Performance, performance_table
 from certest.inverse.calibration.projection import Projection
 from certest.inverse.calibration.samples import known_truths, sample_numbers
@@ -35,8 +36,7 @@ if TYPE_CHECKING:
 # flags under 3% of like samples. Any more passes pure tissue after mixtures of at most 70%.
 _FAR = 1 / 7
 _MOST_MISFIT = 2  # times the largest among the samples
-_MOST_REPEATS = 3  # each one that is ranked can only widen the intervals; all serve the correction
-_MOST_FOLDS = 50
+_MOST_FOLDS = 25
 _CHUNK = 20_000  # observations between two reports of progress
 
 
@@ -117,29 +117,20 @@ class CalibratedEstimator(BaseEstimator):
         """The uncalibrated estimates of the calibration samples."""
         return self.uncalibrated._estimated(self.observations)
 
-    def _fit(self, rows: Any = slice(None), weights: Array | None = None) -> ErrorFit:
-        slopes = slope_count(self.sample_count, len(self.problem.B))
-        return ErrorFit(self._known.estimate[rows], self.truths[rows], slopes, weights)
+    def _predictors(self, found: IntervalRecovery) -> Predictors:
+        """Readings are in units of their declared noise, and the fit replaces suspect ones."""
+        noise, m = self.problem.noise, len(self.problem.A)
+        scales = np.sqrt(noise.variances(m)) + noise.limits(m)
+        readings = found.fitted + _residuals(found)
+        return Predictors(found.estimate, readings / (scales if scales.all() else 1))
+
+    def _fitted_to(self, rows: Any) -> Correction:
+        known = self._predictors(self._known)[rows]
+        return Correction(known, self.truths[rows], self.groups[rows], self.groups_stated)
 
     @cached_property
-    def _weights(self) -> Array:
-        return np.asarray(1 / np.bincount(self.groups)[self.groups])
-
-    @cached_property
-    def _pooled_fit(self) -> ErrorFit:
-        return self._fit(weights=self._weights)
-
-    @cached_property
-    def _ranked_fits(self) -> list[ErrorFit]:
-        """Fits whose intervals are joined: of each sample's first row, of its second, and so on.
-
-        Equal truths may also be separate samples, such as blanks. Unless the user has said which,
-        all rows are ranked too, so that the union holds either way.
-        """
-        order, sizes = np.argsort(self.groups, kind="stable"), np.bincount(self.groups)
-        starts, turns = np.cumsum(sizes) - sizes, range(min(sizes.max(), _MOST_REPEATS))
-        fits = [self._fit(order[starts + turn % sizes]) for turn in turns]
-        return fits if self.groups_stated or sizes.max() == 1 else [*fits, self._fit()]
+    def _correction(self) -> Correction:
+        return self._fitted_to(slice(None))
 
     @cached_property
     def _allowance(self) -> Array:
@@ -153,36 +144,19 @@ class CalibratedEstimator(BaseEstimator):
         known = self._known
         inside = np.clip(found.estimate, known.estimate.min(axis=0), known.estimate.max(axis=0))
         distances = np.linalg.norm((found.estimate - inside) / self._allowance, axis=1)
-        rounding = 1e-6 * np.linalg.norm(known.readings, axis=1).max()
-        most_misfit = _MOST_MISFIT * _misfits(known).max() + rounding
-        return np.asarray((distances > 1) | (_misfits(found) > most_misfit))
-
-    def _corrected(self, estimates: Array, fit: ErrorFit) -> Array:
-        """The correction is not extrapolated far past the calibrated range."""
-        known, room = self._known.estimate, self._allowance
-        near = np.clip(estimates, known.min(axis=0) - room, known.max(axis=0) + room)
-        return estimates + fit.correction(near)
+        rounding = 1e-6 * np.linalg.norm(known.fitted, axis=1).max()
+        most_misfit = _MOST_MISFIT * np.linalg.norm(_residuals(known), axis=1).max() + rounding
+        return np.asarray(
+            (distances > 1) | (np.linalg.norm(_residuals(found), axis=1) > most_misfit)
+        )
 
     @cached_property
     def _projection(self) -> Projection:
-        corrected = self._corrected(self._known.estimate, self._pooled_fit)
-        scales = (self.truths - corrected).std(axis=0) + 1e-3 * np.ptp(self.truths, axis=0)
-        return Projection(self.problem, scales)
+        errors = self._correction.predict(self._correction.known) - self.truths
+        return Projection(self.problem, errors.std(axis=0) + 1e-2 * np.ptp(self.truths, axis=0))
 
     def _inside(self, corrected: Array, signals: Array) -> Array:
         return np.clip(self._projection(corrected, signals), *self.prior_ranges)
-
-    def _ends(self, estimates: Array) -> tuple[Array, Array]:
-        """The intervals for uncalibrated `estimates` (B, nu)."""
-        least, greatest = self.prior_ranges
-        lower, upper = np.full(estimates.shape, np.inf), np.full(estimates.shape, -np.inf)
-        for fit in self._ranked_fits:
-            centre = estimates + fit.correction(estimates)
-            below, above = fit.margins(estimates, self.epsilon, self.simultaneous)
-            # Past the set's edge, cutting alone would shrink an interval to a point.
-            lower = np.minimum(lower, np.minimum(centre, greatest) - below)
-            upper = np.maximum(upper, np.maximum(centre, least) + above)
-        return np.maximum(lower, least), np.minimum(upper, greatest)
 
     def recover_checked(
         self, omega: ArrayLike, progress: Callable[[int], object] | None = None
@@ -211,9 +185,13 @@ class CalibratedEstimator(BaseEstimator):
 
     def _recover(self, batch: NDArray[Any]) -> dict[str, Any]:
         found: Any = self.uncalibrated._estimated(batch)
-        estimate = self._inside(self._corrected(found.estimate, self._pooled_fit), found.signal)
-        (lower, upper), is_far = self._ends(found.estimate), self._is_far(found)
-        lower[is_far], upper[is_far] = self.prior_ranges
+        new, is_far = self._predictors(found), self._is_far(found)
+        estimate = self._inside(self._correction.predict(new), found.signal)
+        ranges = np.array(self.prior_ranges)
+        lower, upper = np.repeat(ranges[:, None], len(estimate), axis=1)
+        lower[~is_far], upper[~is_far] = self._correction.ends(
+            new[~is_far], self.epsilon, self.simultaneous, ranges
+        )
         return {
             "estimate": estimate,
             "contradicts": is_far,
@@ -236,17 +214,21 @@ class CalibratedEstimator(BaseEstimator):
 
     @cached_property
     def after(self) -> Performance:
-        """The same after calibration. Each estimate is corrected without its own sample.
+        """The same after calibration, by cross-validation over the samples.
 
-        The intervals have the margins that a new observation would get there.
+        Where the samples that remain are too few for `epsilon`, they give the level that they can.
         """
-        known, folds = self._known, self.groups % _MOST_FOLDS
-        corrected = np.empty(self.truths.shape)
-        for fold in np.unique(folds):
-            fit = self._fit(weights=self._weights * (folds != fold))
-            corrected[folds == fold] = self._corrected(known.estimate[folds == fold], fit)
-        estimates, unmarked = self._inside(corrected, known.signal), np.zeros(len(folds), bool)
-        return Performance(self.truths, estimates, *self._ends(known.estimate), unmarked)
+        known, ranges = self._correction.known, np.array(self.prior_ranges)
+        folds, corrected = self.groups % _MOST_FOLDS, known.estimates.copy()
+        ends = np.repeat(ranges[:, None], len(folds), axis=1)
+        for fold in np.unique(folds) if self.sample_count > 1 else ():
+            rest, held = self._fitted_to(folds != fold), folds == fold
+            epsilon = max(self.epsilon, 1 / (len(np.unique(rest.groups)) + 1))
+            corrected[held] = rest.predict(known[held])
+            ends[:, held] = rest.ends(known[held], epsilon, self.simultaneous, ranges)
+        estimates = self._inside(corrected, self._known.signal)
+        lower, upper = np.minimum(ends[0], estimates), np.maximum(ends[1], estimates)
+        return Performance(self.truths, estimates, lower, upper, np.zeros(len(folds), dtype=bool))
 
     @property
     def promise(self) -> str:
@@ -320,7 +302,7 @@ def calibrated(
         values,
         sample_numbers(groups, values),
         groups is not None,
-        notes=estimator.notes | {"targets": names},
+        notes={"observations": estimator.notes.get("observations"), "targets": names},
     )
     if result.vacuous and wants_weakness_warnings.get():
         warnings.warn(result.promise, VacuousRadiusWarning, stacklevel=3)
@@ -336,8 +318,8 @@ def _as_given(estimator: IntervalEstimator, omega: Any) -> tuple[NDArray[Any], t
     return real + 1j * imaginary, shape
 
 
-def _misfits(found: IntervalRecovery) -> Array:
-    """(B,): the norm of the residuals, without the readings that the fit left out."""
+def _residuals(found: IntervalRecovery) -> Array:
+    """(B, m), with 0 for the readings that the fit left out."""
     parts = found.readings.shape[1] // found.suspects.shape[1]  # 2 for complex readings
-    residuals = np.where(np.tile(found.suspects, parts), 0, found.readings - found.fitted)
-    return np.asarray(np.linalg.norm(residuals, axis=1))
+    unused = np.tile(found.suspects, parts) | np.isnan(found.readings)
+    return np.where(unused, 0, found.readings - found.fitted)

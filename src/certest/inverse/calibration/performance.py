@@ -55,21 +55,31 @@ class Performance:
 
 def performance_table(names: list[str], before: Performance, after: Performance) -> list[str]:
     """Lines that compare the uncalibrated estimator with the calibrated one."""
-    columns = [before.error, before.width, before.coverage, after.error, after.width]
-    styles = ["#.2g", "#.2g", ".0%", "#.2g", "#.2g"]
-    rows = {"": ["error", "width", "coverage", "error", "width"]}
+    columns = [
+        before.error,
+        before.width,
+        before.coverage,
+        after.error,
+        after.width,
+        after.coverage,
+    ]
+    styles = ["#.2g", "#.2g", ".0%"] * 2
+    rows = {"": ["error", "width", "coverage"] * 2}
     for at, name in enumerate(names[:_MOST_LISTED]):
         cells = zip(columns, styles, strict=True)
         rows[f"{name[:24]} "] = [_cell(column[at], style) for column, style in cells]
     indent = max(map(len, rows))
-    lines = [f"{'':{indent}}{'uncalibrated':>30}{'calibrated':>20}"]
+    lines = [f"{'':{indent}}{'uncalibrated':>30}{'calibrated':>30}"]
     lines += [
         f"{name:{indent}}" + "".join(f"{cell:>10}" for cell in cells)
         for name, cells in rows.items()
     ]
     if len(names) > _MOST_LISTED:
         lines.append(f"... and {len(names) - _MOST_LISTED} more quantities.")
-    lines.append("Errors are root mean squares, and the calibrated ones are cross-validated.")
+    lines.append(
+        "Errors are root mean squares. The calibrated figures are cross-validated, at the level "
+        "asked for or else the highest that the other samples prove."
+    )
     return [*lines, _uncalibrated_verdict(before)]
 
 

@@ -1,0 +1,143 @@
+"""Predict truths from calibration samples, by whichever regression cross-validates best."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certest.common.checks import Array
+from certest.inverse.calibration.conformal import ROUNDING, Ridge, allowed_misses, conformal_ends
+
+# Of the readings' sum of squares. Noisy sensors pick the first, and near-infrared spectra the last.
+_PENALTIES = 10.0 ** -np.arange(1, 11)
+_RANK_PENALTY = 1e-12  # on standardised estimates, which may be dependent, as shares are
+_MOST_REPEATS = 3  # each one that is ranked can only widen the intervals; all serve the estimate
+_CHUNK_NUMBERS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """Of each observation: its uncalibrated `estimates` (B, nu), and its `readings` (B, m)."""
+
+    estimates: Array
+    readings: Array
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(self.estimates[rows], self.readings[rows])
+
+
+class _Candidate(NamedTuple):
+    ridge: Ridge
+    rotated: Array  # the new samples' features
+    penalty: float
+    baseline: Array | float = 0.0  # what is added to the regression's prediction
+
+
+class Regressions:
+    """The candidates, fitted to exchangeable samples.
+
+    They are the estimates plus a constant, least squares on all the estimates, and ridge
+    regressions on the readings. On spectra of mixtures, the last have a third of the error or less.
+    """
+
+    def __init__(self, known: Predictors, truths: Array) -> None:
+        (self._count, quantities), estimates = truths.shape, known.estimates
+        self._rounding = ROUNDING * np.abs([estimates, truths]).max(axis=(0, 1)) + 1e-100
+        self._spread = estimates.std(axis=0) + 1e3 * self._rounding
+        self._offset = Ridge(np.zeros((self._count, 1)), truths - estimates, self._rounding)
+        self._on_readings = Ridge(known.readings, truths, self._rounding)
+        self._on_estimates = None
+        if self._count > 2 * quantities + 1:  # well short of fitting every sample exactly
+            self._on_estimates = Ridge(estimates / self._spread, truths, self._rounding)
+
+    def _candidates(self, new: Predictors, rotated: Array, scatter: float) -> list[_Candidate]:
+        found = [_Candidate(self._offset, np.zeros((len(rotated), 2)), 1, new.estimates)]
+        if ridge := self._on_estimates:
+            features = ridge.rotated(new.estimates / self._spread)
+            found.append(_Candidate(ridge, features, _RANK_PENALTY))
+        if self._count > 2:  # fewer cannot be cross-validated
+            found += [_Candidate(self._on_readings, rotated, scatter * p) for p in _PENALTIES]
+        return found
+
+    def predict(self, new: Predictors) -> Array:
+        """(B, nu), by the one candidate whose leave-one-out errors have the least product."""
+        rotated = self._on_readings.rotated(new.readings)
+        scatter = _decades(self._on_readings.scatter(0 * rotated[:1]))[0]
+        ridge, features, penalty, baseline = min(
+            self._candidates(new, rotated, scatter),
+            key=lambda each: np.log(each.ridge.press(each.penalty)).sum(),
+        )
+        return np.asarray(baseline + ridge.predict(features, penalty))
+
+    def ends(self, new: Predictors, epsilon: float, simultaneous: bool, ranges: Array) -> Array:
+        """(2, B, nu): conformal intervals, for truths within the `ranges` (2, nu)."""
+        ends = np.repeat(ranges[:, None], len(new.estimates), axis=1)
+        if not (misses := allowed_misses(self._count, epsilon)):
+            return ends
+        rotated = self._on_readings.rotated(new.readings)
+        scatters = _decades(
+            self._on_readings.scatter(rotated)
+        )  # the new sample counts as any other
+        step = _CHUNK_NUMBERS // (self._count * ranges.shape[1]) + 1
+        for scatter in np.unique(scatters):
+            alike = np.flatnonzero(scatters == scatter)
+            for rows in np.split(alike, range(step, len(alike), step)):
+                candidates = self._candidates(new[rows], rotated[rows], scatter)
+                joined = [c.ridge.joined(c.rotated, c.penalty, c.baseline) for c in candidates]
+                ends[:, rows] = conformal_ends(joined, misses, simultaneous, *ranges)
+        widened = ends + np.array([-self._rounding, self._rounding])[:, None]
+        return np.asarray(np.clip(widened, *ranges))
+
+
+def _decades(values: Array) -> Array:
+    return np.asarray(10 ** np.rint(np.log10(values + 1e-100)))
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """Regressions for rows of which some repeat one sample: those that share their `groups`.
+
+    If the groups are not `stated`, but only rows of equal truth, those may be separate samples.
+    """
+
+    known: Predictors
+    truths: Array
+    groups: NDArray[np.intp]
+    stated: bool
+
+    @cached_property
+    def _rows(self) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
+        """The rows in the order of their groups, and each group's start and size in that order."""
+        order = np.argsort(self.groups, kind="stable")
+        _, starts, sizes = np.unique(self.groups[order], return_index=True, return_counts=True)
+        return order, starts, sizes
+
+    @cached_property
+    def _of_means(self) -> Regressions:
+        (order, starts, sizes), known = self._rows, self.known
+        estimates, readings, truths = (
+            np.add.reduceat(each[order], starts) / sizes[:, None]
+            for each in (known.estimates, known.readings, self.truths)
+        )
+        return Regressions(Predictors(estimates, readings), truths)
+
+    @cached_property
+    def _ranked(self) -> list[Regressions]:
+        """Of each sample's first row, of its second, and so on; and of all rows, if unsure."""
+        order, starts, sizes = self._rows
+        if sizes.max() == 1:
+            return [self._of_means]
+        turns = [order[starts + turn % sizes] for turn in range(min(sizes.max(), _MOST_REPEATS))]
+        subsets = turns if self.stated else [*turns, order]
+        return [Regressions(self.known[rows], self.truths[rows]) for rows in subsets]
+
+    def predict(self, new: Predictors) -> Array:
+        """(B, nu), from the means of each sample's repeats."""
+        return self._of_means.predict(new)
+
+    def ends(self, new: Predictors, epsilon: float, simultaneous: bool, ranges: Array) -> Array:
+        """(2, B, nu): the hull of the intervals that each choice of rows gives."""
+        ends = np.array([each.ends(new, epsilon, simultaneous, ranges) for each in self._ranked])
+        return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
