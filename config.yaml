@@ -256,6 +256,14 @@ studies:
       gains: [scattered, drift]
       bad: [0, 2]
 
+  calibration:
+    kind: calibration
+    standards: 40           # samples of known truth, drawn afresh in each trial
+    trials: 100
+    batch: 3
+    sweep:
+      fault: [none, gains, interferent]
+
   photograph:
     kind: photograph
     size: 256

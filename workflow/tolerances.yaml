@@ -28,7 +28,7 @@
 - {columns: [recovery.recovered], absolute: 0.03}
 
 # In the real jobs each trial has its own solve, and a trial at a threshold can fall either way.
-- columns: [unfolding.error, mixing.error, sensors.error, photograph.error, bad_rows.error, plant.error]
+- columns: [unfolding.error, mixing.error, sensors.error, calibration.error, photograph.error, bad_rows.error, plant.error]
   relative: 0.01
 - {columns: ["*.width"], relative: 0.01}
 - {columns: ["*.coverage_together", "*.unbounded"], absolute: 0.02}

@@ -14,6 +14,7 @@ from tests.pipeline.planning import run_batch, sweep_of
         {"kind": "unfolding", "sweep": {"spectrum": ["falling", "two peaks"]}},
         {"kind": "mixing"},
         {"kind": "sensors", "sweep": {"gains": ["drift"], "bad": [0, 2]}},
+        {"kind": "calibration", "sweep": {"fault": ["none", "gains"]}},
         {"kind": "photograph", "size": 64, "picture": "coffee"},
         {"kind": "bad_rows", "rows": 60},
         {"kind": "plant", "samples": 200},

@@ -5,8 +5,17 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from scipy import optimize, signal, stats
+from sklearn.cross_decomposition import PLSRegression
 
-from certest.studies.rivals import bad_rows, mixing, plants, sensors, spectra, usual_unfolding
+from certest.studies.rivals import (
+    bad_rows,
+    calibration,
+    mixing,
+    plants,
+    sensors,
+    spectra,
+    usual_unfolding,
+)
 from certest.studies.rivals.linear_fits import least_squares
 from certest.studies.rivals.scores import Answers, score
 
@@ -75,6 +84,14 @@ def test_only_the_bad_gauges_break_their_limits_and_the_usual_test_finds_them(ga
     assert broken.sum(axis=1).max() == 2
     rows = sensors.usual(data, 0.05)
     assert rows["least squares, bad data removed"]["error"] < rows["least squares"]["error"] / 10
+
+
+def test_pls_predicts_as_scikit_learn_does_with_some_number_of_components():
+    data = calibration.simulated("interferent", 40, 1, 0)
+    standards, known, y = data["standards"][0], data["known"][0], data["readings"]
+    found = calibration.partial_least_squares(standards, known, y[0], 0.05)
+    fits = [PLSRegression(k, scale=False).fit(standards, known).predict(y) for k in (4, 5, 6)]
+    assert min(np.abs(fit - found.estimate).max() for fit in fits) < 1e-3
 
 
 @pytest.mark.parametrize(("faults", "count"), [("none", 0), ("in y", 5), ("in X", 5)])

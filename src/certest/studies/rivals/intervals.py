@@ -3,11 +3,12 @@
 import numpy as np
 
 from certest.common.checks import Array
+from certest.inverse.calibration.estimator import CalibratedEstimator
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.studies.rivals.scores import Answers
 
 
-def recovered(estimator: IntervalEstimator, observations: Array) -> Answers:
+def recovered(estimator: IntervalEstimator | CalibratedEstimator, observations: Array) -> Answers:
     """An observation that is said to contradict the model counts as a miss."""
     found = estimator.recover_checked(observations)
     refused = np.asarray(found.contradicts)[..., None]
