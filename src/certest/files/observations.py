@@ -194,6 +194,8 @@ def _checked(
     advice = "Leave out other columns of numbers with --ignore." * bool(used and width > m)
     if rows == m:
         advice = "If each observation is a column, pass --transpose."
+    elif width == 1:
+        advice = f"Read downwards it has {rows}, since an empty line is no row."
     takes = f"takes {m} numbers for each observation"
     if kind != "observations":
         takes, advice = f"has {m} {kind}", ""

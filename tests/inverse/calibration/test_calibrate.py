@@ -168,3 +168,18 @@ def test_an_interferent_that_the_matrix_lacks_is_learned_from_the_readings():
     affine = estimates[40:] @ np.linalg.lstsq(estimates[:40], x[:40], rcond=1e-6)[0]
     errors = calibrated.recover_checked(omega[40:]).estimate - x[40:]
     assert errors.std() < 0.5 * (affine - x[40:]).std()
+
+
+def test_widths_do_not_depend_on_the_units_of_the_quantities():
+    (omega, x), widths = mixtures(40), []
+    for units in (np.ones(3), np.array([1e-12, 1, 1e12])):
+        problem = ce.InverseProblem(
+            A / units, noise=ce.Gaussian(0.03), signals=ce.Polyhedron.nonnegative(3)
+        )
+        found = (
+            ce.design_intervals(problem)
+            .calibrate(omega[:30], x[:30] * units)
+            .recover_checked(omega[30:])
+        )
+        widths.append(np.median(found.upper - found.lower, axis=0) / units)
+    np.testing.assert_allclose(*widths, rtol=0.3)

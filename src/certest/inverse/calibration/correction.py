@@ -44,8 +44,8 @@ class Regressions:
 
     def __init__(self, known: Predictors, truths: Array) -> None:
         (self._count, quantities), estimates = truths.shape, known.estimates
-        self._rounding = ROUNDING * np.abs([estimates, truths]).max(axis=(0, 1)) + 1e-100
-        self._spread = estimates.std(axis=0) + 1e3 * self._rounding
+        self._rounding = ROUNDING * np.abs(truths).max(axis=0) + 1e-100
+        self._spread = estimates.std(axis=0) + 1e-9 * np.abs(estimates).max(axis=0) + 1e-100
         self._offset = Ridge(np.zeros((self._count, 1)), truths - estimates, self._rounding)
         self._on_readings = Ridge(known.readings, truths, self._rounding)
         self._on_estimates = None
