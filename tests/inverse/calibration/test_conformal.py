@@ -111,3 +111,16 @@ def test_of_any_samples_no_more_than_the_share_epsilon_are_missed_by_the_rest(si
         counts = np.any(missed, axis=1).sum() if simultaneous else np.sum(missed, axis=0)
         most = max(most, np.max(counts))
     assert most == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_gross_estimate_does_no_more_harm_than_useless_estimates(seed):
+    (X, truths), widths = data(seed, 31, 4, 3), []
+    errors = truths.std(axis=0) * np.random.default_rng(seed).normal(size=truths.shape)
+    spoilt = truths + 0.5 * errors
+    spoilt[0] += 30 * truths.std(axis=0)
+    for estimates in (truths + 5 * errors, spoilt):
+        samples, ranges = Predictors(estimates, X), OPEN[:, [0] * 3]
+        ends = Regressions(samples[:30], truths[:30]).ends(samples[30:], 0.05, True, ranges)
+        widths.append(np.ptp(ends, axis=0))
+    assert (widths[1] < 1.5 * widths[0]).all()

@@ -177,7 +177,10 @@ def conformal_ends(
         low, high = each.ends(misses, simultaneous)
         ends = np.clip([low, high], least[:, None], greatest[:, None])
         excess = each.press.least_log_ratio(rivals, *ends)
-        excess = excess.sum(axis=1, keepdims=True) if simultaneous else excess
+        if simultaneous:  # a sample outranks the new one in some quantity, which is then less free
+            alone = np.clip(each.ends(1, False), *ends)
+            extra = (each.press.least_log_ratio(rivals, *alone) - excess).min(axis=1)
+            excess = (excess.sum(axis=1) + extra)[:, None]
         is_picked = excess.max(axis=0) <= 1e-9
         # Where a prediction is past the set's edge, cutting would shrink its interval to a point.
         moved = np.clip(each.prediction, least[:, None], greatest[:, None]) - each.prediction
