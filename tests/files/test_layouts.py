@@ -147,6 +147,14 @@ def test_formulas_that_were_calculated_give_their_results(tmp_path):
         (["3/12/24 11:50 PM", "3/13/24 12:00 AM"], "2024-03-12 23:50", 600),
         (["01/03/2024 23:40", "01/03/2024 23:50", "02/03/2024 00:00"], "2024-03-01 23:40", 600),
         (["01-Mar-2024 10:00:00", "01-Mar-2024 10:00:05"], "2024-03-01 10:00", 5),
+        (["31 May 2023 23:55", "1 Jun 2023 00:00"], "2023-05-31 23:55", 300),
+        (["Sep 14 2023 12:55 pm", "Sep 14 2023 1:00 pm"], "2023-09-14 12:55", 300),
+        (["Thu Sep 14 12:55:00 2023", "Thu Sep 14 12:55:02 2023"], "2023-09-14 12:55", 2),
+        (["2023-09-14 11:59:00 AM", "2023-09-14 12:00:00 PM"], "2023-09-14 11:59", 60),
+        (["14-Sep-23 23:50", "15-Sep-23"], "2023-09-14 23:50", 600),
+        (["Jul 2023", "Aug 2023"], "2023-07-01", 31 * 86400),
+        (["2023-09-14 10:00 CEST", "2023-09-14 10:01 CEST"], "2023-09-14 10:00", 60),
+        (["11:50PM", "12:00AM"], "1900-01-01 23:50", 600),
         (["10:00:00", "10:00:00.250"], "1900-01-01 10:00", 0.25),
     ],
 )
@@ -156,6 +164,11 @@ def test_stamps_are_read_as_times(saved, stamps, first, seconds):
     times = table.times("t")
     assert times.iloc[0] == pd.Timestamp(first)
     assert set(times.diff().dropna().dt.total_seconds()) == {seconds}
+
+
+def test_stamps_keep_their_offset(saved):
+    table = Table(saved("t,y\n2024-06-01T10:00+02:00,1\n2024-06-01T10:01+02:00,2\n"))
+    assert table.times("t").iloc[0].isoformat() == "2024-06-01T10:00:00+02:00"
 
 
 def test_a_workbook_holds_times(tmp_path):

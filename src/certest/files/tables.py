@@ -10,15 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from certest.common.dates import as_times, is_time
 from certest.common.names import key, positions
 from certest.files.cells import (
     MISSING,
     NUMBER_LIKE,
     UNCALCULATED,
     as_numbers,
-    as_times,
     is_complex,
-    is_time,
     plain,
 )
 from certest.files.delimited import MOST_CELLS, Delimited
@@ -118,9 +117,12 @@ class Table:
         first = self._raw(name).dropna().iloc[:100]
         return 2 * sum(is_time(str(cell)) for cell in first) > len(first)
 
-    def times(self, name: str) -> "pd.Series[pd.Timestamp]":
-        """The column's stamps, NaT where empty, and in UTC if they have offsets."""
-        if (cells := self.text(name)).isna().all():
+    def times(self, name: str, clock: str | None = None) -> "pd.Series[pd.Timestamp]":
+        """The column's stamps, NaT where empty. `clock` names a column with their times of day."""
+        cells = self.text(name)
+        if clock is not None:
+            cells = cells.str.replace(r"[ T]00:00:00$", "", regex=True) + " " + self.text(clock)
+        if cells.isna().all():
             raise ValueError(f"{self.path}, column {name!r} is empty.")
         readings = as_times(cells)
         if (wrong := cells.notna() & readings[0].isna()).any():
@@ -132,7 +134,7 @@ class Table:
         if len(readings) == 1:
             return readings[0]
         # Samples that are less than a day apart do not leap by a month at midnight.
-        times = min(readings, key=lambda times: times.max() - times.min())
+        times = readings[0]
         line = (cells.notna() & (readings[0] != readings[1])).idxmax()
         if times.dt.normalize().nunique() == times.count():
             raise ValueError(
