@@ -54,7 +54,7 @@ def test_by_default_a_gross_reading_does_not_drag_the_model(certest, record):
     line = "identify record.csv --na 1 --nb 1 --nk 2"
     found = certest.json(line)
     assert found["coefficients"]["y[t-1]"] == pytest.approx(0.5)
-    assert "balanced" in found["balance_reason"]
+    assert "high-breakdown" in found["balance_reason"]
     assert abs(certest.json(f"{line} --balance none")["coefficients"]["y[t-1]"]) < 0.1
 
 
@@ -70,6 +70,8 @@ def test_identify_without_an_input(certest, record):
         ("identify record.csv --nb two", "--nb takes a whole number"),
         ("identify record.csv --nk 1,2", "nk has 2 entries"),
         ("identify record.csv --outliers 1", "also needs --noise"),
+        ("identify record.csv --na 1 --nb 1 --noise 0.1", "--noise needs --na, --nb and --nk"),
+        ("identify record.csv --stable", "also needs --noise"),
         ("identify record.csv --time u", "column 'u': Time repeats"),
         ("identify record.csv --holdout 30", "share below 1"),
         ("identify record.csv -u y -y y", "its own name"),
@@ -104,7 +106,7 @@ def test_faults_carry_their_times(certest, record):
 
 
 def test_noise_is_the_sensors_error(certest):
-    line = "identify --na 4 --nb 1 --noise 0.01 --outliers 0 --csv terms.csv"
+    line = "identify --na 4 --nb 1 --nk 1 --noise 0.01 --outliers 0 --csv terms.csv"
     assert "each reading errs by at most 0.01" in certest(line, str(CASES / "sensor_bound.csv"))
     terms = pd.read_csv("terms.csv")
     truth = np.r_[0, -np.poly([0.9] * 4)[1:], 1e-4]
@@ -123,3 +125,54 @@ def test_an_input_is_never_ignored_silently(certest, record):
     assert certest.json("identify named.csv --na 1 --nb 1 --nk 2")["inputs"] == ["input"]
     record.rename(columns={"u": "valve"}).to_csv("named.csv", index=False)
     assert "Name the input with --input" in certest.error("identify named.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "a", "b"),
+    [
+        ("month_names", "", 0.7, 0.6),
+        ("month_names", "--time time", 0.7, 0.6),
+        ("serial_dates", "", 0.7, 0.6),
+        ("clock_put_back", "", 0.7, 0.6),
+        ("slow_output", "--drop-missing --rows rows.csv --plot m.png", 0.9, 0.2),
+    ],
+)
+def test_awkward_records_give_their_plants(certest, name, options, a, b):
+    found = certest.json(f"identify {options}", str(CASES / f"{name}.csv"))
+    assert found["orders"] == {"na": 1, "nb": 1, "nk": 1}
+    assert np.ravel([found["a"], found["b"]]) == pytest.approx([a, b], abs=0.003)
+
+
+def test_a_fixed_setpoint_is_named(certest):
+    assert "Feedback hides the plant" in certest.error(
+        "identify", str(CASES / "fixed_setpoint.csv")
+    )
+
+
+def test_the_newest_row_first_is_never_fitted_backwards(certest, record):
+    times, line = pd.date_range("2024-03-01 23:00", periods=120, freq="min"), "identify record.csv"
+    for columns in [
+        {"Time (s)": np.arange(120) / 10},
+        {"day": times.strftime("%d/%m/%Y"), "clock": times.strftime("%I:%M:%S %p")},
+        {"local": times, "utc": times - pd.Timedelta("1h")},
+    ]:
+        record.assign(**columns).iloc[::-1].to_csv("record.csv", index=False)
+        assert certest.json(line)["coefficients"]["u[t-2]"] == pytest.approx(0.8)
+    record.assign(Zeit=np.arange(120)).iloc[::-1].to_csv("record.csv", index=False)
+    assert "pass --time Zeit" in certest.error(line)
+    record.assign(day=times.date).iloc[::-1].to_csv("record.csv", index=False)
+    assert "runs backwards" in certest.error(line)
+
+
+def test_bounds_allow_for_the_listed_faults_only_on_request(certest, record):
+    line = "identify record.csv --na 1 --nb 1 --nk 2 --noise 0.001"
+    assert "--except-faults" in certest.json(line)["error_bounds_claim"]
+    assert max(certest.json(f"{line} --except-faults")["error_bounds"].values()) < 0.01
+
+
+def test_the_search_takes_a_time_limit_and_can_check_the_inputs(certest, record):
+    record.loc[80, "u"] = 50
+    record.to_csv("record.csv", index=False)
+    found = certest.json("identify record.csv --check-inputs")
+    assert [fault["channel"] for fault in found["faults"]] == ["u", "y"]
+    assert "stopped" in certest.json("identify record.csv --time-limit 0")["method_reason"]

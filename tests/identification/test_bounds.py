@@ -1,6 +1,7 @@
 """Certified bounds hold for the plant and for the model returned, given the sensors' errors."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
@@ -39,9 +40,13 @@ def test_the_bound_holds_where_the_fit_is_far_from_the_plant(method):
     assert method != "arx" or abs(model.coefficients - truth).max(axis=None) > 5
 
 
-def test_stability_is_assumed_only_where_the_record_bounds_nothing():
+def test_stability_is_assumed_only_if_it_is_stated():
     table = pd.read_csv(Path(__file__).parent / "cases" / "sensor_bound.csv")
-    found = ce.identify(table.u, table.y, 4, 1, 1).error_bounds(0.02)
+    model = ce.identify(table.u, table.y, 4, 1, 1)
+    assert np.isinf(model.error_bounds(0.02).bounds).all(axis=None)
+    assert "stable=True" in model.error_bounds(0.02).claim
+    assert "a linear system" in model.error_bounds(0.01, stable=True).claim
+    found = model.error_bounds(0.02, stable=True)
     assert "a stable linear system" in found.claim
     assert np.isfinite(found.bounds).all(axis=None)
     assert holds(found, np.r_[0, -np.poly([0.9] * 4)[1:], 1e-4][:, None])
@@ -81,7 +86,7 @@ def test_the_filtered_intervals_hold_with_extreme_errors_faults_and_gaps(seed):
     orders = len(denominator) - 1, len(taps) - nk, nk
     model = ce.identify([u[k] for k in parts], [y[k] for k in parts], *orders, missing="drop")
     equations = Equations(model.setting.records, model.orders, model.setting.options)
-    faulty = equations.touching(model.setting.input_faults, model.fitted.kinds)
+    faulty = equations.touching(model.fitted.input_kinds, model.fitted.kinds)
     lower, upper = filtered_intervals(model.dynamics, equations, faulty, np.array(errors))
     truth = np.r_[-denominator[1:], taps[nk:], 50 * denominator.sum()]
     assert ((lower <= truth) & (truth <= upper)).all()
@@ -131,13 +136,13 @@ def test_programs_that_stop_early_give_wider_ranges(monkeypatch, work):
 
 
 def test_an_absurd_limit_and_too_few_sound_equations_are_named():
-    u, y = second_order(10)
-    y[[3, 6]] += 100
+    u, y = second_order(30)
+    y[2::3] = 9999
     with warnings.catch_warnings(action="ignore", category=PoorModelWarning):
         model = ce.identify(u, y, 2, 2, 1, method="output-error")
     with pytest.raises(ValueError, match="input_error must be at most"):
         model.error_bounds(0.01, 1e200)
-    assert "equations for 5 coefficients" in model.error_bounds(0.01).claim
+    assert "equations for 5 coefficients" in model.error_bounds(0.01, except_faults=True).claim
 
 
 def test_a_bound_that_took_the_sensors_error_for_the_equations_would_fail():
@@ -156,13 +161,51 @@ def test_listed_faults_and_further_bad_readings_are_allowed_for():
     y += np.random.default_rng(0).uniform(-0.01, 0.01, 600)
     y[100:200], y[[300, 450]] = y[100], y[[300, 450]] + 0.022
     model = ce.identify(u, y, 2, 2, 1)
-    found = model.error_bounds(0.01, bad_readings=2)
+    found = model.error_bounds(0.01, bad_readings=2, except_faults=True)
     assert "but the listed faults and at most 2 bad readings" in found.claim
     assert holds(found, TRUTH)
     assert found.bounds.max(axis=None) < 0.1
-    assert "contradicts" in str(model.error_bounds(0.001))
+    assert "contradicts" in str(model.error_bounds(0.001, except_faults=True))
     assert "can spoil 900 equations" in str(model.error_bounds(0.01, bad_readings=300))
     assert np.isinf(model.error_bounds(0.001).bounds).all(axis=None)
+
+
+def test_the_list_of_faults_counts_only_if_the_user_vouches_for_it():
+    u, y = second_order(600)
+    y += np.random.default_rng(0).uniform(-0.01, 0.01, 600)
+    y[[100, 300]] += 5
+    model = ce.identify(u, y, 2, 2, 1)
+    assert model.faults["first"].tolist() == [100, 300]
+    assert np.isinf(model.error_bounds(0.01).bounds).all(axis=None)
+    assert "except_faults=True" in model.error_bounds(0.01).claim
+    for stated in [{"bad_readings": 2}, {"except_faults": True}]:
+        found = model.error_bounds(0.01, **stated)
+        assert ("listed faults" in found.claim) == ("except_faults" in stated)
+        assert holds(found, TRUTH)
+        assert found.bounds.max(axis=None) < 0.1
+
+
+@pytest.mark.parametrize("given", [{}, {"na": 2, "nb": 2}, {"nb": 2, "nk": 1}])
+def test_searched_orders_certify_nothing(given):
+    """The plant has a fast third pole, which a search can drop."""
+    rng = np.random.default_rng(1)
+    u, denominator = rng.normal(size=500), np.convolve([1, -1.5, 0.7], [1, -0.15])
+    y = lfilter([0, 1, 0.5], denominator, u) + rng.normal(0, 0.2 / 3, 500).clip(-0.2, 0.2)
+    found = ce.identify(u, y, **given).error_bounds(0.2)
+    assert np.isinf(found.bounds).all(axis=None)
+    assert "the orders were searched" in found.claim
+    declared = ce.identify(u, y, 3, 2, 1).error_bounds(0.2)
+    assert holds(declared, np.r_[0, -denominator[1:], 1, 0.5][:, None])
+
+
+def test_threads_leave_the_warning_filters_as_they_were():
+    u, y = second_order(300)
+    y += np.random.default_rng(0).uniform(-0.1, 0.1, 300)
+    ce.identify(u, y, 2, 2, 1).error_bounds(0.1)  # imports may add filters of their own
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: ce.identify(u, y, 2, 2, 1).error_bounds(0.1), range(8)))
+    assert warnings.filters == before
 
 
 def test_several_outputs_each_have_their_own_error():
@@ -203,7 +246,7 @@ def test_the_certificate_in_equations_is_that_of_the_model_returned():
     assert certificate.prediction_bound(row, 1, 0) - own.prediction_bound(
         row, 1, 0
     ) == pytest.approx(abs(moved.sum()))
-    assert "not for this output-error model" in certificate.explain()
+    assert "not for this model" in certificate.explain()
 
 
 def test_readings_of_zero_bound_nothing():

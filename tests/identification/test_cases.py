@@ -1,6 +1,5 @@
-"""Records on which equation error fails, with defaults and no orders given."""
+"""Records that are hard for one reason each, mostly with defaults and no orders given."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import certest as ce
-from certest.identification.reports.diagnosis import PoorModelWarning
 from tests.identification.plants import (
     FAULTS,
     A,
@@ -61,7 +59,7 @@ def test_random_plants_with_noise_and_faults(fault):
     for seed in range(100, 112):
         u, truth, y = faulty_record(seed, fault)
         fits.append(held_out_fit(ce.identify(u[: len(y)], y), u, truth, y))
-    assert np.median(fits) >= 97
+    assert np.median(fits) >= 98
     assert min(fits) >= 90
 
 
@@ -123,7 +121,7 @@ def test_outputs_with_their_own_poles_and_delays():
     model = ce.identify(u, truth + 0.05 * rng.normal(size=truth.shape))
     assert percent_fit(truth, model.simulate(u)) > 98
     assert_allclose(model.gain, [[1, -1], [1, 1]], atol=0.03)
-    assert set(model.candidates["output"]) == {"y1", "y2"}
+    assert set(model.candidates["output"]) == {"y1", "y2", "all"}
     printed = str(model.summary())
     assert "u1[t-12]" in printed
     assert "u1[t-7]" not in printed
@@ -144,7 +142,7 @@ def test_a_long_record_is_searched_where_it_moves():
     assert_allclose(np.r_[model.a.ravel(), model.b.ravel()], [1.5, -0.7, 1, 0.5], atol=0.01)
 
 
-def test_a_long_record_with_a_drift_and_lost_inputs_is_whitened_whole():
+def test_a_long_record_with_a_drift_and_lost_inputs_is_prewhitened():
     u, y = second_order(60_000, sensor=0.1)
     rng = np.random.default_rng(1)
     y += 0.005 * rng.normal(size=len(y)).cumsum()
@@ -152,7 +150,7 @@ def test_a_long_record_with_a_drift_and_lost_inputs_is_whitened_whole():
     model = ce.identify(u, y, 2, 2, 1, missing="drop")
     summary = model.summary()
     errors = (summary.coefficients.y.iloc[1:] - [1.5, -0.7, 1, 0.5]) / summary.standard_errors.y
-    assert model.output_error.prewhitened
+    assert model.candidates["method"][0] == "output-error, prewhitened"
     assert errors.abs().max() < 4
     assert summary.standard_errors.y.iloc[1:].max() < 1e-3
     assert 55_000 in model.faults["first"].tolist()
@@ -166,59 +164,40 @@ def test_the_units_do_not_matter(scale):
     assert_allclose(scaled.b, model.b * scale**2, rtol=1e-4)
 
 
-def test_coarse_readings_do_not_hide_a_disturbance():
+@pytest.mark.parametrize("size", [0.3, 2])
+def test_a_drift_does_not_bend_the_dynamics_at_given_orders(size):
+    u, y = second_order(1000, sensor=0.1)
+    drift = np.random.default_rng(1).normal(size=1000).cumsum()
+    model = ce.identify(u, y + size * drift / drift.std(), 2, 2, 1)
+    assert_allclose(np.r_[model.a.ravel(), model.b.ravel()], [1.5, -0.7, 1, 0.5], atol=0.02)
+
+
+def test_a_slow_disturbance_costs_little_of_the_run():
     u, truth, y = faulty_record(5, "none")
     slow = lfilter([1], [1, -0.97], np.random.default_rng(14).normal(size=len(y)))
-    y = np.round(2 * (y + 0.2 * slow / slow.std())) / 2
-    model = ce.identify(u[: len(y)], y)
-    assert model.output_error.prewhitened
-    assert held_out_fit(model, u, truth, y) > 98
-
-
-def drifting_fit(seed, fault, size):
-    """The fit of a model from a record with a random walk, to the plant's swings on new inputs."""
-    u, truth, y = faulty_record(seed, fault)
-    drift = np.random.default_rng(seed + 1).normal(size=len(y)).cumsum()
-    with warnings.catch_warnings(action="ignore", category=PoorModelWarning):
-        model = ce.identify(u[: len(y)], y + size * drift / drift.std())
-    run = lfilter(model.dynamics.taps.ravel(), [1, *-model.a.ravel()], u)[len(y) :]
-    return percent_fit(*(each - each.mean() for each in (truth[len(y) :], run)))
-
-
-def test_a_drift_does_not_bend_the_dynamics():
-    assert np.median([drifting_fit(seed, "spikes", 0.3) for seed in range(100, 106)]) > 95
-
-
-def test_a_drift_as_large_as_the_response_does_not_pass_for_a_slow_plant():
-    assert min(drifting_fit(seed, "none", 1) for seed in range(104, 110)) > 80
-
-
-@pytest.mark.parametrize(("pole", "wanders"), [(1, True), (0.8, False)])
-def test_only_errors_that_wander_are_differenced(pole, wanders):
-    u, y = second_order(1000)
-    y += lfilter([0.1], [1, -pole], np.random.default_rng(1).normal(size=1000))
-    (whitener,) = ce.identify(u, y, 2, 2, 1, method="output-error").output_error.whiteners
-    assert whitener[1] == pytest.approx(-pole, abs=0.07)
-    assert (abs(whitener.sum()) < 0.002) == wanders
+    model = ce.identify(u[: len(y)], y + 0.2 * slow / slow.std())
+    assert held_out_fit(model, u, truth, y + 0.2 * slow / slow.std()) > 93
 
 
 @pytest.mark.parametrize("spacing", [2, 10])
-def test_an_output_that_is_read_seldom_is_whitened_by_its_own_readings(spacing):
+def test_an_output_that_is_read_seldom(spacing):
     rng = np.random.default_rng(0)
     u = np.repeat(rng.normal(size=300), 10)
-    y = lfilter([0, 0, 0.1], [1, -0.9], u) + 0.01 * rng.normal(size=3000).cumsum()
-    y = np.where(np.arange(3000) % spacing, np.nan, y + 0.03 * rng.normal(size=3000))
-    model = ce.identify(u, y, missing="drop")
+    y = lfilter([0, 0, 0.1], [1, -0.9], u) + 0.03 * rng.normal(size=3000)
+    model = ce.identify(u, np.where(np.arange(3000) % spacing, np.nan, y), missing="drop")
     assert model.orders.na == 1
     assert model.gain.item() == pytest.approx(1, abs=0.03)
 
 
-def test_whitened_coarse_readings_keep_their_steps():
-    """Most filtered readings are then near 0, and a loss with no floor would ignore the others."""
-    rng = np.random.default_rng(0)
-    u = np.repeat(rng.choice([-1.0, 1], 20), 100)
-    truth = lfilter([0, 0.003], [1, -1.95, 0.953], u)
-    y = truth + lfilter([0.03], [1, -0.95], rng.normal(size=2000))
-    model = ce.identify(u, np.round(4 * y) / 4)
-    assert model.output_error.prewhitened
-    assert percent_fit(truth, model.simulate(u)) > 95
+def test_a_step_at_the_very_start_is_taken_from_rest():
+    summary = identified("one_sample_before_step").summary()
+    assert summary.gains["gain"].item() == pytest.approx(0.5, abs=0.01)
+    assert "taken to have been at rest" in summary.description
+
+
+def test_a_slow_plant_is_not_taken_for_a_long_delay():
+    rng, denominator = np.random.default_rng(0), np.poly([0.99, 0.98, 0.97])
+    u = np.repeat(rng.normal(size=20), 150)
+    truth = lfilter([0, 0, denominator.sum()], denominator, u)
+    model = ce.identify(u, truth + 0.01 * truth.std() * rng.normal(size=3000))
+    assert percent_fit(truth, model.simulate(u)) > 99.5

@@ -1,113 +1,126 @@
-"""Each derivative against finite differences, and the descent against SciPy."""
+"""Each derivative against finite differences, and each fit against an independent solver."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import optimize
+from scipy.signal import lfilter
 
 from certest.identification.arx import Dynamics, Orders
-from certest.identification.output_error.descent import minimise, solve_shared
-from certest.identification.output_error.sensitivities import Simulator
+from certest.identification.candidates.equation_error import fit_equations
+from certest.identification.candidates.lags import LagProducts
+from certest.identification.candidates.output_error import fit_free_run
+from certest.identification.given_orders import Choices
+from certest.identification.noise import HUBER_CORNER, deviation
 from certest.identification.readings.records import Reader
 from certest.identification.readings.segments import Segments
-from certest.identification.reports.uncertainty import static_gains, time_constants
-from certest.identification.student import normalisation, student_loss, student_scales
+from certest.identification.reports.uncertainty import (
+    frequency_response,
+    gain_intervals,
+    static_gains,
+    step_response,
+    time_constants,
+)
 from tests.identification.plants import record, second_order
+
+SECOND_ORDER = Orders(2, (2,), (1,))
 
 
 def differentiated(function, point, step=1e-6):
     """Central differences, with the derivative by each entry of `point` on the last axis."""
     moves = step * np.eye(point.size).reshape(-1, *point.shape)
-    return np.stack([function(point + move) - function(point - move) for move in moves], -1) / (
-        2 * step
-    )
+    changes = [function(point + move) - function(point - move) for move in moves]
+    return np.stack(changes, -1) / (2 * step)
 
 
-def simulator_of(outputs, orders, intercept=True):
-    u, y = record(70)
-    records = Reader(False, 100).records([u[:40], u[40:]], [y[:40, :outputs], y[40:, :outputs]])
-    return Simulator(Segments.of(records, intercept), orders)
+def segments_of(u, y):
+    return Segments.of(Reader(True, 100).records(u, y), intercept=True)
 
 
-@pytest.mark.parametrize("free", ["all", "linear", "offset", "state"])
-@pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("outputs", [1, 2])
-def test_the_jacobian_of_the_free_run(outputs, intercept, free):
-    orders, rng = Orders(3, (2, 1, 3), (0, 6, 1)), np.random.default_rng(0)
-    simulator = simulator_of(outputs, orders, intercept)
-    parameters = 0.2 * rng.normal(size=(orders.width(outputs) + 1, outputs))
-    state, moving = rng.normal(size=(2, 3, outputs)), simulator.moving(free)
-    ((_, found),) = simulator.jacobian(parameters, simulator.run(parameters, state), free)
-
-    def run(mixed):
-        plain, moved = simulator.basis(free).T @ mixed, parameters.copy()
-        moved[moving] += plain[:-3]
-        return simulator.run(moved, state + plain[-3:])
-
-    expected = differentiated(run, np.zeros((len(simulator.basis(free)), outputs)))
-    assert np.abs(expected).max() > 0.5
-    assert_allclose(found, np.moveaxis(expected, -1, 1), atol=1e-7)
-
-
-def test_the_shared_step_solves_the_whole_system():
-    rng = np.random.default_rng(0)
-    rows, sides = rng.normal(size=(3, 5, 20)), rng.normal(size=(3, 20, 1))
-    whole = np.zeros((3, 20, 3 + 3 * 2))
-    for at in range(3):
-        whole[at, :, :3], whole[at, :, 3 + 2 * at : 5 + 2 * at] = rows[at, :3].T, rows[at, 3:].T
-    expected = np.linalg.lstsq(whole.reshape(60, -1), sides.ravel())[0]
-    steps = solve_shared(rows @ rows.mT, rows @ sides, 2, 0)[..., 0]
-    assert_allclose(np.r_[steps[0, :3], steps[:, 3:].ravel()], expected)
-
-
-@pytest.mark.parametrize("dof", [2.0, 6.0])
-def test_the_loss_and_its_scale_are_students(dof):
-    errors = 3 * np.random.default_rng(0).standard_t(3, size=20_000)
-    squares, weights = errors[None, None] ** 2, np.ones((1, 1, len(errors)))
-    scales = student_scales(squares, weights, np.array([1e-9]), dof)
-    assert scales.item() == pytest.approx(stats.t.fit(errors, fdf=dof, floc=0)[2], rel=2e-3)
-    loss = student_loss(squares, weights, scales, dof) + len(errors) * normalisation(dof)
-    assert loss == pytest.approx(-2 * stats.t.logpdf(errors, dof, scale=scales).sum())
-
-
-def test_the_descent_reaches_scipys_minimum():
+def test_the_free_run_fit_reaches_scipys_minimum_of_hubers_loss():
     u, y = second_order(400, sensor=0.5)
-    y[::37] += 30
-    simulator = Simulator(
-        Segments.of(Reader(False, 100).records(u, y), True), Orders(2, (2,), (1,))
-    )
-    start = np.array([1.2, -0.5, 0.7, 0.7, 0, 0, 0])
-    fit = minimise(simulator, start[:5, None], start[None, 5:, None], 6.0, tolerance=1e-8)
+    y[5::37] += 30
+    segments = segments_of(u, y)
+    fit = fit_free_run(segments, SECOND_ORDER, np.reshape([1.2, -0.5], (2, 1, 1)), tolerance=1e-9)
 
     def errors(point):
-        return (
-            simulator.run(point[:5, None], point[None, 5:, None]) - simulator.segments.outputs
-        ).ravel()
+        drive = lfilter([0, *point[2:4]], 1, u) + point[4] + point[5:] @ np.eye(2, len(u))
+        return lfilter([1], [1, *-point[:2]], drive) - y
 
-    options = {
-        "loss": "cauchy",
-        "f_scale": 6**0.5 * fit.scales.item(),
-        "ftol": 1e-14,
-        "xtol": 1e-14,
-    }
-    assert_allclose(
-        fit.parameters.ravel(), optimize.least_squares(errors, start, **options).x[:5], atol=1e-6
+    corner = HUBER_CORNER * deviation(fit.errors.ravel(), 0) * y.std()
+    options = {"loss": "huber", "f_scale": corner, "ftol": 1e-14, "xtol": 1e-14}
+    expected = optimize.least_squares(errors, [1.5, -0.7, 1, 0.5, 0, 0, 0], **options).x
+    assert_allclose(fit.dynamics.parameters.ravel(), expected[:5], atol=1e-5)
+
+
+def test_the_held_out_runs_of_an_output_error_fit_are_near_those_of_real_refits():
+    u, y = second_order(500, sensor=0.5)
+    fit = fit_free_run(segments_of(u, y), SECOND_ORDER, np.reshape([1.5, -0.7], (2, 1, 1)))
+    rest = segments_of(u, np.where(np.arange(500) // 100 == 2, np.nan, y))
+    refit = fit_free_run(rest, SECOND_ORDER, fit.a, tolerance=1e-6).dynamics
+    expected = refit.run(u[:, None], y[:2, None])[200:300, 0]
+    held_out, own = (
+        each[0, 0, 200:300] * y.std() + y.mean()
+        for each in (fit.held_out, fit.segments.outputs - fit.errors)
     )
+    assert np.abs(held_out - expected).max() < np.abs(own - expected).max() / 4
+
+
+def test_the_held_out_run_of_coupled_equations_is_that_of_least_squares_on_the_rest():
+    u, y = record(200)
+    y += np.random.default_rng(1).normal(size=y.shape)
+    orders = Orders(2, (2, 1, 3), (0, 4, 1))
+    (fit,) = fit_equations(segments_of(u, y), orders, robust=False)
+    lagged = np.column_stack([orders.regressors(u, y), np.ones(196)])
+    kept = np.arange(4, 200) // 40 != 2
+    solved = np.linalg.lstsq(lagged[kept], y[4:][kept])[0]
+    expected = Dynamics(orders, solved[:-1].T, solved[-1]).run(u[76:120], y[76:80])[4:]
+    assert_allclose(fit.held_out[0, :, 80:120].T * y.std(0) + y.mean(0), expected, atol=1e-9)
+
+
+def test_the_scan_of_lags_finds_what_a_fit_of_each_finds():
+    u, y = second_order(300, noise=2)
+    u, choices = np.roll(u, -6), Choices([range(1, 5)], [range(12)])
+    segments = segments_of(u, y)
+    found = LagProducts(segments, 2, choices, segments.known, 20).best([0], 2, choices).orders
+
+    def criterion(orders):
+        lagged = np.column_stack([orders.regressors(u[:, None], y[:, None])[-280:], np.ones(280)])
+        squares = np.linalg.lstsq(lagged, y[20:])[1].item()
+        prices = np.log(280) * orders.nb[0] + 2 * np.log1p(abs(orders.nk[0] - 1))
+        return 280 * np.log(squares) + prices
+
+    every = [Orders(2, (nb,), (nk,)) for nb in range(1, 5) for nk in range(12)]
+    assert found == min(every, key=criterion) == Orders(2, (2,), (7,))
 
 
 @pytest.mark.parametrize("outputs", [1, 2])
 @pytest.mark.parametrize(
     "quantity",
-    [lambda model: static_gains(model), lambda model: time_constants(model)[1:]],
-    ids=["gain", "time"],
+    [
+        static_gains,
+        lambda model: time_constants(model)[1:],
+        lambda model: frequency_response(model, 0.7),
+        lambda model: step_response(model, 1, 12),
+    ],
+    ids=["gain", "time", "frequency", "step"],
 )
-def test_the_derivatives_of_gains_and_time_constants(outputs, quantity):
+def test_the_derivatives_of_what_is_reported(outputs, quantity):
     orders = Orders(3, (2, 1), (1, 4))
     point = 0.3 * np.random.default_rng(0).normal(size=(orders.width(outputs) + 1, outputs))
 
     def at(parameters):
         return quantity(Dynamics(orders, parameters[:-1].T, parameters[-1]))
 
-    assert_allclose(
-        at(point)[1], differentiated(lambda each: at(each)[0], point), rtol=1e-5, atol=1e-6
-    )
+    expected = differentiated(lambda each: at(each)[0], point)
+    assert_allclose(at(point)[1], expected, rtol=1e-5, atol=1e-6)
+
+
+def test_fiellers_interval_holds_the_gains_that_a_z_test_keeps():
+    model = Dynamics(Orders(1, (1,), (1,)), np.array([[0.9, 0.3]]), np.zeros(1))
+    covariance = np.array([[4e-4, -2e-4, 0], [-2e-4, 9e-4, 0], [0, 0, 1]])
+    for gain in np.ravel(gain_intervals(model, covariance)):
+        contrast = np.array([gain, 1, 0])  # of b - gain (1 - a)
+        z = (0.3 - gain * 0.1) / np.sqrt(contrast @ covariance @ contrast)
+        assert abs(z) == pytest.approx(1.959964)
+    assert np.isinf(gain_intervals(model, 9 * covariance)).all()

@@ -39,11 +39,12 @@ def error(signals, system, **options):
 def test_faults_of_any_size_cost_less_than_the_noise(system, faulty, faults):
     rng, noise = np.random.default_rng(faults), 0.05
     clean = simulate(system, noise, rng)
-    for size in (5, 20, 100, 1e3, 1e12):
+    # An input is checked only where it stands out from its neighbours.
+    for size in (5, 20, 100, 1e3, 1e12)[3 * (faulty == "u") :]:
         signals = {name: values.copy() for name, values in clean.items()}
         signs = rng.choice([-1, 1], (faults, signals[faulty].shape[1]))
         signals[faulty][rng.choice(1000, faults, replace=False)] += size * noise * signs
-        assert error(signals, system) < noise, size
+        assert error(signals, system, check_inputs=faulty == "u") < noise, size
 
 
 @pytest.mark.parametrize("fill", [-9999, 1e300])
@@ -68,7 +69,7 @@ def test_faults_of_mixed_sizes_beside_empty_cells_in_several_records():
 def test_faults_within_the_range_of_a_smooth_signal(faulty):
     signals = simulate("SISO", 1e-4, np.random.default_rng(0), smooth=True)
     signals[faulty][1::25] += signals[faulty].std()
-    assert error(signals, "SISO") < 1e-3
+    assert error(signals, "SISO", check_inputs=faulty == "u") < 1e-3
 
 
 @pytest.mark.parametrize(("method", "sensor"), [("auto", 0), ("auto", 0.2), ("arx", 0)])
@@ -83,13 +84,33 @@ def test_each_bad_reading_is_listed_once(method, sensor):
     ]
 
 
-def test_a_small_error_of_an_input_is_not_blamed_on_the_output():
-    u, y = second_order(1000, sensor=0.05)
-    u[[300, 640]] = 3.5, -3.5
-    assert ce.identify(u, y).faults[["channel", "first"]].to_numpy().tolist() == [
-        ["u", 300],
-        ["u", 640],
-    ]
+def test_inputs_are_trusted_unless_they_are_checked():
+    u, _ = second_order(1000)
+    u[500] = 30  # a real pulse
+    y = lfilter([0, 1, 0.5], [1, -1.5, 0.7], u) + 0.05 * np.random.default_rng(1).normal(size=1000)
+    assert ce.identify(u, y).faults.empty
+    u[[300, 640]] = 40, -300
+    with pytest.warns(PoorModelWarning, match="check_inputs=True"):
+        assert "u" not in set(ce.identify(u, y).faults["channel"])
+    model = ce.identify(u, y, check_inputs=True)
+    assert model.faults[["channel", "first"]].to_numpy().tolist() == [["u", 300], ["u", 640]]
+    assert model.gain.item() == pytest.approx(7.5, abs=0.03)
+
+
+def test_sunshine_and_pulses_are_no_faults():
+    rng = np.random.default_rng(0)
+    sunshine = np.clip(np.sin(np.arange(600) / 8) - 0.7, 0, None) * rng.uniform(300, 900, 600)
+    for u in [sunshine, 10.0 * np.isin(np.arange(600), [40, 170, 400])]:
+        y = lfilter([0, 1], [1, -0.6], u / u.max()) + 0.005 * rng.normal(size=600)
+        model = ce.identify(u, y)
+        assert model.faults.empty
+        assert model.gain.item() * u.max() == pytest.approx(2.5, abs=0.05)
+
+
+def test_the_misfit_of_a_plant_that_is_not_linear_is_no_fault():
+    u = np.repeat(np.random.default_rng(0).normal(size=150), 10)
+    y = lfilter([0, 0.3], [1, -0.7], np.exp(0.4 * u))
+    assert ce.identify(u, y).faults["readings"].sum() < 0.01 * len(y)
 
 
 def test_saturation_is_listed():

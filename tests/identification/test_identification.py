@@ -25,7 +25,8 @@ def test_a_system_with_several_inputs_and_outputs_is_recovered(nk):
     assert_allclose(model.b, B, atol=1e-13)
     assert_allclose(model.offset, offset, atol=1e-13)
     assert_allclose(model.simulate(u), y, atol=1e-11)
-    assert_allclose(model.simulate(u[20:], y[20:]), y[20:], atol=1e-11)
+    first = model.orders.memory - 2  # earlier outputs depend on inputs that are not given
+    assert_allclose(model.simulate(u[20:], y[20:])[first:], y[20 + first :], atol=1e-11)
     assert model.regressor.outliers().tolist() == [
         t - model.orders.memory for t in (50, 51, 52, 200, 201, 202)
     ]
@@ -133,7 +134,7 @@ def test_the_certified_number_of_bad_readings_is_survived(faulty, nb, spoilt):
     taps = np.array([0, 1, 0.5, -0.4, 0.3, 0.8][: nb + 1])
     signals = {"u": u, "y": signal.lfilter(taps, [1, -0.6, 0.3], u)}
     signals[faulty][20:400:80] = 1e3 * rng.normal(size=5)
-    model = ce.identify(**signals, na=2, nb=nb, nk=1, balance="isotropic")
+    model = ce.identify(**signals, na=2, nb=nb, nk=1, balance="isotropic", check_inputs=True)
     assert model.max_bad_readings == model.certificate().max_outliers // spoilt >= 5
     assert len(model.regressor.outliers()) == 5 * spoilt
     assert_allclose(model.regressor.coef_, [0.6, -0.3, *taps[1:]], atol=1e-12)
@@ -176,6 +177,7 @@ PAIR = pd.DataFrame({"a": ONES, "b": ONES})
         (PAIR, ONES, {"nb": [1, 2, 3]}, "nb has 3 entries"),
         (PAIR, ONES, {"nk": {"c": 1}}, "nk names \\['c'\\]"),
         (None, ONES, {"method": "output-error"}, "needs an input"),
+        (ONES, ONES, {"time_limit": -1}, "time_limit must be"),
         (ONES, ONES, {"method": "oe"}, "method must be one of"),
         (ONES, ONES * np.nan, {"missing": "drop"}, "'y' has no readings"),
     ],
@@ -234,3 +236,19 @@ def test_the_papers_fit_is_the_plain_regression():
     model = ce.identify(u, y, 2, 2, 1)
     assert model.method == "output-error"
     assert_allclose(model.regressor.coef_, plain.coef_, atol=1e-12)
+
+
+def test_progress_is_reported_and_can_end_the_search():
+    u, y = second_order(500, sensor=0.3)
+    steps = []
+    whole = ce.identify(u, y, progress=steps.append)
+    assert [step.candidates for step in steps] == list(range(1, len(steps) + 1))
+    assert "output-error with na=2, nb=2, nk=1" in [step.stage for step in steps]
+    assert "stopped" not in whole.method_reason
+    for options in [{"time_limit": 0}, {"progress": lambda step: True}]:
+        model = ce.identify(u, y, **options)
+        assert len(model.candidates) == 1
+        assert "stopped early" in model.method_reason
+        assert model.free_run_fit > 85
+    with pytest.raises(TypeError, match="progress must be a function"):
+        ce.identify(u, y, progress=True)

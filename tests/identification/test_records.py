@@ -110,3 +110,25 @@ def test_records_at_another_rate_are_refused():
     table, slower = timed(), timed(pd.date_range("2024", periods=200, freq="h"))
     with pytest.raises(ValueError, match="sample time must be 600, but it is 3600"):
         ce.identify(table.u, table.y, 2, 2, 1).simulate(slower.u)
+
+
+def test_a_column_of_dates_keeps_its_zone():
+    table = timed(TIMES.tz_localize("UTC").tz_convert("Europe/Paris")).reset_index(names="when")
+    table.loc[100, "y"] = 9999
+    first = ce.identify(table[["when", "u"]], table.y.to_numpy()).faults["first"].item()
+    assert first.isoformat() == table["when"][100].isoformat()
+
+
+def test_labels_that_are_dates_in_text_give_the_order():
+    table = timed(TIMES.strftime("%d %b %Y %I:%M %p")).iloc[::-1]
+    model = ce.identify(table.u, table.y)
+    assert (exact(model), model.sample_time) == (True, 600)
+
+
+@pytest.mark.parametrize("step", ["10min", "h"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_local_time_may_be_put_back_an_hour_in_autumn(step, order):
+    times = pd.date_range("2023-10-28 20:00", periods=200, freq=step, tz="Europe/Paris")
+    table = timed(times.tz_localize(None)).iloc[::order]
+    model = ce.identify(table.u, table.y)
+    assert (exact(model), model.sample_time) == (True, (times[1] - times[0]).seconds)

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
+from scipy.signal import freqz, lfilter
 
 import certest as ce
 from certest.identification.reports.diagnosis import PoorModelWarning
-from tests.identification.plants import record, second_order
+from tests.identification.plants import percent_fit, record, second_order
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -32,8 +32,8 @@ def test_the_summary_has_gains_time_constants_and_candidates():
     (gain,), (mode,) = summary.gains.itertuples(), summary.modes.itertuples()
     assert abs(gain.gain - 2) < 3 * gain.standard_error < 0.03
     assert abs(mode.time_constant + 2 / np.log(0.9)) < 3 * mode.standard_error < 0.5
-    assert summary.candidates.iloc[0, :4].tolist() == [1, 1, 3, 0]
-    assert summary.candidates["criterion"].is_monotonic_increasing
+    assert summary.candidates.iloc[0].tolist() == [1, 1, 3, "output-error", 1]
+    assert summary.candidates["relative_error"][1:].is_monotonic_increasing
     assert "<table" in summary._repr_html_()
 
 
@@ -81,17 +81,28 @@ def test_signals_that_never_move_are_named():
     assert model.gain[0, 0] == pytest.approx(7.5, abs=0.1)
 
 
-def test_the_figure_shows_the_held_out_part_the_faults_the_step_and_the_poles():
+def test_the_figure_shows_the_held_out_part_the_faults_and_the_responses():
     u, y = second_order(400, sensor=0.1)
     y[[50, 350]] += 8
-    upper, _, step, poles = ce.identify(u, y, 2, 2, 1, holdout=0.25).plot().axes
+    upper, _, step, gain, phase, poles, own, cross = (
+        ce.identify(u, y, 2, 2, 1, holdout=0.25).plot().axes
+    )
     lines = {line.get_label(): line for line in upper.lines}
     assert len(lines["model, from the inputs alone"].get_xdata()) == 400
     assert lines["fault"].get_xdata().tolist() == [50, 350]
     assert upper.patches[0].get_x() == 300
     assert step.lines[0].get_ydata()[-1] == pytest.approx(7.5, abs=0.1)
+    assert np.isnan(lines["model, from the inputs alone"].get_ydata()[:2]).all()
+    cycles = gain.lines[0].get_xdata()
+    response = freqz([0, 1, 0.5], [1, -1.5, 0.7], 2 * np.pi * cycles)[1]
+    assert gain.lines[0].get_ydata() == pytest.approx(20 * np.log10(abs(response)), abs=0.3)
+    assert phase.lines[0].get_ydata() == pytest.approx(
+        np.unwrap(np.angle(response, True), period=360), abs=2
+    )
+    assert all(len(panel.collections) == 1 for panel in (step, gain, phase))
+    assert max(np.abs(panel.lines[0].get_ydata()).max() for panel in (own, cross)) < 0.2
     assert poles.lines[1].get_xdata() == pytest.approx([0.75, 0.75], abs=0.01)
-    assert len(ce.identify(*record(100), 2, 2, 1).plot(*record(50, seed=1)).axes) == 6
+    assert len(ce.identify(*record(100), 2, 2, 1).plot(*record(50, seed=1)).axes) == 10
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -99,3 +110,50 @@ def test_a_random_walk_that_ignores_the_input_is_named(seed):
     rng = np.random.default_rng(seed)
     with pytest.warns(PoorModelWarning, match="drift"):
         ce.identify(np.repeat(rng.choice([-1.0, 1], 30), 20), rng.normal(size=600).cumsum())
+
+
+@pytest.mark.parametrize("method", ["auto", "arx", "output-error"])
+def test_every_printed_fit_is_that_of_simulate(method):
+    u, y = second_order(600, noise=0.2)
+    y[50] += 20
+    model = ce.identify(u, y, method=method, holdout=0.25)
+    first, run = model.orders.memory, model.simulate(u[:450], y[:450])
+    assert model.free_run_fit.item() == pytest.approx(percent_fit(y[first:450], run[first:]))
+    later = percent_fit(y[450:], model.simulate(u, y[:450])[450:])
+    assert model.held_out_fit.loc["y", "model"] == pytest.approx(later)
+    printed = str(model.summary())
+    assert printed.index("least-squares ARX") < printed.index("fitted part")
+
+
+def test_the_fit_over_held_out_fifths_is_that_of_refitted_models():
+    u, y = second_order(500, sensor=0.5)
+    runs = []
+    for start in range(100, 500, 100):
+        rest = np.where(np.arange(500) // 100 == start // 100, np.nan, y)
+        refit = ce.identify(u, rest, 2, 2, 1, method="output-error", missing="drop")
+        runs.append(refit.simulate(u[: start + 100], y[:start])[start:])
+    fits = ce.identify(u, y).held_out_fit.loc["y"]
+    assert fits["model"] == pytest.approx(percent_fit(y[100:], np.concatenate(runs)), abs=0.02)
+    assert fits["model"] - 3 < fits["least_squares_arx"] < fits["model"]
+
+
+def test_a_free_run_does_not_copy_the_outputs_while_a_delay_fills():
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.normal(size=60), 5)
+    y = lfilter([0] * 31 + [0.2], [1, -0.8], u) + 0.02 * rng.normal(size=300)
+    model = ce.identify(u[100:], y[100:])
+    assert model.orders.nk == (31,)
+    assert not (model.simulate(u[100:], y[100:]) == y[100:]).any()
+
+
+def test_the_interval_of_a_gain_covers_it_or_says_that_it_is_not_determined():
+    rng, u = np.random.default_rng(0), np.repeat([1.0, -1, -1, 1, -1, 1, 1, -1], 25)
+    held = {0.9: [], 0.9995: []}
+    for pole in [*held] * 40:
+        y = lfilter([0, 0.1], [1, -pole], u) + 0.1 * rng.normal(size=200)
+        (gain,) = (summary := ce.identify(u, y, 1, 1, 1).summary()).gains.itertuples()
+        held[pole].append(gain.lower <= 0.1 / (1 - pole) <= gain.upper)
+        assert (gain.upper == np.inf) == ("not determined" in str(summary))
+        assert pole > 0.9 or gain.upper - gain.lower < 0.2
+    assert min(map(np.mean, held.values())) >= 0.85
+    assert gain.upper == np.inf

@@ -1,5 +1,6 @@
 """`certest identify`: a dynamic model from one or more records."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,20 +27,29 @@ class Sensors:
     noise: str | None
     input_noise: str | None
     outliers: int | None
+    except_faults: bool
+    stable: bool
 
-    def checked(self) -> tuple[list[float], list[float], int] | None:
+    def checked(self) -> dict[str, Any] | None:
         """The arguments of `ARXModel.error_bounds`, if bounds are wanted."""
         if self.noise is None:
-            if self.outliers is not None or self.input_noise is not None:
+            if (
+                (self.outliers, self.input_noise) != (None, None)
+                or self.except_faults
+                or self.stable
+            ):
                 raise ValueError(
-                    "--outliers and --input-noise set an error bound, which also needs --noise."
+                    "--outliers, --input-noise, --except-faults and --stable set an error bound, "
+                    "which also needs --noise."
                 )
             return None
-        sizes = (
-            _numbers("--noise", self.noise, float),
-            _numbers("--input-noise", self.input_noise or "0", float),
-        )
-        return *sizes, count("--outliers", self.outliers or 0, least=0)
+        return {
+            "output_error": _numbers("--noise", self.noise, float),
+            "input_error": _numbers("--input-noise", self.input_noise or "0", float),
+            "bad_readings": count("--outliers", self.outliers or 0, least=0),
+            "except_faults": self.except_faults,
+            "stable": self.stable,
+        }
 
 
 def run(
@@ -57,6 +67,11 @@ def run(
     with working("Reading the records") as tell:
         files = _read(paths, reading)
         timed = all(file.timed for file in files)
+        if errors and None in (orders if files[0].inputs.size else orders[:1]):
+            raise ValueError(
+                "--noise needs --na, --nb and --nk, with lags that include all of the plant's. "
+                "Orders that are searched may miss some, and the bounds would then be false."
+            )
         tell(f"Fitting {sum(len(file.outputs) for file in files):,} samples")
         model = identify(
             [file.inputs for file in files],
@@ -66,11 +81,12 @@ def run(
             delays,
             sample_time="index" if timed else None,
             missing="drop" if reading["drop_missing"] else "raise",
+            progress=lambda step: tell(f"Fitted {step.candidates} models, the last {step.stage}"),
             **fitting,
         )
         tell("Certifying")
         summary = model.summary()
-        bounds = errors and model.error_bounds(*errors)
+        bounds = model.error_bounds(**errors) if errors else None
     results.write_table(results.csv, lambda: _coefficient_table(summary, bounds))
     results.write_table(results.rows, lambda: _row_table(model))
     results.write_plot(model.plot)
@@ -138,11 +154,11 @@ def _row_table(model: ARXModel) -> pd.DataFrame:
         "_residual": measured - predicted,
         "_simulated": fitted.joined(fitted.free_run),
     }
-    names, certificate = records[0].outputs.names, _certificate(model)
+    names, (regressor, certificate) = records[0].outputs.names, _equation_error(model)
     marks = {
         "outlier": kinds.any(axis=1),
         "leverage": certificate.leverages if certificate else np.nan,
-        "weight": model.regressor.weights_,
+        "weight": regressor.weights_ if regressor else np.nan,
     }
     words = np.array([kind.name.lower() * bool(kind) for kind in Fault])
     table = pd.concat(
@@ -162,16 +178,18 @@ def _row_table(model: ARXModel) -> pd.DataFrame:
     return table[recorded].reset_index(allow_duplicates=True)
 
 
-def _certificate(model: ARXModel) -> Any:
-    try:
-        return model.certificate()
-    except ValueError:
-        return None
+def _equation_error(model: ARXModel) -> tuple[Any, Any]:
+    """The robust equation-error fit and its certificate; None where the record gives none."""
+    regressor = certificate = None
+    with suppress(ValueError):
+        regressor = model.regressor
+        certificate = model.certificate()
+    return regressor, certificate
 
 
 def _record(model: ARXModel, summary: ModelSummary, bounds: ErrorBounds | None) -> dict[str, Any]:
     """With several outputs, each coefficient is an object with a value for each."""
-    regressor, certificate, records = model.regressor, _certificate(model), model.setting.records
+    (regressor, certificate), records = _equation_error(model), model.setting.records
 
     def by_term(table: pd.DataFrame) -> Any:
         return table.to_dict("index") if table.shape[1] > 1 else table.iloc[:, 0].to_dict()
@@ -179,7 +197,7 @@ def _record(model: ARXModel, summary: ModelSummary, bounds: ErrorBounds | None) 
     def rows(table: pd.DataFrame) -> Any:
         return table.map(_stamp).to_dict("records")
 
-    kinds = zip(model.setting.input_faults, model.fitted.kinds, strict=True)
+    kinds = zip(model.fitted.input_kinds, model.fitted.kinds, strict=True)
     bad = labels_of(records, [np.flatnonzero(np.hstack(pair).any(axis=1)) for pair in kinds])
     return {
         "method": model.method,
@@ -200,6 +218,7 @@ def _record(model: ARXModel, summary: ModelSummary, bounds: ErrorBounds | None) 
         "modes": rows(summary.modes.drop(columns="pole")),
         "poles": np.column_stack([model.poles.real, model.poles.imag]),
         "stable": model.stable,
+        "held_out_fit": summary.held_out_fit.to_dict("index"),
         "fit": summary.scores.to_dict("index"),
         "holdout_fit": None
         if summary.holdout_scores is None
@@ -208,17 +227,17 @@ def _record(model: ARXModel, summary: ModelSummary, bounds: ErrorBounds | None) 
         "faults": rows(summary.faults),
         "outliers": [_stamp(label) for label in bad],
         "candidates": rows(summary.candidates),
-        "max_bad_readings": summary.max_bad_readings,
+        "max_bad_readings": certificate and model.max_bad_readings,
         "max_outliers": certificate and certificate.max_outliers,
         "breaks_at": certificate and certificate.breaks_at,
         "xi": certificate and certificate.xi,
         "explanation": summary.explanation,
-        "balance_reason": model.balance_reason,
-        "objective": regressor.objective_,
-        "gap": regressor.gap_,
-        "unique": regressor.unique_,
-        "rows": len(regressor.weights_) - len(regressor.dropped_rows_),
-        "dropped": len(regressor.dropped_rows_),
+        "balance_reason": regressor and model.balance_reason,
+        "objective": regressor and regressor.objective_,
+        "gap": regressor and regressor.gap_,
+        "unique": regressor and regressor.unique_,
+        "rows": regressor and len(regressor.weights_) - len(regressor.dropped_rows_),
+        "dropped": regressor and len(regressor.dropped_rows_),
     }
 
 

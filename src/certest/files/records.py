@@ -7,10 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from certest.common.dates import is_clock
 from certest.common.names import listed, select
 from certest.files.regressions import DROP_ADVICE
 from certest.files.tables import Table
 from certest.identification.readings.sampling import read_sampling
+
+_TIME_NAME = re.compile(
+    r"(?i)(?:.*[ _])?(?:t|time|date|datetime|timestamp|seconds)(?:[ _]?[(\[].*|_\w{1,3})?"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +41,15 @@ def read_record(
 ) -> RecordFile:
     """With no names given, the inputs are u, u1, u2, ... and the outputs y, y1, y2, ...
 
-    Two bare columns are u and y. With no `time` given, a table's one column of dates is the time.
+    Two bare columns are u and y. With no `time` given, the table's column of times is sought.
     """
     wanted = [*inputs, *outputs, *filter(None, [time])]
     table = Table(path, sheet, header, skip_lines=skip_lines, wanted=wanted)
     table.refuse_totals()
     us, ys = (select(names, table.names, str(path), "column") for names in (inputs, outputs))
-    time = _dated_column(table) if time is None else table.find(time)
-    names, rest = None, [name for name in table.names if name != time]
+    times = _found_times(table, [*us, *ys]) if time is None else _times(table, table.find(time))
+    time = None if times is None else str(times.name)
+    names, rest = None, [name for name in table.names if name != time and not table.is_time(name)]
     if not inputs and not outputs:
         us = _conventional("u|input", table)
         if not table.has_header and len(rest) == 2:
@@ -61,7 +67,9 @@ def read_record(
             f"{path} has no input named u, but it has {listed(unused)}. Name the input with "
             f"--input, or pass --output {ys[0]} alone to fit a series with no input."
         )
-    index = table.lines if time is None else _times(table, time)
+    if times is None:
+        _refuse_a_countdown(table, [name for name in unused if name not in us])
+    index = table.lines if times is None else times
     advice = None if drop_missing else DROP_ADVICE
     u, y = (
         pd.DataFrame(table.matrix(columns, advice), index, shown)
@@ -74,26 +82,60 @@ def _conventional(stems: str, table: Table) -> list[str]:
     return [name for name in table.names if re.fullmatch(rf"(?i)({stems})_?\d*", name)]
 
 
-def _dated_column(table: Table) -> str | None:
+def _found_times(table: Table, channels: list[str]) -> pd.Index | None:
+    """The first column of dates that tells the rows apart, or else of numbers called times."""
     dated = [name for name in table.names if table.is_time(name)]
-    if len(dated) > 1:
-        table.notes.append(
-            f"{listed(dated)} all hold times, so none was used; choose one with --time."
-        )
-    if len(dated) != 1:
-        return None
-    # A column of days beside many samples a day is a label, and no clock.
-    times = table.times(dated[0])
-    if times.is_monotonic_increasing and 2 * times.nunique() <= len(times):
-        table.notes.append(f"Many rows share each time in {dated[0]!r}, so it was not used.")
-        return None
-    return dated[0]
+    clocks = [name for name in dated if is_clock(str(table.text(name).dropna().iloc[0]))]
+    for name in sorted(dated, key=clocks.__contains__):
+        # A column of days beside many samples a day is a label, unless a clock completes it.
+        if 2 * table.text(name).nunique() > len(table.lines):
+            return _times(table, name)
+        if clocks and name not in clocks:
+            return _times(table, name, clocks[0])
+        stamps = table.times(name)
+        if stamps.iloc[0] > stamps.iloc[-1]:
+            raise ValueError(
+                f"{table.path}, column {name!r} runs backwards, but many rows share each time, so "
+                "their order is unclear. Sort the rows from the oldest to the newest."
+            )
+        table.notes.append(f"Many rows share each time in {name!r}, so it was not used.")
+    for name in filter(_TIME_NAME.fullmatch, table.names):
+        if name in channels or name in dated or not table.is_numeric(name):
+            continue
+        if _direction(table, name) or _falls(table, name):
+            table.notes.append(f"Column {name!r} is taken for the time, in its own unit.")
+            return _times(table, name)
+    return None
 
 
-def _times(table: Table, name: str) -> pd.Index:
-    table.require_filled([name], "Each sample needs its time.")
+def _direction(table: Table, name: str) -> int:
+    """1 or -1 if the column's numbers rise or fall in even steps, but for gaps; otherwise 0."""
+    try:
+        numbers = table.matrix([name])[:, 0]
+        read_sampling(pd.Index(numbers), numbers_are_times=True)
+    except ValueError:
+        return 0
+    return int(numbers[-1] > numbers[0]) - int(numbers[-1] < numbers[0])
+
+
+def _falls(table: Table, name: str) -> bool:
+    numbers = table.numbers(name)
+    return bool(numbers.is_monotonic_decreasing and numbers.nunique() > 1)
+
+
+def _refuse_a_countdown(table: Table, unused: list[str]) -> None:
+    for name in unused:
+        if _direction(table, name) < 0:
+            raise ValueError(
+                f"{table.path}, column {name!r} falls in even steps. If it is the time and the "
+                f"newest row comes first, pass --time {name}; otherwise remove the column."
+            )
+
+
+def _times(table: Table, name: str, clock: str | None = None) -> pd.Index:
+    table.require_filled([name, clock or name], "Each sample needs its time.")
     if table.is_time(name):
-        times = pd.Index(table.times(name), name=name)
+        times = pd.Index(table.times(name, clock), name=name)
     else:
         numbers = table.matrix([name])[:, 0]
         times = pd.Index(numbers.astype(int) if (numbers % 1 == 0).all() else numbers, name=name)

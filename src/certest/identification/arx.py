@@ -3,15 +3,18 @@
 y[t] = offset + sum_{i=1..na} a[i-1] y[t-i] + sum_k sum_{j<nb[k]} b[j, :, k] u_k[t-nk[k]-j]
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg.lapack import dtbtrs
+from scipy.linalg.lapack import dgeev, dtbtrs
 from scipy.signal import lfilter
 
 from certest.common.checks import Array
+
+DITHER = 1e-120  # keeps a decaying response from subnormal numbers, which are 100 times slower
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,15 @@ class Dynamics:
         roots = np.linalg.eigvals(companion(self.a, self.orders.na))
         return roots[np.argsort(-np.abs(roots), kind="stable")]
 
+    def growth(self, samples: int) -> float:
+        """The logarithm of the factor by which the fastest mode grows in so many `samples`."""
+        return samples * float(np.log(np.abs(self.poles).max(initial=1e-300)))
+
+    def impulse_responses(self, length: int) -> Array:
+        """(q, p, length): the response of each output to a unit pulse of each input."""
+        taps = np.pad(self.taps, [(0, max(length - len(self.taps), 0)), (0, 0), (0, 0)])
+        return run_recursion(self.a, taps[:length].T)
+
     def explained(self, inputs: Array, outputs: Array) -> Array:
         """Return the right-hand side of each equation, from sample `memory` on."""
         with np.errstate(over="ignore", invalid="ignore"):
@@ -135,6 +147,31 @@ class Dynamics:
         taps[1 : 1 + self.orders.na] += self.a @ taps[0]
         gain = taps[1:].reshape(order * outputs, inputs)
         return companion(self.a, order), gain, np.eye(outputs, order * outputs), taps[0]
+
+
+def joined_dynamics(parts: list[tuple[list[int], Dynamics]]) -> tuple[Dynamics, list[np.ndarray]]:
+    """Join the models of groups of outputs, in the least orders that hold them all.
+
+    Also return where each model's raveled parameters stand among those of the whole.
+    """
+    if len(parts) == 1:
+        return parts[0][1], [np.arange(parts[0][1].parameters.size)]
+    p, each = sum(len(outputs) for outputs, _ in parts), [model.orders for _, model in parts]
+    by_input = list(zip(*(orders.input_lags for orders in each), strict=True))
+    nk = [min(lags.start for lags in channel) for channel in by_input]
+    stops = [max(lags.stop for lags in channel) for channel in by_input]
+    nb = tuple(stop - start for start, stop in zip(nk, stops, strict=True))
+    orders = Orders(max(orders.na for orders in each), nb, tuple(nk))
+    terms = [(signal, lag) for signal, lags in enumerate(orders.lags(p)) for lag in lags]
+    whole, places = np.zeros((len(terms) + 1, p)), []
+    for outputs, model in parts:
+        signals = zip(
+            [*outputs, *range(p, p + len(nb))], model.orders.lags(len(outputs)), strict=True
+        )
+        rows = [terms.index((signal, lag)) for signal, lags in signals for lag in lags]
+        places.append(np.add.outer(p * np.array([*rows, len(terms)]), outputs).ravel())
+        whole.flat[places[-1]] = model.parameters.ravel()
+    return Dynamics(orders, whole[:-1].T, whole[-1]), places
 
 
 def feedback(coefficients: Array, na: int) -> Array:
@@ -168,3 +205,24 @@ def companion(a: Array, order: int) -> Array:
     if len(a):
         transition[: len(a) * outputs, :outputs] = a.reshape(-1, outputs)
     return transition
+
+
+def largest_pole(a: Array) -> float:
+    """The largest size of a pole of the feedback `a`, (na, p, p)."""
+    if not len(a) or not math.isfinite(a.sum()):
+        return math.inf if len(a) else 0.0
+    real, imaginary, *_ = dgeev(companion(a, len(a)), compute_vl=0, compute_vr=0)
+    return float(np.hypot(real, imaginary).max())
+
+
+def stabilised(a: Array) -> Array:
+    """Reflect the poles that lie outside the unit circle or, with several outputs, shrink all."""
+    if (radius := largest_pole(a)) <= 1:
+        return a
+    if radius > 1e10:
+        return np.zeros_like(a)
+    if a.shape[1] > 1:
+        return a / (radius**2) ** np.arange(1, len(a) + 1)[:, None, None]
+    poles = np.linalg.eigvals(companion(a, len(a)))
+    reflected: Array = -np.poly(poles / np.maximum(np.abs(poles), 1) ** 2).real[1:].reshape(a.shape)
+    return reflected

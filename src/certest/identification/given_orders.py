@@ -6,13 +6,25 @@ from typing import Any
 
 from certest.common.checks import count
 from certest.identification.arx import Orders
-from certest.identification.delays import Choices
 
 MOST_POLES = 8
+MOST_POLES_OF_A_SERIES = 24  # a series has no input to explain its seasons
 MOST_TAPS = 30
 LONGEST_DELAY = 100
 READINGS_PER_COEFFICIENT = 5
-NEARBY = 5  # delays on each side of the best so far
+NEARBY = 5  # delays past the best so far
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The numbers of taps and the delays to try, for each input."""
+
+    nb: list[range]
+    nk: list[range]
+
+    @property
+    def lags(self) -> list[range]:
+        return [range(nk[0], nk[-1] + nb[-1]) for nb, nk in zip(self.nb, self.nk, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,7 @@ class GivenOrders:
     na: int | None
     nb: tuple[int | None, ...]
     nk: tuple[int | None, ...]
+    delayed: frozenset[int] = frozenset()  # the inputs whose searched delay is at least 1
 
     @classmethod
     def checked(cls, na: Any, nb: Any, nk: Any, inputs: list[str]) -> "GivenOrders":
@@ -40,31 +53,30 @@ class GivenOrders:
         """The smallest model that is allowed."""
         nb = tuple(1 if each is None else each for each in self.nb)
         na = int(not any(nb)) if self.na is None else self.na
-        return Orders(na, nb, tuple(each or 0 for each in self.nk))
+        nk = (int(at in self.delayed) if each is None else each for at, each in enumerate(self.nk))
+        return Orders(na, nb, tuple(nk))
 
-    def allows(self, orders: Orders) -> bool:
-        taps = zip(self.nb, orders.nb, strict=True)
-        delays = zip(self.nk, orders.nk, strict=True)
-        return (
-            self.na in (None, orders.na)
-            and all(0 < nb <= MOST_TAPS if given is None else nb == given for given, nb in taps)
-            and all(nk >= 0 if given is None else nk == given for given, nk in delays)
-        )
+    def poles(self, readings: int, length: int, outputs: int) -> range:
+        """The values of na to try, for so many `readings` in segments of this `length`."""
+        if self.na is not None:
+            return range(self.na, self.na + 1)
+        affordable = readings // (READINGS_PER_COEFFICIENT * (outputs + len(self.nb)))
+        most = min(MOST_POLES if self.nb else MOST_POLES_OF_A_SERIES, affordable, length // 4)
+        return range(self.least.na, max(most, 1) + 1)
 
-    def choices(self, most_taps: int, samples: int, near: Orders | None = None) -> Choices:
-        """What to scan in segments of `samples`: all delays, or those `near` a model's."""
-        longest = min(LONGEST_DELAY, samples // 5)
-        delays = [range(longest + 1)] * len(self.nk)
-        if near:
-            delays = [
-                range(max(nk - NEARBY, 0), nk + nb + NEARBY)
-                for nb, nk in zip(near.nb, near.nk, strict=True)
-            ]
+    def choices(self, na: int, readings: int, length: int, near: Orders | None = None) -> Choices:
+        """What to try beside `na` poles: all delays, or those up to and `near` a model's."""
+        affordable = readings // (READINGS_PER_COEFFICIENT * max(len(self.nb), 1))
+        most = max(min(MOST_TAPS if self.na == 0 else na + 2, affordable, length // 4), 1)
+        lasts = [min(LONGEST_DELAY, length // 5)] * len(self.nk)
+        if near:  # further poles can stand in for any part of a delay
+            ends = zip(near.nb, near.nk, lasts, strict=True)
+            lasts = [max(min(nk + nb + NEARBY, last), nk) for nb, nk, last in ends]
         return Choices(
-            [range(1, most_taps + 1) if nb is None else range(nb, nb + 1) for nb in self.nb],
+            [range(1, most + 1) if nb is None else range(nb, nb + 1) for nb in self.nb],
             [
-                free if nk is None else range(nk, nk + 1)
-                for free, nk in zip(delays, self.nk, strict=True)
+                range(first, 1 + (max(first, last) if nk is None else nk))
+                for first, last, nk in zip(self.least.nk, lasts, self.nk, strict=True)
             ],
         )
 

@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 from scipy.signal import StateSpace
 
-from certest.common.checks import Array, count, nonnegative
+from certest.common.checks import Array, count, flag, nonnegative
 from certest.identification.arx import Dynamics, Orders
 from certest.identification.equation_error.bounds import ErrorBounds, SensorErrors, certify
 from certest.identification.equation_error.certificate import ModelCertificate
 from certest.identification.equation_error.equations import Equations
-from certest.identification.equation_error.least_squares import LeastSquaresFit
-from certest.identification.output_error.estimates import OutputErrorModel
+from certest.identification.evaluation import Evaluation
 from certest.identification.readings.faults import fault_table
 from certest.identification.readings.records import Record, is_several
 from certest.identification.reports.diagnosis import diagnose
-from certest.identification.reports.evaluation import Evaluation, OutputErrorEvaluation, continued
 from certest.identification.reports.summary import ModelSummary, summarise
-from certest.identification.reports.uncertainty import estimate_covariance, static_gains
-from certest.identification.selection import fit_equations
+from certest.identification.reports.uncertainty import parameter_covariance, static_gains
+from certest.identification.reports.validation import held_out_fit
+from certest.identification.runs import Part, run_on
+from certest.identification.search import Choice
 from certest.identification.setting import Setting
 from certest.regression.estimators.regressor import RobustRegressor
 
@@ -33,27 +33,35 @@ if TYPE_CHECKING:
 class ARXModel:
     """A model A(q) y = B(q) u + offset, with p outputs and q inputs.
 
-    `method` says how it was fitted, and `method_reason` why.
+    `identify` returns it. `method` says how it was fitted, and `method_reason` why.
     """
 
     setting: Setting
-    dynamics: Dynamics
-    method_reason: str
-    output_error: OutputErrorModel | None = None
-    equation_error: tuple[RobustRegressor, str] | None = None
-    searched: OutputErrorModel | pd.DataFrame | None = None
-    compared: bool = False  # with an output-error fit, which lost
-    least_squares: LeastSquaresFit | None = None  # if it has replaced `equation_error`
+    choice: Choice
+    fitted: Evaluation  # the runs, predictions, faults and scores on the fitted records
+    own_regressor: RobustRegressor | None = None  # if the coefficients are a regressor's
+
+    @property
+    def parts(self) -> list[Part]:
+        return self.choice.parts
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self.fitted.dynamics
 
     @property
     def method(self) -> str:
-        """Either "arx" or "output-error"."""
-        return "output-error" if self.output_error else "arx"
+        """Either "arx" or, if any output was fitted by its free run, "output-error"."""
+        return "arx" if all(part.method == "arx" for part in self.parts) else "output-error"
+
+    @property
+    def method_reason(self) -> str:
+        return self.choice.reason
 
     @property
     def is_regressor(self) -> bool:
         """Whether the coefficients are those of `regressor`, for which the counts are proved."""
-        return not (self.output_error or self.least_squares)
+        return self.own_regressor is not None
 
     @property
     def orders(self) -> Orders:
@@ -107,48 +115,41 @@ class ARXModel:
     @cached_property
     def covariance(self) -> Array:
         """The asymptotic covariance of the parameters, (n + 1, p) raveled, with the offset last."""
-        if self.least_squares:
-            return self.least_squares.covariance
-        if not self.output_error:
-            return self._equations.covariance(self.regressor)
-        covariance = np.zeros((self.dynamics.parameters.size,) * 2)
-        for estimate, places in zip(
-            self.output_error.estimates, self.output_error.places, strict=True
-        ):
-            covariance[np.ix_(places, places)] = estimate_covariance(estimate)
-        return covariance
+        if self.own_regressor:
+            return self._equations.covariance(self.own_regressor)
+        return parameter_covariance(self.parts)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
-        """The orders that were tried, best first, and their BIC above the best one's."""
-        searched = self.output_error or self.searched
-        if isinstance(searched, OutputErrorModel):
-            return searched.candidates(self.setting.records[0].outputs.names)
-        return (
-            pd.DataFrame([self.orders.shown() | {"criterion": 0.0}])
-            if searched is None
-            else searched
-        )
+        """The models that were tried: the chosen one, and then the others from the best down."""
+        return pd.DataFrame(self.choice.tried)
 
     @cached_property
     def faults(self) -> pd.DataFrame:
         """A row for each run of bad readings: channel, kind, first, last and their number."""
-        return fault_table(self.setting.records, self.setting.input_faults, self.fitted.kinds)
+        return fault_table(self.setting.records, self.fitted.input_kinds, self.fitted.kinds)
 
     @cached_property
     def warnings(self) -> list[str]:
         """What is wrong with the free run, if anything, and the likely cause."""
-        return diagnose(self.fitted, self.held_out, not (self.output_error or self.compared))
+        return diagnose(self.fitted, self.held_out, self.is_regressor)
 
-    @property
+    @cached_property
+    def held_out_fit(self) -> pd.DataFrame:
+        """The free run's percent fit to held-out readings, beside that of least-squares ARX."""
+        return held_out_fit(self)
+
+    @cached_property
     def regressor(self) -> RobustRegressor:
         """The robust equation-error fit at these orders, whichever fit the model is."""
-        return self._checked[0]
+        return self.own_regressor or self._equations.fit_whole(self.fitted.has_faults)
 
     @property
     def balance_reason(self) -> str:
         """What `balance="auto"` did in `regressor`, and why; otherwise empty."""
-        return self._checked[1]
+        if self.setting.options["balance"] == "auto" and not self.fitted.has_faults:
+            return "The plain fit was kept, since no reading is a fault."
+        return str(self.regressor.balance_reason_)
 
     def certificate(self, effort: float = 1.0) -> ModelCertificate:
         """Return the certificate in equations. For the sensors' errors, see `error_bounds`."""
@@ -157,10 +158,9 @@ class ARXModel:
         ).T
         scope = "The counts are of equations, and hold for this model."
         if not self.is_regressor:
-            kind = "output-error" if self.output_error else "least-squares"
             scope = (
                 "The counts hold for the robust equation-error fit of these orders, not for this "
-                f"{kind} model; error bounds hold for this model."
+                "model; error bounds hold for this model."
             )
         if self.warnings:
             scope = f"{' '.join(self.warnings)} No certificate makes such a model good. {scope}"
@@ -173,17 +173,66 @@ class ARXModel:
         return self.regressor.certificate().max_outliers // self.orders.equations_per_reading
 
     def error_bounds(
-        self, output_error: Any, input_error: Any = 0.0, bad_readings: int = 0
+        self,
+        output_error: Any,
+        input_error: Any = 0.0,
+        bad_readings: int = 0,
+        *,
+        except_faults: bool = False,
+        stable: bool = False,
     ) -> ErrorBounds:
         """Certify how far each coefficient can be from the plant's, given the sensors' errors.
 
-        Each reading errs by at most `output_error` or `input_error`, one number or one for each
-        channel, except the listed `faults` and at most `bad_readings` others.
+        The bounds rest only on what you state. So `identify` must have been given `na`, `nb` and
+        `nk`, with lags that include all of the plant's.
+
+        Parameters
+        ----------
+        output_error, input_error : float or array_like
+            The most by which a reading errs: one number, or one for each channel.
+        bad_readings : int
+            How many readings may err by more.
+        except_faults : bool
+            States that the readings in `faults` may err by more too, beside the `bad_readings`.
+        stable : bool
+            States that the plant is stable, which is used if the record alone gives no bound.
+
+        Returns
+        -------
+        ErrorBounds
+            The `lower` and `upper` ends and the `claim`. The ends are infinite, and the claim says
+            why, if nothing can be certified.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from scipy.signal import lfilter
+        >>> import certest as ce
+        >>> u, noise = np.random.default_rng(0).uniform(-1, 1, size=(2, 300))
+        >>> y = lfilter([0, 2], [1, -0.8], u) + 0.1 * noise
+        >>> found = ce.identify(u, y, na=1, nb=1, nk=1).error_bounds(0.1)
+        >>> bool(0.75 < found.lower.y["y[t-1]"] <= 0.8 <= found.upper.y["y[t-1]"] < 0.85)
+        True
         """
         errors = SensorErrors.checked(output_error, input_error, bad_readings, self.dynamics)
-        faulty = self._equations.touching(self.setting.input_faults, self.fitted.kinds)
-        found = certify(self.dynamics, self._equations, faulty, errors, self.coefficients)
-        return replace(found, claim=" ".join([*self.warnings, found.claim]))
+        except_faults, stable = flag("except_faults", except_faults), flag("stable", stable)
+        faulty = self._equations.touching(self.fitted.input_kinds, self.fitted.kinds)
+        table, excepted = self.coefficients, faulty & except_faults
+        if self.setting.given.complete:
+            found = certify(self.dynamics, self._equations, excepted, errors, table, stable)
+        else:
+            found = ErrorBounds.none(
+                table,
+                f"the orders were searched, and the plant may have more lags than {self.orders}. "
+                "Give `identify` values of na, nb and nk that include all of the plant's lags.",
+            )
+        sentences = [*self.warnings, found.claim]
+        if (faulty & ~excepted).any() and not np.isfinite(found.bounds).any(axis=None):
+            sentences.append(
+                "If you know that only the listed faults are past the limit, say so "
+                "with except_faults=True, or --except-faults."
+            )
+        return replace(found, claim=" ".join(sentences))
 
     def predict(self, u: Any, y: Any) -> Array | list[Array]:
         """Predict each output from the measured past. Shaped like `y`; NaN until the lags fill."""
@@ -204,12 +253,7 @@ class ARXModel:
                     "steps is for a series with no input; give the inputs to come in u."
                 )
             records = [record.extended(steps) for record in records]
-        runs = [
-            self._evaluation([record]).free_run[0]
-            if record.history is None
-            else continued(self._evaluation([record]))
-            for record in records
-        ]
+        runs = [self._evaluation([record]).free_run[0] for record in records]
         return self._as_given(runs, records, is_several(u) or is_several(y))
 
     def scores(self, u: Any = None, y: Any = None) -> pd.DataFrame:
@@ -258,7 +302,7 @@ class ARXModel:
         return summarise(self)
 
     def plot(self, u: Any = None, y: Any = None) -> "Figure":
-        """Draw the fitted and held-out records, or new ones, with the step response and poles."""
+        """Draw the fitted and held-out records, or new ones, with the responses and residuals."""
         from certest.plots.identification import identification
 
         later = self.held_out if u is None and y is None else self.evaluate(u, y)
@@ -273,15 +317,16 @@ class ARXModel:
         return self._evaluation(records)
 
     @cached_property
-    def fitted(self) -> Evaluation:
-        """The same for the fitted records."""
-        known = self.output_error and (self.output_error.runs, self.output_error.kinds)
-        return self._evaluation(self.setting.repaired, known)
-
-    @cached_property
     def held_out(self) -> Evaluation | None:
-        """The same for the part that `holdout` kept back."""
-        return self._evaluation(self.setting.held_out) if self.setting.held_out else None
+        """The same for the part that `holdout` kept back, run on to from the fitted part."""
+        if not self.setting.holds_out:
+            return None
+        ends, runs = [], []
+        for fitted, whole in zip(self.fitted.sound, self.setting.whole, strict=True):
+            ends.append(whole.part(len(fitted), len(whole)))
+            (later,) = Evaluation(self.parts, ends[-1:], self.fitted.check_inputs).sound
+            runs.append(run_on(self.parts, fitted, later.inputs.values))
+        return Evaluation(self.parts, ends, self.fitted.check_inputs, runs)
 
     def __repr__(self) -> str:
         _, outputs, inputs = self.dynamics.taps.shape
@@ -290,12 +335,6 @@ class ARXModel:
     @cached_property
     def _equations(self) -> Equations:
         return Equations(self.setting.records, self.orders, self.setting.options)
-
-    @cached_property
-    def _checked(self) -> tuple[RobustRegressor, str]:
-        return self.equation_error or fit_equations(
-            self._equations, self.setting.repaired, quietly=True
-        )
 
     def _read(self, u: Any, y: Any) -> list[Record]:
         return self.setting.reader.records(u, y, like=self.setting.records[0])
@@ -307,9 +346,7 @@ class ARXModel:
                     f"The lags reach back {self.orders.memory} samples, but the record to be "
                     f"scored has only {len(record)}."
                 )
-        if not self.output_error:
-            return Evaluation(self.dynamics, records)
-        return OutputErrorEvaluation(self.dynamics, records, self.output_error, known)
+        return Evaluation(self.parts, records, self.fitted.check_inputs)
 
     def _as_given(
         self, runs: list[Array], records: list[Record], several: bool

@@ -1,34 +1,69 @@
-"""How residuals are correlated in time: an autoregression for them, and what that costs a fit."""
+"""Describe errors: their robust size, their weights in Huber's loss, and their correlation."""
 
 import math
 
 import numpy as np
 from scipy import fft
-from scipy.special import chdtri
+from scipy.special import ndtri
 
 from certest.common.checks import Array
 
+# In standard deviations. The loss is 99.8% efficient under Gaussian noise, and averages misfit.
+HUBER_CORNER = 2.5
 LONGEST_AUTOREGRESSION = 20
-LAGS_TESTED = 50
-WHITE = 0.95  # the least share of its variance that an autoregression leaves of white noise
+ENOUGH_FOR_A_MEDIAN = 4_000
+GAUSSIAN_MEDIAN_SIZE = float(ndtri(0.75))
 
 
-def autocorrelation(signals: Array, lags: int) -> Array:
-    """Pool the segments in `signals`, (S, T), for lags 0 to `lags`."""
+def median(values: Array) -> float:
+    """The upper median of an even sample of the `values` that are not NaN; 0 if there are none."""
+    known = values[~np.isnan(values)]
+    known = known[:: len(known) // ENOUGH_FOR_A_MEDIAN | 1]
+    return float(np.partition(known, len(known) // 2)[len(known) // 2]) if len(known) else 0.0
+
+
+def deviation(errors: Array, floor: float) -> float:
+    """The standard deviation that the median size of `errors` implies, or `floor` if greater."""
+    return max(median(np.abs(errors)) / GAUSSIAN_MEDIAN_SIZE, floor)
+
+
+def deviations(errors: Array, known: Array, floors: Array) -> Array:
+    """The `deviation` of each output's `known` errors, (S, p, T), with its floor in `floors`."""
+    used = np.broadcast_to(known > 0, errors.shape)
+    return np.array(
+        [deviation(errors[:, at][used[:, at]], floors[at]) for at in range(len(floors))]
+    )
+
+
+def huber_weights(scaled: Array) -> Array:
+    """Return the weights with which least squares minimises Huber's loss of standardised errors.
+
+    That loss is the sum of absolute errors, rounded near 0.
+    """
+    return np.asarray(HUBER_CORNER / np.fmax(np.abs(scaled), HUBER_CORNER))
+
+
+def robust_weights(errors: Array, known: Array, floors: Array) -> Array:
+    """Huber's weights of the `known` errors, (S, p, T), divided by each output's variance."""
+    scales = deviations(errors, known, floors)[:, None]
+    return np.asarray(known * huber_weights(errors / scales) / scales / scales)
+
+
+def autocovariance(signals: Array, lags: int) -> Array:
+    """Sum the lagged products over the segments in `signals`, (S, T), for lags 0 to `lags`."""
     size = fft.next_fast_len(signals.shape[1] + lags, real=True)
     spectra = np.fft.rfft(signals, size)
-    sums: Array = np.fft.irfft((spectra.real**2 + spectra.imag**2).sum(axis=0), size)[: lags + 1]
-    return np.asarray(sums / sums[0] if 0 < sums[0] < np.inf else np.eye(1, lags + 1)[0])
+    return np.fft.irfft((spectra.real**2 + spectra.imag**2).sum(axis=0), size)[: lags + 1]
 
 
 def autoregression(signals: Array, samples: float) -> tuple[Array, float]:
     """Return the whitening filter [1, -c1, ...] of least BIC, and the variance's share left."""
     longest = int(min(LONGEST_AUTOREGRESSION, samples // 10, signals.shape[1] - 1))
-    correlations = autocorrelation(signals, longest)
+    products = autocovariance(signals, longest)
     whitener, left = np.ones(1), 1.0
     best = (0.0, whitener, left)
-    for order in range(1, longest + 1):  # Levinson's recursion
-        reflection = -float(whitener @ correlations[order:0:-1]) / left
+    for order in range(1, longest + 1 if 0 < products[0] < np.inf else 0):  # Levinson's recursion
+        reflection = -float(whitener @ products[order:0:-1]) / (left * products[0])
         reflection = min(max(reflection, -1 + 1e-12), 1 - 1e-12)
         whitener = np.concatenate([whitener, [0]])
         whitener, left = whitener + reflection * whitener[::-1], left * (1 - reflection**2)
@@ -37,29 +72,16 @@ def autoregression(signals: Array, samples: float) -> tuple[Array, float]:
     return best[1], best[2]
 
 
-def is_white(signals: Array, samples: float) -> bool:
-    """Whether the segments in `signals`, (S, T), pass Box and Pierce's test at the 1% level."""
-    if min(samples / 4, signals.shape[1]) <= LAGS_TESTED:
-        return False
-    correlations = autocorrelation(signals, LAGS_TESTED)[1:]
-    return bool(samples * (correlations @ correlations) < chdtri(LAGS_TESTED, 0.01))
+def correlation_time(errors: Array, known: Array, floors: Array) -> float:
+    """Return how many `errors`, (S, p, T), are worth one independent error.
 
-
-def correlation_time(residuals: Array, run: Array, weights: Array) -> float:
-    """Return how many readings are worth one independent reading, for a fit with this `run`.
-
-    That is Bartlett's sum over all lags of the two autocorrelations' product. All are (S, p, T).
+    That is 1 plus twice the autocorrelations, up to the first that is negative. Errors within the
+    `floors` are the sensor's rounding, whose correlation says nothing of a disturbance.
     """
-    lags, times = residuals.shape[2] // 4, []
-    for errors, signal, weight in zip(
-        *(each.swapaxes(0, 1) for each in (residuals, run, weights)), strict=True
-    ):
-        signal = (signal - np.vdot(signal, weight) / max(weight.sum(), 1e-300)) * (weight > 0)
-        products = autocorrelation(errors, lags) * autocorrelation(signal, lags)
-        # Later lags add only noise once the products have turned negative.
-        kept = np.append(products[1:] <= 0, True).argmax()
-        # The weights already count a run of repeats as one reading.
-        times.append(
-            (1 + 2 * products[1 : kept + 1].sum()) * weight.sum() / max(np.count_nonzero(weight), 1)
-        )
-    return max(float(np.mean(times)), 1.0)
+    times = []
+    for at, floor in enumerate(floors.tolist()):
+        products = autocovariance(errors[:, at] * known[:, at], errors.shape[2] // 4)
+        variance = products[0] + known[:, at].sum() * floor**2 + 1e-300
+        stop = np.append(products[1:] <= 0, True).argmax()
+        times.append(1 + 2 * products[1 : stop + 1].sum() / variance * (products[0] / variance))
+    return float(np.mean(times))

@@ -7,10 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from certest.common.checks import Array
-from certest.identification.arx import run_recursion
+from certest.identification.evaluation import Evaluation
 from certest.identification.model import ARXModel
-from certest.identification.reports.evaluation import Evaluation
+from certest.plots.dynamics import (
+    draw_correlations,
+    draw_frequency_responses,
+    draw_poles,
+    draw_step_responses,
+)
 from certest.plots.panels import (
     MOST_DRAWN,
     MOST_PANELS,
@@ -21,20 +25,18 @@ from certest.plots.panels import (
 )
 from certest.plots.style import PALETTE, WIDTH, styled
 
-SETTLING = 5  # time constants of the step response
-
 
 @styled()
 def identification(model: ARXModel, later: Evaluation | None) -> Figure:
-    """Each output beside its free run and above its errors; then the step response and the poles.
+    """Each output beside its free run and above its errors; then the responses and residuals.
 
     `later` is the held-out part, or new records, which is drawn after the fitted one.
     """
     outputs = model.setting.records[0].outputs.names[:MOST_PANELS]
-    heights = [1.5, 0.8] * len(outputs) + [1.9]
+    heights = [1.5, 0.8] * len(outputs) + [1.7, 1.5]
     figure = Figure(figsize=(WIDTH, 0.7 + sum(heights)))
-    grid = figure.add_gridspec(len(heights), 2, height_ratios=heights, width_ratios=[2, 1])
-    panels = [figure.add_subplot(grid[row, :]) for row in range(len(heights) - 1)]
+    grid = figure.add_gridspec(len(heights), 3, height_ratios=heights)
+    panels = [figure.add_subplot(grid[row, :]) for row in range(len(heights) - 2)]
     for panel in panels[1:]:
         panel.sharex(panels[0])
     parts = [model.fitted, *filter(None, [later])]
@@ -49,8 +51,13 @@ def identification(model: ARXModel, later: Evaluation | None) -> Figure:
     panels[-1].set_xlabel(label_text(name))
     figure.align_ylabels(panels)
     with_legend(figure)
-    _draw_steps(figure.add_subplot(grid[-1, 0]), model)
-    _draw_poles(figure.add_subplot(grid[-1, 1]), model.poles)
+    step, magnitude, phase, poles, own, cross = (
+        figure.add_subplot(grid[row, column]) for row in (-2, -1) for column in range(3)
+    )
+    draw_step_responses(step, model)
+    draw_frequency_responses(magnitude, phase, model)
+    draw_poles(poles, model.poles)
+    draw_correlations(own, cross, model.fitted)
     return figure
 
 
@@ -70,6 +77,11 @@ def _draw_output(upper: Axes, lower: Axes, x: np.ndarray, parts: list[Evaluation
         [record.outputs.values[:, at] for part in parts for record in part.records]
     )
     run = np.concatenate([each[:, at] for part in parts for each in part.free_run])
+    # Until the lags have filled, a run rests on its initial outputs and is not the model's.
+    scored = [
+        np.arange(len(record)) >= part.first_scored for part in parts for record in part.records
+    ]
+    run = np.where(np.concatenate(scored), run, np.nan)
     bad = np.concatenate([each[:, at] > 0 for part in parts for each in part.kinds])
     thin: dict[str, Any] = {"linewidth": 0.7, "rasterized": len(x) > MOST_DRAWN}
     upper.plot(x, pinned(measured, bad), color="0.55", label="measured", **thin)
@@ -84,36 +96,3 @@ def _draw_output(upper: Axes, lower: Axes, x: np.ndarray, parts: list[Evaluation
         first = x[sum(map(len, parts[0].records))]
         for panel in (upper, lower):
             panel.axvspan(first, x[-1], color=PALETTE[1], alpha=0.12, linewidth=0, label="held out")
-
-
-def _draw_steps(panel: Axes, model: ARXModel) -> None:
-    """The response to a step of each input or, with none, of each output's equation."""
-    dynamics, first = model.dynamics, model.setting.records[0]
-    slowest = np.abs(model.poles).max(initial=0.1)
-    settling = SETTLING / -np.log(slowest) if slowest < 1 else 50
-    length = model.orders.memory + 5 + int(min(settling, max(map(len, model.setting.records))))
-    sources = first.inputs.names or first.outputs.names
-    taps = dynamics.taps if first.inputs.names else np.eye(len(sources))[None]
-    drive: Array = np.pad(taps, [(0, length - len(taps)), (0, 0), (0, 0)]).cumsum(axis=0).T
-    responses = np.clip(run_recursion(model.a, drive), -1e100, 1e100)
-    times = np.arange(length) * (model.sample_time or 1)
-    pairs = [
-        (source, output)
-        for output in range(len(first.outputs.names))
-        for source in range(len(sources))
-    ]
-    lines = [panel.step(times, responses[pair], where="post")[0] for pair in pairs[: len(PALETTE)]]
-    if len(pairs) > 1:
-        names = [
-            f"{label_text(sources[source])} to {label_text(first.outputs.names[output])}"
-            for source, output in pairs
-        ]
-        panel.legend(lines, names[: len(lines)], fontsize=7, ncols=1 + len(lines) // 5)
-    panel.set(xlabel="time" if model.sample_time else "samples", ylabel="step response")
-
-
-def _draw_poles(panel: Axes, poles: np.ndarray) -> None:
-    circle = np.exp(2j * np.pi * np.linspace(0, 1, 200))
-    panel.plot(circle.real, circle.imag, color="0.55", linewidth=0.7)
-    panel.plot(poles.real, poles.imag, "x", color=PALETTE[0])
-    panel.set(aspect="equal", xlabel="poles")

@@ -53,7 +53,8 @@ def identify(
     noise: Annotated[
         Text,
         option(
-            text="Bound each coefficient's error, if outputs err by at most this.", metavar="SIZE"
+            text="With the orders given, bound each coefficient if outputs err by at most this.",
+            metavar="SIZE",
         ),
     ] = None,
     input_noise: Annotated[
@@ -61,11 +62,23 @@ def identify(
     ] = None,
     outliers: Annotated[
         int | None,
-        option(text="Bad readings that --noise allows, beside those found.", metavar="N"),
+        option(text="Readings that may err by more than --noise.", metavar="N"),
+    ] = None,
+    except_faults: Annotated[
+        bool, option("--except-faults", text="The listed faults may err by more, too.")
+    ] = False,
+    stable: Annotated[
+        bool, option("--stable", text="The bounds may assume that the plant is stable.")
+    ] = False,
+    check_inputs: Annotated[
+        bool, option("--check-inputs", text="Also look for spikes in the inputs.")
+    ] = False,
+    time_limit: Annotated[
+        float | None, option(text="Then keep the best model so far.", metavar="SECONDS")
     ] = None,
     balance: Annotated[
         Balance,
-        option(text="For ARX: turn down far-out equations; auto does if they drag the fit."),
+        option(text="For ARX: down-weight far-out equations; auto does if they bias the fit."),
     ] = Balance.auto,
     norm: Norm = 2,
     dead_zone: DeadZone = 0,
@@ -81,7 +94,7 @@ def identify(
 ) -> None:
     """Identify a dynamic model from records with noise and faults.
 
-    Orders that are not given are searched. NAMES are parted by commas, in any letter case; *
+    Orders that are not given are searched. NAMES are separated by commas, in any letter case; *
     stands for any text.
 
     \b
@@ -94,6 +107,8 @@ def identify(
         fitting = {
             "method": method.value,
             "holdout": holdout,
+            "check_inputs": check_inputs,
+            "time_limit": time_limit,
             "norm": norm,
             "dead_zone": dead_zone,
             "fit_intercept": intercept,
@@ -103,7 +118,7 @@ def identify(
             records,
             (na, nb, nk),
             fitting,
-            Sensors(noise, input_noise, outliers),
+            Sensors(noise, input_noise, outliers, except_faults, stable),
             Outputs(json, csv, plot, rows=rows),
             inputs=inputs or (),
             outputs=outputs or (),

@@ -5,9 +5,9 @@ coefficients: it is |dy + |A| dy + |B| du|. docs/identification-methods.md has t
 """
 
 import textwrap
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import comb
 
 import numpy as np
@@ -20,12 +20,11 @@ from certest.identification.equation_error.certificate import SAFE
 from certest.identification.equation_error.equations import Equations
 from certest.identification.equation_error.filtered_bounds import filtered_intervals
 from certest.identification.readings.records import Mask
-from certest.identification.readings.segments import HUGE
-from certest.identification.reports.summary import WIDTH
 from certest.regression.estimators.regressor import RobustRegressor
-from certest.regression.outliers.certificate import UncertifiedWarning
 
 MOST_ROUNDS = 8
+LARGEST_ERROR = 1e60  # its square must be finite
+WIDTH = 88  # of printed text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +42,11 @@ class ErrorBounds:
     lower: pd.DataFrame
     upper: pd.DataFrame
     claim: str
+
+    @classmethod
+    def none(cls, coefficients: pd.DataFrame, reason: str) -> "ErrorBounds":
+        ends = coefficients - np.inf, coefficients + np.inf
+        return cls(coefficients, *ends, f"No bound is certified: {reason}")
 
     @property
     def bounds(self) -> pd.DataFrame:
@@ -90,28 +94,31 @@ def _each(name: str, given: object, channels: int) -> Array:
     if listed.shape not in [(1,), (channels,)]:
         raise ValueError(f"{name} must be one number, or one for each of {channels} channels.")
     sizes = [nonnegative(name, each) for each in listed]
-    if max(sizes, default=0) > HUGE:
-        raise ValueError(f"{name} must be at most {HUGE:g}, not {max(sizes):g}.")
+    if max(sizes, default=0) > LARGEST_ERROR:
+        raise ValueError(f"{name} must be at most {LARGEST_ERROR:g}, not {max(sizes):g}.")
     return np.broadcast_to(sizes, channels)
 
 
 def certify(
-    model: Dynamics, equations: Equations, faulty: Mask, errors: SensorErrors, table: pd.DataFrame
+    model: Dynamics,
+    equations: Equations,
+    faulty: Mask,
+    errors: SensorErrors,
+    table: pd.DataFrame,
+    is_stable: bool,
 ) -> ErrorBounds:
-    """Bound the error of `table`, the coefficients of `model`, from the equations not `faulty`."""
+    """Bound the error of `table`, the coefficients of `model`, from the equations not `faulty`.
 
-    def none(reason: str) -> ErrorBounds:
-        return ErrorBounds(
-            table, table - np.inf, table + np.inf, f"No bound is certified: {reason}"
-        )
-
+    `is_stable` says that the user vouches for the plant's stability.
+    """
+    none = partial(ErrorBounds.none, table)
     sound, needed = np.count_nonzero(~faulty), len(table)
     if faulty.any() and sound < needed:
         return none(f"the listed faults leave {sound} equations for {needed} coefficients.")
     # The proof holds for any weights; the plain fit is the one that sound equations need.
     options = equations.options | {"balance": "isotropic" if errors.bad_readings else None}
     try:
-        regressor = Equations(equations.records, model.orders, options).fit_quietly(~faulty)
+        regressor = Equations(equations.records, model.orders, options).fit(~faulty)
         certified = regressor.certificate().max_outliers
     except ValueError as refusal:
         return none(str(refusal))
@@ -130,10 +137,11 @@ def certify(
         free = float(np.fmin(free, enclosure.equation_error(np.abs(ends).max(axis=0))))
     lower, upper = ends
     assume_stable = free == np.inf and not np.isnan(ends).any()
-    if assume_stable and stable == np.inf:
+    if assume_stable and not (is_stable and stable < np.inf):
+        advice = " If you know the plant to be stable, say so with stable=True, or --stable."
         return none(
             "errors of this size leave the coefficients undetermined. Excite the plant more "
-            "strongly, or lower the orders."
+            f"strongly, or lower the orders.{advice * (stable < np.inf)}"
         )
     if not np.isnan(ends).any():
         found = enclosure.intervals(stable if assume_stable else free, assume_stable)
@@ -164,7 +172,8 @@ class _Enclosure:
         self, regressor: RobustRegressor, model: Dynamics, errors: SensorErrors, spoilt: int
     ) -> None:
         orders, outputs = model.orders, len(model.offset)
-        self.certificate, self.spoilt, self.norm = regressor.certificate(), spoilt, regressor.norm
+        self.certificate = regressor.certificate().quiet()
+        self.spoilt, self.norm = spoilt, regressor.norm
         self.centre = np.atleast_2d(regressor.coef_)
         if regressor.fit_intercept:
             self.centre = np.column_stack([self.centre, np.atleast_1d(regressor.intercept_)])
@@ -199,8 +208,7 @@ class _Enclosure:
         lower = np.maximum(np.nextafter(self.centre - radii, -np.inf), -limits)
         upper = np.minimum(np.nextafter(self.centre + radii, np.inf), limits)
         for _ in range(MOST_ROUNDS):
-            with warnings.catch_warnings(action="ignore", category=UncertifiedWarning):
-                found = self.certificate.coefficient_intervals(noise, self.spoilt)
+            found = self.certificate.coefficient_intervals(noise, self.spoilt)
             ends = found.reshape(len(lower), -1, 2)[:, : lower.shape[1]]
             lower, upper = np.maximum(lower, ends[..., 0]), np.minimum(upper, ends[..., 1])
             before, noise = noise, self.equation_error(np.maximum(np.abs(lower), np.abs(upper)))

@@ -1,6 +1,5 @@
 """The equation-error fit: a robust regression of each output on the lagged signals."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,24 +36,26 @@ class Equations:
         lagged = np.vstack([self.orders.regressors(u, y) for u, y in values])
         return lagged, np.vstack([y[self.orders.memory :] for _, y in values])
 
-    def fit(self, kept: Mask | None = None) -> RobustRegressor:
+    def fit(self, kept: Mask | None = None, warn: bool = False) -> RobustRegressor:
         """Fit all equations, or the `kept` ones. Those that touch a missing reading drop out."""
         (lagged, explained), outputs = self.sides(), self.records[0].outputs
-        values = [(each.inputs.values, each.outputs.values) for each in self.records]
         labels = labels_of(self.records, self.samples)
         if kept is not None:
             lagged, explained, labels = lagged[kept], explained[kept], labels[kept]
         X = pd.DataFrame(lagged, labels, self.terms, copy=False)
         Y = pd.DataFrame(explained, labels, outputs.names)
-        incomplete = any(np.isnan(signal).any() for pair in values for signal in pair)
         regressor = RobustRegressor(**self.options)
-        regressor.missing = "drop" if incomplete else regressor.missing
-        return regressor.fit(X, Y.iloc[:, 0] if outputs.flat else Y)
+        if np.isnan(lagged).any() or np.isnan(explained).any():
+            regressor.missing = "drop"
+        fit = regressor.fit if warn else regressor.fit_quietly
+        return fit(X, Y.iloc[:, 0] if outputs.flat else Y)
 
-    def fit_quietly(self, kept: Mask | None = None) -> RobustRegressor:
-        """The same, for a trial fit whose warnings are not the user's concern."""
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return self.fit(kept)
+    def fit_whole(self, has_faults: bool, warn: bool = False) -> RobustRegressor:
+        """Fit all equations. With no fault, `balance="auto"` has nothing to guard against, and
+        it could take a step's transient for outliers."""
+        is_plain = self.options["balance"] == "auto" and not has_faults
+        options = self.options | {"balance": None} if is_plain else self.options
+        return Equations(self.records, self.orders, options).fit(warn=warn)
 
     def dynamics(self, regressor: RobustRegressor) -> Dynamics:
         offset = np.atleast_1d(regressor.intercept_)

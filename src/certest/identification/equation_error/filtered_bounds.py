@@ -9,12 +9,10 @@ from scipy.linalg import qr, solve_triangular
 from scipy.signal import lfilter
 
 from certest.common.checks import Array
-from certest.identification.arx import Dynamics
+from certest.identification.arx import DITHER, Dynamics, stabilised
 from certest.identification.equation_error.certificate import SAFE
 from certest.identification.equation_error.equations import Equations
 from certest.identification.equation_error.orthants import ranges
-from certest.identification.output_error.descent import stabilised
-from certest.identification.output_error.sensitivities import DITHER
 from certest.identification.readings.records import Mask
 from certest.identification.readings.screening import runs_of
 from certest.ranges.duality import EPS

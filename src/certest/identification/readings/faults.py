@@ -1,31 +1,33 @@
-"""Name the readings that a model shows to be bad, once each, and gather them into runs."""
+"""Stage 4: list the readings that the chosen model shows to be faults, and name their kinds.
+
+A fault jumps away from the model and back, or stays flat while the model moves. A large error that
+comes and goes smoothly is a disturbance or the model's own misfit, and is not listed.
+"""
 
 from enum import IntEnum
-from itertools import accumulate, pairwise
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.ndimage import median_filter, percentile_filter
+from scipy.signal import fftconvolve
 
 from certest.common.checks import Array
-from certest.identification.arx import Dynamics
+from certest.identification.noise import deviation
 from certest.identification.readings.records import Mask, Record
 from certest.identification.readings.screening import (
-    ENOUGH,
-    interpolated,
+    fill_values,
     noise_floor,
-    repeat_weights,
     repeats,
     resolution,
     runs_of,
-    suspects,
 )
-from certest.identification.student import RESISTANT, student_scale
 
 Kinds = NDArray[np.int8]  # a `Fault` for each reading
-GAUSSIAN_SCALE = 0.73  # the scale of Student's t with 2 degrees of freedom, fitted to N(0, 1)
 LONGEST_SPIKE = 2
 SHORTEST_FLAT = 3
+NEIGHBOURS = 11
+FEWEST_TO_JUDGE = 20  # readings; fewer do not show how large an ordinary error is
 
 
 class Fault(IntEnum):
@@ -42,104 +44,83 @@ def cutoff(readings: int) -> float:
     return max(4.5, 1 + float(np.sqrt(2 * np.log(max(readings, 1)))))
 
 
-def deviation(errors: Array, weights: Array, floor: float) -> float:
-    """A robust standard deviation of the known `errors`, of at least `floor`."""
-    step = len(errors) // ENOUGH | 1
-    errors, weights = errors[::step], weights[::step]
-    known = ~np.isnan(errors)
-    if not known.any():
-        return floor
-    squares = np.minimum(np.abs(errors[known]), 1e100) ** 2
-    scale = student_scale(squares, weights[known], GAUSSIAN_SCALE * floor, RESISTANT)
-    return scale / GAUSSIAN_SCALE
+def output_faults(measured: Array, expected: Array, suspect: Mask) -> Kinds:
+    """Classify the readings of one output, of which screening found some `suspect`."""
+    kinds = np.zeros(len(measured), dtype=np.int8)
+    known = np.isfinite(expected) & ~np.isnan(measured)
+    if known.sum() >= FEWEST_TO_JUDGE:
+        kinds[known] = _classified(measured[known], (measured - expected)[known], suspect[known])
+    return np.where(kinds > 0, kinds, named_runs(measured, fill_values(measured)))
 
 
-def error_deviations(errors: Array, outputs: Array) -> Array:
-    """The `deviation` of each column of `errors`, which are those of `outputs`."""
-    pairs = zip(errors.T, outputs.T, strict=True)
-    return np.array([deviation(each, repeat_weights(y), noise_floor(y)) for each, y in pairs])
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def classify(measured: Array, expected: Array, floor: float) -> Kinds:
-    """Find the faults of one channel. Large errors that come and go smoothly are the model's."""
-    errors = np.where(np.isfinite(expected), measured - expected, np.nan)
-    weights, known = repeat_weights(measured), ~np.isnan(errors)
-    spread, seen = deviation(errors, weights, floor), errors[known]
-    roughness = deviation((seen[1:] - seen[:-1]) / 2**0.5, weights[known][1:], floor)
-    errors, times = np.where(known, errors, 0), cutoff(len(errors))
-    gross = np.abs(errors) > times * spread
-    bad = np.zeros_like(known)
-    if len(seen):  # a reading's neighbours are the nearest known ones
-        limit = times * 2**0.5 * roughness
-        bad[known] = _abrupt(seen, gross[known]) | _sticking_out(measured[known], seen, limit)
-    kinds = run_kinds(measured, bad)
-
+def _classified(measured: Array, errors: Array, suspect: Mask) -> Kinds:
     starts, lengths = repeats(measured)
-    if lengths.max() >= SHORTEST_FLAT:
+    floor, times = noise_floor(measured), cutoff(len(errors))
+    # A run of equal readings counts once, so that no flat stretch sets the noise level.
+    spread = deviation(errors[starts], floor)
+    gross = np.abs(errors) > times * spread
+    allowed = times * _ordinary_jumps(measured, errors, starts, floor)
+    heights = np.abs(errors - median_filter(errors, 2 * LONGEST_SPIKE + 1, mode="mirror"))
+    spikes = heights > np.fmax(allowed[:-1], allowed[1:])
+    beyond_misfit = suspect & gross & (np.abs(errors) > np.ptp(measured - errors) / 2)
+    kinds = named_runs(measured, spikes | beyond_misfit | _bursts(errors, gross, allowed))
+
+    if (flat := lengths >= SHORTEST_FLAT).any():
         swing = np.maximum.reduceat(errors, starts) - np.minimum.reduceat(errors, starts)
-        contradicted = (swing > times * spread) & np.logical_or.reduceat(gross, starts)
-        # A noisy sensor that seldom repeats itself does not do so many times in a row.
-        chance = (np.count_nonzero(lengths > 1) + 1) / len(lengths)
-        improbable = (lengths - 2) * np.log(chance) < -np.log(1e3 * len(lengths))
-        noisy = chance < 0.2 and roughness > max(spread / 2, 2 * floor)
-        frozen = (lengths >= SHORTEST_FLAT) & (contradicted | (improbable & noisy))
-        dropped = (lengths >= SHORTEST_FLAT) & (kinds[starts] > 0)
-        dropped &= np.abs(measured[starts] - measured[starts - 1]) > times * spread
-        kinds[np.repeat(frozen, lengths)] = Fault.FROZEN
-        # The reading that is held was the last sound one, unless the sensor never worked.
-        follows = known[starts - 1]
-        kinds[starts[frozen & follows & ~gross[starts]]] = Fault.NONE
-        dropped |= frozen & ~follows
+        stuck = flat & (swing > times * spread) & np.logical_or.reduceat(gross, starts)
+        kinds[np.repeat(stuck, lengths)] = Fault.FROZEN
+        # The reading that is held was the last sound one, unless the sensor jumped to it.
+        kinds[starts[stuck & ~gross[starts]]] = Fault.NONE
+        jumped = np.abs(measured[starts] - measured[starts - 1]) > times * spread
+        dropped = stuck & ((gross[starts] & jumped) | (starts == 0))
         kinds[np.repeat(dropped, lengths)] = Fault.DROPOUT
-    for each in (measured, errors), (-measured, -errors):
-        kinds[_saturated(*each, known, spread, times)] = Fault.SATURATION
+    for sign in (1, -1):
+        kinds[_saturated(sign * measured, sign * errors, spread, times)] = Fault.SATURATION
     return kinds
 
 
-def run_kinds(measured: Array, bad: Mask) -> Kinds:
+def named_runs(measured: Array, bad: Mask) -> Kinds:
     """Call each run of `bad` readings a spike, a burst or, if it is flat, a dropout."""
     kinds = np.zeros(len(bad), dtype=np.int8)
     if bad.any():
         starts, stops = runs_of(bad)
-        kinds[bad] = np.repeat(
-            np.where(stops - starts > LONGEST_SPIKE, Fault.BURST, Fault.SPIKE), stops - starts
-        )
+        names = np.where(stops - starts > LONGEST_SPIKE, Fault.BURST, Fault.SPIKE)
+        kinds[bad] = np.repeat(names, stops - starts)
         lengths = repeats(measured)[1]
         kinds[bad & np.repeat(lengths >= SHORTEST_FLAT, lengths)] = Fault.DROPOUT
     return kinds
 
 
-def _abrupt(errors: Array, gross: Mask) -> Mask:
-    """Mark the runs of `gross` errors that begin and end with a jump."""
+def _ordinary_jumps(measured: Array, errors: Array, changes: np.ndarray, floor: float) -> Array:
+    """The standard deviation of the errors' jump into each sample, and out of the last.
+
+    Misfit makes it greater where the errors are changing anyway, and where the model jumps too.
+    """
+    jumps, moves = np.abs(np.diff(errors)), np.abs(np.diff(measured - errors))
+    overall = deviation(jumps[changes[1:] - 1], floor)
+    nearby = percentile_filter(jumps, 30, NEIGHBOURS, mode="mirror")
+    usual_move = np.sqrt((moves**2).sum() / max(len(moves), 1)) + 1e-300
+    sizes = np.fmax(overall * np.fmax(moves / usual_move, 1), nearby)
+    return np.pad(sizes, 1, constant_values=overall)
+
+
+def _bursts(errors: Array, gross: Mask, allowed: Array) -> Mask:
+    """Mark the runs of `gross` errors that begin and end with a jump of most of their size."""
     starts, stops = runs_of(gross)
-    padded, marked = np.concatenate([[0], errors, [0]]), gross.copy()
-    ends = [(padded[starts + 1], padded[starts]), (padded[stops], padded[stops + 1])]
-    jumps = [np.abs(inside - outside) > np.abs(inside) / 2 for inside, outside in ends]
-    marked[gross] = np.repeat(jumps[0] & jumps[1], stops - starts)
-    return marked
-
-
-def _sticking_out(measured: Array, errors: Array, limit: float) -> Mask:
-    """Mark spikes that are smaller than a smooth disturbance, but stand out in both signals."""
-    marked = np.zeros(len(errors), dtype=bool)
-    jumps = np.concatenate([[False], np.abs(errors[1:] - errors[:-1]) > limit, [False]])
-    (near,) = (jumps[1:] | jumps[:-1]).nonzero()
-    windows = near[:, None] + np.arange(-LONGEST_SPIKE, LONGEST_SPIKE + 1)
-    error, reading = (
-        each[near] - np.sort(each.take(windows, mode="clip"))[:, LONGEST_SPIKE]
-        for each in (errors, measured)
+    padded, marked = np.pad(errors, 1), gross.copy()
+    jumps = np.abs(np.diff(padded))
+    begin, end = (
+        jumps[at] > np.fmax(np.abs(padded[inside]) / 2, allowed[at])
+        for at, inside in [(starts, starts + 1), (stops, stops)]
     )
-    marked[near] = (np.abs(error) > limit) & (np.sign(error) * reading > np.abs(error) / 2)
+    marked[gross] = np.repeat(begin & end, stops - starts)
     return marked
 
 
-def _saturated(measured: Array, errors: Array, known: Mask, spread: float, times: float) -> Mask:
+def _saturated(measured: Array, errors: Array, spread: float, times: float) -> Mask:
     """Mark the readings at the highest level, if they are many and the model goes beyond it."""
-    at_top: Mask = measured == measured.max(
-        where=known & (errors < times * spread), initial=-np.inf
-    )
-    short = -errors[at_top & known]
+    at_top: Mask = measured == measured.max(where=errors < times * spread, initial=-np.inf)
+    short = -errors[at_top]
     if len(short) < SHORTEST_FLAT or np.mean(short < -2 * spread) > 0.1:
         return np.zeros_like(at_top)
     beyond = (short > times * spread).sum() >= SHORTEST_FLAT
@@ -147,55 +128,17 @@ def _saturated(measured: Array, errors: Array, known: Mask, spread: float, times
     return at_top if beyond or piled else np.zeros_like(at_top)
 
 
-def classify_outputs(
-    records: list[Record], expected: list[Array], floors: Array | None = None
-) -> list[Kinds]:
-    """Classify each output over all records together, so that short ones share a noise level."""
-    gap = np.full((1, expected[0].shape[1]), np.nan)
-    measured, fitted = (
-        np.concatenate([part for each in signals for part in (each, gap)]).T
-        for signals in ([record.outputs.values for record in records], expected)
-    )
-    known = [noise_floor(each) for each in measured] if floors is None else floors.tolist()
-    kinds = np.array([classify(*each) for each in zip(measured, fitted, known, strict=True)]).T
-    edges = accumulate((len(record) + 1 for record in records), initial=0)
-    return [kinds[start : stop - 1] for start, stop in pairwise(edges)]
+def were_applied(departures: Array, errors: Array, impulse_responses: Array) -> Mask:
+    """Mark the `departures` of the inputs from their neighbours, (T, q), that the plant followed.
 
-
-@np.errstate(over="ignore", invalid="ignore")
-def filtered_predictions(model: Dynamics, record: Record) -> Array:
-    """Predict one step ahead, feeding back the prediction in place of each bad reading."""
-    inputs, measured = record.inputs.values, record.outputs.values
-    memory, na = model.orders.memory, model.orders.na
-    expected = np.full(measured.shape, np.nan)
-    if len(record) <= memory:
-        return expected
-    expected[memory:] = model.explained(inputs, measured)
-    errors = measured - expected
-    limits = cutoff(len(record)) * error_deviations(errors, measured)
-    gross = np.abs(errors) > limits
-    if not na or not gross.any():
-        return expected
-    spoilt = np.append(gross.any(axis=1), np.ones(na, dtype=bool))
-    cleaned = measured.copy()
-    # A reading with no equation of its own is judged by its size and by the equations it enters.
-    enters = np.lib.stride_tricks.sliding_window_view(spoilt[1:], na).any(axis=1)
-    for signal, predicted in zip(cleaned.T, expected.T, strict=True):
-        far = [np.zeros_like(enters), *suspects(signal)][-1]
-        unchecked = far & enters & np.isnan(predicted)
-        unchecked[:memory] = far[:memory] & spoilt[memory : 2 * memory].any()
-        signal[unchecked] = predicted[unchecked] = interpolated(signal, far | np.isnan(signal))[
-            unchecked
-        ]
-    driven = model.explained(inputs, np.zeros_like(measured))
-    backwards = np.hstack(list(model.a[::-1]))
-    for t in np.flatnonzero(spoilt[: len(record)]).tolist():
-        expected[t] = driven[t - memory] + backwards @ cleaned[t - na : t].ravel()
-        # After a bad run the predictions have drifted; a later equation vouches for the reading.
-        if not spoilt[t + na] and (cleaned[t - na : t] != measured[t - na : t]).any():
-            expected[t] = measured[t]
-        cleaned[t] = np.where(np.abs(measured[t] - expected[t]) > limits, expected[t], measured[t])
-    return expected
+    `errors`, (T, p), are those of a run without them, and the responses are (q, p, samples).
+    A matched filter estimates how much of each departure the outputs show.
+    """
+    scales = np.array([deviation(each, 1e-100) for each in errors.T])[:, None]
+    patterns, seen = impulse_responses / scales, np.nan_to_num(errors.T) / scales
+    matched = fftconvolve(seen[None], patterns[..., ::-1], axes=2)[..., patterns.shape[2] - 1 :]
+    shown = matched.sum(axis=1).T / (patterns**2).sum(axis=(1, 2))
+    return np.asarray(shown / departures > 0.5)
 
 
 def fault_table(records: list[Record], inputs: list[Kinds], outputs: list[Kinds]) -> pd.DataFrame:
@@ -208,6 +151,8 @@ def fault_table(records: list[Record], inputs: list[Kinds], outputs: list[Kinds]
         ):
             starts, lengths = repeats(kinds)
             starts, lengths = starts[kinds[starts] > 0], lengths[kinds[starts] > 0]
+            if parts and not len(starts):
+                continue
             runs = {
                 "record": number,
                 "channel": name,
@@ -216,7 +161,6 @@ def fault_table(records: list[Record], inputs: list[Kinds], outputs: list[Kinds]
                 "last": record.labels_at(starts + lengths - 1).to_flat_index(),
                 "readings": lengths,
             }
-            if len(starts) or not parts:
-                parts.append(pd.DataFrame(runs))
+            parts.append(pd.DataFrame(runs))
     table = pd.concat(parts, ignore_index=True)
     return table if len(records) > 1 else table.drop(columns="record")

@@ -56,10 +56,10 @@ class Record:
         signals = replace(self.inputs, values=inputs), replace(self.outputs, values=outputs)
         return replace(self, inputs=signals[0], outputs=signals[1])
 
-    def output(self, at: int) -> "Record":
-        """The same with one output."""
-        one = {"values": self.outputs.values[:, [at]], "names": [self.outputs.names[at]]}
-        return replace(self, outputs=replace(self.outputs, **one))  # type: ignore[arg-type]
+    def without(self, inputs: np.ndarray, outputs: np.ndarray) -> "Record":
+        """The same with the readings missing that are marked in `inputs` and `outputs`."""
+        pairs = (inputs, self.inputs.values), (outputs, self.outputs.values)
+        return self.with_values(*(np.where(marked, np.nan, values) for marked, values in pairs))
 
     def part(self, start: int, stop: int) -> "Record":
         """The samples from `start` to before `stop`."""
@@ -190,7 +190,12 @@ def _without_dates(given: Any) -> tuple[Any, pd.Index | None]:
     dated = [name for name, kind in table.schema.items() if kind.is_temporal()]
     if len(dated) != 1:
         return given, None
-    return table.drop(dated).to_native(), pd.Index(table[dated[0]].to_numpy(), name=dated[0])
+    column = table[dated[0]]
+    zone = getattr(column.dtype, "time_zone", None)
+    in_utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zone else column
+    stamps: Any = pd.Index(in_utc.to_numpy(), name=dated[0])
+    stamps = stamps.tz_localize("UTC").tz_convert(zone) if zone else stamps
+    return table.drop(dated).to_native(), stamps
 
 
 def _shared_labels(inputs: Signal, outputs: Signal) -> pd.Index:

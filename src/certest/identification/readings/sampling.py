@@ -8,8 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
+from certest.common.dates import as_times, is_time
+
 JITTER = 0.4  # of the sample time, in the step from one stamp to the next
 MOST_UNEVEN = 0.1  # the share of steps that may be further off
+HOUR = 3600
+NIGHT, AUTUMNS = (23, 0, 1, 2, 3), (2, 3, 4, 9, 10, 11)  # when clocks go back, north or south
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +27,7 @@ class Sampling:
 def read_sampling(labels: pd.Index, numbers_are_times: bool) -> Sampling:
     """Read the rows' labels as times, if they are dates or durations, or if told so."""
     in_order = np.arange(len(labels))
+    labels = _parsed(labels)
     if isinstance(labels, pd.PeriodIndex):
         labels = labels.to_timestamp()
     dated = isinstance(labels, pd.DatetimeIndex | pd.TimedeltaIndex)
@@ -35,18 +40,39 @@ def read_sampling(labels: pd.Index, numbers_are_times: bool) -> Sampling:
     times = np.asarray(since / pd.Timedelta(seconds=1) if dated else since, dtype=float)
     direction = 1 if np.median(np.diff(times)) >= 0 else -1
     labels, times = labels[::direction], times[::direction]
+    if isinstance(labels, pd.DatetimeIndex) and labels.tz is None:
+        times = _with_clocks_put_back(times, labels)
     steps = np.diff(times)
     if (steps <= 0).any():
         at = int((steps <= 0).argmax())
         fault = "repeats" if steps[at] == 0 else f"runs backwards from {labels[at]}"
         raise ValueError(
             f"Time {fault} at {labels[at + 1]}. Sort the rows and remove repeats; if the clock was "
-            "put back, give the times in UTC, or the two parts as separate records."
+            "reset, give the two parts as separate records."
         )
     if getattr(labels, "freq", None) or _working_days(labels):
         return Sampling(in_order[::direction], float(np.median(steps)))
     ticks, sample_time = _ticks(times, labels)
     return Sampling(ticks[::direction], sample_time)
+
+
+def _with_clocks_put_back(times: np.ndarray, labels: pd.DatetimeIndex) -> np.ndarray:
+    """Add an hour from each night on in which local time falls behind by just that much."""
+    steps = np.diff(times)
+    usual = np.median(steps)
+    by_an_hour = (steps <= 0) & (np.abs(steps + HOUR - usual) <= JITTER * usual)
+    if not by_an_hour.any():
+        return times
+    put_back = by_an_hour & labels[1:].hour.isin(NIGHT) & labels[1:].month.isin(AUTUMNS)
+    return np.asarray(times + HOUR * np.append(0, put_back).cumsum())
+
+
+def _parsed(labels: pd.Index) -> pd.Index:
+    """Labels that are distinct dates, but written as text, as dates."""
+    if not (len(labels) and isinstance(labels[0], str) and is_time(labels[0])):
+        return labels
+    times = pd.Index(as_times(pd.Series(labels, dtype="str"))[0])
+    return labels if times.hasnans or 2 * times.nunique() <= len(times) else times
 
 
 def _working_days(labels: pd.Index) -> bool:

@@ -1,213 +1,202 @@
-"""Records as one batch of segments, each of which is simulated from an initial state of its own."""
+"""Records as one batch of standardised segments, each of which has an initial state of its own."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import minimum_filter1d
 
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics, Orders
 from certest.identification.readings.records import Record
 from certest.identification.readings.screening import (
+    FAR_OUT,
+    FINEST_NOISE,
     interpolated,
-    middle,
     noise_floor,
-    repeat_weights,
     runs_of,
-    suspects,
 )
 
 MOST_SEARCHED = 10_000  # samples
-WINDOW_BLOCKS = 20
 MOST_PADDED = 40_000  # samples; past this, padding may add only a half
-LONGEST_BRIDGE = 5  # missing inputs in a row
+LONGEST_INTERPOLATION = 5  # missing inputs in a row
 SHORTEST_MEAN_SEGMENT = 150
-HUGE = 1e60  # a fill value is cut to this, so that its square is finite
+EXACT = 1e-7  # of an output's spread
+BLOCKS = 5
+MOST_OF_THE_MOVES = 0.9
+REST = 20  # samples before a step test's step
 
-
-class Span(NamedTuple):
-    record: int
-    start: int
-    stop: int
+Block = tuple[slice, slice]  # of the segments, and of time
 
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """S segments, centred and padded to T samples. Padding and missing outputs have no weight."""
+    """S segments of p outputs and q inputs, padded to T samples by repeating the last."""
 
-    inputs: Array  # (S, q, T)
-    outputs: Array  # (S, p, T)
-    weights: Array  # (S, p, T)
-    spans: list[Span]
-    centres: Array  # (p + q,), of the outputs and then the inputs
-    floors: Array  # (p,), the least scale of each output's residuals
+    signals: Array  # (S, p + q, T), the outputs first; a missing output is interpolated
+    known: Array  # (S, p, T): 1 for a reading, and 0 where it is missing or padding
+    centres: Array  # (p + q,)
+    scales: Array  # (p + q,)
+    floors: Array  # (p,), the least standard deviation of each output's errors
     intercept: bool
 
     @classmethod
-    def of(
-        cls, records: list[Record], intercept: bool, spans: list[Span] | None = None
-    ) -> "Segments":
-        """Cut `records` where their inputs are missing, unless `spans` are given."""
-        spans = spans or spans_of(records)
-        if not spans:
+    def of(cls, records: list[Record], intercept: bool) -> "Segments":
+        """Cut the `records` where their inputs are missing."""
+        outputs = len(records[0].outputs.names)
+        stretches = [stretch for record in records for stretch in _stretches(record)]
+        if not stretches:
             raise ValueError("No sample is left to fit: each has a missing input.")
-        p, q = len(records[0].outputs.names), len(records[0].inputs.names)
-        signals = np.full(
-            (len(spans), p + q, max(stop - start for _, start, stop in spans)), np.nan
-        )
-        for rows, (number, start, stop) in zip(signals, spans, strict=True):
-            rows[:p, : stop - start] = records[number].outputs.values[start:stop].T
-            for row, given in zip(
-                rows[p:], records[number].inputs.values[start:stop].T, strict=True
-            ):
-                row[: stop - start] = interpolated(given, np.isnan(given))
-        channels = [signals[:, at].ravel() for at in range(p + q)]
-        centres = np.array([middle(channel) if intercept else 0.0 for channel in channels])
-        floors = np.array([noise_floor(channel) for channel in channels[:p]])
-        missing = np.isnan(signals)
-        signals -= centres[:, None]
-        signals[missing] = 0
-        np.clip(signals, -HUGE, HUGE, out=signals)
-        return cls(
-            signals[:, p:], signals[:, :p], 1.0 - missing[:, :p], spans, centres, floors, intercept
-        )
+        joined = np.vstack(stretches)
+        readings = [signal[~np.isnan(signal)] for signal in joined.T]
+        readings = [each if len(each) else np.zeros(1) for each in readings]
+        # A signal that never moves must be exactly 0 once it is centred.
+        centres = intercept * np.array([each[0] + (each - each[0]).mean() for each in readings])
+        scales = np.array([each.std() if np.ptp(each) else 1.0 for each in readings])
+        floors = np.array([noise_floor(each) for each in readings[:outputs]]) / scales[:outputs]
+        pieces = _even_pieces(stretches)
+        signals = np.empty((len(pieces), len(scales), max(map(len, pieces))))
+        known = np.zeros(signals[:, :outputs].shape)
+        for at, piece in enumerate(pieces):
+            signals[at, :, : len(piece)] = interpolated((piece - centres) / scales).T
+            signals[at, :, len(piece) :] = signals[at, :, len(piece) - 1, None]
+            known[at, :, : len(piece)] = ~np.isnan(piece[:, :outputs].T)
+        return cls(signals, known, centres, scales, np.fmax(floors, FINEST_NOISE), intercept)
+
+    @property
+    def outputs(self) -> Array:
+        return self.signals[:, : len(self.floors)]
+
+    @property
+    def inputs(self) -> Array:
+        return self.signals[:, len(self.floors) :]
+
+    @property
+    def length(self) -> int:
+        return int(self.signals.shape[2])
+
+    @property
+    def least_variances(self) -> Array:
+        """(p,): the variance of each sensor's rounding. Models that err less are equally good."""
+        return np.asarray(np.fmax(self.floors**2 / 3, EXACT**2))
 
     @cached_property
-    def total_weight(self) -> float:
-        """The number of readings, with repeats counted as they are weighted."""
-        return float(self.weights.sum())
+    def readings(self) -> int:
+        """The mean number of readings of an output."""
+        return int(self.known.sum()) // len(self.floors)
 
-    def weighted(self, factors: np.ndarray) -> "Segments":
-        return replace(self, weights=self.weights * factors)
+    @cached_property
+    def can_hold_out(self) -> bool:
+        """False for a single step or pulse: the other blocks could not tell its response."""
+        moves = (np.diff(self.inputs, axis=2) ** 2).sum(axis=1)
+        fifths = [each.sum() for each in np.array_split(moves, BLOCKS, axis=1)]
+        several = np.count_nonzero(moves.any(axis=1)) > 1 and len(moves) >= BLOCKS
+        return several or max(fifths) <= MOST_OF_THE_MOVES * sum(fifths)
 
-    def cut(self, stretches: list[tuple[int, int, int]]) -> "Segments":
-        """New segments, each given by the number of an old one, its first sample and its length."""
-        longest, spans = max(length for *_, length in stretches), []
-        old = self.inputs, self.outputs, self.weights
-        u, y, weights = new = [np.zeros((len(stretches), each.shape[1], longest)) for each in old]
-        for row, (at, first, length) in enumerate(stretches):
-            number, start, _ = self.spans[at]
-            spans.append(Span(number, start + first, start + first + length))
-            for target, source in zip(new, old, strict=True):
-                target[row, :, :length] = source[at, :, first : first + length]
-        return replace(self, inputs=u, outputs=y, weights=weights, spans=spans)
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """The parts that are held out in turn: whole segments, if there are enough.
 
-    def head(self, samples: int) -> "Segments":
-        """The first `samples` of each segment."""
-        if samples >= self.outputs.shape[2]:
-            return self
-        lengths = [min(stop - start, samples) for _, start, stop in self.spans]
-        return self.cut([(at, 0, length) for at, length in enumerate(lengths)])
+        Otherwise they are fifths of each segment, but for the first, from which the runs start.
+        """
+        if not self.can_hold_out:
+            return [(slice(None), slice(0, self.length))]
+        if len(self.signals) >= BLOCKS:
+            return [(slice(at, None, BLOCKS), slice(0, self.length)) for at in range(BLOCKS)]
+        edges = [self.length * at // BLOCKS for at in range(1, BLOCKS + 1)]
+        return [(slice(None), slice(*ends)) for ends in pairwise(edges)]
 
-    def only(self, outputs: slice) -> "Segments":
+    def only(self, outputs: list[int]) -> "Segments":
         """The same with some of the outputs."""
-        p = len(self.floors)
-        centres = np.concatenate([self.centres[:p][outputs], self.centres[p:]])
-        signals = self.inputs, self.outputs[:, outputs], self.weights[:, outputs]
-        return Segments(*signals, self.spans, centres, self.floors[outputs], self.intercept)
+        kept = [*outputs, *range(len(self.floors), len(self.scales))]
+        return Segments(
+            self.signals[:, kept],
+            self.known[:, outputs],
+            self.centres[kept],
+            self.scales[kept],
+            self.floors[outputs],
+            self.intercept,
+        )
 
-    def gathered(self, by_record: list[np.ndarray]) -> Array:
-        """Cut arrays that are shaped like each record's outputs into (S, p, T), padded with 0."""
-        batch = np.zeros(self.outputs.shape)
-        for rows, (number, start, stop) in zip(batch, self.spans, strict=True):
-            rows[:, : stop - start] = by_record[number][start:stop].T
-        return batch
+    def complete(self, lags: int) -> Array:
+        """(S, 1, T): 1 where all outputs are known, as are the `lags` before them.
 
-    def scattered(self, batch: Array, records: list[Record], skipped: int = 0) -> list[Array]:
-        """The reverse of `gathered`; NaN outside the segments and in their `skipped` start."""
-        parts = [np.full((len(record), len(self.floors)), np.nan) for record in records]
-        for rows, (number, start, stop) in zip(batch, self.spans, strict=True):
-            parts[number][start + skipped : stop] = rows[:, skipped : stop - start].T
-        return parts
+        If that leaves less than half of the readings, interpolated outputs have to serve.
+        """
+        present = self.known.min(axis=1, keepdims=True)
+        whole: Array = minimum_filter1d(present, lags + 1, mode="nearest", origin=lags // 2)
+        return whole if 2 * whole.sum() >= self.readings else self.known.mean(axis=1, keepdims=True)
 
-    def column_centres(self, orders: Orders) -> Array:
-        """The centre of each lagged signal."""
-        return np.repeat(self.centres, [len(lags) for lags in orders.lags(len(self.floors))])
+    def conversion(self, orders: Orders) -> tuple[Array, Array]:
+        """Return M and s such that s M P is `Dynamics.parameters`, but for the outputs' centres.
 
-    def uncentred(self, orders: Orders, parameters: Array) -> Dynamics:
-        """The model in the user's units; `parameters` is (n + 1, p), with the offset last."""
-        slopes, own = parameters[:-1].T, self.centres[: len(self.floors)]
-        return Dynamics(orders, slopes, parameters[-1] + own - slopes @ self.column_centres(orders))
+        P, (n + 1, p), are the parameters of standardised signals, and s scales each column.
+        """
+        outputs = len(self.floors)
+        counts = [len(lags) for lags in orders.lags(outputs)]
+        centres, scales = np.repeat(self.centres, counts), np.repeat(self.scales, counts)
+        matrix = np.diag(np.append(1 / scales, 1))
+        matrix[-1, :-1] = -centres / scales
+        return matrix, self.scales[:outputs]
 
-    def centred(self, model: Dynamics) -> Array:
-        """The reverse of `uncentred`."""
-        shift = model.coefficients @ self.column_centres(model.orders)
-        return np.vstack([model.coefficients.T, model.offset + shift - self.centres[: len(shift)]])
-
-
-def spans_of(records: list[Record]) -> list[Span]:
-    """Return the stretches with known inputs. Short gaps are bridged if there are many."""
-    spans = []
-    for number, record in enumerate(records):
-        missing = np.isnan(record.inputs.values).any(axis=1)
-        starts, stops = runs_of(~missing) if missing.any() else np.array([[0], [len(record)]])
-        if len(starts) > max(5, len(record) / SHORTEST_MEAN_SEGMENT):
-            long = starts[1:] - stops[:-1] > LONGEST_BRIDGE
-            starts, stops = starts[np.append(True, long)], stops[np.append(long, True)]
-        spans += [Span(number, *ends) for ends in zip(starts.tolist(), stops.tolist(), strict=True)]
-    # Padding all to one very long segment would waste time and memory.
-    total = sum(stop - start for _, start, stop in spans)
-    longest = min(4 * total, max(3 * total // 2, MOST_PADDED)) // max(len(spans), 1)
-    parts = []
-    for number, start, stop in spans:
-        count = -(-(stop - start) // longest)
-        edges = [start + at * (stop - start) // count for at in range(count + 1)]
-        parts += [Span(number, *ends) for ends in pairwise(edges)]
-    return parts
+    def in_users_units(self, orders: Orders, parameters: Array) -> Dynamics:
+        matrix, scales = self.conversion(orders)
+        converted = matrix @ parameters * scales
+        return Dynamics(orders, converted[:-1].T, converted[-1] + self.centres[: len(scales)])
 
 
-def liveliest(segments: Segments, memory: int, most: int = MOST_SEARCHED) -> Segments:
-    """The stretches that move most: `most` samples, or enough for models with such a `memory`."""
-    most, lengths = max(most, 20 * memory), [stop - start for _, start, stop in segments.spans]
-    if sum(lengths) <= most:
-        return segments
-    signals = np.concatenate([segments.inputs, segments.outputs], axis=1)
-    # Clipping keeps a few fill values from passing for excitation.
-    some = signals.swapaxes(0, 1).reshape(signals.shape[1], -1)[:, :: sum(lengths) // most | 1]
-    edge = some.shape[1] // 200
-    limits = np.sort(some)[:, [edge, -1 - edge], None]
-    np.clip(signals, limits[:, 0], limits[:, 1], out=signals)
-    # A window starts at each of `firsts`, and holds so many `samples`.
-    firsts = np.arange(0, signals.shape[2], most // WINDOW_BLOCKS)
-    samples = np.clip(np.array(lengths)[:, None] - firsts, 1, most // WINDOW_BLOCKS * WINDOW_BLOCKS)
-    mean, square = (
-        _window_sums(np.add.reduceat(each, firsts, axis=2)) / samples[:, None]
-        for each in (signals, signals**2)
-    )
-    scores = np.log(np.maximum(square - mean**2, 1e-300)).sum(axis=1) / 2 + np.log(samples)
-    scores[samples < samples[:, :1] * (1 - 1 / WINDOW_BLOCKS)] = -np.inf
-    best = scores.argmax(axis=1)
-    ranked = np.argsort(-scores.max(axis=1), kind="stable")
-    kept = ranked[np.cumsum(samples[ranked, best[ranked]]) <= most]
-    stretches = np.column_stack([kept, firsts[best[kept]], samples[kept, best[kept]]])
-    return segments.cut(sorted(map(tuple, stretches.tolist())))
+def spans_of(inputs: Array) -> list[slice]:
+    """The stretches between missing inputs. If there are many gaps, the short ones are spanned."""
+    starts, stops = runs_of(~np.isnan(inputs).any(axis=1))
+    if len(starts) > max(5, len(inputs) / SHORTEST_MEAN_SEGMENT):
+        long = starts[1:] - stops[:-1] > LONGEST_INTERPOLATION
+        starts, stops = starts[np.append(True, long)], stops[np.append(long, True)]
+    return [slice(*ends) for ends in zip(starts.tolist(), stops.tolist(), strict=True)]
 
 
-def _window_sums(blocks: Array) -> Array:
-    padded = np.concatenate([blocks, np.zeros((*blocks.shape[:2], WINDOW_BLOCKS - 1))], axis=2)
-    return np.asarray(sliding_window_view(padded, WINDOW_BLOCKS, axis=2).sum(axis=3))
+def starts_with_its_step(record: Record) -> bool:
+    """Whether the record is a step test whose step comes within the first `REST` samples.
+
+    Its gain is determined only if the plant was at rest before, as a step test presumes.
+    """
+    inputs = record.inputs.values
+    later = inputs[REST:]
+    if len(later) < REST or not inputs.size:
+        return False
+    return bool((np.abs(inputs[0] - later[0]) > FAR_OUT * np.ptp(later, axis=0)).any())
 
 
-def cleaned_versions(segments: Segments) -> list[Array]:
-    """Return the outputs as they are, and then with each growing set of suspects bridged."""
-    known = np.where(segments.weights > 0, segments.outputs, np.nan).swapaxes(0, 1)
-    channels = known.reshape(len(known), -1)
-    sets = [[np.zeros(len(channel), dtype=bool), *suspects(channel)] for channel in channels]
-    versions = []
-    for at in range(max(map(len, sets))):
-        bridged = [
-            interpolated(channel, np.isnan(channel) | masks[min(at, len(masks) - 1)])
-            for channel, masks in zip(channels, sets, strict=True)
-        ]
-        versions.append(np.reshape(bridged, known.shape).swapaxes(0, 1))
-    return versions
+def most_excited(records: list[Record]) -> list[tuple[int, int, int]]:
+    """Return the windows in which the signals vary most, with `MOST_SEARCHED` samples in all.
+
+    Each is a record's number, a start and a stop.
+    """
+    windows = [
+        (number, start, min(start + MOST_SEARCHED, len(record)))
+        for number, record in enumerate(records)
+        for last in [max(len(record) - MOST_SEARCHED, 0)]
+        for start in [*range(0, last, MOST_SEARCHED // 2), last]
+    ]
+    lengths = np.array([stop - start for _, start, stop in windows])
+    if lengths.sum() <= MOST_SEARCHED:
+        return windows
+    signals = [np.hstack([each.outputs.values, each.inputs.values]) for each in records]
+    variances = np.array([interpolated(signals[at][a:b]).var(axis=0) for at, a, b in windows])
+    ranked = np.argsort(-(variances / (variances.max(axis=0) + 1e-300)).sum(axis=1) * lengths)
+    return [windows[at] for at in sorted(ranked[lengths[ranked].cumsum() <= MOST_SEARCHED])]
 
 
-def counted_once(segments: Segments) -> Segments:
-    """Weight each run of equal readings as one reading."""
-    channels = segments.outputs.swapaxes(0, 1)
-    weights = np.array([repeat_weights(channel.ravel()) for channel in channels])
-    return segments.weighted(weights.reshape(channels.shape).swapaxes(0, 1))
+def _stretches(record: Record) -> list[Array]:
+    """Each span of the record as (samples, p + q)."""
+    signals = np.hstack([record.outputs.values, record.inputs.values])
+    if starts_with_its_step(record):
+        signals = np.vstack([signals[:1].repeat(REST, axis=0), signals])
+    return [signals[span] for span in spans_of(signals[:, len(record.outputs.names) :])]
+
+
+def _even_pieces(stretches: list[Array]) -> list[Array]:
+    """Split the long stretches, since to pad all to one very long one wastes time and memory."""
+    total = sum(map(len, stretches))
+    longest = min(4 * total, max(3 * total // 2, MOST_PADDED)) // len(stretches)
+    return [piece for each in stretches for piece in np.array_split(each, -(-len(each) // longest))]

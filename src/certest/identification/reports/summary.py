@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from certest.common.wording import with_bound
-from certest.identification.reports.diagnosis import SIGNIFICANT
+from certest.common.wording import rounded_outward, with_bound
+from certest.identification.equation_error.bounds import WIDTH
+from certest.identification.readings.segments import starts_with_its_step
+from certest.identification.reports.residuals import SIGNIFICANT, residual_test
 from certest.identification.reports.uncertainty import (
-    residual_test,
+    gain_intervals,
     standard_errors,
     static_gains,
     time_constants,
@@ -20,9 +22,9 @@ from certest.identification.reports.uncertainty import (
 if TYPE_CHECKING:
     from certest.identification.model import ARXModel
 
-WIDTH = 88
 ROWS_SHOWN = 10
 CANDIDATES_SHOWN = 5
+MOST_TERMS_SHOWN = 30
 
 Section = tuple[str, pd.DataFrame | None]
 
@@ -33,15 +35,23 @@ class ModelSummary:
 
     Attributes
     ----------
-    coefficients, standard_errors : a row for each term, and a column for each output.
-    gains : a row for each output and input.
-    modes : a row for each real pole or pair, with its time constant and period in sample times.
-    residual_test : the p-value that past inputs explain nothing more, by output and input.
-    max_bad_readings : None if there is no certificate; `explanation` then says why.
+    held_out_fit : DataFrame
+        The free run's percent fit to held-out readings, beside that of least-squares ARX.
+    coefficients, standard_errors : DataFrame
+        A row for each term, and a column for each output.
+    gains : DataFrame
+        A row for each output and input, with the `lower` and `upper` ends of a 95% interval.
+    modes : DataFrame
+        A row for each real pole or pair, with its time constant and period in sample times.
+    residual_test : DataFrame
+        The p-value that past inputs explain nothing more, by output and input.
+    max_bad_readings : int or None
+        None if no certificate was computed; `explanation` then says why.
     """
 
     description: str
     warnings: list[str]
+    held_out_fit: pd.DataFrame
     coefficients: pd.DataFrame
     standard_errors: pd.DataFrame
     gains: pd.DataFrame
@@ -70,59 +80,59 @@ class ModelSummary:
         )
 
     def _sections(self) -> list[Section]:
+        sections: list[Section] = [
+            (self.description, None),
+            *((f"Warning: {each}", None) for each in self.warnings),
+            self._held_out(),
+            ("Fit to the fitted part, in percent", _short(self.scores)),
+            self._coefficients(),
+        ]
+        if len(self.gains):
+            gains = _with_errors(self.gains["gain"], self.gains["standard_error"], "gain")
+            gains["95% interval"] = [*map(_interval, self.gains["lower"], self.gains["upper"])]
+            sections.append(("Static gains", gains))
+        if len(self.modes):
+            sections.append(self._modes())
+        if self.residual_test.notna().any(axis=None):
+            explain = (self.residual_test < SIGNIFICANT).any(axis=None)
+            verdict = "more than the model does" if explain else "nothing more"
+            title = f"Past inputs explain {verdict}; the p-values are"
+            sections.append((title, _short(self.residual_test, 2)))
+        sections.append(self._faults())
+        if len(tried := self.candidates) > 1:
+            groups = tried.groupby("output", sort=False) if "output" in tried else tried
+            title = f"The best of {len(tried)} candidates"
+            sections.append((title, _short(groups.head(CANDIDATES_SHOWN))))
+        return [*sections, (f"Certificate: {self.explanation}", None)]
+
+    def _held_out(self) -> Section:
+        if self.held_out_fit["model"].isna().all():
+            return "The record has too few moves or readings for a part to be held out.", None
+        part = "held-out fifths" if self.holdout_scores is None else "the part that was held out"
+        table = self.held_out_fit.set_axis(["this model", "least-squares ARX"], axis=1)
+        return f"Fit of the free run over {part}, in percent", _short(table, 3)
+
+    def _coefficients(self) -> Section:
         # Outputs with their own delays leave terms that none of them uses.
         used = (self.coefficients != 0).any(axis=1) | (self.coefficients.shape[1] == 1)
+        if used.sum() > MOST_TERMS_SHOWN:
+            return f"The coefficients of the {used.sum()} terms are too many to print.", None
         beside = {
             name: _with_errors(values[used], self.standard_errors[name][used])
             for name, values in self.coefficients.items()
         }
         unused = "; the other terms are 0" * (not used.all())
-        sections: list[Section] = [
-            (self.description, None),
-            *((f"Warning: {each}", None) for each in self.warnings),
-            (f"Coefficients, with asymptotic standard errors{unused}", pd.concat(beside, axis=1)),
-        ]
-        if len(self.gains):
-            sections.append(
-                (
-                    "Static gains",
-                    _with_errors(self.gains["gain"], self.gains["standard_error"], "gain"),
-                )
-            )
-        if len(self.modes):
-            unit = "in samples" if self.sample_time is None else f"at {self.sample_time:g} a sample"
-            modes = _with_errors(
-                self.modes["time_constant"], self.modes["standard_error"], "time constant"
-            )
-            modes.index = pd.Index([_pole(pole) for pole in self.modes["pole"]])
-            if self.modes["period"].notna().any():
-                modes["period"] = [
-                    "" if np.isnan(each) else f"{each:.4g}" for each in self.modes["period"]
-                ]
-            verdict = "stable" if np.abs(self.poles).max() < 1 else "not stable"
-            sections.append((f"Poles ({verdict}), with times {unit}", modes.head(ROWS_SHOWN)))
-        sections.append(("Fit, in percent", _short(self.scores)))
-        if self.holdout_scores is not None:
-            sections.append(("Fit on the part that was held out", _short(self.holdout_scores)))
-        if self.residual_test.notna().any(axis=None):
-            verdict = (
-                "explain more than the model does"
-                if (self.residual_test < SIGNIFICANT).any(axis=None)
-                else "explain nothing more"
-            )
-            sections.append(
-                (f"Past inputs {verdict}; the p-values are", _short(self.residual_test, 2))
-            )
-        sections.append(self._faults())
-        if len(self.candidates) > 1:
-            groups = (
-                self.candidates.groupby("output", sort=False)
-                if "output" in self.candidates
-                else self.candidates
-            )
-            title = f"The best of {len(self.candidates)} candidates, by BIC above the least"
-            sections.append((title, _short(groups.head(CANDIDATES_SHOWN), 3)))
-        return [*sections, (f"Certificate: {self.explanation}", None)]
+        return f"Coefficients, with asymptotic standard errors{unused}", pd.concat(beside, axis=1)
+
+    def _modes(self) -> Section:
+        modes = self.modes.head(ROWS_SHOWN)
+        shown = _with_errors(modes["time_constant"], modes["standard_error"], "time constant")
+        shown.index = pd.Index([_pole(pole) for pole in modes["pole"]])
+        if modes["period"].notna().any():
+            shown["period"] = ["" if np.isnan(each) else f"{each:.4g}" for each in modes["period"]]
+        unit = "in samples" if self.sample_time is None else f"at {self.sample_time:g} a sample"
+        verdict = "stable" if np.abs(self.poles).max() < 1 else "not stable"
+        return f"Poles ({verdict}), with times {unit}", shown
 
     def _faults(self) -> Section:
         if not len(self.faults):
@@ -144,6 +154,10 @@ def _with_errors(
     return pd.DataFrame({name: shown, "standard error": errors.map("{:.2g}".format)}, values.index)
 
 
+def _interval(lower: float, upper: float) -> str:
+    return " to ".join(rounded_outward(lower, upper)) if upper < np.inf else "not determined"
+
+
 def _short(table: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
     return table.map(lambda cell: f"{cell:.{digits}g}" if isinstance(cell, float) else cell)
 
@@ -159,7 +173,9 @@ def summarise(model: "ARXModel") -> ModelSummary:
     channels = pd.MultiIndex.from_product(
         [first.outputs.names, first.inputs.names], names=["output", "input"]
     )
-    gain_errors = standard_errors(slopes, covariance).ravel()
+    lower, upper = gain_intervals(dynamics, covariance)
+    gain_errors = np.where(np.isinf(upper), np.inf, standard_errors(slopes, covariance))
+    by_gain = {"gain": gains, "standard_error": gain_errors, "lower": lower, "upper": upper}
     poles, constants, slopes = time_constants(dynamics)
     modes = {
         "pole": poles.astype(complex),
@@ -172,9 +188,10 @@ def summarise(model: "ARXModel") -> ModelSummary:
     return ModelSummary(
         description=_describe(model),
         warnings=model.warnings,
+        held_out_fit=model.held_out_fit,
         coefficients=model.coefficients,
         standard_errors=model.by_term(errors),
-        gains=pd.DataFrame({"gain": gains.ravel(), "standard_error": gain_errors}, channels),
+        gains=pd.DataFrame({name: each.ravel() for name, each in by_gain.items()}, channels),
         modes=pd.DataFrame(modes),
         poles=model.poles,
         sample_time=model.sample_time,
@@ -191,16 +208,18 @@ def summarise(model: "ARXModel") -> ModelSummary:
 def _describe(model: "ARXModel") -> str:
     records = model.setting.records
     samples = sum(len(record.rows) for record in records)
-    title = "Output-error" if model.output_error else "ARX"
+    title = "Output-error" if model.method == "output-error" else "ARX"
     parts = [
         f"{title} model with {model.orders}, past outputs on the right-hand side,",
         f"from {samples:,} samples.",
         model.method_reason,
     ]
-    if not model.output_error:
+    if model.is_regressor:
         parts.append(model.balance_reason)
-    if model.least_squares:
-        parts.append("The sound equations' errors have light tails, so least squares refits them.")
+    elif any(map(starts_with_its_step, records)):
+        parts.append(
+            "The step comes at the very start, so the plant is taken to have been at rest."
+        )
     if any(record.rows[0] > record.rows[-1] for record in records):
         parts.append(
             "Time runs backwards in the rows, so they were read from the last to the first."
@@ -213,6 +232,8 @@ def _describe(model: "ARXModel") -> str:
 
 
 def _certified(model: "ARXModel") -> tuple[int | None, str]:
+    if len(model.coefficients) > MOST_TERMS_SHOWN and not model.is_regressor:
+        return None, "for so many terms it takes seconds, and is computed only on request."
     try:
         certificate = model.certificate()
     except ValueError as refusal:
@@ -225,9 +246,8 @@ def _certified(model: "ARXModel") -> tuple[int | None, str]:
         f"Bad readings certified: {model.max_bad_readings}. "
     )
     if not model.is_regressor:
-        kind = "output-error" if model.output_error else "least-squares"
-        text += f"That count is not proved for the {kind} model. "
+        text += "That count is not proved for the model above. "
     return (
         model.max_bad_readings,
-        f"{text}Give the sensors' errors for certified bounds of this model's coefficients.",
+        f"{text}Give the plant's orders and the sensors' errors for certified bounds.",
     )

@@ -51,7 +51,7 @@ def ours(data: Named, epsilon: float) -> Named:
         errors = model.summary().standard_errors.to_numpy().ravel()
         fitted.append(about(model.coefficients.to_numpy().ravel(), errors, epsilon))
         if data["in_sensor"]:
-            found = model.error_bounds(data["noise"])
+            found = model.error_bounds(data["noise"], except_faults=True)
             lower, upper = (end.to_numpy().ravel() for end in (found.lower, found.upper))
             certified.append(Answers(None, lower, upper, "all", True))
     methods = {"certest": fitted, "certest, certified": certified}

@@ -1,1 +1,0 @@
-"""The fit of the free run, and its search over orders."""

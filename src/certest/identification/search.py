@@ -1,0 +1,213 @@
+"""From records to a model, in four stages: screen, propose, choose, and list the faults."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from certest.identification.candidates.candidate import Candidate
+from certest.identification.candidates.equation_error import fit_equations
+from certest.identification.candidates.output_error import fit_free_run
+from certest.identification.candidates.proposals import Proposals, trusted
+from certest.identification.choice import Comparison, demands_instability
+from certest.identification.evaluation import Evaluation
+from certest.identification.feedback import with_delays
+from certest.identification.given_orders import GivenOrders
+from certest.identification.readings.records import Record
+from certest.identification.readings.screening import screened
+from certest.identification.readings.segments import Segments, most_excited
+from certest.identification.runs import Part
+
+MOST_ROUNDS = 3
+MATTERS = 0.3  # the share of the squared errors in readings whose status as faults has changed
+FINAL_TOLERANCE = 0.01  # in twice the log-likelihood
+
+BY_FREE_RUN = "It is the simplest model whose free run over held-out blocks is about the best."
+SINGLE_STEP = (
+    "No block can be held out of a single step, so it is the model whose free run BIC prefers."
+)
+UNSTABLE = (
+    "No stable model predicts the record nearly as well, so it is the ARX model of least BIC."
+)
+FEEDBACK = (
+    "An input follows the outputs, as under feedback. That biases a free run, so it is the ARX "
+    "model whose one-step predictions have the least BIC. If there is no feedback, give nk=0."
+)
+
+
+@dataclass(frozen=True)
+class SearchProgress:
+    """Where `identify` stands.
+
+    Attributes
+    ----------
+    stage : str
+        The model that was fitted last, in words.
+    candidates : int
+        How many models have been fitted so far.
+    """
+
+    stage: str
+    candidates: int
+
+
+@dataclass
+class Watch:
+    """Reports progress, and ends the proposals at the time limit or when asked to."""
+
+    time_limit: float = np.inf
+    progress: Callable[[SearchProgress], bool | None] | None = None
+    stopped: bool = False
+    fitted: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def collect(
+        self, candidates: Iterable[Candidate], at_least_one: bool = False
+    ) -> list[Candidate]:
+        found: list[Candidate] = []
+        for each in candidates if at_least_one or not self.stopped else ():
+            found.append(each)
+            self.fitted += 1
+            report = SearchProgress(f"{each.method} with {each.orders}", self.fitted)
+            asked = self.progress is not None and self.progress(report) is True
+            self.stopped |= asked or time.monotonic() - self.started > self.time_limit
+            if self.stopped:
+                break
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The chosen `parts`, the `reason` in words, and a row for each model that was `tried`."""
+
+    parts: list[Part]
+    reason: str
+    tried: list[dict[str, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """`method` is as in `identify`. With "arx", the orders are chosen by prediction."""
+
+    given: GivenOrders
+    method: str
+    intercept: bool
+    check_inputs: bool
+    watch: Watch
+
+    def run(self, records: list[Record]) -> tuple[Choice, Evaluation]:
+        """Choose on the most excited samples, and then fit the chosen orders to all."""
+        clean = [record.without(*screened(record, self.check_inputs)) for record in records]
+        windows = most_excited(clean)
+        sample, used = (
+            [each[at].part(*ends) for at, *ends in windows] for each in (records, clean)
+        )
+        choice = self.choose(used)
+        is_fixed = self.given.complete and self.method != "auto"
+        for more in range(MOST_ROUNDS, 0, -1):
+            found = Evaluation(choice.parts, sample, self.check_inputs)
+            matters, used = _faults_matter(found, used), found.sound
+            if more == 1 or is_fixed or self.watch.stopped or not matters:
+                break
+            again = self.choose(used)
+            choice = choice if self.watch.stopped else again  # a whole search beats a part of one
+        if sum(map(len, sample)) < sum(map(len, records)):
+            used = Evaluation(choice.parts, records, self.check_inputs).sound
+        segments = Segments.of(used, self.intercept)
+        choice = replace(choice, parts=[refitted(part, segments) for part in choice.parts])
+        return choice, Evaluation(choice.parts, records, self.check_inputs)
+
+    def choose(self, records: list[Record]) -> Choice:
+        """Stages 2 and 3, on records whose bad readings are missing."""
+        segments, first = Segments.of(records, self.intercept), records[0]
+        every = list(range(len(first.outputs.names)))
+        closed_loop = with_delays(self.given, segments, first.inputs.names)
+        proposals = Proposals(segments, closed_loop or self.given)
+        if self.method == "arx" or (closed_loop and self.method == "auto"):
+            return _by_prediction(proposals, every, FEEDBACK if closed_loop else "")
+        if found := self._alone_or_coupled(proposals, first.outputs.names):
+            return found
+        # Only feedback holds an unstable plant.
+        delayed = replace(self.given, delayed=frozenset(range(len(self.given.nk))))
+        return _by_prediction(Proposals(segments, delayed), every, UNSTABLE)
+
+    def _alone_or_coupled(self, proposals: Proposals, names: list[str]) -> Choice | None:
+        """Choose for each output by itself, and for all together. None if no stable model does."""
+        every = list(range(len(names)))
+        if self.given.na is not None or len(names) == 1:
+            return self._by_free_run(proposals, every, {})[0]
+        found = [self._by_free_run(proposals, [at], {"output": names[at]})[0] for at in every]
+        if len(alone := [each for each in found if each]) < len(names):
+            return None
+        parts = [part for each in alone for part in each.parts]
+        separate = Choice(parts, alone[0].reason, [row for each in alone for row in each.tried])
+        if self.method != "auto" or self.watch.stopped:
+            return separate
+        coupled, comparison = self._by_free_run(proposals, every, {"output": "all"})
+        if not coupled:
+            return separate
+        runs = [part.candidate.held_out for part in parts if part.candidate]
+        if comparison.clearly_beats(np.concatenate(runs, axis=1)):
+            return replace(coupled, tried=coupled.tried + separate.tried)
+        return replace(separate, tried=separate.tried + coupled.tried)
+
+    def _by_free_run(
+        self, proposals: Proposals, outputs: list[int], label: dict[str, str]
+    ) -> tuple[Choice | None, Comparison]:
+        predictor, only_output_error = proposals.predictor(outputs), self.method != "auto"
+        candidates = []
+        if not only_output_error:
+            candidates = self.watch.collect([predictor], at_least_one=True)
+            candidates += self.watch.collect(proposals.full_models(outputs))
+        if len(outputs) == 1 or self.given.na is not None:
+            fits = proposals.output_error_models(outputs, predictor)
+            made = self.watch.collect(fits, only_output_error)
+            alone = not proposals.has_equations or all(fit.largest_pole >= 1 for fit in candidates)
+            # With na given, no equation-error model of a higher order could take up a disturbance.
+            candidates += made if self.given.na is not None else trusted(made, alone)
+        comparison = Comparison(candidates)
+        chosen = comparison.chosen() or (candidates[0] if only_output_error else None)
+        if chosen is None or (not only_output_error and demands_instability(predictor, chosen)):
+            return None, comparison
+        reason = BY_FREE_RUN if predictor.segments.can_hold_out else SINGLE_STEP
+        tried = [label | row for row in comparison.rows(chosen)]
+        return Choice([Part(outputs, chosen.dynamics, chosen)], reason, tried), comparison
+
+
+def _by_prediction(proposals: Proposals, outputs: list[int], reason: str) -> Choice:
+    ranked = proposals.ranked_by_prediction(outputs)
+    (chosen,) = fit_equations(proposals.segments, ranked[0].orders, validate=False)
+    tried = [each.orders.shown() | {"bic": each.criterion - ranked[0].criterion} for each in ranked]
+    return Choice([Part(outputs, chosen.dynamics, chosen)], reason, tried)
+
+
+@np.errstate(all="ignore")
+def _faults_matter(found: Evaluation, used: list[Record]) -> bool:
+    """Whether the faults differ from those that the fit left out by enough to choose again."""
+    pairs = list(zip(found.sound, used, strict=True))
+    if any((np.isnan(a.inputs.values) != np.isnan(b.inputs.values)).any() for a, b in pairs):
+        return True
+    changed = np.vstack(
+        [np.isnan(a.outputs.values) != np.isnan(b.outputs.values) for a, b in pairs]
+    )
+    if not changed.any():
+        return False
+    measured = np.vstack([record.outputs.values for record in found.records])
+    squares = np.nan_to_num(measured - found.expected) ** 2
+    fitted = ~np.isnan(np.vstack([record.outputs.values for record in used]))
+    return not (squares.sum(axis=0, where=changed) <= MATTERS * squares.sum(0, where=fitted)).all()
+
+
+def refitted(part: Part, segments: Segments) -> Part:
+    """Fit the orders of `part` to other `segments`, by its own method."""
+    before, segments = part.candidate, segments.only(part.outputs)
+    assert before is not None
+    if before.method == "arx":
+        (fit,) = fit_equations(segments, before.orders, [before.ridge], validate=False)
+    else:
+        scales = segments.scales[: len(part.outputs)]
+        start = part.dynamics.a * scales / scales[:, None]
+        fit = fit_free_run(segments, before.orders, start, before.whitener, FINAL_TOLERANCE, False)
+    return Part(part.outputs, fit.dynamics, fit)
