@@ -92,10 +92,12 @@ class Comparison:
         return np.asarray(np.fmin(np.abs(self.segments.outputs - run), HUGE) * self.scored)
 
 
-def demands_instability(predictor: Candidate, stable: Candidate) -> bool:
-    """Whether `predictor` is clearly unstable, and has under half the errors of the stable model.
+def demands_instability(predictor: Candidate, candidates: list[Candidate]) -> bool:
+    """Whether `predictor` is clearly unstable, and has under half the errors of any stable model.
 
     A free run cannot judge it: only feedback keeps such a plant within its record.
     """
-    growth = predictor.segments.length * np.log(max(predictor.largest_pole, 1))
-    return bool(growth > CLEAR_GROWTH and predictor.log_variance < stable.log_variance - np.log(4))
+    if predictor.segments.length * np.log(max(predictor.largest_pole, 1)) <= CLEAR_GROWTH:
+        return False
+    limit = predictor.log_variance + np.log(4)
+    return not any(each.log_variance < limit and each.largest_pole < 1 for each in candidates)

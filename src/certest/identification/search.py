@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from certest.identification.arx import Dynamics, joined_dynamics
 from certest.identification.candidates.candidate import Candidate
 from certest.identification.candidates.equation_error import fit_equations
 from certest.identification.candidates.output_error import fit_free_run
 from certest.identification.candidates.proposals import Proposals, trusted
 from certest.identification.choice import Comparison, demands_instability
 from certest.identification.evaluation import Evaluation
-from certest.identification.feedback import with_delays
+from certest.identification.feedback import Loop, loops_of, opposes
 from certest.identification.given_orders import GivenOrders
 from certest.identification.readings.records import Record
 from certest.identification.readings.screening import screened
@@ -34,6 +35,10 @@ UNSTABLE = (
 FEEDBACK = (
     "An input follows the outputs, as under feedback. That biases a free run, so it is the ARX "
     "model whose one-step predictions have the least BIC. If there is no feedback, give nk=0."
+)
+FOLLOWS = (
+    "An input follows the outputs. If a controller moves it, the free run is biased towards the "
+    'closed loop; the method "arx" with an nk of at least 1 then estimates the plant itself.'
 )
 
 
@@ -86,6 +91,10 @@ class Choice:
     reason: str
     tried: list[dict[str, Any]]
 
+    @property
+    def dynamics(self) -> Dynamics:
+        return joined_dynamics([(part.outputs, part.dynamics) for part in self.parts])[0]
+
 
 @dataclass(frozen=True, eq=False)
 class Search:
@@ -123,15 +132,26 @@ class Search:
         """Stages 2 and 3, on records whose bad readings are missing."""
         segments, first = Segments.of(records, self.intercept), records[0]
         every = list(range(len(first.outputs.names)))
-        closed_loop = with_delays(self.given, segments, first.inputs.names)
-        proposals = Proposals(segments, closed_loop or self.given)
-        if self.method == "arx" or (closed_loop and self.method == "auto"):
-            return _by_prediction(proposals, every, FEEDBACK if closed_loop else "")
-        if found := self._alone_or_coupled(proposals, first.outputs.names):
-            return found
-        # Only feedback holds an unstable plant.
-        delayed = replace(self.given, delayed=frozenset(range(len(self.given.nk))))
-        return _by_prediction(Proposals(segments, delayed), every, UNSTABLE)
+        loops = loops_of(segments, self.given, first.inputs.names)
+        closed = frozenset(
+            at for at, loop in enumerate(loops) if loop in (Loop.CLOSED, Loop.HIDING)
+        )
+
+        def delaying(inputs: Iterable[int]) -> Proposals:
+            return Proposals(segments, replace(self.given, delayed=frozenset(inputs)))
+
+        if self.method == "arx":
+            return _by_prediction(delaying(closed), every, "")
+        proposals = delaying(() if self.method == "auto" else closed)
+        if not (found := self._alone_or_coupled(proposals, first.outputs.names)):
+            # Only feedback holds an unstable plant.
+            return _by_prediction(delaying(range(len(loops))), every, UNSTABLE)
+        if closed and self.method == "auto":
+            direct = _by_prediction(delaying(closed), every, FEEDBACK)
+            if opposes(found.dynamics, direct.dynamics, closed, segments):
+                return direct
+        is_open = all(loop == Loop.OPEN for loop in loops)
+        return found if is_open else replace(found, reason=f"{found.reason} {FOLLOWS}")
 
     def _alone_or_coupled(self, proposals: Proposals, names: list[str]) -> Choice | None:
         """Choose for each output by itself, and for all together. None if no stable model does."""
@@ -169,7 +189,7 @@ class Search:
             candidates += made if self.given.na is not None else trusted(made, alone)
         comparison = Comparison(candidates)
         chosen = comparison.chosen() or (candidates[0] if only_output_error else None)
-        if chosen is None or (not only_output_error and demands_instability(predictor, chosen)):
+        if chosen is None or (not only_output_error and demands_instability(predictor, candidates)):
             return None, comparison
         reason = BY_FREE_RUN if predictor.segments.can_hold_out else SINGLE_STEP
         tried = [label | row for row in comparison.rows(chosen)]
