@@ -29,8 +29,10 @@ while (length(words <- scan(requests, "", nlines = 1, quiet = TRUE))) {
     total <- coef(robustbase::lmrob(Y[, 1] ~ X[, -ncol(X)]))
   } else {
     setTimeLimit(elapsed = 60); fit <- getExportedValue("quantreg", words[1]); total <- 0
+    tau <- as.numeric(words[2])
     for (j in seq_len(ncol(Y))) {
-      y <- Y[, j]; total <- total + sum(abs(y - X %*% suppressWarnings(fit(X, y))$coef))
+      y <- Y[, j]; r <- y - X %*% suppressWarnings(fit(X, y, tau))$coef
+      total <- total + sum(abs(r)) + (2 * tau - 1) * sum(r)
     }
   }
   cat(sprintf("%.17g", total), "\\n"); flush(stdout())
@@ -53,12 +55,13 @@ class Data:
             R.load(data)
         return data
 
-    def loss(self, fit):
-        """Sum the absolute residuals of `fit(design, y)` over the responses."""
+    def loss(self, fit, quantile):
+        """Sum twice the check function, |r| at the median, of each `fit(design, y)`."""
         responses = np.ascontiguousarray(self.y.reshape(len(self.y), -1).T)
         with warnings.catch_warnings(action="ignore"):
             coefficients = np.array([fit(self.design, y) for y in responses])
-        return np.abs(responses - coefficients @ self.design.T).sum()
+        residuals = responses - coefficients @ self.design.T
+        return np.abs(residuals).sum() + (2 * quantile - 1) * residuals.sum()
 
 
 class R:
@@ -112,20 +115,26 @@ def summary(data):
     return ce.RobustRegressor().fit(data.X, data.y).summary().objective
 
 
-def pyqreg(data, preprocess):
+def default_quantile(quantile, data):
+    return 2 * ce.RobustRegressor(quantile=quantile).fit(data.X, data.y).objective_
+
+
+def pyqreg(preprocess, quantile, data):
     from pyqreg import QuantReg
 
-    if preprocess:
-        rng = np.random.default_rng(0)
-        return data.loss(lambda design, y: QuantReg(y, design).fit_preproc_ipm(0.5, rng))
-    return data.loss(lambda design, y: QuantReg(y, design).fit_ipm(0.5))
+    def fit(design, y):
+        if preprocess:
+            return QuantReg(y, design).fit_preproc_ipm(quantile, np.random.default_rng(0))
+        return QuantReg(y, design).fit_ipm(quantile)
+
+    return data.loss(fit, quantile)
 
 
-def pinball(method, data):
+def pinball(method, quantile, data):
     from pinball.linear.solvers import get_solver
 
     solver = get_solver(method)
-    return data.loss(lambda design, y: solver.solve(design, y, 0.5).coefficients)
+    return data.loss(lambda design, y: solver.solve(design, y, quantile).coefficients, quantile)
 
 
 def clarabel(data, norm, dead_zone):
@@ -137,13 +146,13 @@ def clarabel(data, norm, dead_zone):
     return cp.Problem(cp.Minimize(loss)).solve(solver=cp.CLARABEL)
 
 
-def peers(method):
+def peers(method, quantile=0.5):
     found = {
-        "pyqreg2": partial(pyqreg, preprocess=method == "pfn"),
-        f"pinball-qr {method}": partial(pinball, method),
+        "pyqreg2": partial(pyqreg, method == "pfn", quantile),
+        f"pinball-qr {method}": partial(pinball, method, quantile),
     }
     if shutil.which("Rscript"):
-        found[f"quantreg {method}"] = partial(R.fit, f"rq.fit.{method}")
+        found[f"quantreg {method}"] = partial(R.fit, f"rq.fit.{method} {quantile}")
     return found
 
 
@@ -153,6 +162,16 @@ def one_output_case(family, rows, coefficients):
         partial(one_output, family, rows, coefficients),
         ours,
         peers("pfn"),
+        seconds=10,
+    )
+
+
+def quantile_case(family, quantile):
+    return Case(
+        f"default fit of the {quantile} quantile, 1,000,000 x 10, {family}",
+        partial(one_output, family, 1_000_000, 10),
+        partial(default_quantile, quantile),
+        peers("pfn", quantile),
         seconds=10,
     )
 
@@ -246,6 +265,8 @@ CASES = [
         for family in FAMILIES
     ),
     one_output_case("low-rank", 100_000, 20),
+    *(quantile_case("Gaussian", quantile) for quantile in (0.25, 0.9, 0.99)),
+    *(quantile_case(family, 0.9) for family in ("heavy-tailed", "categorical")),
     Case(
         "5,000 responses, 90 x 2, l1",
         partial(several_outputs, 90, 2, 5000),

@@ -95,7 +95,7 @@ def test_dependent_columns_give_a_warning_and_no_certificate(certest, table):
         ("regress data.csv -y y -o out.xlsx", "would hold CSV"),
         ("regress data.csv -y y --norm 0.5", "norm"),
         ("regress data.csv -y y --method mm --balance none", "do not apply"),
-        ("regress data.csv -y y --outliers 2", "also needs --noise"),
+        ("regress data.csv -y y --outliers 2 --quantile 0.9", "also needs --noise"),
         ("regress data.csv -y y --noise 0.1", "also needs --outliers"),
     ],
 )
@@ -126,7 +126,7 @@ def test_every_printed_number_lies_within_its_printed_bound(certest, offset, noi
     said = certest.run(f"regress clock.csv -y y --noise {1.01 * noise} --outliers 0").stdout
     for term, truth in {"intercept": offset, "x": 2}.items():
         lines = [line.split()[1:] for line in said.splitlines() if line.startswith(f"{term} ")]
-        (summarised, *_), (estimate, bound, least, most) = (map(float, line) for line in lines)
+        summarised, (estimate, bound, least, most) = float(lines[0][0]), map(float, lines[-1])
         assert max(abs(estimate - truth), abs(summarised - truth)) <= bound < noise
         assert least <= truth <= most
 
@@ -152,3 +152,23 @@ def test_a_table_of_bare_numbers(certest):
     Path("bare.txt").write_text("logger 7\n0 1\n1 3\n2 5\n3 7\n")
     record = certest.json("regress bare.txt -y 2 -x 1 --skip-lines 1 --no-header")
     assert list(record["coefficients"].values()) == pytest.approx([1, 2])
+
+
+def test_a_quantile_reaches_the_library(certest, table):
+    table.assign(y=table.y + np.sin(table.index)).to_csv("data.csv", index=False)
+    record = certest.json("regress data.csv -y y -x x --quantile 0.8 --balance none")
+    fit = ce.RobustRegressor(quantile=0.8, balance=None).fit(
+        table[["x"]], pd.read_csv("data.csv").y
+    )
+    assert record["coefficients"]["x"] == pytest.approx(fit.coef_[0])
+    assert record["max_outliers"] == fit.certificate().max_outliers
+
+
+def test_tests_and_exact_intervals_are_reported(certest):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=300), "site": ["a", "b", "c"] * 100})
+    data.assign(y=data.x + rng.normal(size=300)).to_csv("data.csv", index=False)
+    record = certest.json("regress data.csv -y y --outliers 2 --plot fit.png")
+    assert record["p_values"]["x"] < 1e-6 < record["joint_tests"]["site"]
+    assert record["exact_conf_int"]["x"][0] < 1 < record["exact_conf_int"]["x"][1]
+    assert "except in at most 2 rows" in certest("regress data.csv -y y --outliers 2")

@@ -65,7 +65,9 @@ Noise = Annotated[
 ]
 Outliers = Annotated[
     int | None,
-    option(text="The most rows that may err by more than --noise.", metavar="N"),
+    option(
+        text="The most rows that may be arbitrary, for exact intervals and --noise.", metavar="N"
+    ),
 ]
 Coefficients = Annotated[
     Path | None, file("--csv", "-o", text="Write the coefficients as CSV; - is standard output.")

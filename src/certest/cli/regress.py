@@ -33,10 +33,9 @@ class Fitting:
     noise: float | None
     outliers: int | None
     method: str = "lad"
+    quantile: float | None = None
 
     def __post_init__(self) -> None:
-        if self.noise is None and self.outliers is not None:
-            raise ValueError("--outliers sets an error bound, which also needs --noise.")
         if self.noise is not None and self.outliers is None:
             raise ValueError(
                 "--noise also needs --outliers: the most rows, or groups, that may err by more "
@@ -45,13 +44,20 @@ class Fitting:
             )
         nonnegative("--noise", self.noise or 0)
         count("--outliers", self.outliers or 0, least=0)
-        if self.method == "mm" and (self.norm, self.dead_zone, self.balance) != (2, 0, "auto"):
-            raise ValueError("--norm, --dead-zone and --balance do not apply to --method mm.")
+        options = self.norm, self.dead_zone, self.balance, self.quantile
+        if self.method == "mm" and options != (2, 0, "auto", None):
+            raise ValueError(
+                "--norm, --dead-zone, --balance and --quantile do not apply to --method mm."
+            )
+        if self.noise is None and self.outliers is not None and self.quantile not in (None, 0.5):
+            raise ValueError("With --quantile, --outliers also needs --noise.")
 
     def regressor(self, intercept: bool) -> RobustRegressor | MMRegressor:
         if self.method == "mm":
             return MMRegressor(intercept)
-        return RobustRegressor(self.norm, self.dead_zone, intercept, self.balance)
+        return RobustRegressor(
+            self.norm, self.dead_zone, intercept, self.balance, quantile=self.quantile
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +115,10 @@ class Report:
             "std_error": summary.standard_errors,
             "2.5%": summary.lower,
             "97.5%": summary.upper,
+            "p_value": summary.p_values,
         }
+        if summary.exact_lower is not None and summary.exact_upper is not None:
+            parts |= {"exact_lower": summary.exact_lower, "exact_upper": summary.exact_upper}
         if certified:
             parts |= {"certified_lower": certified.lower, "certified_upper": certified.upper}
         named = [part.add_suffix(f"_{name}") for name, part in parts.items()]
@@ -132,6 +141,8 @@ class Report:
         parts = []
         if self.certified and np.isfinite(self.certified.bounds).any():
             parts.append(self._certified_text(self.certified))
+        if self.summary.exact_assumption.startswith("For exact"):
+            parts.append("To state a number of outliers, pass --outliers N.")
         if re.search(r"balancing (would certify \d|may certify)", self.summary.explanation):
             parts.append("To balance, pass --balance isotropic.")
         return parts
@@ -142,15 +153,23 @@ class Report:
         plain, groups = summary.plain_coefficients, summary.outlier_groups
         rows, outputs = np.nonzero(summary.outlier_cells.to_numpy())
         cells = zip(summary.outliers.index[rows].tolist(), self.y.columns[outputs], strict=True)
+        exact = [each for each in (summary.exact_lower, summary.exact_upper) if each is not None]
+        tests, counts = summary.joint_tests, summary.coefficient_counts
         return {
             "method": self.fitting.method,
+            "quantile": self.fitting.quantile,
             "coefficients": _by_term(summary.coefficients),
             "standard_errors": _by_term(summary.standard_errors),
             "conf_int": _by_term(summary.lower, summary.upper),
+            "p_values": _by_term(summary.p_values),
+            "exact_conf_int": _by_term(*exact) if exact else None,
+            "joint_tests": None if tests is None else _by_term(_p_values(tests, self.y.columns)),
+            "remarks": summary.remarks,
             "balance_reason": getattr(self.fit, "balance_reason_", ""),
             "plain_coefficients": None if plain is None else _by_term(plain),
             "objective": summary.objective,
             "max_outliers": certificate and certificate.max_outliers,
+            "coefficient_counts": None if counts is None else counts.to_dict(),
             "breaks_at": certificate and certificate.breaks_at,
             "xi": certificate and certificate.xi,
             "uncertified": certificate and certificate.uncertified,
@@ -198,6 +217,12 @@ class Report:
         return text
 
 
+def _p_values(tests: pd.DataFrame, responses: pd.Index) -> pd.DataFrame:
+    """Arrange the joint tests' p-values by term and response."""
+    values = tests["p_value"].to_numpy().reshape(-1, len(responses))
+    return pd.DataFrame(values, tests.index.unique(0), responses)
+
+
 def _outside(values: Array, lower: Array, upper: Array) -> bool:
     return bool(((values < lower) | (values > upper)).any())
 
@@ -220,7 +245,7 @@ def run(path: Path, fitting: Fitting, results: Outputs, **reading: Any) -> None:
         tell(f"Fitting {len(data.y):,} rows")
         fit = fitting.regressor(data.intercept).fit(data.X, data.y, data.weights, data.groups)
         tell("Certifying")
-        report = Report(fit, fit.summary(), data.y, fitting)
+        report = Report(fit, fit.summary(outliers=fitting.outliers), data.y, fitting)
         remarks = report.remarks()
     results.write_table(results.csv, report.coefficient_table)
     results.write_table(results.rows, report.row_table)

@@ -13,7 +13,9 @@ from certest.common.checks import Array
 from certest.common.wording import abridged
 from certest.plots.panels import (
     MOST_DRAWN,
+    MOST_NAMED,
     MOST_PANELS,
+    axis_positions,
     draw_points,
     label_text,
     panel_grid,
@@ -27,6 +29,7 @@ MOST_LABELS = 8
 FAR = 3  # in ranges of the sound rows; a row further out in x is drawn at that distance
 CROWDED = 0.25, 0.07  # of a panel's width and height
 LINEAR, LARGEST = 10, 1e5  # standardised residuals; a larger one is drawn as a triangle
+MOST_BINS = 20  # of a predictor, for the running median of the residuals
 CUTOFF: dict[str, Any] = {"color": "0.45", "linestyle": "--", "linewidth": 0.8}
 
 
@@ -42,12 +45,20 @@ class NotebookFigure(Figure):
 
 @styled()
 def regression(found: Diagnostics) -> Figure:
-    """For each response: the fit, the residuals against leverage, and their normal Q-Q plot."""
-    figure, panels = panel_grid(3 * min(found.y.shape[1], MOST_PANELS), 3, height=2.1, shared=False)
-    for at in range(len(panels) // 3):
-        _fit(panels[3 * at], found, at)
-        _against_leverage(panels[3 * at + 1], found, at)
-        _quantiles(panels[3 * at + 2], found, at)
+    """For each response: the fit, and its residuals by leverage, by rank and by each predictor."""
+    outputs = min(found.y.shape[1], MOST_PANELS)
+    predictors = _telling_predictors(found, MOST_NAMED if outputs == 1 else 3)
+    each = 3 + -(-len(predictors) // 3) * 3
+    figure, panels = panel_grid(each * outputs, 3, height=2.1, shared=False)
+    for at in range(outputs):
+        own = panels[each * at : each * (at + 1)]
+        _fit(own[0], found, at)
+        _against_leverage(own[1], found, at)
+        _quantiles(own[2], found, at)
+        for panel, column in zip(own[3:], predictors, strict=False):
+            _against_predictor(panel, found, at, column)
+        for panel in own[3 + len(predictors) :]:
+            panel.remove()
     figure.__class__ = NotebookFigure
     return with_legend(figure)
 
@@ -85,6 +96,33 @@ def _against_leverage(panel: Axes, found: Diagnostics, output: int) -> None:
     notable = np.flatnonzero(flagged | (leverages > found.high_leverage))
     notable = notable[np.lexsort([-merit[notable], ~flagged[notable]])]
     _label(panel, leverages[notable], residuals[notable], found.y.index[notable])
+
+
+def _telling_predictors(found: Diagnostics, most: int) -> list[int]:
+    """Return the columns to draw: if they are too many, those with the most distinct values."""
+    distinct = found.predictors.head(MOST_DRAWN).nunique().to_numpy()
+    return sorted(np.argsort(-distinct, kind="stable")[:most].tolist())
+
+
+def _against_predictor(panel: Axes, found: Diagnostics, output: int, column: int) -> None:
+    """Draw the residuals with their running median, which shows a bend."""
+    values, flagged = found.predictors.iloc[:, column], found.flagged[:, output]
+    is_category = isinstance(values.dtype, pd.CategoricalDtype)
+    x: Array
+    if is_category:
+        axis_positions(panel, values.cat.categories)
+        panel.tick_params(axis="x", labelrotation=45)
+        x = values.cat.codes.to_numpy() + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
+    else:
+        x = pinned(values.to_numpy(), flagged)
+    heights = _residuals(panel, x, found.standardised[:, output], flagged)
+    panel.axhline(0, color="0.5", linewidth=0.8)
+    panel.set(xlabel=label_text(values.name))
+    rows = pd.DataFrame({"x": x, "residual": heights})[found.kept]
+    bins = min(int(np.sqrt(len(rows)) / 2), MOST_BINS)
+    if bins > 2 and not is_category:
+        medians = rows.groupby((rows.x.rank() - 1) * bins // len(rows)).median()
+        panel.plot(medians.x, medians.residual, color="black", label="running median")
 
 
 def _label(panel: Axes, x: Array, y: Array, names: pd.Index) -> None:

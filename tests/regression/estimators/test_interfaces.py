@@ -87,7 +87,8 @@ def test_a_notebook_shows_tables_and_plots_with_the_users_text_as_text(kind):
     assert "<b>" not in page
     assert "<i>" not in page
     figure = fit.plot()
-    _, leverage, quantiles = figure.axes
+    _, leverage, quantiles, *predictors = figure.axes
+    assert [panel.get_xlabel() for panel in predictors] == ["flow", "heat"]
     assert (leverage.get_xlabel(), quantiles.get_xlabel()) == ("leverage", "normal quantile")
     assert leverage.texts[0].get_text() == r"<b>run</b> \$1"
     assert sum(line.get_linestyle() == "--" for line in leverage.lines) == 3

@@ -46,7 +46,7 @@ def test_mostly_zero_responses_are_said_to_be_so_and_the_rest_are_no_outliers(re
     for others in (rng.exponential(40, 300), np.ones(300)):
         fit = regressor.fit(X, others * (rng.random(300) < 0.3))
         assert not len(fit.outliers())
-        assert "are equal" in fit.summary().description
+        assert "at its least value, 0" in fit.summary().remarks[0]
 
 
 def test_with_several_outputs_the_cell_is_named():

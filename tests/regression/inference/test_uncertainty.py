@@ -1,6 +1,7 @@
 """Asymptotic intervals, by simulation."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -96,3 +97,72 @@ def test_a_small_category_in_a_large_table_leaves_the_other_errors_known(size):
     X = np.column_stack([rng.normal(size=5000), np.arange(5000) < size])
     errors = ce.RobustRegressor().fit(X, rng.normal(size=5000)).standard_errors_
     assert_allclose(errors[[0, 2]], np.sqrt(np.pi / 2 / 5000), rtol=0.15)
+
+
+@BOTH
+def test_intervals_allow_for_dependence_within_groups(regressor):
+    rng, groups, covered = np.random.default_rng(0), np.arange(240) // 8, []
+    for _ in range(150):
+        X = (rng.normal(size=30)[groups] + 0.3 * rng.normal(size=240))[:, None]
+        y = 1.5 * rng.normal(size=30)[groups] + 0.5 * rng.normal(size=240)
+        covered.append(regressor.fit(X, y, groups=groups).p_values_ > 0.05)
+    assert 0.92 <= np.mean(covered) <= 0.98
+
+
+@BOTH
+def test_a_groups_own_coefficient_has_no_error_and_the_slope_has_one(regressor):
+    rng, groups = np.random.default_rng(0), np.arange(200) // 10
+    X = np.column_stack([rng.normal(size=200), groups == 0])
+    errors = regressor.fit(X, rng.normal(size=200), groups=groups).standard_errors_
+    assert np.isnan(errors).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("design", ["balanced categories", "typing errors", "rows turned down"])
+def test_standard_errors_are_near_the_bootstraps(design):
+    rng, site = np.random.default_rng(0), np.arange(120) % 4
+    x = rng.normal(size=120)
+    y = 6 * site + 3 * x * (design != "typing errors") + rng.normal(size=120)
+    x[:6] *= 1 if design == "balanced categories" else 100
+    X = np.column_stack([x, np.eye(4)[site, 1:]])
+    fit = ce.RobustRegressor().fit(X, y)
+    assert fit.weights_.all() == (design != "rows turned down")
+    again = [
+        ce.RobustRegressor().fit(X[at], y[at]).coef_ for at in rng.integers(120, size=(80, 120))
+    ]
+    bootstrap = np.ptp(np.quantile(again, [0.1, 0.9], axis=0), axis=0) / 2.563
+    assert np.abs(np.log(fit.standard_errors_[:4] / bootstrap)).max() < np.log(2)
+
+
+def test_a_fit_midway_between_the_rows_of_each_category_has_standard_errors():
+    y = np.tile([-3.0, -2, 2, 3], 4)
+    fit = ce.RobustRegressor(fit_intercept=False).fit(np.repeat(np.eye(4), 4, axis=0), y)
+    assert_allclose(fit.standard_errors_, 2, rtol=0.5)
+
+
+def test_the_errors_of_a_quantile_are_the_textbook_ones_and_cover():
+    rng = np.random.default_rng(0)
+    X, truth = rng.normal(size=(1000, 1)), [0, stats.norm.ppf(0.9)]
+    fit = ce.RobustRegressor(quantile=0.9, balance=None).fit(X, rng.normal(size=(1000, 200)))
+    textbook = np.sqrt(0.9 * 0.1 / 1000) / stats.norm.pdf(truth[1])
+    assert_allclose(np.median(fit.standard_errors_, axis=0), textbook, rtol=0.1)
+    ends = fit.conf_int()
+    assert 0.92 <= np.mean((ends[..., 0] <= truth) & (ends[..., 1] >= truth)) <= 0.98
+
+
+def test_a_p_value_is_the_level_at_which_the_interval_reaches_zero():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 2))
+    fit = ce.RobustRegressor().fit(X, 0.4 * X[:, 0] + rng.normal(size=50))
+    assert np.abs(fit.conf_int(1 - fit.p_values_[0])[0]).min() < 1e-9
+    assert fit.joint_test(["x0"]).p_value["y"] == pytest.approx(fit.p_values_[0])
+
+
+def test_a_categorys_joint_test_has_its_size_and_power():
+    rng, site = np.random.default_rng(0), np.arange(200) % 4
+    X = pd.get_dummies(pd.DataFrame({"site": site}), columns=["site"], drop_first=True)
+    fit = ce.RobustRegressor(norm=1, balance=None).fit(X, rng.normal(size=(200, 300)))
+    assert 0.02 <= np.mean(fit.joint_test(list(X)).p_value < 0.05) <= 0.08
+    tests = fit.fit(X, (site == 2) + rng.normal(size=200)).summary().joint_tests
+    assert tests.index.tolist() == [("site", "y")]
+    assert tests.df1.item() == 3
+    assert tests.p_value.item() < 0.01

@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
 
 from certest.regression.breakdown.bisquare import closeness, rho
-from certest.regression.breakdown.mm import normal_equations
-from certest.regression.breakdown.standard import standardise
+from certest.regression.breakdown.mm import BisquareLoss
 from certest.regression.models.loss import Loss
 from certest.regression.outliers.proofs.zonotope import Zonotope
 from certest.regression.solvers.newton import _Hessians, derivatives
@@ -80,16 +79,16 @@ def test_the_loss(norm, zone):
 
 def test_the_bisquare_loss():
     rng = np.random.default_rng(0)
-    output = standardise(rng.normal(size=(30, 3)), None, False, None).output(rng.normal(size=30))
-    fit, width = np.array([0.1, -0.2, 0.3]), 2.0
+    rows, targets = rng.normal(size=(30, 3)), rng.normal(size=30)
+    weights, widths = rng.uniform(0.5, 1, 30), rng.uniform(1, 3, 30)
+    fit, equations = np.array([0.1, -0.2, 0.3]), BisquareLoss(rows, targets, weights, widths)
 
     def loss(fit):
-        return rho(closeness(output.residuals(fit), width)).mean() * width**2 / 6
+        return np.mean(weights * widths**2 * rho(closeness(targets - rows @ fit, widths))) / 6
 
-    mass = output.design.weights
-    hessian, pull = normal_equations(output, mass, fit, width, newton=True)
+    hessian, pull = (each / 30 for each in equations.normal_equations(fit, newton=True))
     assert_allclose(-pull, differences(loss, fit), atol=1e-8)
-    slopes = differences(lambda fit: -normal_equations(output, mass, fit, width, True)[1], fit)
+    slopes = differences(lambda fit: -equations.normal_equations(fit, True)[1] / 30, fit)
     assert_allclose(hessian, slopes, atol=1e-7)
 
 

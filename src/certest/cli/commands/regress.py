@@ -42,11 +42,14 @@ def regress(
     weights: Annotated[str | None, option(text="The column of weights.", metavar="NAME")] = None,
     label: Annotated[str | None, option(text="The column that names rows.", metavar="NAME")] = None,
     groups: Annotated[
-        str | None, option(text="The column that marks rows which fail together.", metavar="NAME")
+        str | None, option(text="The column that marks rows which belong together.", metavar="NAME")
     ] = None,
     method: Annotated[
         Method, option(text="Least absolute deviations, or the more efficient MM-estimate.")
     ] = Method.lad,
+    quantile: Annotated[
+        float | None, option(text="Fit this quantile, such as 0.9, of the response.", metavar="Q")
+    ] = None,
     balance: Balancing = Balance.auto,
     norm: Norm = 2,
     dead_zone: DeadZone = 0,
@@ -70,6 +73,7 @@ def regress(
     Examples:
       certest regress data.csv --response yield
       certest regress data.csv --formula "yield ~ log(dose) + site" --plot fit.png
+      certest regress data.csv -y yield --quantile 0.9
       certest regress data.csv -y yield --method mm --noise 0.5 --outliers 10
     """
     with reported():
@@ -78,7 +82,7 @@ def regress(
         weighting = balance_setting(balance)
         run(
             table,
-            Fitting(norm, dead_zone, intercept, weighting, noise, outliers, method.value),
+            Fitting(norm, dead_zone, intercept, weighting, noise, outliers, method.value, quantile),
             Outputs(json, csv, plot, rows=rows),
             responses=response or (),
             predictors=predictors or (),

@@ -1,1 +1,1 @@
-"""Fits that half of the rows cannot break, and the check of the plain fit against them."""
+"""The high-breakdown fit, the default's check of the plain fit against it, and the MM-estimate."""

@@ -11,9 +11,10 @@ MOST_STEPS = 100
 
 def closeness(residuals: Array, width: Array | float) -> Array:
     """Return max(0, 1 - u^2) for u = residuals / width. Its square is the weight of a row."""
-    result: Array = np.clip(residuals, -width, width)
-    result /= width
-    result *= result
+    with np.errstate(over="ignore"):
+        result: Array = residuals / width
+        result *= result
+    np.minimum(result, 1, out=result)
     return np.subtract(1, result, out=result)
 
 

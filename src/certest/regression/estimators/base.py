@@ -1,5 +1,7 @@
 """What `RobustRegressor` and `MMRegressor` share: scikit-learn's protocol, and every report."""
 
+import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
@@ -9,14 +11,16 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from certest.common.checks import Array, choice
+from certest.common.checks import Array, choice, count
 from certest.common.frames import check_row_labels, row_labels
 from certest.regression.estimators.diagnostics import diagnose
 from certest.regression.estimators.fitted import CUTOFF, Fitted
 from certest.regression.estimators.inputs import confidence_level, incomplete_rows, read_columns
+from certest.regression.estimators.prediction import Band, prediction_band
+from certest.regression.estimators.reports import joint_test
 from certest.regression.estimators.summary import RegressionSummary, summarise
 from certest.regression.models.design import design_matrix, sample_weights
-from certest.regression.outliers.certificate import OutlierCertificate
+from certest.regression.outliers.certificate import OutlierCertificate, UncertifiedWarning
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,6 +31,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
 
     missing: str
     _fit: Fitted
+    _bands: dict[float, Band]
 
     def predict(self, X: Any) -> Array:
         """Return the fitted mean at each row of `X`: (B,), or (B, m) if y had two dimensions."""
@@ -49,32 +54,131 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
     @property
     def covariance_(self) -> Array:
         """The asymptotic covariance of the coefficients: (n + 1, n + 1), the intercept last."""
-        return self._shaped(self._fitted.covariance.copy())
+        return self._shaped(self._fitted.asymptotic.covariance.copy())
 
     @property
     def standard_errors_(self) -> Array:
         """The asymptotic standard errors: (n + 1,), the intercept last."""
-        return self._shaped(self._fitted.standard_errors)
+        return self._shaped(self._fitted.asymptotic.standard_errors.copy())
 
-    def conf_int(self, level: float = 0.95) -> Array:
-        """Return each coefficient's confidence interval: (n + 1, 2), the intercept last.
+    @property
+    def p_values_(self) -> Array:
+        """The asymptotic two-sided p-value of each coefficient: (n + 1,), the intercept last."""
+        return self._shaped(self._fitted.asymptotic.p_values)
 
-        The intervals are asymptotic, not certified. They take the rows to be independent, and allow
-        each its own variance. A coefficient that the rows cannot cross-check gets NaN.
+    def joint_test(self, columns: Sequence[str]) -> pd.DataFrame:
+        """Test that several coefficients are all 0, as for the indicators of one category.
+
+        Parameters
+        ----------
+        columns : sequence of str
+            Names from `column_names_`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each output, Wald's "F", its degrees of freedom "df1" and "df2", and the
+            asymptotic "p_value".
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import certest as ce
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(100, 3))
+        >>> fit = ce.RobustRegressor().fit(X, X[:, 0] + rng.normal(size=100))
+        >>> bool(fit.joint_test(["x0", "x1"]).p_value["y"] < 0.001)
+        True
         """
-        return self._shaped(self._fitted.confidence_intervals(confidence_level(level)))
+        fitted = self._fitted
+        names, known = [columns] if isinstance(columns, str) else columns, self.column_names_
+        places = {known.index(choice("columns", name, tuple(known))) for name in names}
+        return joint_test(fitted, sorted(places))
+
+    def conf_int(self, level: float = 0.95, method: str = "asymptotic", outliers: int = 0) -> Array:
+        """Return each coefficient's confidence interval.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The probability that an interval covers its coefficient.
+        method : {"asymptotic", "exact"}, default "asymptotic"
+            Both take the rows, or the groups, to be independent, and allow each its own variance.
+            "exact" is proved at any number of rows, if the errors are symmetric about 0.
+        outliers : int, default 0
+            For "exact": this many rows, or groups, may be arbitrary. Rows that the fit turned down
+            are among the data here, so count them.
+
+        Returns
+        -------
+        ndarray of shape (n + 1, 2)
+            The intercept is last. Where the rows are too few for a coefficient, the asymptotic
+            interval is NaN and the exact one is infinite.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import certest as ce
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(1000, 1))
+        >>> fit = ce.RobustRegressor().fit(X, 2 * X[:, 0] + rng.standard_cauchy(1000))
+        >>> fit.conf_int(method="exact")[0].round(1)
+        array([2. , 2.2])
+        """
+        fitted, level = self._fitted, confidence_level(level)
+        outliers = count("outliers", outliers, least=0)
+        if choice("method", method, ("asymptotic", "exact")) == "asymptotic":
+            if outliers:
+                raise ValueError('outliers applies to method="exact" alone.')
+            return self._shaped(fitted.asymptotic.intervals(level))
+        if fitted.loss.tilt:
+            raise ValueError("Exact intervals rest on symmetric errors, so only a median has them.")
+        if (batching := fitted.batching(level, outliers)) is None:
+            message = "The rows, or groups, are too few for exact intervals at this level."
+            warnings.warn(message, UncertifiedWarning, stacklevel=2)
+            return self._shaped(np.full((*fitted.coefficients.T.shape, 2), [-np.inf, np.inf]))
+        return self._shaped(fitted.exact_intervals(batching))
 
     def predict_interval(self, X: Any, level: float = 0.95, of: str = "response") -> Array:
-        """Return an asymptotic interval at each row of `X`: (B, 2), or (B, m, 2).
+        """Return an interval at each row of `X`.
 
-        It is `of` a new "response" that is no gross outlier, or of the true "mean" there.
+        Parameters
+        ----------
+        X : array or data frame of shape (B, n)
+            The new rows.
+        level : float, default 0.95
+            The probability that an interval covers.
+        of : {"response", "mean"}, default "response"
+            The interval of a new "response" is proved for rows that are drawn as the fitted ones
+            were. A warning says if it leaves out gross outliers, or if the table is too small for
+            the proof. That of the "mean" is for the true fit at `X`, and is asymptotic.
+
+        Returns
+        -------
+        ndarray of shape (B, 2) or (B, m, 2)
+            The lower and upper ends.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import certest as ce
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 1))
+        >>> fit = ce.RobustRegressor().fit(X, X[:, 0] + rng.exponential(size=2000))
+        >>> fit.predict_interval([[1.0]]).round()
+        array([[1., 5.]])
         """
-        response = choice("of", of, ("response", "mean")) == "response"
-        fitted = self._fitted
+        fitted, level = self._fitted, confidence_level(level)
         design = design_matrix(self._new_rows(X), fitted.data.design.intercept)
-        middle = design @ fitted.coefficients
-        margins = fitted.prediction_margins(design, confidence_level(level), response)
-        intervals = np.stack([middle - margins, middle + margins], axis=-1)
+        intervals: Array
+        if choice("of", of, ("response", "mean")) == "mean":
+            middle, margins = design @ fitted.coefficients, fitted.asymptotic.margins(design, level)
+            intervals = np.stack([middle - margins.T, middle + margins.T], axis=-1)
+        else:
+            if level not in self._bands:
+                self._bands[level] = prediction_band(fitted, level)
+            _warn_of_limits(self._bands[level], level)
+            intervals = self._bands[level].intervals(design, fitted)
         return intervals[:, 0] if fitted.data.flat else intervals
 
     def certificate(self, effort: float = 1.0) -> OutlierCertificate:
@@ -97,12 +201,27 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         """Return the row and the output of each residual that `outliers` objects to: (K, 2)."""
         return np.argwhere(self._fitted.outlier_cells(cutoff))
 
-    def summary(self, cutoff: float = CUTOFF) -> RegressionSummary:
-        """Gather coefficients, their errors, outliers, leverages and certificate in one report."""
-        return summarise(self._fitted, cutoff)
+    def summary(self, cutoff: float = CUTOFF, outliers: int | None = None) -> RegressionSummary:
+        """Gather coefficients, their errors, outliers, leverages and certificate in one report.
+
+        Parameters
+        ----------
+        cutoff : float, default 3
+            A residual beyond so many robust standard deviations is listed as an outlier.
+        outliers : int, optional
+            The arbitrary rows that the exact intervals allow for. By default they allow for none,
+            and are left out if the fit turned rows down.
+
+        Returns
+        -------
+        RegressionSummary
+            It prints as a report, and its attributes are tables.
+        """
+        allowed = None if outliers is None else count("outliers", outliers, least=0)
+        return summarise(self._fitted, cutoff, allowed)
 
     def plot(self, cutoff: float = CUTOFF) -> "Figure":
-        """Draw, for each output, the fit, its residuals against leverage, and their Q-Q plot."""
+        """Draw, for each output, the fit, and its residuals against leverage and each predictor."""
         from certest.plots.fits import regression
 
         return regression(diagnose(self._fitted, cutoff))
@@ -133,7 +252,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         data, design = fitted.data, fitted.data.design
         header = pd.DataFrame(index=data.index) if X is None else _header(X)
         validate_data(self, header, skip_check_array=True)
-        self._fit = fitted
+        self._fit, self._bands = fitted, {}
         self.coef_ = self._shaped(fitted.coefficients.T[:, : len(design.columns)].copy())
         offsets = (
             fitted.coefficients[-1].copy() if design.intercept else np.zeros(len(data.outputs))
@@ -143,6 +262,21 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         self.residuals_.flags.writeable = False
         self.weights_, self.dropped_rows_ = fitted.weights, data.dropped
         self.column_names_, self.output_names_ = design.columns, data.outputs
+
+
+def _warn_of_limits(band: Band, level: float) -> None:
+    if not band.proved:
+        message = (
+            f"The rows, or groups, are too few to prove {100 * level:g}% prediction intervals, so "
+            "these assume nearly normal errors."
+        )
+        warnings.warn(message, UncertifiedWarning, stacklevel=3)
+    if share := band.left_out.max():
+        message = (
+            f"About {100 * share:.2g}% of the rows are gross outliers. The prediction intervals "
+            f"leave those out, and cover {100 * level:g}% of the other rows."
+        )
+        warnings.warn(message, UserWarning, stacklevel=3)
 
 
 def _header(X: Any) -> Any:

@@ -3,25 +3,27 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_ndtr, ndtri_exp, stdtrit
+from scipy.special import log_ndtr, ndtri_exp
 
 from certest.common.checks import Array, nonnegative
+from certest.common.threads import blas_threads_for
 from certest.common.wording import abridged
-from certest.regression.breakdown.local_scale import local_scale_about
+from certest.regression.breakdown.forward import Bulk, forward_search
+from certest.regression.breakdown.search import ScaledFit
 from certest.regression.breakdown.standard import standardise
 from certest.regression.estimators.inputs import Data
-from certest.regression.inference.deviation import departures, robust_deviation
+from certest.regression.inference.asymptotic import Asymptotic
+from certest.regression.inference.clusters import Clusters
+from certest.regression.inference.deviation import least_yardstick, robust_deviation
+from certest.regression.inference.exact import Batching, choose_batching, exact_intervals
 from certest.regression.inference.freedom import Influence
-from certest.regression.inference.spread import Spread, fit_spread
 from certest.regression.models.balancing import in_robust_units
 from certest.regression.models.basis import Basis, build_basis
 from certest.regression.models.loss import Loss, lengths
 from certest.regression.outliers.certificate import OutlierCertificate
-from certest.regression.outliers.lone_rows import nearly_lone
 
 CUTOFF = 3.0
 COLUMNS_NAMED = 12
@@ -50,14 +52,18 @@ class Fitted(ABC):
         """The method's name and its options, in words."""
 
     @abstractmethod
+    def refit(self, data: Data) -> "Fitted":
+        """Fit other `data` by the same method."""
+
+    @abstractmethod
     def _certify(self, effort: float) -> OutlierCertificate: ...
 
     @abstractmethod
-    def _covariance(self) -> Array:
-        """Return the asymptotic covariance (m, n, n), for the centred columns of `basis`."""
+    def _covariance(self, clusters: Clusters | None) -> tuple[Array, Array]:
+        """Return the `blocks` and the `units` of `Asymptotic`."""
 
     @abstractmethod
-    def _influence(self, output: int) -> Influence: ...
+    def _influence(self, output: int, clusters: Clusters | None) -> Influence: ...
 
     @cached_property
     def kept(self) -> NDArray[np.bool_]:
@@ -104,37 +110,54 @@ class Fitted(ABC):
     @cached_property
     def deviations(self) -> Array:
         """(m,): the robust standard deviation of each output's residuals."""
-        given = self.data.responses[self.data.used].T, self.residuals[self.kept].T, self._departures
-        return np.array(
-            [robust_deviation(*each, self.basis.rank) for each in zip(*given, strict=True)]
+        residuals = self.residuals[self.kept]
+        if self.loss.tilt:
+            residuals = residuals - np.median(residuals, axis=0)
+        pairs = zip(self.data.responses[self.data.used].T, residuals.T, strict=True)
+        return np.array([robust_deviation(*pair, self.basis.rank) for pair in pairs])
+
+    @cached_property
+    def bulks(self) -> list[Bulk]:
+        """For each output, the forward search from this fit: its sound rows, and their spread."""
+        design, used = self.data.design, self.data.used
+        weights = self.data.unequal_weights
+        basis, found = None if len(self.turned_down) else self.basis, []
+        with blas_threads_for(design.matrix.shape[1]):
+            standard = standardise(design.matrix[used], weights, design.intercept, basis)
+            for at, deviation in enumerate(self.deviations):
+                output = standard.output(self.data.responses[used, at])
+                start = ScaledFit(output.fit_of(self.coefficients[:, at]), deviation)
+                found.append(forward_search(output, start))
+        return found
+
+    def sound_rows(self, output: int) -> NDArray[np.intp]:
+        """Return a sample of the rows in which this output is no gross outlier."""
+        bulk, used = self.bulks[output], np.arange(len(self.weights))[self.data.used]
+        return used[bulk.output.design.sample.rows[bulk.sound]]
+
+    @cached_property
+    def local_deviations(self) -> Array:
+        """(M, m): the standard deviation of the noise in each used row."""
+        design = self.bulks[0].output.design
+        return np.column_stack(
+            [bulk.deviations(design.design, design.weights) for bulk in self.bulks]
         )
 
     @cached_property
-    def local_deviations(self) -> list[Array | None]:
-        """For each output whose noise varies with x, its standard deviation in the used rows."""
-        data, used = self.data, self.data.used
-        weights = None if data.design.sample_weight is None else data.design.sample_weight[used]
-        basis = None if len(self.turned_down) else self.basis
-        standard = standardise(data.design.matrix[used], weights, data.design.intercept, basis)
-        given = data.responses[used].T, self.residuals[used].T, self.deviations
-        found = (local_scale_about(standard, *each) for each in zip(*given, strict=True))
-        return [None if each is None else each.deviations for each in found]
+    def standardised(self) -> Array:
+        """(M, m): the used rows' residuals, in robust standard deviations or larger local ones.
 
-    @cached_property
-    def yardsticks(self) -> Array:
-        """What each used row's residual is judged by: (m,), or (M, m) if some noise varies."""
-        pairs = list(zip(self.local_deviations, self.deviations, strict=True))
-        kept = self.kept[self.data.used]
-        sizes = (
-            usual if local is None else np.maximum(local * kept, usual) for local, usual in pairs
+        A row that was turned down is never excused by its local one.
+        """
+        used, varies = self.data.used, [bulk.spread.varies for bulk in self.bulks]
+        scales = np.maximum(
+            self.deviations, list(map(least_yardstick, self.data.responses[used].T))
         )
-        return np.stack(np.broadcast_arrays(*sizes), axis=-1)
-
-    @property
-    def constant_outputs(self) -> list[str]:
-        """The outputs whose fit is the value that most of their responses have."""
-        pairs = zip(self.data.outputs, self._departures, strict=True)
-        return [name for name, others in pairs if len(others)]
+        if any(varies):
+            scales = np.maximum(self.local_deviations * varies * self.kept[used, None], scales)
+        with np.errstate(over="ignore"):
+            standardised: Array = np.clip(self.residuals[used] / scales, -1e300, 1e300)
+        return standardised - np.median(standardised, axis=0) if self.loss.tilt else standardised
 
     def threshold(self, cutoff: float) -> float:
         """Raise `cutoff`, so that a clean row is flagged as rarely as with one output."""
@@ -145,82 +168,34 @@ class Fitted(ABC):
         """Return (N, m): whether each residual exceeds `cutoff` standard deviations."""
         cells = np.zeros(self.residuals.shape, dtype=bool)
         used = self.data.used
-        cells[used] = np.abs(self.residuals[used]) > self.threshold(cutoff) * self.yardsticks
+        cells[used] = np.abs(self.standardised) > self.threshold(cutoff)
         rows = np.flatnonzero(cells.any(axis=1))
         sizes = lengths(self.residuals[rows], self.loss.norm)
         cells[rows[sizes <= self.loss.dead_zone * (1 + 1e-7)]] = False
         return cells
 
     @cached_property
-    def covariance(self) -> Array:
-        """(m, n, n), with NaN for a coefficient that is undetermined, or rests on one row."""
-        basis = self.basis
-        uncentre = basis.uncentred(np.eye(len(basis.centre)))
-        with np.errstate(over="ignore", invalid="ignore"):
-            covariance: Array = uncentre @ self._centred_covariance @ uncentre.T
-        unknown: Any = (np.abs(uncentre @ self._lone_moves) * basis.sizes[:, None] > 1e-3).any(
-            axis=1
-        )
-        unknown[list(basis.dependent)] = True
-        covariance[:, unknown] = covariance[:, :, unknown] = np.nan
-        return covariance
+    def asymptotic(self) -> Asymptotic:
+        numbers = self.data.design.group_numbers(self.kept)
+        clusters = None if numbers is None else Clusters(self.basis, numbers)
+        with blas_threads_for(self.basis.rank), np.errstate(over="ignore", invalid="ignore"):
+            blocks, units = self._covariance(clusters)
+            influences = [self._influence(at, clusters) for at in range(self.loss.outputs)]
+        return Asymptotic(self.basis, self.coefficients.T, blocks, units, influences, clusters)
 
-    @property
-    def standard_errors(self) -> Array:
-        """(m, n)."""
-        variances = np.einsum("mjj->mj", self.covariance)
-        errors: Array = np.sqrt(np.where(variances < 0, np.nan, variances))
-        return errors
+    def batching(self, level: float, outliers: int) -> Batching | None:
+        """Return the batching of the exact intervals, or None if the table is too small."""
+        design = self.data.design
+        rows = np.arange(len(self.weights))[self.data.used]
+        side = design.matrix.shape[1]
+        return choose_batching(design.tally(rows), len(rows), side, level, outliers)
 
-    def student_points(self, contrasts: Array, level: float) -> Array:
-        """Return the half-widths (m, B), in standard errors, for centred `contrasts`, (B, n)."""
-        degrees = np.array([influence.degrees(contrasts) for influence in self._influences])
-        points: Array = stdtrit(degrees, (1 + level) / 2)
-        return points
-
-    def confidence_intervals(self, level: float) -> Array:
-        """Return (m, n, 2)."""
-        uncentre = self.basis.uncentred(np.eye(len(self.basis.centre)))
-        margins = self.student_points(uncentre, level) * self.standard_errors
-        return np.stack([self.coefficients.T - margins, self.coefficients.T + margins], axis=-1)
-
-    def prediction_margins(self, design: Array, level: float, response: bool) -> Array:
-        """Return half-widths (B, m) for the fit at `design`, (B, n), or for a new `response`."""
-        centred = design - self.basis.centre
-        variances = ((centred @ self._centred_covariance) * centred).sum(axis=2).T
-        variances[(np.abs(centred @ self._lone_moves) * self.weights.max() > 1e-6).any(axis=1)] = (
-            np.nan
-        )
-        margins: Array = self.student_points(centred, level).T * np.sqrt(np.maximum(variances, 0))
-        if response:
-            errors = np.column_stack([spread.margin(design, level) for spread in self.spreads])
-            margins = np.hypot(margins, errors)
-        return margins
-
-    @cached_property
-    def spreads(self) -> list[Spread]:
-        """How each output's errors grow and shrink with x."""
-        matrix = self.kept_matrix
-        pairs = zip(self.residuals[self.kept].T, self.deviations, strict=True)
-        return [fit_spread(matrix, residuals, deviation) for residuals, deviation in pairs]
-
-    @cached_property
-    def _centred_covariance(self) -> Array:
-        return self._covariance()
-
-    @cached_property
-    def _influences(self) -> list[Influence]:
-        return [self._influence(at) for at in range(self.loss.outputs)]
-
-    @cached_property
-    def _lone_moves(self) -> Array:
-        """(n, L): the changes that each move one row alone. Its residual is 0, and says nothing."""
-        return self.basis.whitener @ self.basis.whitened(nearly_lone(self.basis)).T
-
-    @cached_property
-    def _departures(self) -> list[Array]:
-        fitted = self.kept_matrix @ self.coefficients
-        return list(map(departures, self.data.responses[self.data.used].T, fitted.T))
+    def exact_intervals(self, batching: Batching) -> Array:
+        """Return (m, n, 2). They use every row, since the check chose its rows by looking at y."""
+        design, used = self.data.design, self.data.used
+        weights = self.data.unequal_weights
+        given = design.matrix[used], self.data.responses[used], weights, design.intercept
+        return exact_intervals(*given, design.group_numbers(used), batching)
 
     def _rows_that_hide_the_rest(self) -> NDArray[np.intp]:
         """Return the huge rows, if the design has a higher rank without them."""

@@ -1,6 +1,6 @@
 """Turn a regression's arguments into arrays, keeping their names for messages and summaries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,18 @@ class Data:
         """The rows that have a sample weight."""
         weights = self.design.sample_weight
         return slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+
+    @property
+    def unequal_weights(self) -> Array | None:
+        """The sample weights of the `used` rows, or None if they are all the same."""
+        weights = self.design.sample_weight
+        return None if weights is None or not np.ptp(weights[self.used]) else weights[self.used]
+
+    def without(self, rows: NDArray[np.intp]) -> "Data":
+        """Return the same data, with no weight on `rows`."""
+        weights = sample_weights(self.design.sample_weight, len(self.responses))
+        weights[rows] = 0
+        return replace(self, design=replace(self.design, sample_weight=weights))
 
     def residuals(self, coefficients: Array) -> Array:
         """Return y minus the fit, (N, m), with NaN in the rows that were dropped."""

@@ -1,7 +1,7 @@
 """The fit of `RobustRegressor`: weight the rows, minimise, and put them back in their places."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,11 +11,13 @@ from certest.common.wording import abridged
 from certest.regression.breakdown.check import CheckedFit, fit_checked
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.inputs import Data
+from certest.regression.inference.clusters import Clusters
 from certest.regression.inference.covariance import norm_covariance
 from certest.regression.inference.freedom import Influence
 from certest.regression.models.balancing import BALANCES, row_weights
 from certest.regression.models.basis import Basis
 from certest.regression.models.loss import Loss
+from certest.regression.models.readings import least_scale
 from certest.regression.outliers.certificate import OutlierCertificate
 from certest.regression.outliers.counting import count_outliers
 from certest.regression.outliers.intervals import Observed
@@ -30,6 +32,7 @@ class NormFit(Fitted):
 
     minimiser: Minimiser  # of the kept rows
     balance: str | None
+    quantile: float | None
     verdict: str  # of balance="auto"
     plain: Array | None  # the coefficients of the plain fit, if it was replaced
 
@@ -41,26 +44,37 @@ class NormFit(Fitted):
     def method(self) -> list[str]:
         several = f"Sum of l{self.loss.norm:g} norms over {self.loss.outputs} outputs"
         parts = ["Least absolute deviations" if self.loss.outputs == 1 else several]
+        if self.quantile is not None:
+            parts = [f"Regression of the {self.quantile:g} quantile"]
         parts += [f"dead zone {self.loss.dead_zone:g}"] * bool(self.loss.dead_zone)
         return parts + [f"{self.balance} balancing"] * (self.balance in BALANCES)
 
     @property
     def objective(self) -> float:
         rows = slice(None) if self.kept.all() else self.kept
-        return float((self.weights[rows] * self.loss.values(self.residuals[rows])).sum())
+        values = self.weights[rows] * self.loss.values(self.residuals[rows])
+        return self._loss_unit * float(values.sum())
 
     @cached_property
     def gap(self) -> float:
         """The duality gap. A solve that stopped short also answers for its infeasible dual."""
         if self.minimiser.converged:
-            return self.minimiser.gap
+            return self._loss_unit * self.minimiser.gap
         with suppress(ValueError):  # with a certified count, outliers do not inflate it
-            return self.certificate().gap
-        return self.minimiser.excess_loss(np.zeros(1))
+            return self._loss_unit * self.certificate().gap
+        return self._loss_unit * self.minimiser.excess_loss(np.full(1, abs(self.loss.tilt) / 2))
 
     @cached_property
     def unique(self) -> bool:
         return is_unique(self.minimiser)
+
+    def refit(self, data: Data) -> "NormFit":
+        return fit_norms(data, self.loss, self.balance, self.quantile)
+
+    @property
+    def _loss_unit(self) -> float:
+        """The check function of a quantile is half of the tilted loss."""
+        return 1.0 if self.quantile is None else 0.5
 
     def _certify(self, effort: float) -> OutlierCertificate:
         data = self.data
@@ -72,30 +86,37 @@ class NormFit(Fitted):
             data.design, self.weights, self.loss, self.balance, count, observed, gap
         )
 
-    def _covariance(self) -> Array:
-        weights, residuals = self.weights[self.kept], self.residuals[self.kept]
-        return norm_covariance(self.basis, weights, residuals, self._noise, self.loss)
+    def _covariance(self, clusters: Clusters | None) -> tuple[Array, Array]:
+        loss, noise = self.loss, self._noise
+        floors = np.array([least_scale(each) for each in self.data.responses[self.data.used].T])
+        units = noise.mean(axis=0)
+        parts = [slice(at, at + 1) for at in range(loss.outputs)]
+        if not loss.separable:
+            units[:], parts = units.max(), [slice(None)]
+        with np.errstate(over="ignore"):
+            residuals = np.clip(self.residuals[self.kept] / units, -1e100, 1e100)
+        blocks = []
+        for part in parts:
+            own = replace(loss, dead_zone=loss.dead_zone / units[part][0], outputs=len(units[part]))
+            given = residuals[:, part], noise[:, part] / units[part], floors[part] / units[part]
+            blocks.append(
+                norm_covariance(self.basis, self.weights[self.kept], *given, own, clusters)
+            )
+        return np.concatenate(blocks), units
 
-    def _influence(self, output: int) -> Influence:
+    def _influence(self, output: int, clusters: Clusters | None) -> Influence:
         noise = self._noise[:, output]
-        return Influence.of(
-            self.basis, noise.min() / noise / self.weights[self.kept], np.ones(len(noise))
-        )
+        curvatures = noise.min() / noise / self.weights[self.kept]
+        found = Influence.of(self.basis, curvatures, np.ones(len(noise)), clusters)
+        return replace(found, share=1 - abs(self.loss.tilt))
 
-    @cached_property
+    @property
     def _noise(self) -> Array:
-        """(M, m): the standard deviations in the kept rows, even where they vary only a little."""
-        matrix, kept = self.kept_matrix, self.kept[self.data.used]
-        return np.column_stack(
-            [
-                self.spreads[at].deviations(matrix) if local is None else local[kept]
-                for at, local in enumerate(self.local_deviations)
-            ]
-        )
+        return self.local_deviations[self.kept[self.data.used]]
 
 
-def fit_norms(data: Data, loss: Loss, balance: str | None) -> NormFit:
-    """Fit `data`; `balance` is that of `RobustRegressor`."""
+def fit_norms(data: Data, loss: Loss, balance: str | None, quantile: float | None) -> NormFit:
+    """Fit `data`; `balance` and `quantile` are those of `RobustRegressor`."""
     design, total = data.design, len(data.responses)
     weights, rows = design.sample_weight, data.used
     if balance is not None and choice("balance", balance, ("auto", *BALANCES)) != "auto":
@@ -121,17 +142,26 @@ def fit_norms(data: Data, loss: Loss, balance: str | None) -> NormFit:
         residuals, fitted = data.residuals(minimiser.coefficients), residuals
         residuals[rows] = fitted
     weights.flags.writeable = False
-    return NormFit(
-        data, minimiser.coefficients, residuals, weights, loss, minimiser, balance, verdict, plain
-    )
+    common = data, minimiser.coefficients, residuals, weights, loss
+    return NormFit(*common, minimiser, balance, quantile, verdict, plain)
 
 
 def _verdict(checked: CheckedFit, data: Data, dropped: np.ndarray) -> str:
+    if not checked.checked:
+        reason = "y has only two values" if checked.has_spare_rows else "the rows are too few"
+        return f"This is the plain fit. It was not checked for faulty rows, because {reason}."
+    faults, unchecked = np.count_nonzero(checked.faults), np.delete(data.outputs, checked.checked)
+    verdict = "A high-breakdown fit finds no faulty rows, so the plain fit stands."
     if len(dropped):
-        drag = f"{checked.drag:.2g}" if checked.drag < 99 else "over 100"
-        return (
-            f"A high-breakdown fit disagrees with the plain fit, which was {drag} standard "
-            f"deviations off in the other rows. Rows turned down: {len(dropped)} "
-            f"({abridged(data.index[dropped])})."
+        verdict = (
+            "A high-breakdown fit finds rows that lie beyond a gap from the others, and that drag "
+            f"the plain fit. Rows turned down: {len(dropped)} ({abridged(data.index[dropped])})."
         )
-    return "A high-breakdown fit agrees with the plain fit, which stands."
+    elif faults:
+        verdict = (
+            f"A high-breakdown fit finds rows that lie beyond a gap from the others ({faults}), "
+            "but they do not drag the plain fit, which stands."
+        )
+    if len(unchecked):
+        verdict += f" Outputs with only two values were not checked: {abridged(unchecked)}."
+    return verdict

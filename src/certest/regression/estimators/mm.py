@@ -8,10 +8,11 @@ import numpy as np
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
 from certest.regression.breakdown.bisquare import psi_slope
-from certest.regression.breakdown.mm import mm_estimate
+from certest.regression.breakdown.mm import MMEstimate, mm_estimate
 from certest.regression.breakdown.standard import standardise
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.inputs import Data
+from certest.regression.inference.clusters import Clusters
 from certest.regression.inference.covariance import sandwich
 from certest.regression.inference.freedom import Influence
 from certest.regression.models.basis import Basis, build_basis
@@ -27,13 +28,9 @@ FOLLOWED = 0.5  # a hat value
 class MMFit(Fitted):
     """A row is turned down if the bisquare gives it no weight in any output."""
 
-    scales: Array  # (m,)
+    estimates: list[MMEstimate]  # of the rows that have a sample weight
     closeness: Array  # (N, m), whose squares are the robustness weights
-    # For each output, as in `MMEstimate`, of the rows that have a sample weight.
-    local_scales: list[Array | None]
-    factors: list[Array | None]
     full_rank: bool
-    converged: bool
 
     @cached_property
     def basis(self) -> Basis:
@@ -45,8 +42,11 @@ class MMFit(Fitted):
 
     @property
     def method(self) -> list[str]:
-        local = any(each is not None for each in self.local_scales)
+        local = any(each.unequal for each in self.estimates)
         return ["MM-estimate", "bisquare loss"] + ["rows scaled by their local spread"] * local
+
+    def refit(self, data: Data) -> "MMFit":
+        return fit_mm(data)
 
     def _certify(self, effort: float) -> OutlierCertificate:
         data = self.data
@@ -54,36 +54,35 @@ class MMFit(Fitted):
         observed = Observed(data.responses, self.coefficients, data.flat, minimises_loss=False)
         return OutlierCertificate(data.design, self.weights, self.loss, "auto", count, observed)
 
-    def _covariance(self) -> Array:
-        return np.concatenate([self._sandwich(at) for at in range(self.loss.outputs)])
+    def _covariance(self, clusters: Clusters | None) -> tuple[Array, Array]:
+        blocks = [self._sandwich(at, clusters) for at in range(self.loss.outputs)]
+        return np.concatenate(blocks), np.array([each.scale for each in self.estimates])
 
-    def _sandwich(self, output: int) -> Array:
+    def _sandwich(self, output: int, clusters: Clusters | None) -> Array:
         near, deviations, factors = self._terms(output)
-        weights, rows = self.weights[self.kept], self.basis.whitened()
-        slopes = psi_slope(near) * factors
-        scaled = rows * np.nan_to_num(slopes / weights)[:, None]
-        hats = np.einsum("kj,kj->k", scaled @ np.linalg.pinv(scaled.T @ rows, hermitian=True), rows)
+        rows, scale = self.basis.whitened(), self.estimates[output].scale
+        scaled = rows * (psi_slope(near) * factors / self.weights[self.kept])[:, None]
+        bread = scaled.T @ rows
+        scores = near**2 * self.residuals[self.kept, output] / scale
+        if clusters is not None:
+            return sandwich(bread, clusters.meat(rows, (scores * factors)[:, None]), 1)
+        hats = np.einsum("kj,kj->k", scaled @ np.linalg.pinv(bread, hermitian=True), rows)
         # The fit shrinks each residual; one Newton step of the jackknife undoes that.
-        scores = near**2 * np.abs(self.residuals[self.kept, output]) / (1 - hats.clip(0, 0.9))
+        scores = np.abs(scores) / (1 - hats.clip(0, 0.9))
         # A row that the fit follows closely says little of its own variance.
-        scores = np.maximum(scores, deviations * (hats > FOLLOWED)) * factors
-        return sandwich(self.basis, weights, scores[:, None], lambda _: slopes[:, None])
+        rows *= (np.maximum(scores, deviations / scale * (hats > FOLLOWED)) * factors)[:, None]
+        return sandwich(bread, rows.T @ rows, 1)
 
-    def _influence(self, output: int) -> Influence:
+    def _influence(self, output: int, clusters: Clusters | None) -> Influence:
         near, deviations, factors = self._terms(output)
         curvatures = near**2 * factors / self.weights[self.kept]
-        return Influence.of(self.basis, curvatures, near * deviations * factors)
+        return Influence.of(self.basis, curvatures, near * deviations * factors, clusters)
 
     def _terms(self, output: int) -> tuple[Array, Array, Array]:
         """Return the kept rows' closeness, the scale in it, and the factors on their weights."""
-        kept, local, given = (
-            self.kept[self.data.used],
-            self.local_scales[output],
-            self.factors[output],
-        )
-        ones = np.ones(np.count_nonzero(kept))
-        deviations = self.scales[output] * ones if local is None else local[kept]
-        return self.closeness[self.kept, output], deviations, ones if given is None else given[kept]
+        found, kept = self.estimates[output], self.kept[self.data.used]
+        factors = found.weights[kept] / self.weights[self.kept]
+        return found.closeness[kept], found.deviations[kept], factors
 
 
 def fit_mm(data: Data) -> MMFit:
@@ -91,16 +90,17 @@ def fit_mm(data: Data) -> MMFit:
     design, rows = data.design, data.used
     given = design.sample_weight
     with blas_threads_for(design.matrix.shape[1]):
-        standard = standardise(
-            design.matrix[rows], None if given is None else given[rows], design.intercept, None
-        )
-        fits = [mm_estimate(standard.output(column)) for column in data.responses[rows].T]
+        standard = standardise(design.matrix[rows], data.unequal_weights, design.intercept, None)
+        fits = [
+            mm_estimate(standard.output(column), design.groups is None)
+            for column in data.responses[rows].T
+        ]
     coefficients = np.column_stack([fit.coefficients for fit in fits])
     closeness = np.zeros(data.responses.shape)
     closeness[rows] = np.column_stack([fit.closeness for fit in fits])
     weights = np.where(closeness.any(axis=1), 1.0 if given is None else given, 0.0)
     weights.flags.writeable = False
-    full_rank = standard.rows.shape[1] == len(coefficients)
+    full_rank = standard.rank == len(coefficients)
     if not full_rank:
         coefficients = _least_norm(design.matrix[weights > 0], coefficients, design.intercept)
     return MMFit(
@@ -109,12 +109,9 @@ def fit_mm(data: Data) -> MMFit:
         residuals=data.residuals(coefficients),
         weights=weights,
         loss=Loss.checked(2, 0, len(fits)),
-        scales=np.array([fit.scale for fit in fits]),
+        estimates=fits,
         closeness=closeness,
-        local_scales=[fit.deviations for fit in fits],
-        factors=[fit.factors for fit in fits],
         full_rank=full_rank,
-        converged=all(fit.converged for fit in fits),
     )
 
 

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any, Self, cast
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from certest.regression.estimators.base import LinearRegressor
@@ -31,25 +32,57 @@ class RobustRegressor(LinearRegressor):
 
     Parameters
     ----------
-    norm : the p of the l_p norm across a row's outputs, from 1 to inf.
-    dead_zone : residuals up to this size cost nothing.
-    fit_intercept : whether to add a constant term.
-    balance : "auto" checks the plain fit against a high-breakdown one and, if they disagree, turns
-        down the rows that it rejects. None is the plain fit. "unit" and "isotropic" turn down all
-        far-out rows of X, which usually raises the certified count.
-    missing : "raise" names the first empty cell; "drop" leaves out the rows that have one.
+    norm : float, default 2
+        The p of the l_p norm across a row's outputs, from 1 to inf.
+    dead_zone : float, default 0
+        Residuals up to this size cost nothing.
+    fit_intercept : bool, default True
+        Whether to add a constant term.
+    balance : {"auto", None, "unit", "isotropic"}, default "auto"
+        "auto" looks for faulty rows with a high-breakdown fit, and turns them down if they drag
+        the plain fit. None is the plain fit. "unit" and "isotropic" give all far-out rows of X
+        less weight, which usually raises the certified count.
+    missing : {"raise", "drop"}, default "raise"
+        "raise" names the first empty cell; "drop" leaves out the rows that have one.
+    quantile : float, optional
+        Fit this quantile of each output, by Koenker and Bassett's check function. `norm` then has
+        no effect, and there can be no dead zone.
 
     Attributes
     ----------
-    coef_, intercept_ : (n,) and a float; for y of shape (N, m), (m, n) and (m,).
-    objective_ : the minimised loss, weights included.
-    gap_ : the absolute duality gap, summed row by row.
-    residuals_ : y minus the fit, shaped like y; NaN in dropped rows.
-    weights_ : (N,) w, the sample weight times the balancing weight; 0 in rows turned down.
-    balance_reason_ : what balance="auto" did, in words; otherwise empty.
-    dropped_rows_ : the positions of the rows that were left out for an empty cell.
-    column_names_, output_names_ : a data frame's names, or x0, x1, ... and y.
-    unique_ : whether this is the only minimiser.
+    coef_ : ndarray of shape (n,) or (m, n)
+        The slopes; the second shape is for y of shape (N, m).
+    intercept_ : float or ndarray of shape (m,)
+        The constant term.
+    objective_ : float
+        The minimised loss, weights included.
+    gap_ : float
+        The absolute duality gap, summed row by row.
+    residuals_ : ndarray shaped like y
+        y minus the fit; NaN in dropped rows.
+    weights_ : ndarray of shape (N,)
+        The sample weight times the balancing weight; 0 in rows that were turned down.
+    balance_reason_ : str
+        What balance="auto" did, in words; otherwise empty.
+    dropped_rows_ : ndarray of int
+        The positions of the rows that were left out for an empty cell.
+    column_names_, output_names_ : list of str
+        A data frame's names, or x0, x1, ... and y.
+
+    References
+    ----------
+    L. Bako, "On a class of optimization-based robust estimators".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import certest as ce
+    >>> X = np.arange(20.0)[:, None]
+    >>> y = 1 + 2 * X[:, 0]
+    >>> X[3] = 3000  # a typing error
+    >>> fit = ce.RobustRegressor().fit(X, y)
+    >>> fit.coef_.round(6), fit.outliers()
+    (array([2.]), array([3]))
     """
 
     def __init__(
@@ -59,18 +92,34 @@ class RobustRegressor(LinearRegressor):
         fit_intercept: bool = True,
         balance: str | None = "auto",
         missing: str = "raise",
+        quantile: float | None = None,
     ) -> None:
         self.norm = norm
         self.dead_zone = dead_zone
         self.fit_intercept = fit_intercept
         self.balance = balance
         self.missing = missing
+        self.quantile = quantile
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit `y`, (N,) or (N, m), on `X`, (N, n). With `X` None, fit the intercept alone.
+        """Fit the responses `y` on the columns of `X`.
 
-        `groups`, (N,), labels rows that fail together, such as one sensor's readings. A group is
-        turned down whole, and the certificate counts groups.
+        Parameters
+        ----------
+        X : array or data frame of shape (N, n), or None
+            The predictors. With None, the intercept is fitted alone.
+        y : array or data frame of shape (N,) or (N, m)
+            The responses.
+        sample_weight : array of shape (N,), optional
+            Weight 2 counts a row twice in the loss, and 0 removes it.
+        groups : array of shape (N,), optional
+            Labels of rows that belong together, such as one sensor's readings. Standard errors
+            and intervals allow for dependence within a group, and the certificate counts groups.
+
+        Returns
+        -------
+        self
+            The fitted regressor.
         """
         fitted = cast(NormFit, self.fit_quietly(X, y, sample_weight, groups)._fit)
         _warn_of_dependence(fitted)
@@ -84,8 +133,8 @@ class RobustRegressor(LinearRegressor):
     def fit_quietly(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Do the same as `fit`, but raise no warning; `unique_` and `gap_` tell the outcome."""
         data = read_data(X, y, sample_weight, groups, self.fit_intercept, self.missing)
-        loss = Loss.checked(self.norm, self.dead_zone, len(data.outputs))
-        fitted = fit_norms(data, loss, self.balance)
+        loss = Loss.checked(self.norm, self.dead_zone, len(data.outputs), self.quantile)
+        fitted = fit_norms(data, loss, self.balance, self.quantile)
         self._adopt(fitted, X)
         self.objective_, self.gap_ = fitted.objective, fitted.gap
         self.balance_reason_ = fitted.verdict
@@ -101,19 +150,32 @@ class MMRegressor(LinearRegressor):
     """Linear regression with a breakdown point of 50%, and 95% efficiency under Gaussian noise.
 
     Each output gets Yohai's MM-estimate with Tukey's bisquare loss, as from R's `lmrob`. If the
-    noise is clearly much larger in some rows of X, each row is first divided by its local spread.
+    variances are clearly unequal, each row is first divided by its local standard deviation.
 
     Parameters
     ----------
-    fit_intercept, missing : as in `RobustRegressor`.
+    fit_intercept : bool, default True
+        Whether to add a constant term.
+    missing : {"raise", "drop"}, default "raise"
+        "raise" names the first empty cell; "drop" leaves out the rows that have one.
 
     Attributes
     ----------
-    scale_ : the S-estimate of the noise's standard deviation; (m,) for y of shape (N, m).
-    robustness_weights_ : each residual's weight in the fit, from 0 to 1; shaped like y.
-    weights_ : (N,) the sample weights; 0 in rows with no robustness weight.
-    coef_, intercept_, residuals_, dropped_rows_, column_names_, output_names_ : as in
-        `RobustRegressor`.
+    scale_ : float or ndarray of shape (m,)
+        The S-estimate of the noise's standard deviation.
+    robustness_weights_ : ndarray shaped like y
+        Each residual's weight in the fit, from 0 to 1.
+    weights_ : ndarray of shape (N,)
+        The sample weights; 0 in rows with no robustness weight.
+    coef_, intercept_, residuals_, dropped_rows_, column_names_, output_names_
+        As in `RobustRegressor`.
+
+    Examples
+    --------
+    >>> import certest as ce
+    >>> fit = ce.MMRegressor().fit(None, [9.8, 10.1, 10.0, 9.9, 10.2, 99.0])
+    >>> round(fit.intercept_, 2), fit.outliers()
+    (10.0, array([5]))
     """
 
     def __init__(self, fit_intercept: bool = True, missing: str = "raise") -> None:
@@ -121,12 +183,12 @@ class MMRegressor(LinearRegressor):
         self.missing = missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit as `RobustRegressor` does. With `groups`, the certificate counts groups."""
+        """Fit as `RobustRegressor` does."""
         fitted = fit_mm(read_data(X, y, sample_weight, groups, self.fit_intercept, self.missing))
         self._adopt(fitted, X)
-        self.scale_ = self._shaped(fitted.scales)
+        self.scale_ = self._shaped(np.array([each.scale for each in fitted.estimates]))
         self.robustness_weights_ = self._shaped(fitted.closeness.T**2).T
         _warn_of_dependence(fitted)
-        if not fitted.converged:
+        if not all(each.converged for each in fitted.estimates):
             warnings.warn("The MM-estimate did not settle.", ConvergenceWarning, stacklevel=2)
         return self

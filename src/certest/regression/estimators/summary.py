@@ -11,14 +11,13 @@ from certest.common.checks import Array
 from certest.common.wording import abridged, rounded_outward, with_bound
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.least_norms import NormFit
+from certest.regression.estimators.reports import LEVEL, category_tests, exact_report, remarks
 from certest.regression.models.loss import lengths
 from certest.regression.outliers.certificate import OutlierCertificate
 
 ROWS_SHOWN = 10
 OUTPUTS_SHOWN = 8
 LEVERAGES_KEPT = 5
-DIGITS = 8  # of a coefficient; more if its standard error needs them
-LEVEL = 0.95
 WIDTH = 88
 
 Section = tuple[str, "pd.DataFrame | None"]
@@ -30,24 +29,55 @@ class RegressionSummary:
 
     Attributes
     ----------
-    coefficients : a row for the intercept and for each column, and a column for each output.
-    standard_errors, lower, upper : asymptotic, for 95%; shaped like `coefficients`.
-    plain_coefficients : the same for the plain fit, if balance="auto" replaced it; otherwise None.
-    objective, gap, unique : None for an MM-estimate.
-    deviations : each output's robust standard deviation.
-    outliers : the residuals of the rows treated as outliers, largest first.
-    outlier_cells : shaped like `outliers`; whether each residual is itself too large.
-    outlier_groups : with groups, how many of each one's rows are outliers, if any are.
-    leverages : for the rows of highest leverage, the largest share of the loss each can carry.
-    certificate : None if the columns are linearly dependent.
-    explanation : the certificate in words, or why there is none.
+    description : str
+        The method, and what the check for faulty rows found.
+    remarks : list of str
+        What the residuals show, such as a bend, skew or a floor, and what to try.
+    coefficients : pandas.DataFrame
+        A row for the intercept and for each column, and a column for each output.
+    standard_errors, p_values, lower, upper : pandas.DataFrame
+        Asymptotic, for 95%; shaped like `coefficients`.
+    exact_lower, exact_upper : pandas.DataFrame or None
+        The exact 95% intervals, if the table is large enough.
+    exact_assumption : str
+        What the exact intervals rest on, or what they lack.
+    joint_tests : pandas.DataFrame or None
+        Wald's test for each category, by category and output.
+    plain_coefficients : pandas.DataFrame or None
+        The plain fit, if balance="auto" replaced it.
+    objective, gap : float or None
+        None for an MM-estimate.
+    unique : bool or None
+        Whether no other coefficients reach the objective; None for an MM-estimate.
+    deviations : pandas.Series
+        Each output's robust standard deviation.
+    outliers : pandas.DataFrame
+        The residuals of the rows treated as outliers, largest first.
+    outlier_cells : pandas.DataFrame
+        Shaped like `outliers`; whether each residual is itself too large.
+    outlier_groups : pandas.DataFrame or None
+        With groups, how many of each one's rows are outliers, if any are.
+    leverages : pandas.Series
+        For the rows of highest leverage, the largest share of the loss that each can carry.
+    certificate : OutlierCertificate or None
+        None if the columns are linearly dependent.
+    coefficient_counts : pandas.Series or None
+        How many outliers each coefficient is proved to survive.
+    explanation : str
+        The certificate in words, or why there is none.
     """
 
     description: str
+    remarks: list[str]
     coefficients: pd.DataFrame
     standard_errors: pd.DataFrame
+    p_values: pd.DataFrame
     lower: pd.DataFrame
     upper: pd.DataFrame
+    exact_lower: pd.DataFrame | None
+    exact_upper: pd.DataFrame | None
+    exact_assumption: str
+    joint_tests: pd.DataFrame | None
     plain_coefficients: pd.DataFrame | None
     objective: float | None
     gap: float | None
@@ -58,6 +88,7 @@ class RegressionSummary:
     outlier_groups: pd.DataFrame | None
     leverages: "pd.Series[float]"
     certificate: OutlierCertificate | None
+    coefficient_counts: "pd.Series[int] | None"
     explanation: str
 
     def __repr__(self) -> str:
@@ -90,6 +121,12 @@ class RegressionSummary:
         sections += [self._coefficients(at) for at in range(min(outputs, OUTPUTS_SHOWN))]
         if outputs > OUTPUTS_SHOWN:
             sections.append((f"Outputs not shown: {outputs - OUTPUTS_SHOWN}.", None))
+        if self.exact_assumption:
+            sections.append((self.exact_assumption, self._exact_intervals()))
+        if self.joint_tests is not None:
+            sections.append(self._joint_tests(self.joint_tests))
+        if self.remarks:
+            sections.append(("\n".join(self.remarks), None))
         sections.append(self._outliers())
         if self.outlier_groups is not None and len(self.outlier_groups):
             title = f"Groups with outliers: {len(self.outlier_groups)}"
@@ -98,7 +135,9 @@ class RegressionSummary:
             sections.append(
                 ("Rows of highest leverage", self.leverages.map("{:.3g}".format).to_frame())
             )
-        return [*sections, (f"Certificate\n{self.explanation}", None)]
+        counts = self.coefficient_counts
+        table = None if counts is None or counts.nunique() == 1 else counts.to_frame()
+        return [*sections, (f"Certificate\n{self.explanation}", table)]
 
     def _coefficients(self, output: int) -> Section:
         values, errors, lower, upper = (
@@ -112,6 +151,7 @@ class RegressionSummary:
             "std. error": [f"{error:.3g}" for error in errors],
             "2.5%": [low for low, _ in ends],
             "97.5%": [high for _, high in ends],
+            "p-value": list(map(_p_value, self.p_values.iloc[:, output])),
         }
         if self.plain_coefficients is not None:
             cells["plain fit"] = list(
@@ -119,10 +159,26 @@ class RegressionSummary:
             )
         title = (
             f"Coefficients of {name}, whose residuals have a robust standard deviation of "
-            f"{self.deviations.iloc[output]:.3g}.\nStandard errors and intervals are asymptotic, "
-            "not certified."
+            f"{self.deviations.iloc[output]:.3g}.\nStandard errors, intervals and p-values are "
+            "asymptotic, not certified."
         )
         return title, pd.DataFrame(cells, self.coefficients.index)
+
+    def _exact_intervals(self) -> pd.DataFrame | None:
+        if self.exact_lower is None or self.exact_upper is None:
+            return None
+        lower, upper = (
+            each.iloc[:, :OUTPUTS_SHOWN] for each in (self.exact_lower, self.exact_upper)
+        )
+        index = lower.index if lower.shape[1] == 1 else pd.MultiIndex.from_product(lower.axes)
+        ends = map(rounded_outward, lower.to_numpy().ravel(), upper.to_numpy().ravel())
+        return pd.DataFrame(list(ends), index, ["at least", "at most"])
+
+    def _joint_tests(self, tests: pd.DataFrame) -> Section:
+        table = tests[["F"]].map("{:.3g}".format).join(tests[["df1", "df2"]].map("{:.0f}".format))
+        table["p-value"] = tests["p_value"].map(_p_value)
+        one = self.coefficients.shape[1] == 1
+        return "Joint tests that a term has no effect", table.droplevel(1) if one else table
 
     def _outliers(self) -> Section:
         found = len(self.outliers)
@@ -138,21 +194,21 @@ class RegressionSummary:
 
 
 def _resolved(value: float, error: float) -> str:
-    """`value` to DIGITS digits, or to as many more as `error` needs."""
-    usual = f"{value:.{DIGITS}g}"
-    rounding = abs(float(usual) - value)
-    if rounding <= 1e-14 * abs(value) or rounding <= 1e-3 * error:
-        return usual
-    return with_bound(value, error / 10 if error > 0 else 1e-12 * abs(value))[0]
+    """`value` to the digits that `error` justifies, but for those that are only rounding."""
+    return with_bound(value, max(error, 1e-12 * abs(value)))[0]
 
 
-def summarise(fitted: Fitted, cutoff: float) -> RegressionSummary:
-    """Summarise `fitted`, listing as outliers the rows beyond `cutoff` standard deviations."""
+def _p_value(value: float) -> str:
+    return "<0.0001" if value < 1e-4 else f"{value:.2g}"
+
+
+def summarise(fitted: Fitted, cutoff: float, outliers: int | None) -> RegressionSummary:
+    """Summarise `fitted`; the other arguments are those of a regressor's `summary`."""
     data, design = fitted.data, fitted.data.design
+    terms, shift = ["intercept"] * design.intercept + design.columns, int(design.intercept)
 
     def by_term(values: Array) -> pd.DataFrame:
-        terms = ["intercept"] * design.intercept + design.columns
-        return pd.DataFrame(np.roll(values, int(design.intercept), axis=0), terms, data.outputs)
+        return pd.DataFrame(np.roll(values, shift, axis=0), terms, data.outputs)
 
     cells = fitted.outlier_cells(cutoff)
     flagged = np.flatnonzero(cells.any(axis=1))
@@ -161,14 +217,26 @@ def summarise(fitted: Fitted, cutoff: float) -> RegressionSummary:
     certificate, explanation = _certificate(fitted, flagged)
     leverages = np.empty(0) if certificate is None else certificate.leverages
     highest = np.argsort(-leverages, kind="stable")[:LEVERAGES_KEPT]
-    lower, upper = fitted.confidence_intervals(LEVEL).T
+    lower, upper = fitted.asymptotic.intervals(LEVEL).T
+    exact, assumption = exact_report(fitted, outliers)
+    counts = None
+    if certificate is not None:
+        counts = pd.Series(
+            np.roll(certificate.coefficient_counts, shift), terms, name="outliers survived"
+        )
     least = fitted if isinstance(fitted, NormFit) else None
     return RegressionSummary(
         description=_describe(fitted),
+        remarks=remarks(fitted, OUTPUTS_SHOWN),
         coefficients=by_term(fitted.coefficients),
-        standard_errors=by_term(fitted.standard_errors.T),
+        standard_errors=by_term(fitted.asymptotic.standard_errors.T),
+        p_values=by_term(fitted.asymptotic.p_values.T),
         lower=by_term(lower),
         upper=by_term(upper),
+        exact_lower=None if exact is None else by_term(exact[..., 0].T),
+        exact_upper=None if exact is None else by_term(exact[..., 1].T),
+        exact_assumption=assumption,
+        joint_tests=category_tests(fitted),
         plain_coefficients=None if least is None or least.plain is None else by_term(least.plain),
         objective=None if least is None else least.objective,
         gap=None if least is None else least.gap,
@@ -179,6 +247,7 @@ def summarise(fitted: Fitted, cutoff: float) -> RegressionSummary:
         outlier_groups=_outlier_groups(fitted, flagged),
         leverages=pd.Series(leverages[highest], data.index[highest], name="leverage"),
         certificate=certificate,
+        coefficient_counts=counts,
         explanation=explanation,
     )
 
@@ -216,15 +285,8 @@ def _describe(fitted: Fitted) -> str:
     if len(fitted.data.dropped):
         parts.append(f"{len(fitted.data.dropped)} dropped for an empty cell")
     sentences = [", ".join(parts) + ".", fitted.verdict if isinstance(fitted, NormFit) else ""]
-    pairs = zip(fitted.data.outputs, fitted.local_deviations, strict=True)
-    if uneven := [output for output, local in pairs if local is not None]:
+    if (groups := fitted.data.design.groups) is not None:
         sentences.append(
-            f"The noise in {abridged(uneven)} is larger in some rows, which are judged by their "
-            "own spread."
-        )
-    if fitted.constant_outputs:
-        sentences.append(
-            f"Most values of {abridged(fitted.constant_outputs)} are equal, and the fit is that "
-            "constant. It says nothing of how the other values vary."
+            f"Standard errors allow for dependence within {len(groups.labels)} groups."
         )
     return " ".join(filter(None, sentences))

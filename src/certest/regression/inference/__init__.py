@@ -1,1 +1,1 @@
-"""Asymptotic uncertainty, and the list of outliers. Nothing here is certified."""
+"""Standard errors, tests, exact intervals, prediction intervals and the shape of the residuals."""

@@ -1,83 +1,125 @@
-"""The sandwich covariance of an M-estimate, which allows each row its own variance."""
+"""The sandwich covariance of an M-estimate, which allows each row, or group, its own variance.
+
+The covariance is A^-1 B A^-1, with A = sum_k w_k H_k (x) x_k x_k' and B the sum of the squared
+scores w_k g_k (x) x_k, for the loss's gradient g_k and Hessian H_k. All of it is in the orthonormal
+coordinates of the basis, so a result is (m, rank, rank): one block for each output.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import ndtri
 
 from certest.common.checks import Array
+from certest.regression.inference.clusters import Clusters
 from certest.regression.models.basis import Basis
 from certest.regression.models.loss import Loss
+from certest.regression.models.matrices import row_lengths
 from certest.regression.solvers.grams import weighted_grams
 
-BANDWIDTH = 0.75  # in robust standard deviations, at one row a coefficient
-AT_KINK = 1e-7  # in the same
-USUAL_SIZE = 0.6745  # in the same: the median size of a normal error
-HIGH_LEVERAGE = 0.08  # a hat value
-KERNEL_WIDTHS = (0.5, 1.0, 1.5, 2.5)  # in bandwidths; their uniform kernels add up to a bell
-KERNEL_MASSES = (0.1, 0.35, 0.4, 0.15)
+AT_KINK = 1e-7  # in standard deviations
+# With these, standard errors on real tables are nearest to the bootstrap's, and intervals cover.
+BANDWIDTH, ROUNDS = 0.85, 3
 
 
-def sandwich(
-    basis: Basis, weights: Array, scores: Array, curvature: Callable[[int], Array]
-) -> Array:
-    """Return the covariance (m, n, n) of each output's coefficients: the blocks of A^-1 B A^-1.
+def summed(rows: Array, column: Callable[[int], Array], outputs: int) -> Array:
+    """Return sum_k C_k (x) q_k q_k', where `column(j)`, (M, m), holds column j of each C_k."""
+    blocks = np.array([weighted_grams(rows, column(at)) for at in range(outputs)])
+    return blocks.transpose(0, 2, 1, 3).reshape(outputs * rows.shape[1], -1)
 
-    A = sum_k w_k H_k (x) x_k x_k' and B = sum_k w_k^2 g_k g_k' (x) x_k x_k'. `scores`, (M, m), are
-    the loss's gradients g_k, and `curvature(j)`, (M, m), is column j of its Hessians H_k. `basis`
-    is that of the rows times `weights`, and the x_k are its centred ones. The result is NaN if A
-    is not positive definite.
-    """
-    rows, outputs = basis.whitened(), scores.shape[1]
-    size = outputs * basis.rank
 
-    def summed(column: Callable[[int], Array]) -> Array:
-        blocks = np.array([weighted_grams(rows, column(at)) for at in range(outputs)])
-        return blocks.transpose(0, 2, 1, 3).reshape(size, size)
-
-    bread = summed(lambda at: curvature(at) / weights[:, None])
-    spread, axes = np.linalg.eigh(np.nan_to_num(bread + bread.T) / 2)
-    transform = basis.whitener
-    if not size or spread[0] <= 1e-12 * spread[-1]:
-        return np.full((outputs, len(transform), len(transform)), np.nan)
-    with np.errstate(over="ignore", invalid="ignore"):
-        inverse = transform @ ((axes / spread) @ axes.T).reshape(outputs, basis.rank, -1)
-        covariance: Array = inverse @ summed(lambda at: scores * scores[:, at, None]) @ inverse.mT
-    return covariance
+def sandwich(bread: Array, meat: Array, outputs: int) -> Array:
+    """Return the diagonal blocks of A^-1 B A^-1; NaN if A is not positive definite."""
+    rank = len(bread) // outputs
+    curvatures, axes = np.linalg.eigh(np.nan_to_num(bread + bread.T) / 2)
+    if not rank or curvatures[0] <= 1e-15 * curvatures[-1]:
+        return np.full((outputs, rank, rank), np.nan)
+    inverse = ((axes / curvatures) @ axes.T).reshape(outputs, rank, -1)
+    blocks: Array = inverse @ meat @ inverse.mT
+    return blocks
 
 
 def norm_covariance(
-    basis: Basis, weights: Array, residuals: Array, deviations: Array, loss: Loss
+    basis: Basis,
+    weights: Array,
+    residuals: Array,
+    deviations: Array,
+    floors: Array,
+    loss: Loss,
+    clusters: Clusters | None,
 ) -> Array:
-    """Return the covariance (m, n, n) of a fit that minimises `loss`, by Powell's kernel method.
+    """Return the covariance of a fit that minimises `loss`, by induced smoothing.
 
-    The loss has kinks, so its Hessian is a difference of gradients across a bandwidth. For least
-    absolute deviations that is twice a kernel estimate of each row's density at 0. `residuals` and
-    their local standard `deviations` are (M, m).
+    `residuals` and their standard `deviations` are (M, m), in units that make them of order 1, and
+    no bandwidth is below an output's entry of `floors`, (m,).
+
+    Notes
+    -----
+    The loss has kinks, so H_k is that of the loss smoothed by a kernel. As in Brown and Wang's
+    method, a row's bandwidth follows the standard error of its own fitted value, which adapts it to
+    unequal variances, rare categories and far-out rows. The factor h^(-1/6), for the row's hat
+    value h, gives it Hall and Sheather's rate of N^(-1/3). With groups, or in a tail, h is raised
+    to what the standard error implies.
     """
-    if loss.separable and loss.outputs > 1:
-        single = Loss(1, loss.dead_zone, 1)
-        return np.concatenate(
-            [
-                norm_covariance(basis, weights, residuals[:, [at]], deviations[:, [at]], single)
-                for at in range(loss.outputs)
-            ]
-        )
-    bandwidths = BANDWIDTH * deviations * (max(basis.rank, 1) / len(residuals)) ** (1 / 4)
+    rows, outputs = basis.whitened(), loss.outputs
+    through: np.ndarray = np.asarray(
+        (np.abs(residuals) <= AT_KINK * deviations).all(axis=1, keepdims=True)
+    )
+    meat = _meat(rows, residuals, through, loss, clusters)
+    # In a tail, the rows that the fit passes through would feign most of the density.
+    counts = np.where(through, (1 - abs(loss.tilt)), 1) / weights[:, None]
+    reach, sizes = basis.reach[:, None], np.abs(residuals)
+    # A fit midway between the rows of a small category must still reach them.
+    limits = sizes * reach, np.maximum(sizes, deviations)
+    # To begin with, the errors are those of a quantile of normal noise.
+    errors = deviations * reach * _normal_error(loss.tilt)
+    median_errors = deviations * _normal_error(0)
+    for left in reversed(range(ROUNDS)):
+        widening = np.maximum(BANDWIDTH / np.cbrt(np.maximum(reach, errors / median_errors)), 1)
+        bandwidths = np.maximum(widening * np.clip(errors, *limits), floors)
+        curvature = _smoothed_hessian(loss, residuals, bandwidths, counts)
+        covariance = sandwich(summed(rows, curvature, outputs), meat, outputs)
+        if not left or np.isnan(covariance).any():
+            break
+        variances, axes = np.linalg.eigh(covariance)
+        roots = axes * np.sqrt(variances.clip(0))[:, None]
+        errors = np.column_stack([row_lengths(rows @ root) / weights for root in roots])
+    return covariance
 
-    # A row that the fit passes through had an error too, whose gradient is of the usual size.
-    through = (np.abs(residuals) <= AT_KINK * deviations).all(axis=1, keepdims=True)
-    scores = loss.gradients(np.where(through, bandwidths, residuals))
-    # Left at 0, one of high leverage would also feign a high density. It stays within the widest
-    # kernel, since it may be all that a small category has there.
-    sizes = USUAL_SIZE * np.minimum(basis.reach[:, None] ** 2 / HIGH_LEVERAGE, 1)
-    residuals = np.where(through, np.minimum(sizes * deviations, 2 * bandwidths), residuals)
 
-    def curvature(output: int) -> Array:
-        total = np.zeros(residuals.shape)
-        for width, mass in zip(KERNEL_WIDTHS, KERNEL_MASSES, strict=True):
-            step = width * bandwidths * (np.arange(loss.outputs) == output)
-            change = loss.gradients(residuals + step) - loss.gradients(residuals - step)
-            total += change * (mass / (2 * step[:, output, None]))
-        return total
+def _normal_error(tilt: float) -> float:
+    """Return the standard error of a quantile of normal noise, in those of the mean."""
+    return float(np.sqrt((1 - tilt**2) * np.pi / 2) * np.exp(ndtri((1 + tilt) / 2) ** 2 / 2))
 
-    return sandwich(basis, weights, scores, curvature)
+
+def _meat(
+    rows: Array, residuals: Array, through: np.ndarray, loss: Loss, clusters: Clusters | None
+) -> Array:
+    """Return B. A row that the fit passes through had an error too, with a score of usual size."""
+    scores = loss.gradients(residuals) * ~through
+    ones, passed = np.ones((1, loss.outputs)), rows[np.ravel(through)]
+    variances: Array = -(loss.gradients(ones) * loss.gradients(-ones))[0] * (not loss.dead_zone)
+    meat: Array = np.kron(np.diag(variances), passed.T @ passed)
+    if clusters is not None:
+        return meat + clusters.meat(rows, scores)
+    return meat + summed(rows, lambda at: scores * scores[:, at, None], loss.outputs)
+
+
+def _smoothed_hessian(
+    loss: Loss, residuals: Array, bandwidths: Array, counts: Array
+) -> Callable[[int], Array]:
+    """Return the function that gives a column, (M, m), of each row's Hessian times its count."""
+
+    def by_normal_kernel(_: int) -> Array:
+        kinks = (-loss.dead_zone, loss.dead_zone) if loss.dead_zone else (0,)
+        bells = sum(np.exp(-0.5 * ((residuals - kink) / bandwidths) ** 2) for kink in kinks)
+        curvatures: Array = bells * counts / bandwidths * (np.sqrt(2 / np.pi) / len(kinks))
+        return curvatures
+
+    def by_differences(output: int) -> Array:
+        step = np.sqrt(3) * bandwidths * (np.arange(loss.outputs) == output)
+        change = loss.gradients(residuals + step) - loss.gradients(residuals - step)
+        curvatures: Array = change * counts / (2 * step[:, output, None])
+        return curvatures
+
+    return by_normal_kernel if loss.outputs == 1 else by_differences

@@ -22,7 +22,9 @@ def row_weights(design: Array, sample_weight: Array | None, kind: str | None) ->
     return weights if sample_weight is None else sample_weight * weights
 
 
-def balancing_weights(design: Array, sample_weight: Array | None, kind: str | None) -> Array:
+def balancing_weights(
+    design: Array, sample_weight: Array | None, kind: str | None, tolerance: float = SETTLED
+) -> Array:
     """Return the (N,) multiplier of `sample_weight` that balances the rows of `design`, (N, n).
 
     "unit" is Remark 1 of Bako's paper: 1 / |x_k|, which depends on the columns' units.
@@ -39,11 +41,13 @@ def balancing_weights(design: Array, sample_weight: Array | None, kind: str | No
     if kind == "unit":
         weights[used] = 1 / lengths(design[used], 2)
     elif used.any():
-        weights[used] = _isotropic(design[used], multiplicity[used] / multiplicity[used].sum())
+        weights[used] = _isotropic(
+            design[used], multiplicity[used] / multiplicity[used].sum(), tolerance
+        )
     return weights
 
 
-def _isotropic(design: Array, mass: Array) -> Array:
+def _isotropic(design: Array, mass: Array, tolerance: float) -> Array:
     # Starting from unit rows in robust units disposes of far-out rows in one step.
     intercept = bool((design[:, -1] == 1).all())
     rows = in_robust_units(design, intercept, mass)
@@ -54,12 +58,12 @@ def _isotropic(design: Array, mass: Array) -> Array:
     whitened = build_basis(rows, np.sqrt(mass), intercept=False).whitener.T @ rows.T
     del rows
 
-    factor = tyler_factors(whitened, mass, SETTLED)
+    factor = _tyler_factors(whitened, mass, tolerance)
     weights: Array = start * factor / (mass @ (start * factor))
     return weights
 
 
-def tyler_factors(columns: Array, mass: Array, tolerance: float) -> Array:
+def _tyler_factors(columns: Array, mass: Array, tolerance: float) -> Array:
     """Return the multipliers (N,) that level the leverages of unit rows, given as (n, N)."""
     factor, settled = _tyler(columns, mass, tolerance, COLLAPSED)
     if not settled:

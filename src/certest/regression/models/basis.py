@@ -58,6 +58,11 @@ class Basis:
         squares += 1e-200
         return np.sqrt(squares, out=squares)
 
+    @property
+    def lone_rows(self) -> np.ndarray:
+        """The rows that the others all but fail to span: their hat value is 1."""
+        return np.flatnonzero(self.reach > 1 - 1e-7)
+
     def imbalance(self, dual: Array) -> tuple[Array, float]:
         """Return |Q'g| for each column g of `dual`, and a bound of its rounding if |g| <= 1."""
         parts = row_blocks(*self.rows.shape)

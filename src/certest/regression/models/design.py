@@ -1,5 +1,6 @@
 """The design matrix with its row weights and groups, as the fit and the certificate take them."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +36,22 @@ class Design:
     def terms(self) -> list[str]:
         """The name of each column of `matrix`, for messages."""
         return self.columns + ["the intercept"] * self.intercept
+
+    @property
+    def joint_terms(self) -> dict[str, list[int]]:
+        """The terms that have several columns, named as site[T.b] and bs(x)[2], or as site_b."""
+        terms: dict[str, list[int]] = {}
+        for at, name in enumerate(self.columns):
+            term = re.sub(r"\[T\.[^]]*\]|(?<=\))\[\d+\]", "", name)
+            if term == name and (prefix := re.split(r"\[|_(?=[^_]*$)", name)[0]) != name:
+                term = prefix if self.are_levels([*terms.get(prefix, []), at]) else name
+            terms.setdefault(term, []).append(at)
+        return {term: columns for term, columns in terms.items() if len(columns) > 1}
+
+    def are_levels(self, columns: list[int]) -> bool:
+        """Whether `columns` are indicators that exclude each other, as those of a category do."""
+        values = self.matrix[:, columns]
+        return bool(((values == 0) | (values == 1)).all() and values.sum(axis=1).max() <= 1)
 
     def tally(self, rows: np.ndarray) -> int:
         """Count the `rows`, given by position, or the groups that they belong to."""

@@ -7,6 +7,7 @@ from certest.common.checks import Array
 EPS = float(np.finfo(float).eps)
 BLOCK_ENTRIES = 2**16  # stays in the processor's cache
 PROBE_ROWS = 2000
+MEDIAN_SIZE = 0.6744897501960817  # of a standard normal variable
 GOLDEN_RATIO = 1.618033988749895
 
 
@@ -19,6 +20,11 @@ def blocks(total: int, size: int) -> list[slice]:
 def row_blocks(rows: int, width: int) -> list[slice]:
     """Cut `rows` rows of `width` entries into blocks that stay in the cache."""
     return blocks(rows, max(1024, BLOCK_ENTRIES // max(width, 1)))
+
+
+def take_rows(matrix: Array, rows: np.ndarray) -> Array:
+    """Copy some `rows`, given by position, into a matrix that is stored by columns."""
+    return np.take(matrix.T, rows, axis=1).T
 
 
 def row_lengths(rows: Array) -> Array:

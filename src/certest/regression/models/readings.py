@@ -1,48 +1,65 @@
-"""How finely a response was recorded: no residual scale can be told apart below that."""
+"""The least scale that residuals can be said to have, given how the response was recorded.
+
+All of it scales with the unit of the response.
+"""
 
 import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.models.matrices import EPS, low_median, probe
 
-MOST_DECIMALS = 9
-ON_THE_GRID = 0.9  # of the readings; the others may be fill values or faults
-FEWEST_LEVELS = 4  # fewer distinct values can have a common divisor by chance
 FINEST = 1e3 * EPS  # of a typical reading
-
-
-def recording_step(readings: Array) -> float:
-    """Return the step of the grid that `readings`, (N,), lie on, such as 1 or 0.25, or 0."""
-    sample = readings[probe(len(readings))]
-    sample = sample[np.abs(sample) < 1e12]
-    if not len(sample):
-        return 0.0
-    for decimals in range(MOST_DECIMALS + 1):
-        scaled = sample * 10.0**decimals
-        whole = np.rint(scaled)
-        on_grid = (np.abs(scaled - whole) <= 4 * EPS * np.abs(scaled)) & (np.abs(whole) < 1e12)
-        if np.count_nonzero(on_grid) >= ON_THE_GRID * len(sample):
-            levels = np.unique(whole[on_grid]).astype(np.int64)
-            divisor = int(np.gcd.reduce(levels)) if len(levels) >= FEWEST_LEVELS else 1
-            return divisor / 10.0**decimals
-    return _converter_step(sample)
-
-
-def _converter_step(sample: Array) -> float:
-    """Return the distance between the two commonest values, if the others are multiples of it."""
-    levels, counts = np.unique(sample, return_counts=True)
-    if np.count_nonzero(counts > 1) < FEWEST_LEVELS - 1:
-        return 0.0
-    second, first = levels[np.argsort(counts)[-2:]]
-    steps = (sample - first) / (second - first)
-    on_grid = np.abs(steps - np.rint(steps)) < 1e-3
-    return float(abs(second - first)) if on_grid.mean() >= ON_THE_GRID else 0.0
+ON_THE_GRID = 1e-3  # in steps; single precision is this far off
+FEWEST_OFF_THE_FLOOR = 5  # readings, and as many in a hundred
 
 
 def least_scale(readings: Array) -> float:
-    """Return the least standard deviation that residuals of `readings`, (N,), can be said to have.
+    """Return half the recording step of `readings`, (N,), or else their rounding error.
 
-    It is half the recording step, since a sound reading can be a whole step from the fit.
+    A sound reading can be a whole step from the fit.
     """
-    typical = float(low_median(np.abs(readings[probe(len(readings))])))
-    return max(recording_step(readings) / 2, FINEST * typical, 1e-300)
+    sample = readings[probe(len(readings))]
+    return max(_recording_step(sample) / 2, FINEST * float(low_median(np.abs(sample))), 1e-300)
+
+
+def departures(readings: Array) -> Array:
+    """Return, sorted, how far `readings`, (N,), lie from the value that most of them have.
+
+    It is empty unless there is such a value and the others are many, as with a floor or with
+    coarse readings. A few others are outliers of a constant.
+    """
+    sample = readings[probe(len(readings))]
+    others = sample[sample != (usual := low_median(sample))]
+    many = FEWEST_OFF_THE_FLOOR * max(1, len(sample) / 100) <= len(others) < len(sample) / 2
+    sizes: Array = np.sort(np.abs(others - usual)) if many else others[:0]
+    return sizes
+
+
+def scale_off_the_floor(readings: Array) -> float:
+    """Return the median of the `departures`, or 0 if they do not reach down to the usual value.
+
+    A constant fits most such readings exactly, which says nothing of the noise in the others.
+    Those reach down if their range exceeds their median.
+    """
+    sizes = departures(readings)
+    typical = float(low_median(sizes)) if len(sizes) else 0.0
+    return typical if typical and np.ptp(sizes) > typical * (1 + ON_THE_GRID) else 0.0
+
+
+def _recording_step(sample: Array) -> float:
+    """Return the distance from the commonest value to the nearest repeated one, or 0.
+
+    It counts only if all repeated values lie on the grid with that step.
+    """
+    levels, counts = np.unique(sample, return_counts=True)
+    if not 1 < len(levels) <= len(sample) / 2:
+        return 0.0
+    # Any two values lie on a grid, so a third must confirm it. The origin may be that one.
+    offsets = np.append(levels, 0) - levels[counts.argmax()]
+    others, repeats = np.delete(offsets[:-1], counts.argmax()), np.delete(counts, counts.argmax())
+    step = float(np.abs(others[repeats >= min(repeats.max(), 2)]).min())
+    with np.errstate(over="ignore", invalid="ignore"):
+        places = offsets / step
+        on_grid = ~(np.abs(places - np.rint(places)) > ON_THE_GRID)
+    confirmed = len(np.unique(np.rint(places[on_grid]))) > 2
+    return step if confirmed and on_grid[:-1][counts > 1].all() else 0.0

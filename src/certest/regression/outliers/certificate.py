@@ -15,6 +15,7 @@ from certest.common.checks import Array, nonnegative, real_array
 from certest.common.frames import read_frame
 from certest.regression.models.design import Design
 from certest.regression.models.loss import Loss, lengths
+from certest.regression.outliers.categories import coefficient_counts
 from certest.regression.outliers.counting import Count, balanced_count, count_outliers
 from certest.regression.outliers.explanation import explain
 from certest.regression.outliers.intervals import Observed, residual_loss
@@ -75,7 +76,10 @@ class OutlierCertificate:
 
     @property
     def shares(self) -> Array:
-        """Upper bounds of r(d), the largest share that d rows can carry, up to half of the rows."""
+        """Upper bounds of r(d), the largest share that d rows can carry, up to half of the rows.
+
+        For a quantile they are tilted shares, which also break the fit at one half.
+        """
         return self.count.shares
 
     @property
@@ -97,6 +101,14 @@ class OutlierCertificate:
     def max_outliers(self) -> int:
         """Any this many outliers are proved harmless: r(d) < 1/2, Theorem 1."""
         return safe_count(self.shares)
+
+    @cached_property
+    def coefficient_counts(self) -> NDArray[np.intp]:
+        """How many outliers each coefficient is proved to survive; (n,), and then the intercept's.
+
+        A rare category lowers `max_outliers`, but here it lowers little besides its own entry.
+        """
+        return coefficient_counts(self.design, self.weights, self.loss, self.count)
 
     @property
     def breaks_at(self) -> int:
@@ -126,8 +138,8 @@ class OutlierCertificate:
 
     @property
     def threshold(self) -> float:
-        """T(xi) = (1 + 1/xi) / 2, rounded down."""
-        return 0.5 / float(self.leverages.max())
+        """T(xi) = (1 + 1/xi) / 2, rounded down; for a quantile tau, times 2 min(tau, 1 - tau)."""
+        return (1 - abs(self.loss.tilt)) / 2 / float(self.leverages.max())
 
     @property
     def paper_count(self) -> int:

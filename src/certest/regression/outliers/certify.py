@@ -20,25 +20,54 @@ def certify_outliers(
     groups: ArrayLike | None = None,
     balance: str | None = None,
     dead_zone: float = 0.0,
+    quantile: float | None = None,
     effort: float = 1.0,
 ) -> OutlierCertificate:
     """Certify how many arbitrary outliers `RobustRegressor` survives on the design `X`.
 
     Parameters
     ----------
-    X : (N, n) array or data frame, one sample a row, without a column for the intercept.
-    norm, fit_intercept, sample_weight, groups, dead_zone : as in the fit.
-    balance : None, "unit" or "isotropic", as in the fit.
-    outputs : the number of responses that are fitted together.
-    effort : multiplies every budget of operations. More can narrow the bracket from
-        `max_outliers` to `breaks_at`; the certificate is valid at any effort.
+    X : array or data frame of shape (N, n)
+        One sample a row, without a column for the intercept.
+    norm : float, default 2
+        The p of the l_p norm across a row's outputs.
+    fit_intercept : bool, default True
+        Whether the fit has a constant term.
+    outputs : int, default 1
+        The number of responses that are fitted together.
+    sample_weight : array of shape (N,), optional
+        Each row's weight in the loss.
+    groups : array of shape (N,), optional
+        Labels of rows that fail together. The counts are then of groups.
+    balance : {None, "unit", "isotropic"}
+        The weights that the fit gives to far-out rows.
+    dead_zone : float, default 0
+        Residuals up to this size cost nothing.
+    quantile : float, optional
+        The quantile that is fitted.
+    effort : float, default 1
+        Multiplies every budget of operations. More can narrow the bracket from `max_outliers` to
+        `breaks_at`; the certificate is valid at any effort.
+
+    Returns
+    -------
+    OutlierCertificate
+        The counts, and error bounds under noise.
 
     Raises
     ------
     ValueError
         If the columns are linearly dependent, so that even clean data has many fits.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import certest as ce
+    >>> X = np.arange(100.0)[:, None]
+    >>> ce.certify_outliers(X).max_outliers, ce.certify_outliers(X, quantile=0.9).max_outliers
+    (24, 4)
     """
-    loss = Loss.checked(norm, dead_zone, count("outputs", outputs))
+    loss = Loss.checked(norm, dead_zone, count("outputs", outputs), quantile)
     design = read_design(X, flag("fit_intercept", fit_intercept), sample_weight, groups)
     if balance == "auto":
         raise ValueError(

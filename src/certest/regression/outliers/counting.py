@@ -15,8 +15,9 @@ from certest.regression.models.basis import Basis, build_basis
 from certest.regression.models.design import Design
 from certest.regression.models.loss import Loss
 from certest.regression.outliers.gains import Gains
-from certest.regression.outliers.lone_rows import LoneRows, find_lone_rows, nearly_lone
+from certest.regression.outliers.lone_rows import LoneRows, find_lone_rows
 from certest.regression.outliers.proofs.coordinates import Coordinates, find_coordinates
+from certest.regression.outliers.proofs.quantiles import search_tilted, tilted_bounds
 from certest.regression.outliers.proofs.shares import safe_count, shares_for_norm, top_sums
 from certest.regression.outliers.proofs.witness import Witness, find_witness
 from certest.regression.outliers.search.evidence import gather_evidence
@@ -29,7 +30,8 @@ SMALLEST_COLUMN = 1e-290
 class Count:
     """Bounds of r(d) for the `rows` and `columns` of a design that are left without `lone` rows.
 
-    All positions are those of the whole design. `OutlierCertificate` describes the other fields.
+    For a quantile they bound the tilted share, which is at least r(d). All positions are
+    those of the whole design. `OutlierCertificate` describes the other fields.
     """
 
     rows: NDArray[np.intp]
@@ -80,7 +82,7 @@ def count_outliers(
         lone = apart(matrix, basis)
         columns, counted = lone.other_columns(design.intercept), np.asarray(matrix.any(axis=1))
         counted[lone.rows] = False
-        lone, almost = LoneRows(rows[lone.rows], lone.changes), nearly_lone(basis)
+        lone, almost = LoneRows(rows[lone.rows], lone.changes), basis.lone_rows
         almost = rows[almost[counted[almost]]]
         if not counted.all():
             rows, matrix = rows[counted], matrix[np.ix_(counted, columns)]
@@ -89,7 +91,6 @@ def count_outliers(
         coordinates = find_coordinates(matrix, weights[rows], basis, design.group_numbers(rows))
         for_norm = partial(shares_for_norm, loss.norm, loss.outputs, len(columns))
         evidence = gather_evidence(coordinates, effort, for_norm)
-        witness = find_witness(coordinates, evidence.worst)
 
     row_bounds, leverages = evidence.leverages[coordinates.copy_of], np.zeros(total)
     leverages[rows] = np.minimum(coordinates.safe_leverages(row_bounds, coordinates.row_errors), 1)
@@ -99,6 +100,16 @@ def count_outliers(
         for method, bounds in evidence.shares.items()
     }
     shares["sum of leverages"] = coordinates.safe_shares(top_sums(coordinates.by_group(row_bounds)))
+    if loss.tilt:
+        upper, attained, witness = search_tilted(
+            coordinates, evidence.vertices, evidence.worst, loss.tilt
+        )
+        shares = {method: tilted_bounds(bounds, loss.tilt) for method, bounds in shares.items()}
+        if evidence.vertices is not None:
+            shares["enumeration"] = np.minimum(shares["enumeration"], upper)
+    else:
+        attained = coordinates.attained_shares(evidence.attained)
+        witness = find_witness(coordinates, evidence.worst)
     return Count(
         rows=rows,
         columns=columns,
@@ -106,7 +117,7 @@ def count_outliers(
         nearly_lone=almost,
         leverages=leverages,
         shares=np.stack(list(shares.values())).min(axis=0),
-        attained_shares=coordinates.attained_shares(evidence.attained),
+        attained_shares=attained,
         counts={method: safe_count(bounds) for method, bounds in shares.items()},
         witness=witness.renumbered(rows),
         gains=Gains(coordinates, evidence.vertices, effort, float(row_bounds.max())),

@@ -41,7 +41,11 @@ def explain(certificate: "OutlierCertificate", names: Collection[object]) -> str
             f"It does not cover {abridged(certificate.uncertified)}, which these rows decide "
             f"alone, as a category seen once does: {_named(count.lone.rows, names)}."
         )
-    if safe < WEAK * total:
+    if (strongest := certificate.coefficient_counts.max()) > safe:
+        sentences.append(
+            f"Small categories limit that count; other coefficients survive up to {strongest}."
+        )
+    elif safe < WEAK * total * (1 - abs(certificate.loss.tilt)):
         cause = _rows_to_blame(certificate, names)
         sentences.append(
             cause

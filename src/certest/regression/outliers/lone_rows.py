@@ -43,11 +43,6 @@ class LoneRows:
         return np.delete(np.arange(side), pivots[: len(self.changes)])
 
 
-def nearly_lone(basis: Basis) -> NDArray[np.intp]:
-    """Return the rows that the others all but fail to span: their hat value is 1."""
-    return np.flatnonzero(basis.reach > 1 - 1e-7)
-
-
 def no_rows(design: Array, _: Basis) -> LoneRows:
     """Set no row of `design` apart."""
     return LoneRows(np.empty(0, dtype=np.intp), np.empty((0, design.shape[1])))
@@ -59,7 +54,8 @@ def find_small_categories(design: Design, rows: NDArray[np.intp], most: float) -
     A category is where a column is not 0. With an intercept it is also where a run of indicators
     that exclude each other are all 0: the level that has no column.
     """
-    matrix, side = design.matrix[rows], design.matrix.shape[1]
+    matrix = design.matrix if len(rows) == len(design.matrix) else design.matrix[rows]
+    side = matrix.shape[1]
     columns = range(side - design.intercept)
     changes, covered = [np.eye(side)[at] for at in columns], None
     for at in columns if design.intercept else ():
@@ -72,7 +68,9 @@ def find_small_categories(design: Design, rows: NDArray[np.intp], most: float) -
             changes.append(np.eye(side)[-1])
         covered |= high
         changes[-1][at] = -1
-    small = [each for each in changes if design.tally(rows[matrix @ each != 0]) <= most]
+    moved = (matrix[:, each != 0] @ each[each != 0] != 0 for each in changes)
+    pairs = zip(changes, moved, strict=True)
+    small = [each for each, marked in pairs if design.tally(rows[marked]) <= most]
     found = LoneRows(rows[:0], np.reshape(small, (-1, side)))
     return LoneRows(np.flatnonzero(found.moves(matrix)), found.changes)
 
@@ -80,7 +78,7 @@ def find_small_categories(design: Design, rows: NDArray[np.intp], most: float) -
 def find_lone_rows(design: Array, basis: Basis) -> LoneRows:
     """Return the rows of `design` that are lone in exact arithmetic, unless they move it all."""
     rows, changes = [], []
-    for row in nearly_lone(basis):
+    for row in basis.lone_rows:
         change = basis.whitener @ basis.whitened(row[None])[0]
         change[np.abs(change) * basis.sizes < 1e-7] = 0
         shift = basis.centre @ change

@@ -5,7 +5,8 @@ For a dual G whose rows lie in the dual norm's unit ball, every change D of the 
     loss(B) - loss(B + D) <= sum_k [loss_k(r_k) - g_k'r_k + zone_k |g_k|] + <Q'G, D>.
 
 Each bracket is nonnegative. For a far row it is 0 when g_k is the exact subgradient, which the
-stored g_k then equals up to rounding; that rounding is counted in Q'G.
+stored g_k then equals up to rounding; that rounding is counted in Q'G. A tilt adds the same
+term to a row's loss and to g_k'r_k, so it shows only in Q'G; the stored dual is without it.
 """
 
 import numpy as np

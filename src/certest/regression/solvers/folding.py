@@ -36,23 +36,25 @@ class _Position:
 
     basis: Basis
     targets: Array
+    tilt: float
     fit: Array
     signs: Array
     distances: Array  # how far the fit must move, at least, to change a row's sign
-    slope: Array  # Q' signs
+    slope: Array  # Q'(signs + tilt)
     ranked: Array  # some of the distances, sorted
 
     @classmethod
-    def at(cls, basis: Basis, targets: Array, fit: Array) -> "_Position":
+    def at(cls, basis: Basis, targets: Array, tilt: float, fit: Array) -> "_Position":
         coefficients, slope = basis.whitener @ fit, np.zeros(len(basis.sizes))
         signs, distances = np.empty_like(targets), np.empty_like(targets)
         for part in row_blocks(*basis.rows.shape):
             residuals = targets[part] - basis.rows[part] @ coefficients
-            slope += np.sign(residuals, out=signs[part]) @ basis.rows[part]
+            np.sign(residuals, out=signs[part])
+            slope += (signs[part] + tilt if tilt else signs[part]) @ basis.rows[part]
             with np.errstate(over="ignore"):
                 np.divide(np.abs(residuals, out=residuals), basis.reach[part], out=distances[part])
         ranked = np.sort(distances[:: len(targets) // RANKED_ROWS | 1])
-        return cls(basis, targets, fit, signs, distances, basis.whitener.T @ slope, ranked)
+        return cls(basis, targets, tilt, fit, signs, distances, basis.whitener.T @ slope, ranked)
 
     def rows_within(self, distance: float) -> float:
         return float(np.searchsorted(self.ranked, distance) / len(self.ranked) * len(self.signs))
@@ -68,17 +70,18 @@ class _Position:
         rows = self.basis.whitened(picked)
         residuals = (self.targets[picked] - rows @ self.fit) * weights
         rows *= weights[:, None]
-        folded = self.slope - self.signs[picked] @ rows
+        folded = self.slope - (self.signs[picked] + self.tilt) @ rows
+        folded /= 1 + self.tilt  # the slope of a positive residual's loss
         rows = np.asfortranarray(np.vstack([rows, folded]))
         typical = np.clip(np.quantile(np.abs(residuals), 0.9), scale / FAR, scale * weights.max())
         targets = np.append(residuals, np.inf)[:, None]
-        move, dual = solve_lad(rows, targets, np.array([typical]), tolerance)
+        move, dual = solve_lad(rows, targets, np.array([typical]), tolerance, self.tilt)
         return move[:, 0], dual[:, 0]
 
 
-def solve_folded(basis: Basis, targets: Array, scale: float) -> tuple[Array, Array]:
-    """Minimise |targets - Q b|_1, for `targets` (M,) of typical size `scale`; return b and a."""
-    here, expected = _approach(basis, targets, scale)
+def solve_folded(basis: Basis, targets: Array, scale: float, tilt: float) -> tuple[Array, Array]:
+    """Do as `solve_lad` does, for `targets` (M,) of typical size `scale`; return b and a."""
+    here, expected = _approach(basis, targets, scale, tilt)
     tied = TIED * scale / float(basis.reach.mean())
     if here.rows_within(tied) > 2 * _sample_size(basis) and (ties := _dual_on_ties(here, tied)):
         return ties
@@ -100,11 +103,11 @@ def solve_folded(basis: Basis, targets: Array, scale: float) -> tuple[Array, Arr
         size = max(size, len(band)) * (1.2 if few else 3)
         in_band |= here.distances <= here.distance_for(size)
         in_band[crossed] |= few
-    move, dual = solve_lad(basis.whitened(), targets[:, None], np.array([scale]))
+    move, dual = solve_lad(basis.whitened(), targets[:, None], np.array([scale]), tilt=tilt)
     return move[:, 0], dual[:, 0]
 
 
-def _approach(basis: Basis, targets: Array, scale: float) -> tuple[_Position, float]:
+def _approach(basis: Basis, targets: Array, scale: float, tilt: float) -> tuple[_Position, float]:
     """Return a position near the best fit, and the expected distance to it."""
     reach, rank = basis.reach, basis.rank
     size = _sample_size(basis)
@@ -113,9 +116,9 @@ def _approach(basis: Basis, targets: Array, scale: float) -> tuple[_Position, fl
     picked, weights = _draw(reach * (reach * (0.4 * reach.sum() / rank) + 1), size, random)
     rows = basis.whitened(picked) * weights[:, None]
     typical = np.array([scale * np.median(weights)])
-    fit = solve_lad(rows, (targets[picked] * weights)[:, None], typical, ROUGH)[0][:, 0]
+    fit = solve_lad(rows, (targets[picked] * weights)[:, None], typical, ROUGH, tilt)[0][:, 0]
 
-    here = _Position.at(basis, targets, fit)
+    here = _Position.at(basis, targets, tilt, fit)
     progress = np.sqrt(rank / size)
     expected = here.distance_for(progress * len(reach))
     for _ in range(MAX_ROUNDS):
@@ -132,7 +135,7 @@ def _approach(basis: Basis, targets: Array, scale: float) -> tuple[_Position, fl
         if dual[-1] < 0.9 or np.linalg.norm(move) > 100 * rank * expected:
             break  # the sample does not hold the fit in some direction
         moved = np.sqrt(np.mean((basis.whitened(picked) @ move / reach[picked]) ** 2))
-        here = _Position.at(basis, targets, here.fit + move)
+        here = _Position.at(basis, targets, tilt, here.fit + move)
         expected = 2 * progress * max(moved, expected / 2)
         if here.rows_within(TIED * scale / float(reach.mean())) > 2 * size:
             break
@@ -148,12 +151,12 @@ def _dual_on_ties(here: _Position, tied: float) -> tuple[Array, Array] | None:
         for part in parts:
             block = basis.whitened(part)
             gram += (block.T * room[part]) @ block
-        imbalance = basis.whitener.T @ (dual @ basis.rows)
+        imbalance = basis.whitener.T @ ((dual + here.tilt) @ basis.rows)
         pull = np.linalg.solve(add_ridge(gram)[0], imbalance)
         change = room * (basis.rows @ (basis.whitener @ -pull))
         closing = np.max(np.abs(change[free]) / (1 - np.sign(change[free]) * dual[free]))
         dual += change * (0.9 / max(closing, 0.9))
-        if closing <= 0.9 and basis.imbalance(dual[:, None])[0] < 1e-9:
+        if closing <= 0.9 and basis.imbalance(dual[:, None] + here.tilt)[0] < 1e-9:
             return here.fit, dual
     return None
 

@@ -22,13 +22,13 @@ def _dots(left: Array, right: Array) -> Array:
 
 
 def solve_lad(
-    rows: Array, targets: Array, scale: Array, tolerance: float = TOLERANCE
+    rows: Array, targets: Array, scale: Array, tolerance: float = TOLERANCE, tilt: float = 0.0
 ) -> tuple[Array, Array]:
     """Minimise |y - Q b|_1 for each column y of `targets`, (M, K); Q is `rows`, (M, n).
 
     `scale`, (K,), is the typical size of each column. Targets beyond FAR times that are pulled in,
     which changes nothing unless the fit reaches them. Returns b, (n, K), and the dual a, (M, K),
-    with Q'a = 0 and |a| <= 1.
+    with Q'(a + tilt) = 0 and |a| <= 1. A `tilt` adds that multiple of the residuals to the loss.
 
     Notes
     -----
@@ -41,7 +41,7 @@ def solve_lad(
     residuals = np.clip(targets, -limit * scale, limit * scale, order="C") / scale
     over = np.maximum(residuals, 0) + 1
     under = over - residuals
-    up, down = np.ones_like(over), np.ones_like(over)
+    up, down = np.full_like(over, 1 + tilt), np.full_like(over, 1 - tilt)
     coefficients, dual = np.zeros((rows.shape[1], len(scale))), np.zeros_like(over)
     active = np.arange(len(scale))
 
@@ -62,7 +62,7 @@ def solve_lad(
         per_up, per_down = 1 / up, 1 / down
         weights = 1 / (over * per_up + under * per_down)
         grams = add_ridge(weighted_grams(rows, weights))
-        imbalance = rows.T @ (down - 1)
+        imbalance = rows.T @ (down - (1 - tilt))
 
         pull = weights * residuals
         turn = pull - weights * np.dot(rows, solve_columns(grams, rows.T @ pull + imbalance))

@@ -43,19 +43,21 @@ def best_correction(
         move, dual = solve_coupled(basis.whitened(), targets, loss.norm, zones)
         return move * scale, dual
     if not loss.dead_zone:
-        return _absolute_deviations(basis, residuals, scale)
+        return _absolute_deviations(basis, residuals, scale, loss.tilt)
     # 2 max(0, |r| - e) = |r - e| + |r + e| - 2 e
     doubled = replace(basis, rows=np.hstack([basis.rows.T, basis.rows.T]).T)
     targets = np.vstack([residuals - problem.zones, residuals + problem.zones])
-    move, dual = _absolute_deviations(doubled, targets, scale)
+    move, dual = _absolute_deviations(doubled, targets, scale, 0.0)
     return move, (dual[: len(residuals)] + dual[len(residuals) :]) / 2
 
 
-def _absolute_deviations(basis: Basis, targets: Array, scale: Array) -> tuple[Array, Array]:
+def _absolute_deviations(
+    basis: Basis, targets: Array, scale: Array, tilt: float
+) -> tuple[Array, Array]:
     if len(scale) == 1 and worth_folding(basis):
-        move, dual = solve_folded(basis, targets[:, 0], float(scale[0]))
+        move, dual = solve_folded(basis, targets[:, 0], float(scale[0]), tilt)
         return move[:, None], dual[:, None]
-    return solve_lad(basis.whitened(), targets, scale)
+    return solve_lad(basis.whitened(), targets, scale, tilt=tilt)
 
 
 def _pulled_in(problem: Problem, coefficients: Array, residuals: Array, scale: float) -> Array:
@@ -206,7 +208,8 @@ def _measure(problem: Problem, coefficients: Array, dual: Array) -> Pass:
         rows = np.maximum(rows - 4 * problem.errors(coefficients, slice(None)), 0)
         small |= rows.sum(axis=0) <= goal
 
-    imbalances, error = problem.basis.imbalance(dual)
+    imbalances, error = problem.basis.imbalance(dual + loss.tilt if loss.tilt else dual)
+    error *= 1 + abs(loss.tilt)
     converged = bool(small.all() and imbalances.max() <= BALANCED + error)
     if not loss.separable:
         # The stored dual is this near to one that lies exactly in its ball.

@@ -21,13 +21,13 @@ MOST_WORD_PRODUCTS = 400_000
 class Witness:
     """Adding `values` to the responses in `rows` of noise-free data breaks the fit.
 
-    So does any multiple of them; with a dead zone or noise, any large multiple.
+    So does any positive multiple of them; with a dead zone or noise, any large multiple.
 
     Attributes
     ----------
     rows : (d,) positions in X, counted from 0.
     values : (d,) what to add to one output, or to all; the largest has size 1.
-    share : the share of the loss that these rows carry, at least one half.
+    share : the share of the loss that these rows carry; at least one half, but for a quantile.
     tie : the share is exactly one half, so the truth is only one of many minimisers.
     """
 
@@ -52,6 +52,12 @@ def find_witness(coordinates: Coordinates, direction: Array) -> Witness:
         exact = _exact_witness(coordinates, direction)
         if exact is not None and len(exact.rows) <= count:
             return exact
+    return heaviest_witness(coordinates, fitted, count)
+
+
+def heaviest_witness(coordinates: Coordinates, fitted: Array, count: int) -> Witness:
+    """Return the `count` rows, or groups, that the change `fitted`, (N,), of Q lam moves most."""
+    sizes = coordinates.by_group(np.abs(fitted))
     heaviest = np.zeros(len(sizes), dtype=bool)
     heaviest[np.argpartition(sizes, -count)[-count:]] = True
     rows = np.flatnonzero(coordinates.for_rows(heaviest))

@@ -84,11 +84,11 @@ def _heavy_rows(coordinates: Coordinates, directions: Array) -> tuple[Array, Arr
     for part in blocks(len(directions), BLOCK_ENTRIES // len(rows)):
         fitted = directions[part] @ rows.T
         sizes = coordinates.by_group(np.abs(fitted))
-        descending = np.sort(sizes)[:, ::-1]
-        carried = np.cumsum(descending, axis=1)
-        excess = carried - carried[:, -1:] / 2
+        descending = np.sort(sizes)[:, ::-1][:, : sizes.shape[1] // 2 + 1]
+        excess = np.cumsum(descending, axis=1)
+        excess -= sizes.sum(axis=1, keepdims=True) / 2
         last = np.arange(len(sizes)), (excess >= 0).argmax(axis=1)
         counts[part] = last[1] + 1 - excess[last] / descending[last]
         heavy = coordinates.for_rows(sizes >= descending[last][:, None])
-        sums[part] = np.copysign(heavy, fitted) @ rows
+        sums[part] = (np.sign(fitted, out=fitted) * heavy) @ rows
     return counts, sums

@@ -48,7 +48,7 @@ def test_noisy_rows_are_not_listed_as_outliers_but_a_fault_among_them_is(regress
         assert noisy in outliers
         listed.append((len(outliers) - 1) / len(y))
     assert np.mean(listed) < 0.015
-    assert "larger in some rows" in regressor.summary().description
+    assert "larger in some rows" in " ".join(regressor.summary().remarks)
 
 
 @BOTH

@@ -1,0 +1,191 @@
+"""The forward search, which tells faults from the tails of a bend, of skew or of unequal variances.
+
+It starts from the rows that a high-breakdown fit follows. It fits them by least squares, admits
+every other row that this fit predicts well enough, and repeats. Where the model is merely wrong,
+residuals grow by degrees, and each step brings more rows within reach. Faults lie beyond a gap.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betainc, stdtrit
+
+from certest.common.checks import Array
+from certest.regression.breakdown.search import ScaledFit
+from certest.regression.breakdown.standard import StandardOutput
+from certest.regression.models.matrices import MEDIAN_SIZE, row_blocks, row_lengths, take_rows
+from certest.regression.models.spread import Spread, fit_spread
+from certest.regression.solvers.grams import weighted_grams
+
+Mask = NDArray[np.bool_]
+
+START = 3  # in scales
+# The cutoff is Bonferroni's for Student's law, whose degrees of freedom are capped because real
+# errors have long tails. With more, real tables lose sound rows; with fewer, values that were
+# typed ten times too large pass for sound. Past MOST_TESTED rows it stays at 6.1.
+FALSE_ALARM, MOST_DEGREES, MOST_TESTED = 0.05, 12, 1000
+MOST_REACH = 1  # in scales; a far-out row gets no more allowance for the fit's own error
+# A noisy region has so many rows at least, and so many scales of noise at most, as in a series of
+# doses over three decades. Less of its errors than EXPLAINED is a linear function of x.
+FEWEST_NOISY, LOUDEST, EXPLAINED, BY_CHANCE = 3, 300, 0.25, 0.01
+SURELY = 0.99  # if so much is, the spread need not be fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Bulk:
+    """The least-squares fit of the sample's `sound` rows, and what it expects of any other row."""
+
+    output: StandardOutput
+    sound: Mask  # (M,)
+    fit: Array  # (rank,)
+    residuals: Array  # of the sound rows
+    scale: float
+    whitener: Array  # (rank, seen); it gives the sound rows a mean square of 1 in each direction
+    unseen: Array  # (rank, rank - seen), the directions that move no sound row
+
+    @property
+    def cutoff(self) -> float:
+        """The largest studentised residual of a sound row."""
+        degrees = np.clip(np.count_nonzero(self.sound) - len(self.fit), 1, MOST_DEGREES)
+        return float(-stdtrit(degrees, FALSE_ALARM / (2 * min(len(self.sound), MOST_TESTED))))
+
+    @cached_property
+    def spread(self) -> Spread:
+        """How the sound rows' variance depends on x."""
+        output, design = self.output, self.output.design
+        picked = design.sample.rows[self.sound]
+        matrix = design.design[picked]
+        given = matrix, self.predict(matrix), design.weights_at(picked)
+        return fit_spread(*given, self.residuals, output.floor)
+
+    def predict(self, matrix: Array) -> Array:
+        """Return the fit, (B,), at rows of X, (B, n)."""
+        design, fitted = self.output.design, np.empty(len(matrix))
+        slopes = design.transform @ self.fit
+        with np.errstate(over="ignore", invalid="ignore"):
+            for part in row_blocks(*matrix.shape):
+                fitted[part] = (matrix[part] - design.centre) @ slopes + self.output.offset
+        fitted[np.isnan(fitted)] = np.inf
+        return fitted
+
+    def deviations(self, matrix: Array, weights: Array | None) -> Array:
+        """Return sigma(x), (B,), at rows of X, (B, n), that have these sample `weights`."""
+        if not self.spread.varies:
+            return np.broadcast_to(self.scale, len(matrix))
+        return self.spread.deviations(matrix, self.predict(matrix), weights)
+
+    def rejects(self, matrix: Array, responses: Array, weights: Array | None, local: bool) -> Mask:
+        """Whether each row is too far off to be sound; if `local`, even for the noise at its x."""
+        design = self.output.design
+        rows, mass = design.express(matrix)[0], design.sample.mass[self.sound]
+        reach = row_lengths(rows @ self.whitener) * (np.linalg.norm(mass) / mass.sum())
+        reach = np.minimum(reach, MOST_REACH) * self.scale
+        sizes = np.abs(responses - self.predict(matrix)) / self.cutoff
+        far: Mask = sizes > np.hypot(self.scale, reach)
+        # No noise is larger than every sound residual, so remote rows need no fit of the spread.
+        remote = sizes > np.hypot(np.abs(self.residuals).max(), reach)
+        if local and not remote.all():
+            far &= remote | (sizes > np.hypot(self.deviations(matrix, weights), reach))
+        if self.unseen.size:  # the sound rows say nothing of a category that has none of them
+            far &= row_lengths(rows @ self.unseen) < 1e-5 * row_lengths(rows) + 1e-100
+        return far
+
+    def scatters_beyond(self, scale: float) -> bool:
+        """Whether the sound rows that one `scale` would reject are noise, not a bend or skew."""
+        beyond = np.abs(self.residuals) / START > scale
+        rows = self.output.design.sampled[0][self.sound][beyond]
+        signs = np.sign(self.residuals[beyond])
+        return len(rows) >= FEWEST_NOISY and not _follow_a_fit(rows, signs, EXPLAINED)
+
+    @cached_property
+    def faults(self) -> NDArray[np.intp]:
+        """The rejected rows of the whole table."""
+        design, responses = self.output.design, self.output.responses
+        far = np.abs(responses - self.predict(design.design)) > self.cutoff * self.scale
+        far[design.sample.rows[self.sound]] = False
+        if not len(rows := np.flatnonzero(far)):
+            return rows
+        given = take_rows(design.design, rows), responses[rows], design.weights_at(rows)
+        return rows[self.rejects(*given, local=True)]
+
+
+def forward_search(output: StandardOutput, start: ScaledFit) -> Bulk:
+    """Grow the set of sound rows from those that `start` fits, until it admits no more."""
+    design, fit = output.design, start.fit
+    sound = np.abs(output.targets - design.sampled[0] @ fit) / START <= start.scale
+    sound |= not sound.any()  # as when rounding is all that is left of the fit
+    while True:
+        bulk = _fit_bulk(output, sound, fit)
+        if sound.all():
+            return bulk
+        others = design.sample.rows[~sound]
+        given = design.design[others], output.responses[others], design.weights_at(others)
+        rejected = bulk.rejects(*given, local=False)
+        if rejected.all():  # only now is the model of unequal variances worth its cost
+            rejected = bulk.rejects(*given, local=True)
+        if rejected.all():
+            rejected = ~_noisy_region(bulk)
+        if rejected.all():
+            return bulk
+        fit, sound = bulk.fit, sound.copy()
+        sound[~sound] = ~rejected
+
+
+def _noisy_region(bulk: Bulk) -> Mask:
+    """Mark, among the sample's other rows, those of a region of X in which the noise is larger.
+
+    Such a region, as a treated group beside quiet controls, may have too few sound rows to show its
+    spread, so that is fitted to all rows here. Noise scatters about the fit, whereas rows with a
+    wrong x, or with a common shift, follow a fit of their own.
+    """
+    output, others = bulk.output, ~bulk.sound
+    design, none = output.design, np.zeros(np.count_nonzero(others), dtype=bool)
+    rows, picked = design.sampled[0], design.sample.rows
+    farthest = LOUDEST**2 * bulk.scale  # so that the size of a huge outlier does not matter
+    residuals = (output.targets - rows @ bulk.fit).clip(-farthest, farthest) / bulk.scale
+    moderate = others & (np.abs(residuals) < LOUDEST)
+    if moderate.sum() < FEWEST_NOISY or _follow_a_fit(rows[moderate], residuals[moderate], SURELY):
+        return none
+    matrix = design.design[picked]
+    given = matrix, bulk.predict(matrix), design.weights_at(picked)
+    if not (spread := fit_spread(*given, residuals, output.floor / bulk.scale)).varies:
+        return none
+    deviations = spread.deviations(*given)
+    rows, errors = rows / deviations[:, None], residuals / deviations
+    limit = bulk.cutoff * np.median(np.abs(errors)) / MEDIAN_SIZE
+    near = np.abs(errors) < limit
+    errors -= rows @ np.linalg.lstsq(rows[near], errors[near])[0]
+    excused = others & near
+    if excused.sum() < FEWEST_NOISY or np.median(np.abs(residuals[excused])) > LOUDEST:
+        return none
+    if any(_follow_a_fit(rows[each], errors[each], EXPLAINED) for each in (excused, moderate)):
+        return none
+    noisy: Mask = excused[others]
+    return noisy
+
+
+def _follow_a_fit(rows: Array, errors: Array, share: float) -> bool:
+    """Whether least squares on `rows` explains this `share` of `errors`, and not by chance."""
+    fit, _, rank, _ = np.linalg.lstsq(rows, errors)
+    if len(errors) <= rank:
+        return True
+    left = np.sum((errors - rows @ fit) ** 2) / (errors @ errors)
+    return bool(left < 1 - share and betainc((len(errors) - rank) / 2, rank / 2, left) < BY_CHANCE)
+
+
+def _fit_bulk(output: StandardOutput, sound: Mask, fit: Array) -> Bulk:
+    """Correct `fit` to least squares on the `sound` rows."""
+    rows, mass = output.design.sampled[0][sound], output.design.sample.mass[sound]
+    mass = mass / mass.sum()
+    variances, axes = np.linalg.eigh(weighted_grams(rows, mass[:, None])[0])
+    seen = variances > 1e-13 * variances.max(initial=0)
+    whitener = axes[:, seen] / np.sqrt(variances[seen])
+    residuals = output.targets[sound] - rows @ fit
+    move = whitener @ (((mass * residuals) @ rows) @ whitener)
+    residuals -= rows @ move
+    unit = max(float(np.abs(residuals).max()), output.floor)  # so that no square overflows
+    variance = mass @ (residuals / unit) ** 2 * len(rows) / max(len(rows) - len(fit), 1)
+    scale = max(unit * float(np.sqrt(variance)), output.floor)
+    return Bulk(output, sound, fit + move, residuals, scale, whitener, axes[:, ~seen])
