@@ -47,7 +47,7 @@ def mm_estimate(output: StandardOutput, independent: bool) -> MMEstimate:
     if design.has_spare_rows:
         start = s_estimate(output, SEARCH_STEPS)
         fit, bulk = start.fit, forward_search(output, start)
-        if np.ptp(bulk.spread.limits) > np.log(UNEQUAL) and bulk.scatters_beyond(start.scale):
+        if bulk.scatters_beyond(start.scale) and np.ptp(bulk.spread.limits) > np.log(UNEQUAL):
             local = bulk.deviations(design.design, design.weights)
     else:
         fit = np.linalg.lstsq(rows, targets)[0]

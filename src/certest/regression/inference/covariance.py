@@ -112,7 +112,8 @@ def _smoothed_hessian(
 
     def by_normal_kernel(_: int) -> Array:
         kinks = (-loss.dead_zone, loss.dead_zone) if loss.dead_zone else (0,)
-        bells = sum(np.exp(-0.5 * ((residuals - kink) / bandwidths) ** 2) for kink in kinks)
+        squares = (((residuals - kink) / bandwidths) ** 2 for kink in kinks)
+        bells = sum(np.exp(-0.5 * np.minimum(each, 400)) for each in squares)  # underflow is slow
         curvatures: Array = bells * counts / bandwidths * (np.sqrt(2 / np.pi) / len(kinks))
         return curvatures
 

@@ -68,9 +68,9 @@ def find_small_categories(design: Design, rows: NDArray[np.intp], most: float) -
             changes.append(np.eye(side)[-1])
         covered |= high
         changes[-1][at] = -1
-    moved = (matrix[:, each != 0] @ each[each != 0] != 0 for each in changes)
+    moved = (sum(each[at] * matrix[:, at] for at in np.flatnonzero(each)) != 0 for each in changes)
     pairs = zip(changes, moved, strict=True)
-    small = [each for each, marked in pairs if design.tally(rows[marked]) <= most]
+    small = [each for each, marked in pairs if design.tally(np.compress(marked, rows)) <= most]
     found = LoneRows(rows[:0], np.reshape(small, (-1, side)))
     return LoneRows(np.flatnonzero(found.moves(matrix)), found.changes)
 

@@ -81,7 +81,8 @@ def _heavy_rows(coordinates: Coordinates, directions: Array) -> tuple[Array, Arr
     """Return how many rows, as a fraction, carry half of the loss, and those rows' signed sum."""
     rows = coordinates.rows
     counts, sums = np.empty(len(directions)), np.empty_like(directions)
-    for part in blocks(len(directions), BLOCK_ENTRIES // len(rows)):
+    # A few directions at a time share each pass over a large table.
+    for part in blocks(len(directions), max(BLOCK_ENTRIES // len(rows), 4)):
         fitted = directions[part] @ rows.T
         sizes = coordinates.by_group(np.abs(fitted))
         descending = np.sort(sizes)[:, ::-1][:, : sizes.shape[1] // 2 + 1]
