@@ -56,7 +56,7 @@ Norm = Annotated[float, option(text="The l_p norm across a row's responses.", me
 DeadZone = Annotated[float, option(text="Residuals up to this size cost nothing.", metavar="SIZE")]
 Balancing = Annotated[
     Balance,
-    option(text="auto turns down rows that drag the fit; unit and isotropic, far-out ones."),
+    option(text="auto excludes faults that drag the fit; the others weight far-out rows less."),
 ]
 Intercept = Annotated[bool, option(text="Fit a constant term.")]
 Noise = Annotated[

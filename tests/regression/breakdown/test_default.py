@@ -64,7 +64,7 @@ def test_the_summary_says_which_fit_stands_and_the_certificate_is_its_own():
     assert_allclose(stacked(fit), stacked(rest))
     assert_allclose(fit.certificate().shares, rest.certificate().shares)
     assert_allclose(fit.summary().plain_coefficients.iloc[1:, 0], plain().fit(X, y).coef_)
-    for words in ("turned down: 3 (0, 1, 2)", "57 rows that were kept", "these data"):
+    for words in ("excluded: 3 (0, 1, 2)", "57 rows that were kept", "these data"):
         assert words in " ".join(str(fit.summary()).split())
 
 

@@ -1,4 +1,4 @@
-"""The default turns rows down for faults, and not for a bend, skew or a floor, in any units."""
+"""The default excludes rows for faults, and not for a bend, skew or a floor, in any units."""
 
 import numpy as np
 import pytest
@@ -21,13 +21,13 @@ LOG_LIGHT = """
 """
 
 
-def turned_down(X, y, **options):
+def excluded(X, y, **options):
     return np.flatnonzero(ce.RobustRegressor(**options).fit(X, y).weights_ == 0).tolist()
 
 
-def test_the_four_giant_stars_are_turned_down():
+def test_the_four_giant_stars_are_excluded():
     x, y = (np.array(text.split(), float) for text in (LOG_TEMPERATURE, LOG_LIGHT))
-    assert turned_down(x[:, None], y) == [10, 19, 29, 33]
+    assert excluded(x[:, None], y) == [10, 19, 29, 33]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -59,10 +59,10 @@ def test_the_unit_of_y_does_not_change_the_rows(coarse):
     X = rng.standard_normal((3001, 3))
     y = np.where(np.arange(3001) % 25 == 0, -1e4, X @ [2, -1, 0.5] + rng.laplace(size=3001))
     y = y.round() if coarse else y
-    rows = turned_down(X, y)
+    rows = excluded(X, y)
     assert set(rows) >= set(range(0, 3001, 25))
     for unit in (1e-15, 1 / 3, -7e40):
-        assert turned_down(X, y * unit) == rows
+        assert excluded(X, y * unit) == rows
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -86,11 +86,11 @@ def test_no_check_is_claimed_that_did_not_run():
     assert "not checked for faulty rows, because y has only two values" in binary
 
 
-def test_a_quantile_keeps_extreme_responses_and_turns_down_a_wrong_x():
+def test_a_quantile_keeps_extreme_responses_and_excludes_a_wrong_x():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 1))
     y = X[:, 0] + rng.normal(size=1000) + 50 * (np.arange(1000) % 5 == 0)
-    assert turned_down(X, y, quantile=0.9) == []
+    assert excluded(X, y, quantile=0.9) == []
     X[1] = 1e4
-    assert 1 in turned_down(X, y, quantile=0.9)
+    assert 1 in excluded(X, y, quantile=0.9)
     assert ce.RobustRegressor(quantile=0.9).fit(X, y).coef_ == pytest.approx(1, abs=0.3)

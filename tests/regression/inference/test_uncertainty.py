@@ -117,7 +117,7 @@ def test_a_groups_own_coefficient_has_no_error_and_the_slope_has_one(regressor):
     assert np.isnan(errors).tolist() == [False, True, False]
 
 
-@pytest.mark.parametrize("design", ["balanced categories", "typing errors", "rows turned down"])
+@pytest.mark.parametrize("design", ["balanced categories", "typing errors", "rows excluded"])
 def test_standard_errors_are_near_the_bootstraps(design):
     rng, site = np.random.default_rng(0), np.arange(120) % 4
     x = rng.normal(size=120)
@@ -125,7 +125,7 @@ def test_standard_errors_are_near_the_bootstraps(design):
     x[:6] *= 1 if design == "balanced categories" else 100
     X = np.column_stack([x, np.eye(4)[site, 1:]])
     fit = ce.RobustRegressor().fit(X, y)
-    assert fit.weights_.all() == (design != "rows turned down")
+    assert fit.weights_.all() == (design != "rows excluded")
     again = [
         ce.RobustRegressor().fit(X[at], y[at]).coef_ for at in rng.integers(120, size=(80, 120))
     ]

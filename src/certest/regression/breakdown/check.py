@@ -2,7 +2,7 @@
 
 The test is the likelihood ratio under Laplace errors, for which least absolute deviations is the
 maximum-likelihood fit. If the M sound rows reject the plain fit in favour of their own, by
-2 M log(plain loss / own loss) against chi-squared, then the faults are turned down. Remote
+2 M log(plain loss / own loss) against chi-squared, then the faults are excluded. Remote
 faults that lie on one side shift a median by a bias, not by chance, so then any gain suffices.
 """
 
@@ -38,11 +38,11 @@ class CheckedFit:
     """The plain fit, and the one that replaces it if faults drag it."""
 
     plain: Minimiser
-    chosen: Minimiser  # `plain` itself, or the fit of the rows that are not `turned_down`
+    chosen: Minimiser  # `plain` itself, or the fit of the rows that are not `excluded`
     has_spare_rows: bool  # without them, nothing is checked
     checked: list[int]  # the outputs that could be checked
     faults: Mask  # (N,)
-    turned_down: Mask  # (N,)
+    excluded: Mask  # (N,)
 
 
 def fit_checked(
@@ -56,7 +56,7 @@ def fit_checked(
     """Minimise the loss, leaving out the rows that drag it. The arguments are those of `minimise`.
 
     `groups`, (N,), numbers from 0 the sets of rows that fail together. One that is mostly faults
-    is turned down whole.
+    is excluded whole.
     """
     plain = minimise(design, responses, weights, loss, intercept)
     basis = plain.problem.basis
@@ -95,7 +95,7 @@ def fit_checked(
     by_chance = 1e-6 if one_sided else chdtri(rank, LEVEL / loss.outputs)
     # The rank rises if a row was so large that the plain fit lost the others in rounding.
     if rank > basis.rank or (rank == basis.rank and ratio > by_chance):
-        return replace(stands, chosen=guarded, turned_down=dropped)
+        return replace(stands, chosen=guarded, excluded=dropped)
     return stands
 
 

@@ -106,7 +106,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
             Both take the rows, or the groups, to be independent, and allow each its own variance.
             "exact" is proved at any number of rows, if the errors are symmetric about 0.
         outliers : int, default 0
-            For "exact": this many rows, or groups, may be arbitrary. Rows that the fit turned down
+            For "exact": this many rows, or groups, may be arbitrary. Rows that the fit excluded
             are among the data here, so count them.
 
         Returns
@@ -210,7 +210,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
             A residual beyond so many robust standard deviations is listed as an outlier.
         outliers : int, optional
             The arbitrary rows that the exact intervals allow for. By default they allow for none,
-            and are left out if the fit turned rows down.
+            and are left out if the fit excluded rows.
 
         Returns
         -------

@@ -14,7 +14,7 @@ from certest.regression.models.loss import lengths
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
-    """A row for each one that was fitted or turned down."""
+    """A row for each one that was fitted or excluded."""
 
     X: pd.DataFrame
     predictors: pd.DataFrame  # X, with each category's indicators as one categorical column
@@ -22,7 +22,7 @@ class Diagnostics:
     fitted: Array  # (N, m)
     standardised: Array  # (N, m), the residuals in robust standard deviations
     flagged: np.ndarray  # (N, m)
-    kept: np.ndarray  # (N,), false in the rows that were turned down
+    kept: np.ndarray  # (N,), false in the rows that were excluded
     cutoff: float
     leverages: Array  # (N,), x'(X'X)^-1 x for the X of the rows that are no outliers
     high_leverage: float  # three times their mean

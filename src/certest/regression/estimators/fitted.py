@@ -17,7 +17,7 @@ from certest.regression.breakdown.standard import standardise
 from certest.regression.estimators.inputs import Data
 from certest.regression.inference.asymptotic import Asymptotic
 from certest.regression.inference.clusters import Clusters
-from certest.regression.inference.deviation import least_yardstick, robust_deviation
+from certest.regression.inference.deviation import least_listing_scale, robust_deviation
 from certest.regression.inference.exact import Batching, choose_batching, exact_intervals
 from certest.regression.inference.freedom import Influence
 from certest.regression.models.balancing import in_robust_units
@@ -37,7 +37,7 @@ class Fitted(ABC):
     data: Data
     coefficients: Array  # (n, m), with the intercept last
     residuals: Array  # (N, m), not weighted
-    weights: Array  # (N,), 0 in the rows that were turned down
+    weights: Array  # (N,), 0 in the rows that were excluded
     loss: Loss  # whose norm measures a row's error
     _certificates: dict[float, OutlierCertificate] = field(default_factory=dict, init=False)
 
@@ -77,7 +77,7 @@ class Fitted(ABC):
         return matrix if self.kept.all() else matrix[self.kept]
 
     @cached_property
-    def turned_down(self) -> NDArray[np.intp]:
+    def excluded(self) -> NDArray[np.intp]:
         """The rows that were given a weight, but have none in the fit."""
         rows = np.arange(len(self.weights))[self.data.used]
         return rows[~self.kept[rows]]
@@ -121,7 +121,7 @@ class Fitted(ABC):
         """For each output, the forward search from this fit: its sound rows, and their spread."""
         design, used = self.data.design, self.data.used
         weights = self.data.unequal_weights
-        basis, found = None if len(self.turned_down) else self.basis, []
+        basis, found = None if len(self.excluded) else self.basis, []
         with blas_threads_for(design.matrix.shape[1]):
             standard = standardise(design.matrix[used], weights, design.intercept, basis)
             for at, deviation in enumerate(self.deviations):
@@ -147,11 +147,11 @@ class Fitted(ABC):
     def standardised(self) -> Array:
         """(M, m): the used rows' residuals, in robust standard deviations or larger local ones.
 
-        A row that was turned down is never excused by its local one.
+        A row that was excluded is never excused by its local one.
         """
         used, varies = self.data.used, [bulk.spread.varies for bulk in self.bulks]
         scales = np.maximum(
-            self.deviations, list(map(least_yardstick, self.data.responses[used].T))
+            self.deviations, list(map(least_listing_scale, self.data.responses[used].T))
         )
         if any(varies):
             scales = np.maximum(self.local_deviations * varies * self.kept[used, None], scales)

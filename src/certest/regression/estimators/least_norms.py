@@ -127,7 +127,7 @@ def fit_norms(data: Data, loss: Loss, balance: str | None, quantile: float | Non
     verdict, plain = "", None
     if balance == "auto":
         checked = fit_checked(*given, loss, design.intercept, design.group_numbers(rows))
-        minimiser, dropped = checked.chosen, np.flatnonzero(checked.turned_down)
+        minimiser, dropped = checked.chosen, np.flatnonzero(checked.excluded)
         if len(dropped):
             dropped, plain = np.arange(total)[rows][dropped], checked.plain.coefficients
             weights[dropped] = 0
@@ -155,7 +155,7 @@ def _verdict(checked: CheckedFit, data: Data, dropped: np.ndarray) -> str:
     if len(dropped):
         verdict = (
             "A high-breakdown fit finds rows that lie beyond a gap from the others, and that drag "
-            f"the plain fit. Rows turned down: {len(dropped)} ({abridged(data.index[dropped])})."
+            f"the plain fit. Rows excluded: {len(dropped)} ({abridged(data.index[dropped])})."
         )
     elif faults:
         verdict = (

@@ -26,7 +26,7 @@ FOLLOWED = 0.5  # a hat value
 
 @dataclass(frozen=True, eq=False)
 class MMFit(Fitted):
-    """A row is turned down if the bisquare gives it no weight in any output."""
+    """A row is excluded if the bisquare gives it no weight in any output."""
 
     estimates: list[MMEstimate]  # of the rows that have a sample weight
     closeness: Array  # (N, m), whose squares are the robustness weights

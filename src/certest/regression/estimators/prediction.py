@@ -18,7 +18,7 @@ ROWS_PER_COEFFICIENT = 3  # in the fitted half, at the least
 # Gross outliers are left out only if they would make the band so many times wider, and wider than
 # the whole range of the sound responses.
 USELESS = 10
-MOST_LEFT_OUT = 0.2  # more are a second population, unless the fit has turned them down
+MOST_LEFT_OUT = 0.2  # more are a second population, unless the fit has excluded them
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ def prediction_band(fitted: Fitted, level: float) -> Band:
             return _unproved_band(fitted, level)
         of_sound, with_faults = np.ptp(offsets[at]) + 2 * np.array([margin, of_all])
         span = np.ptp(responses[~faults, at]) / np.median(scales[:, at])
-        population = faults.mean() > MOST_LEFT_OUT and not len(fitted.turned_down)
+        population = faults.mean() > MOST_LEFT_OUT and not len(fitted.excluded)
         if population or with_faults <= max(USELESS * of_sound, span):
             margin = max(margin, of_all)
         else:

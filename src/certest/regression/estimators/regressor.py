@@ -39,7 +39,7 @@ class RobustRegressor(LinearRegressor):
     fit_intercept : bool, default True
         Whether to add a constant term.
     balance : {"auto", None, "unit", "isotropic"}, default "auto"
-        "auto" looks for faulty rows with a high-breakdown fit, and turns them down if they drag
+        "auto" looks for faulty rows with a high-breakdown fit, and excludes them if they drag
         the plain fit. None is the plain fit. "unit" and "isotropic" give all far-out rows of X
         less weight, which usually raises the certified count.
     missing : {"raise", "drop"}, default "raise"
@@ -61,7 +61,7 @@ class RobustRegressor(LinearRegressor):
     residuals_ : ndarray shaped like y
         y minus the fit; NaN in dropped rows.
     weights_ : ndarray of shape (N,)
-        The sample weight times the balancing weight; 0 in rows that were turned down.
+        The sample weight times the balancing weight; 0 in rows that were excluded.
     balance_reason_ : str
         What balance="auto" did, in words; otherwise empty.
     dropped_rows_ : ndarray of int

@@ -37,7 +37,7 @@ def exact_report(fitted: Fitted, outliers: int | None) -> tuple[Array | None, st
         return None, f"The {unit} are too few for exact intervals." * (outliers is not None)
     if outliers is None and rows < ROWS_PER_COEFFICIENT * batching.count * design.matrix.shape[1]:
         return None, ""
-    if outliers is None and len(fitted.turned_down):
+    if outliers is None and len(fitted.excluded):
         return None, f"For exact intervals, state how many {unit} may be outliers."
     assumption = f"the {unit} are independent and their errors are symmetric about 0"
     if outliers:

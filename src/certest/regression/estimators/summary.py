@@ -270,7 +270,7 @@ def _outlier_groups(fitted: Fitted, flagged: np.ndarray) -> pd.DataFrame | None:
     groups = fitted.data.design.groups
     if groups is None:
         return None
-    rows = {"rows": fitted.data.used, "outliers": flagged, "turned down": fitted.turned_down}
+    rows = {"rows": fitted.data.used, "outliers": flagged, "excluded": fitted.excluded}
     counts = {
         name: np.bincount(groups.numbers[picked], minlength=len(groups.labels))
         for name, picked in rows.items()

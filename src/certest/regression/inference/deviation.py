@@ -23,6 +23,6 @@ def robust_deviation(responses: Array, residuals: Array, rank: int) -> float:
     return max(deviation, float(low_median(others))) if len(others) else deviation
 
 
-def least_yardstick(responses: Array) -> float:
+def least_listing_scale(responses: Array) -> float:
     """Return the least scale by which outliers are listed, or 0 if `responses` have no floor."""
     return OFF_THE_FLOOR * scale_off_the_floor(responses)

@@ -198,7 +198,7 @@ class OutlierCertificate:
         """Return each coefficient's certified interval: (n + 1, 2), with the intercept last.
 
         They hold all coefficients that fit all but `outliers` of the rows to within `noise`; rows
-        that the fit turned down are counted too. For y of shape (N, m) the result is (m, n + 1, 2).
+        that the fit excluded are counted too. For y of shape (N, m) the result is (m, n + 1, 2).
         With an `UncertifiedWarning`, it is infinite if the outliers are too many to prove anything,
         and NaN if no such coefficients exist, so that the data contradict these two numbers.
         """
@@ -237,7 +237,7 @@ class OutlierCertificate:
         return "rows" if self.design.groups is None else "groups"
 
     @property
-    def turned_down(self) -> int:
+    def excluded(self) -> int:
         """The number of rows that the fit left out as outliers."""
         return int(np.count_nonzero(self._given & (self.weights == 0)))
 

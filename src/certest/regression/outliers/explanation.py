@@ -20,7 +20,7 @@ def explain(certificate: "OutlierCertificate", names: Collection[object]) -> str
     """Describe `certificate`, calling its rows by `names`."""
     count, safe = certificate.count, certificate.max_outliers
     total = len(count.coordinates.by_group(count.coordinates.weights))
-    among = f"the {total} {certificate.unit}" + " that were kept" * bool(certificate.turned_down)
+    among = f"the {total} {certificate.unit}" + " that were kept" * bool(certificate.excluded)
     minimiser = certificate.observed is None or certificate.observed.minimises_loss
     if safe == 0:
         proved = f"Not one outlier among {among} is certified"
