@@ -126,3 +126,15 @@ def test_an_outdated_file_estimates_but_certifies_nothing(certest):
     line = f"recover {Path(__file__).parents[1]}/files/version1/replicates.npz y.txt"
     assert "probability" not in certest(line)
     assert certest.json(line)["radius"] is None
+
+
+@pytest.mark.parametrize("downwards", [False, True])
+def test_readings_that_the_table_lacks_are_left_out(certest, downwards):
+    certest("design p.yaml --kind intervals -o e.npz")
+    readings = (TRUTHS @ A.T)[:3].drop(columns="c")
+    readings.iloc[1, 0] = np.nan
+    (readings.T if downwards else readings).to_csv("y.csv")
+    certest.error("recover e.npz y.csv")
+    found = certest.json("recover e.npz y.csv --drop-missing")
+    np.testing.assert_allclose(found["estimates"], TRUTHS[:3], atol=0.01)
+    assert "left out: 4." in certest("recover e.npz y.csv --drop-missing")

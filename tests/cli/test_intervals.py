@@ -165,3 +165,34 @@ def test_a_loaded_estimator_does_what_the_command_does(certest, kind):
     estimates = certest.json("recover e.npz y.csv")["estimates"]
     np.testing.assert_allclose(estimates, [X], atol=0.02)
     np.testing.assert_allclose(ce.load("e.npz").recover(pd.read_csv("y.csv")), estimates)
+
+
+def test_gains_and_a_counted_background(certest):
+    pd.Series([4, 0, 7, 2, 9], NAMES, name="off").iloc[::-1].to_csv("off.csv")
+    problem = read_problem(
+        state(
+            uncertainty="{gain: 0.1, source_gains: [0.01, 0, 0.03]}",
+            noise="{kind: poisson, background_counts: off.csv, background_scale: 0.2}",
+        )
+    )
+    assert problem.uncertainty.gain_sd == 0.1
+    assert problem.uncertainty.source_gain_sd.tolist() == [0.01, 0, 0.03]
+    np.testing.assert_allclose(problem.noise.background, [0.8, 0, 1.4, 0.4, 1.8])
+    assert "go together" in certest.error(
+        f"design {state(noise='{kind: poisson, background_counts: 3}')} -o e.npz"
+    )
+
+
+def test_own_error_bars_and_a_time_limit(certest):
+    omega, sigma = np.array([A @ X, A @ X[::-1]]), np.outer([0.001, 0.02], [1, 2, 1, 3, 1])
+    omega[1, 2] = sigma[1, 2] = np.nan
+    observe(*omega)
+    pd.DataFrame(sigma, columns=NAMES).to_csv("sigma.csv", index=False)
+    line = f"recover {state()} y.csv --drop-missing --sigma sigma.csv"
+    found = ce.design_intervals(read_problem("p.yaml")).recover_checked(
+        omega, sigma=sigma, missing="drop"
+    )
+    np.testing.assert_allclose(certest.json(line)["upper"], found.upper, 1e-6)
+    assert np.sum(certest.json(f"{line} --time-limit 0")["upper"]) > 1.05 * found.upper.sum()
+    pd.DataFrame(sigma[:1], columns=NAMES).to_csv("sigma.csv", index=False)
+    assert "the same observations" in certest.error(line)

@@ -44,6 +44,7 @@ def test_every_option_of_the_fit_reaches_the_library(certest, table):
     assert 0 < record["error_bounds"]["x"] <= fit.certificate().coefficient_bounds(5, 2)[0]
 
 
+@pytest.mark.usefixtures("without_margin")
 def test_tables_and_plots(certest, table):
     outputs = "-o - --rows rows.csv --plot fit.png"
     result = certest.run(f"regress data.csv -y y {outputs} --noise 0.1 --outliers 2")
@@ -104,6 +105,7 @@ def test_a_mistake_gets_one_message(certest, table, line, message):
 
 
 @pytest.mark.parametrize("method", ["lad", "mm"])
+@pytest.mark.usefixtures("without_margin")
 def test_a_wrong_x_does_not_drag_the_default(certest, table, method):
     table.loc[6, "x"] = 1000
     table.to_csv("data.csv", index=False)
@@ -137,6 +139,7 @@ def test_a_noise_level_that_the_data_contradict_gives_no_interval(certest, table
     assert "Certified intervals" not in result.stdout
 
 
+@pytest.mark.usefixtures("without_margin")
 def test_groups_are_counted_and_named(certest):
     x = np.tile(np.linspace(-1, 1, 6), 7)
     sensor = np.repeat(list("abcdefg"), 6)

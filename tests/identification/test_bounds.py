@@ -12,7 +12,6 @@ from scipy.optimize import linprog
 from scipy.signal import lfilter
 
 import certest as ce
-from certest.identification.equation_error import orthants
 from certest.identification.equation_error.equations import Equations
 from certest.identification.equation_error.filtered_bounds import filtered_intervals
 from certest.identification.equation_error.orthants import MOST_SIGNS, ranges
@@ -29,6 +28,7 @@ def holds(found, truth):
 
 
 @pytest.mark.parametrize("method", ["arx", "output-error"])
+@pytest.mark.usefixtures("without_margin")
 def test_the_bound_holds_where_the_fit_is_far_from_the_plant(method):
     table = pd.read_csv(Path(__file__).parent / "cases" / "sensor_bound.csv")
     with warnings.catch_warnings(action="ignore", category=PoorModelWarning):
@@ -122,17 +122,17 @@ def test_the_bound_holds_for_the_largest_errors_of_both_sensors(seed):
     assert holds(found, TRUTH)
 
 
-@pytest.mark.parametrize("work", [0, 1e3, 1e4, 1e5])
-def test_programs_that_stop_early_give_wider_ranges(monkeypatch, work):
-    rng = np.random.default_rng(0)
-    X = np.linalg.qr(rng.normal(size=(200, 6)))[0]
-    problem = X, rng.uniform(-0.9, 0.9, 200), 1.0, np.full(6, 0.003), np.eye(6)
-    full = ranges(*problem)
-    monkeypatch.setattr(orthants, "MOST_WORK", work)
-    early = ranges(*problem)
-    assert (early[0] <= full[0] + 1e-6).all()
-    assert (early[1] >= full[1] - 1e-6).all()
-    assert np.ptp(early) > np.ptp(full)
+def test_a_limit_that_is_two_percent_low_is_contradicted_or_harmless():
+    certified = 0
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        u = rng.normal(size=300)
+        y = lfilter([0, 1], [1, -0.5], u) + rng.uniform(-0.102, 0.102, 300)
+        found = ce.identify(u, y, 1, 1, 1).error_bounds(0.1)
+        lower, upper = (end.loc["y[t-1]"].item() for end in (found.lower, found.upper))
+        assert lower <= 0.5 <= upper
+        certified += upper - lower < 0.05
+    assert 2 <= certified < 12
 
 
 def test_an_absurd_limit_and_too_few_sound_equations_are_named():

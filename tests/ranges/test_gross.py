@@ -7,9 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
-from certest.ranges import gross
+from certest.ranges import gross, one_ball
 from certest.ranges.gross import gross_ranges
-from certest.ranges.simplex import Polytope
 
 BOX = np.full(2, -20.0), np.full(2, 30.0)
 NONE = np.empty((0, 2)), []
@@ -84,8 +83,16 @@ def test_a_limit_may_be_infinite():
 @pytest.mark.parametrize("damage", [np.nan, -1, 3])
 def test_a_broken_solver_only_widens_the_ranges(monkeypatch, damage):
     X, limits = draw(3, 12, [50])
-    solve = Polytope.solve
-    monkeypatch.setattr(Polytope, "solve", lambda self: [damage * each for each in solve(self)])
+
+    def broken_simplex(*program, propose=gross.propose_multipliers):
+        return [damage * each for each in propose(*program)]
+
+    def broken_active_set(sets, tasks, found, solve=one_ball.solve):
+        solve(sets, tasks, found)
+        found.multipliers[...] *= damage
+
+    monkeypatch.setattr(gross, "propose_multipliers", broken_simplex)
+    monkeypatch.setattr(one_ball, "solve", broken_active_set)
     found = gross_ranges(X, limits, 1, BOX, FUNCTIONS, branch=True)
     lower, upper = by_enumeration(X, limits, 1, np.arange(12))
     assert (found.lower <= lower + 1e-9).all()

@@ -40,17 +40,24 @@ def run(
     group: str | None,
     outputs: Outputs,
     ignore: Sequence[str],
+    sigma: Path | None,
+    time_limit: float | None,
     **reading: Any,
 ) -> None:
     """Load or design, recover and report. `reading` holds the options of `read_observations`."""
     is_problem = is_problem_file(path)
-    inputs = [path, data, *(named_files(path) if is_problem else ())]
+    inputs = [path, data, *([sigma] if sigma else ()), *(named_files(path) if is_problem else ())]
     pictures.redirected(outputs).check(inputs)
     with working("Reading the problem" if is_problem else "Checking the certificate"):
         given: Any = read_problem_file(path) if is_problem else load(path)
     estimator: Any = (
         design_with_progress(given, Request(), None)[0].estimator if is_problem else given
     )
+    if (sigma or time_limit is not None) and not isinstance(estimator, IntervalEstimator):
+        raise ValueError(
+            "--sigma and --time-limit are for intervals that are not calibrated. Design the "
+            "estimator with --kind intervals."
+        )
     reading["ignore"] = [*ignore, *([group] if group else ())]
     if not group and pictures.applies(estimator, data):
         pictures.recover(estimator, data, outputs, **reading)
@@ -64,15 +71,27 @@ def run(
             raise ValueError("--group needs an estimator whose problem file has `repeats`.")
         names, is_complex = estimator.notes.get("observations"), estimator.problem.is_complex
         found = read_observations(data, m, names, allow_complex=is_complex, **reading)
-        found = (found.grouped(repeats[0], group, ignore) if repeats else found).complete()
+        reading["allow_missing"] = True  # a reading that is missing needs no bar
+        bars = sigma and read_observations(sigma, m, names, **reading)
+        if bars:
+            found.require_same_rows(bars, f"{sigma} and {data}")
+        found = found.grouped(repeats[0], group, ignore) if repeats else found
+        in_part = isinstance(estimator, IntervalEstimator) and not (
+            repeats or estimator.problem.normalised
+        )
+        found = found.complete(in_part)
+        options: dict[str, Any] = {"missing": "drop"} if in_part else {}
+        options |= {"sigma": bars.values[found.kept]} if bars else {}
+        options |= {} if time_limit is None else {"time_limit": time_limit}
         if outputs.arrays and outputs.arrays[0].suffix.lower() in TIFFS and not found.grid:
             raise ValueError(f"{data} is no cube, so it gives no maps. Name a .csv or .npy file.")
         total = len(found.values)
         recovery = estimator.recover_checked(
-            found.values, lambda done: tell(f"Recovering: {done:,} of {total:,} done")
+            found.values, lambda done: tell(f"Recovering: {done:,} of {total:,} done"), **options
         )
         tell("Finding how observations contradict the model")
-        marked = np.flatnonzero(recovery.unexplained)[:MOST_DIAGNOSED]
+        is_whole = np.isfinite(found.values.reshape(total, -1)).all(axis=1)
+        marked = np.flatnonzero(recovery.unexplained & is_whole & (not sigma))[:MOST_DIAGNOSED]
         diagnoses = _diagnoses(estimator, {int(at): found.values[at] for at in marked})
     result = Recovered(estimator, found, recovery, diagnoses)
     outputs.write_table(outputs.csv, result.table)

@@ -131,6 +131,11 @@ class Recovered:
             lines += self._promise(with_table)
         if self.found.dropped:
             lines.append(f"Dropped for a missing value: {self.found.dropped:,}.")
+        if gaps := int(np.isnan(self.found.values).sum()):
+            lines.append(
+                f"Missing readings that were left out: {gaps:,}. The bounds assume that being "
+                "missing does not depend on a reading's noise, as it does below a detection limit."
+            )
         if self._suspects is not None:
             named = [
                 f"{self._place(at)}: {', '.join(s)}" for at, s in enumerate(self._suspects) if s

@@ -21,25 +21,36 @@ def number_array(
     *ranks: int,
     allow_complex: bool = False,
     allow_infinite: bool = False,
+    allow_missing: bool = False,
+    copy: bool = True,
 ) -> NDArray[Any]:
-    """As `real_array`, but complex values may stay so, as complex128, and infinite ones too."""
+    """As `real_array`, but values may stay complex, infinite or, as NaN, missing.
+
+    Without `copy`, an array of real numbers is only viewed, and keeps its type.
+    """
     if hasattr(value, "toarray"):
         value = value.toarray()
     try:
         given = np.asarray(value)
-        array = np.array(given, dtype=complex if np.iscomplexobj(given) else float, order="C")
+        if not copy and given.dtype.kind in "iuf" and not np.ma.is_masked(value):
+            array = given.view()
+        else:
+            array = np.array(given, dtype=complex if np.iscomplexobj(given) else float, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if np.iscomplexobj(given) and not allow_complex:
         raise ValueError(f"{name} is complex; stack its real and imaginary parts instead.")
-    if np.ma.is_masked(value):
+    if np.ma.is_masked(value) and allow_missing:
+        array[np.ma.getmaskarray(np.ma.asarray(value))] = np.nan
+    elif np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill or remove them.")
     if array.ndim not in ranks:
         wanted = " or ".join(map(str, ranks))
         raise ValueError(f"{name} must have {wanted} dimensions, but its shape is {array.shape}.")
     if array.size == 0:
         raise ValueError(f"{name} is empty: its shape is {array.shape}.")
-    if not (usable := ~np.isnan(array) if allow_infinite else np.isfinite(array)).all():
+    usable = ~np.isnan(array) if allow_infinite else np.isfinite(array)
+    if not (usable := usable | np.isnan(array) if allow_missing else usable).all():
         where = [int(index) for index in np.argwhere(~usable)[0]]
         entry = f"{name}{where}" if where else name
         raise ValueError(f"{entry} is {array[tuple(where)]}; replace it with a finite number.")

@@ -1,16 +1,38 @@
-"""Keep BLAS threads away from work that is too small to gain from them."""
+"""Share work among the cores, and keep BLAS threads away from work that is too small for them."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from threading import Lock
-from typing import Any
+from threading import Lock, current_thread
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 LARGEST_SERIAL_SIDE = 400
 _LIMITING = Lock()
+_WORKER = "certest"
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    """The cores that this process may use. OMP_NUM_THREADS lowers it, as it does for BLAS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(asked))) if asked.isdigit() else cores or 1
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`map` on a thread for each core. Work that is already on such a thread stays on it."""
+    workers = min(len(items), core_count())
+    if workers < 2 or current_thread().name.startswith(_WORKER):
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(workers, _WORKER) as pool:
+        yield from pool.map(work, items)
 
 
 @cache

@@ -32,11 +32,15 @@ class Observations:
     grid: tuple[int, ...] = ()  # the rows and columns of a cube
     tags: dict[str, Any] = field(default_factory=dict)  # its pixel size, if it is a TIFF file
 
-    def complete(self) -> "Observations":
-        """Without the observations that have a missing value."""
-        kept = np.isfinite(self.values.reshape(len(self.values), -1).sum(axis=1))
+    def complete(self, in_part: bool = False) -> "Observations":
+        """Without the observations that have a missing value or, `in_part`, nothing else."""
+        present = np.isfinite(self.values.reshape(len(self.values), -1))
+        kept = np.asarray(present.any(axis=1) if in_part else present.all(axis=1))
         if not kept.any():
-            raise ValueError("Every observation has a missing value.")
+            raise ValueError(
+                "Every observation has a missing value. Intervals can use the other readings "
+                "(--kind intervals), unless they are calibrated, normalised or for repeats."
+            )
         values, labels = self.values[kept], self.labels.loc[kept]
         return replace(
             self,
@@ -45,6 +49,15 @@ class Observations:
             dropped=int((~kept).sum()),
             kept=np.flatnonzero(kept),
         )
+
+    def require_same_rows(self, other: "Observations", files: str) -> None:
+        """Raise unless `other` has as many observations, with the same values of shared labels."""
+        if len(self.values) != len(other.values):
+            counts = f"{len(other.values)} and {len(self.values)}"
+            raise ValueError(f"{files} must have the same observations, but they have {counts}.")
+        for name in self.labels.columns[1:].intersection(other.labels.columns[1:]):
+            if self.labels[name].tolist() != other.labels[name].tolist():
+                raise ValueError(f"{files} differ in {name!r}. Put their rows in one order.")
 
     def grouped(self, samples: int, by: str | None, ignore: Sequence[str] = ()) -> "Observations":
         """Repeats of one signal: consecutive rows, or those that share the label `by`.
@@ -109,17 +122,20 @@ def read_observations(
     kept = [name for name in table.names if name not in ignored]
     by_name = bool(names and table.has_header and overlap(names, kept))
     if names and by_name and not transpose:
-        used = _named_columns(table, names, kind)
+        used = _named_columns(table, names, kind, allow_missing)
     else:
         naming = _naming_column(table, names)
         used = [name for name in kept if name != naming and table.is_numeric(name)]
         if transpose or naming is not None or (len(used) == 1 < m == len(table.lines)):
             numbers = table.matrix(used, advice, allow_complex=allow_complex)
-            return _checked(_by_columns(table, numbers, used, naming, names), m, path, kind)
+            found = _by_columns(table, numbers, used, naming, names, allow_missing)
+            return _checked(found, m, path, kind)
     table.refuse_totals()
     others = {name or "label": table.text(name) for name in table.names if name not in used}
     cells = pd.concat([table.lines.to_frame(), pd.DataFrame(others, table.lines)], axis=1)
     numbers = table.matrix(used, advice, allow_complex=allow_complex)
+    if names and by_name and not transpose and allow_missing:
+        numbers = _with_gaps(Labelled(numbers.T, str(path), tuple(used)), names).T
     return _checked(Observations(numbers, cells, by_name), m, path, kind, used)
 
 
@@ -156,14 +172,14 @@ def _table(
     return Table(path, sheet, header, skip_lines=skip_lines)
 
 
-def _named_columns(table: Table, names: Sequence[str], kind: str) -> list[str]:
+def _named_columns(table: Table, names: Sequence[str], kind: str, allow_missing: bool) -> list[str]:
     present = set(map(key, table.names))
-    if absent := [name for name in names if key(name) not in present]:
+    if (absent := [name for name in names if key(name) not in present]) and not allow_missing:
         raise ValueError(
             f"{table.path} lacks the estimator's {kind} {listed(absent)}. "
             f"Its other columns are {listed(sorted(set(table.names) - set(names))) or 'none'}."
         )
-    return [table.find(name) for name in names]
+    return [table.find(name) for name in names if name not in absent]
 
 
 def _naming_column(table: Table, names: Names) -> str | None:
@@ -178,11 +194,27 @@ def _naming_column(table: Table, names: Names) -> str | None:
 
 
 def _by_columns(
-    table: Table, numbers: Array, used: list[str], naming: str | None, names: Names
+    table: Table,
+    numbers: Array,
+    used: list[str],
+    naming: str | None,
+    names: Names,
+    allow_missing: bool,
 ) -> Observations:
     rows = None if naming is None else tuple(table.text(naming).fillna(""))
-    values = Labelled(numbers, str(table.path), rows).matrix(names).T
+    given = Labelled(numbers, str(table.path), rows)
+    values = (
+        _with_gaps(given, names) if names and rows and allow_missing else given.matrix(names)
+    ).T
     return Observations(values, pd.DataFrame({"column": used}), naming is not None)
+
+
+def _with_gaps(given: Labelled, names: Sequence[str]) -> Array:
+    """The rows `names`, with NaN for any that the table lacks."""
+    present = set(map(key, given.rows or ()))
+    absent = [name for name in names if key(name) not in present]
+    values = np.vstack([given.values, np.full((len(absent), given.values.shape[1]), np.nan)])
+    return Labelled(values, given.origin, (*(given.rows or ()), *absent)).matrix(tuple(names))
 
 
 def _checked(

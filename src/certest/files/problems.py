@@ -158,6 +158,11 @@ class _Builder:
             yield Uncertainty.tolerance(stated.relative_tolerance * np.abs(A.values))
         if stated.shift:
             yield Uncertainty.shift(self.like_A(stated.shift.mean), self.like_A(stated.shift.sd))
+        if stated.gain:
+            yield Uncertainty.gain(stated.gain)
+        if stated.source_gains:
+            sd = self.load(stated.source_gains).vector(A.values.shape[1], A.columns)
+            yield Uncertainty.source_gains(sd)
         if stated.relative:
             yield Uncertainty.entrywise(stated.relative * np.abs(A.values))
         if self.blur:
@@ -184,9 +189,7 @@ class _Builder:
         if stated.limit:
             return Bounded(self.load(stated.limit).vector(m, names))
         if stated.sigma is None:
-            return Poisson(
-                self.load(stated.background).vector(m, names) if stated.background else 0
-            )
+            return self.counting_noise(stated, m, names)
         levels, covariance = self.load(stated.sigma), None
         sigma = float(levels.values.flat[0])
         if levels.values.size > 1:
@@ -204,6 +207,15 @@ class _Builder:
         if stated.independent is False:
             raise ValueError("`gaussian` means independent; otherwise use `sub-gaussian`.")
         return Gaussian(sigma, covariance=covariance, resolution=stated.resolution)
+
+    def counting_noise(self, stated: schema.NoiseSection, m: int, names: Names) -> Poisson:
+        known = self.load(stated.background).vector(m, names) if stated.background else 0
+        if not (stated.background_counts and stated.background_scale):
+            return Poisson(known)
+        counted = self.load(stated.background_counts)
+        counts = counted.values.item() if counted.values.size == 1 else counted.vector(m, names)
+        scale = self.load(stated.background_scale).vector(m, names)
+        return Poisson(known, background_counts=counts, background_scale=scale)
 
     def norm(self, size: int, names: Names) -> ErrorNorm | None:
         stated = self.document.norm

@@ -33,7 +33,7 @@ _NOISE_KEYS = {
     "gaussian": ({"sigma"}, {"covariance", "independent", "resolution"}),
     "sub-gaussian": ({"sigma"}, {"covariance", "independent", "resolution"}),
     "finite-variance": ({"sigma"}, {"covariance", "independent", "resolution"}),
-    "poisson": (set(), {"background"}),
+    "poisson": (set(), {"background", "background_counts", "background_scale"}),
     "bounded": ({"limit"}, set()),
 }
 _SYNONYMS = {"simplex": "proportions", "non-negative": "nonnegative"}
@@ -209,6 +209,8 @@ class UncertaintySection(Section):
     tolerance: Source | None = None
     relative_tolerance: Annotated[float, Field(ge=0)] | None = None
     shift: Shift | None = None
+    gain: Annotated[float, Field(ge=0)] | None = None
+    source_gains: Source | None = None
 
 
 class Replicates(Section):
@@ -238,6 +240,8 @@ class NoiseSection(Section):
     independent: bool | None = None
     resolution: Annotated[float, Field(ge=0), BeforeValidator(_as_fraction)] = 0
     background: Source | None = None
+    background_counts: Source | None = None
+    background_scale: Source | None = None
     limit: Source | None = None
 
     @classmethod
@@ -247,6 +251,8 @@ class NoiseSection(Section):
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
         _check_keys(self.kind, self.model_fields_set, _NOISE_KEYS)
+        if bool(self.background_counts) != bool(self.background_scale):
+            raise ValueError("`background_counts` and `background_scale` go together.")
         return self
 
 

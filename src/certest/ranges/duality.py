@@ -38,16 +38,21 @@ class Minorant:
     def given_equal(self, rows: Array, values: Array, multipliers: Array) -> "Minorant":
         """Use rows u = values, whose multipliers have either sign."""
         y = np.where(np.isfinite(multipliers), multipliers, 0)
-        error, column = (rows.shape[-2] + 8) * EPS, values[..., None]
-        slope, terms = self.slope + y @ rows, np.abs(y) @ np.abs(rows)
-        constant = self.constant - (y @ column)[..., 0]
+        sizes, column = np.abs(y), values[..., None]
+        constants = (y @ column)[..., 0], (sizes @ np.abs(column))[..., 0]
+        return self.added((y @ rows, sizes @ np.abs(rows)), constants, rows.shape[-2])
+
+    def added(
+        self, slopes: tuple[Array, Array], constants: tuple[Array, Array], terms: int
+    ) -> "Minorant":
+        """Add y'(G u - h), given as (y'G, |y|'|G|) and (y'h, |y|'|h|), sums of so many `terms`."""
+        error = (terms + 8) * EPS
+        slope, constant = self.slope + slopes[0], self.constant - constants[0]
         return Minorant(
             slope,
             constant,
-            self.slope_doubt + error * terms + EPS * np.abs(slope) * (terms > 0),
-            self.constant_doubt
-            + error * (np.abs(y) @ np.abs(column))[..., 0]
-            + EPS * np.abs(constant),
+            self.slope_doubt + error * slopes[1] + EPS * np.abs(slope) * (slopes[1] > 0),
+            self.constant_doubt + error * constants[1] + EPS * np.abs(constant),
         )
 
     def lowered(self, amount: Array) -> "Minorant":
@@ -79,3 +84,10 @@ def product(factors: Array, ends: Array) -> Array:
     if np.isfinite(ends).all():
         return factors * ends
     return np.asarray(factors * np.where(factors == 0, 0, ends))
+
+
+def images(rows: Array, points: Array) -> Array:
+    """rows u, (..., r), at points (..., n). The rows are (r, n), (1, r, n) or (..., r, n)."""
+    if rows.ndim == 2 or len(rows) == 1:
+        return points @ rows.reshape(rows.shape[-2:]).T
+    return np.asarray(np.matvec(rows, points))

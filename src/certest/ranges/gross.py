@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from certest.common.checks import Array
-from certest.ranges.branching import branched_minima, is_affordable
 from certest.ranges.duality import EPS, Minorant
 from certest.ranges.simplex import propose_multipliers
 
@@ -27,6 +26,10 @@ TURNS = 6
 MOST_SEPARATED = 2e7  # products of a point with a limit, for the suspects of a round
 MOST_IN_FULL = 1200  # limits that get a row of the linear program each
 MOST_BLOCK_ENTRIES = 2**22
+MOST_BRANCHED, MOST_PROGRAMS = (
+    200,
+    40_000,
+)  # limits and programs, for a second of branching at worst
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,16 +240,21 @@ class _Search:
 
     def branched(self, functions: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
         """Narrow the ranges of `functions` to the exact ones, if that is affordable."""
-        objectives = np.vstack([functions, -functions])
-        owners = np.append(self.owners, np.full(self.given, -1))
-        if not (
-            self.allowed and len(self.rows) and is_affordable(objectives, owners, self.allowed)
-        ):
+        if not (self.allowed and 0 < len(self.rows) <= MOST_BRANCHED):
             return lower, upper
-        rows = np.vstack([self.rows, self.cuts[: self.given]])
-        limits = np.append(self.limits, self.cut_limits[: self.given])
-        box = self.lower, self.upper
-        least = branched_minima(objectives, rows, limits, owners, self.allowed, box)
+        # These load the compiler, which takes longer than most fits.
+        from certest.ranges.branching import branched_minima, most_branches
+        from certest.ranges.one_ball import Frame
+        from certest.ranges.programs import Program
+
+        objectives, groups = np.vstack([functions, -functions]), len(np.unique(self.owners))
+        if len(objectives) * most_branches(len(self.lower), groups, self.allowed) > MOST_PROGRAMS:
+            return lower, upper
+        program = Program(self.lower[None], self.upper[None], self.rows[None], self.limits[None])
+        program = program.cut(self.cuts[None, : self.given], self.cut_limits[None, : self.given])
+        owners = np.append(self.owners, np.full(self.given, -1))
+        frame = Frame.of_box(self.lower, self.upper)
+        least = branched_minima(program, objectives[None], frame, owners, self.allowed)[0][0]
         return np.fmax(lower, least[: len(lower)]), np.fmin(upper, -least[len(lower) :])
 
     def _less_outliers(

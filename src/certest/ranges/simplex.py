@@ -1,4 +1,7 @@
-"""Propose multipliers for many objectives over one polytope, with HiGHS's simplex method."""
+"""Propose multipliers for many objectives over one sparse polytope, with HiGHS's simplex method."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import highspy
 import numpy as np
@@ -11,56 +14,58 @@ from certest.common.checks import Array
 PENALTY = 1e5
 
 
-class Polytope:
-    """The v with `rows` v <= `limits` and `lower` <= v <= 1, in entries of order 1.
-
-    Each solve starts from the last one's basis.
-    """
-
-    def __init__(self, rows: sparse.csr_array, limits: Array, lower: Array) -> None:
-        total, width = rows.shape
-        matrix = sparse.hstack([rows, np.full((total, 1), -1.0)], format="csr")
-        solver = highspy.Highs()
-        for option, value in {"output_flag": False, "presolve": "off", "threads": 1}.items():
-            solver.setOptionValue(option, value)
-        solver.addVars(width + 1, np.append(lower, 0), np.append(np.ones(width), np.inf))
-        solver.changeColCost(width, PENALTY)
-        no_floor = np.full(total, -np.inf)
-        solver.addRows(
-            total, no_floor, limits, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
-        )
-        self._solver, self._limits, self._side = solver, limits, 0
-
-    def aim(self, objective: Array) -> None:
-        """Minimise `objective`, (n,), of the first n variables from now on."""
-        self._side = len(objective)
-        self._solver.changeColsCost(self._side, np.arange(self._side, dtype=np.int32), objective)
-
-    def move_limits(self, limits: Array) -> None:
-        for row in np.flatnonzero(limits != self._limits).tolist():
-            self._solver.changeRowBounds(row, -np.inf, limits[row])
-        self._limits = limits
-
-    def solve(self) -> tuple[Array, Array]:
-        """Return the multipliers, (r,), and the optimum, (n,); zeros if the solver fails."""
-        self._solver.run()
-        found = self._solver.getSolution()
-        if not found.dual_valid:
-            return np.zeros(len(self._limits)), np.zeros(self._side)
-        return np.negative(found.row_dual), np.array(found.col_value[: self._side])
-
-
 def propose_multipliers(
     rows: sparse.csr_array, limits: Array, lower: Array, objectives: Array
 ) -> tuple[Array, Array]:
-    """Minimise each of `objectives`, (K, n), over a `Polytope`.
+    """Minimise each of `objectives`, (K, n), where `rows` v <= `limits` and `lower` <= v <= 1.
 
-    Returns the multipliers, (K, r), and the first n variables at each optimum, (K, n); neither is
-    verified.
+    The entries should be of order 1. Returns the multipliers, (K, r), and the first n variables at
+    each optimum, (K, n); neither is verified.
     """
-    polytope = Polytope(rows, limits, lower)
-    multipliers, points = np.zeros((len(objectives), len(limits))), np.zeros(objectives.shape)
-    for at, objective in enumerate(objectives):
-        polytope.aim(objective)
-        multipliers[at], points[at] = polytope.solve()
+    # HiGHS fixes its number of threads at the first solve on each thread, and then refuses any
+    # other. On a thread of its own, it can neither fail for that reason nor make the user's fail.
+    with ThreadPoolExecutor(1) as thread:
+        multipliers, points, failures = thread.submit(
+            _solved, rows, limits, lower, objectives
+        ).result()
+    if failures:
+        warnings.warn(
+            f"HiGHS failed on {failures} of {len(objectives)} linear programs. The bounds are "
+            "valid, but may be wider than they need be.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     return multipliers, points
+
+
+def _solved(
+    rows: sparse.csr_array, limits: Array, lower: Array, objectives: Array
+) -> tuple[Array, Array, int]:
+    """Each solve starts from the last one's basis, or afresh if that fails."""
+    (total, width), side = rows.shape, objectives.shape[1]
+    matrix = sparse.hstack([rows, np.full((total, 1), -1.0)], format="csr")
+    entries = matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
+    solver, options = highspy.Highs(), {"output_flag": False, "presolve": "off", "threads": 1}
+    statuses = [
+        *(solver.setOptionValue(*option) for option in options.items()),
+        solver.addVars(width + 1, np.append(lower, 0), np.append(np.ones(width), np.inf)),
+        solver.changeColCost(width, PENALTY),
+        solver.addRows(total, np.full(total, -np.inf), limits, *entries),
+    ]
+    multipliers, points = np.zeros((len(objectives), total)), np.zeros(objectives.shape)
+    if highspy.HighsStatus.kError in statuses:
+        return multipliers, points, len(objectives)
+
+    def solves(objective: Array) -> bool:
+        aimed = solver.changeColsCost(side, np.arange(side, dtype=np.int32), objective)
+        is_run = highspy.HighsStatus.kError not in (aimed, solver.run())
+        return is_run and solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
+
+    failures = 0
+    for at, objective in enumerate(objectives):
+        if not solves(objective):
+            solver.clearSolver()
+            failures += not solves(objective)
+        if (found := solver.getSolution()).dual_valid:
+            multipliers[at], points[at] = np.negative(found.row_dual), found.col_value[:side]
+    return multipliers, points, failures

@@ -131,5 +131,5 @@ def test_the_audit_catches_intervals_that_assume_too_little(name):
         hopeful = replace(
             honest, problem=replace(problem, uncertainty=smaller[0], noise=smaller[1])
         )
-    vars(honest)["_search"] = hopeful._search
+    vars(honest)["_procedure"] = hopeful._procedure
     assert not ce.audit(honest, trials=200).passed

@@ -10,8 +10,8 @@ from scipy.optimize import linprog
 from scipy.stats import chi2, norm
 
 import certest as ce
-from certest.inverse.intervals import extremes, outliers
-from certest.inverse.intervals.solvers import interior
+from certest.inverse.intervals import search
+from certest.ranges import one_ball
 
 P, n = ce.Polyhedron, 6
 X = np.array([0.02, 0.04, 0.09, 0.17, 0.28, 0.4])
@@ -58,6 +58,7 @@ def assert_tight(found, lower, upper, share=0.01):
 
 
 @pytest.mark.parametrize("name", SETS)
+@pytest.mark.usefixtures("without_margin")
 def test_the_ends_are_those_of_the_literal_program(name):
     (signals, constraints), (A, omega), u = SETS[name], blurred(), cp.Variable(n)
     estimator = ce.design_intervals(ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=signals))
@@ -118,6 +119,7 @@ def with_tolerances(A, signals, wrong):
     "signals", [P.nonnegative(3), ce.Ellitope.ball(3, 10), P.box(-np.inf, [np.inf] * 3)]
 )
 @pytest.mark.parametrize(("seed", "present"), [(0, 2), (1, 2), (2, 1), (3, 0)])
+@pytest.mark.usefixtures("without_margin")
 def test_two_bad_channels_among_sixteen_give_the_exact_range(signals, seed, present):
     A, _, omega = sensors(seed, 16, present)
     found = with_tolerances(A, signals, 2).recover_checked(omega)
@@ -130,7 +132,7 @@ def test_two_bad_channels_among_sixteen_give_the_exact_range(signals, seed, pres
 def test_many_readings_are_relaxed_and_stay_close_to_the_exact_range(signals, monkeypatch):
     A, x, omega = sensors(4, 30, 2)
     exact = with_tolerances(A, signals, 2).recover_checked(omega)
-    monkeypatch.setattr(outliers, "MOST_SUBSETS", 0)
+    monkeypatch.setattr(search, "MOST_BRANCHES", 0)
     room = 0.01 * (exact.upper - exact.lower)
     found = with_tolerances(A, signals, 2).recover_checked(omega)
     assert_tight(found, exact.lower + room, exact.upper - room, share=0.5)
@@ -173,7 +175,7 @@ def test_exact_readings_give_the_signal():
     assert ((found.lower <= X) & (found.upper >= X) & (found.upper - found.lower < 1e-5)).all()
 
 
-@pytest.mark.parametrize("fault", ["stopped early", "garbled"])
+@pytest.mark.parametrize("fault", ["not a number", "garbled"])
 def test_a_failing_solver_costs_width_alone(fault, monkeypatch):
     (A, omega), rng = blurred(), np.random.default_rng(1)
     problem = ce.InverseProblem(
@@ -182,15 +184,13 @@ def test_a_failing_solver_costs_width_alone(fault, monkeypatch):
     estimator = ce.design_intervals(problem)
     sound = estimator.recover_checked(omega)
 
-    def garbled(*arguments, **options):
-        found = interior.minimise(*arguments, **options)
-        found.multipliers.rows[...] *= rng.normal(1, 0.5, found.multipliers.rows.shape)
-        return found
+    def broken(sets, tasks, found, solve=one_ball.solve):
+        solve(sets, tasks, found)
+        if tasks.objectives.any():
+            factors = rng.normal(1, 0.5, found.multipliers.shape)
+            found.multipliers[...] *= factors if fault == "garbled" else np.nan
 
-    if fault == "garbled":
-        monkeypatch.setattr(extremes, "minimise", garbled)
-    else:
-        monkeypatch.setattr(interior, "_MOST_STEPS", 1)
+    monkeypatch.setattr(one_ball, "solve", broken)
     found, room = estimator.recover_checked(omega), 0.02 * (sound.upper - sound.lower)
     assert (found.lower <= sound.lower + room).all()
     assert (found.upper >= sound.upper - room).all()

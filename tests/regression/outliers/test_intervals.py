@@ -25,6 +25,7 @@ def fitting_all(X, y, noise):
 
 @pytest.mark.parametrize("regressor", REGRESSORS)
 @pytest.mark.parametrize(("outliers", "size"), [(0, 0), (10, 1e30), (40, 20)])
+@pytest.mark.usefixtures("without_margin")
 def test_with_as_many_outliers_as_allowed_the_intervals_are_exact(regressor, outliers, size):
     rng = np.random.default_rng(0)
     X, errors = rng.lognormal(size=(506, 6)), rng.normal(size=600)
@@ -55,6 +56,7 @@ def test_intervals_hold_the_truth_under_noise_at_its_limit(seed):
     assert np.isfinite(upper - lower).all()
 
 
+@pytest.mark.usefixtures("without_margin")
 def test_outputs_share_the_outliers_that_each_shows():
     X = draw_design("gaussian", 100, 2)
     Y = X + np.random.default_rng(1).uniform(-1, 1, X.shape)
@@ -63,6 +65,7 @@ def test_outputs_share_the_outliers_that_each_shows():
     assert_allclose(found, [fitting_all(X[2:], y, 1) for y in Y[2:].T], atol=1e-6)
 
 
+@pytest.mark.usefixtures("without_margin")
 def test_a_category_seen_once_has_an_interval_only_if_no_outlier_is_spare():
     X = np.column_stack([draw_design("gaussian", 50, 1), np.arange(50) == 7])
     y = X[:, 0] + 99 * (np.arange(50) == 3)
@@ -76,6 +79,7 @@ def test_a_category_seen_once_has_an_interval_only_if_no_outlier_is_spare():
 
 @pytest.mark.parametrize("regressor", REGRESSORS)
 @pytest.mark.parametrize("sizes", [(200, 94, 6), (6, 200, 94), (5, 290, 5)])
+@pytest.mark.usefixtures("without_margin")
 def test_a_category_with_fewer_rows_than_there_are_outliers(regressor, sizes):
     """The first level has no column. Each of a small level's rows could be an outlier."""
     rng, levels = np.random.default_rng(0), np.repeat(np.arange(3), sizes)
@@ -163,3 +167,17 @@ def test_whole_sensors_may_lie():
     assert (upper >= 1).all()
     assert (upper < 1.01).all()
     assert "groups" in cert.explain()
+
+
+@pytest.mark.parametrize(("rows", "outliers"), [(30, 0), (100, 0), (100, 2)])
+def test_a_limit_that_barely_fits_gives_neither_a_wrong_nor_a_narrow_interval(rows, outliers):
+    rng = np.random.default_rng(5)
+    X, widths = rng.normal(size=(rows, 2)), {0.1: [], 0.102: []}
+    for size in np.repeat(list(widths), 25):
+        y = 1 + X @ [2, -1] + rng.uniform(-size, size, rows) + 5 * (np.arange(rows) < outliers)
+        certificate = ce.RobustRegressor().fit(X, y).certificate().quiet()
+        lower, upper = certificate.coefficient_intervals(0.1, outliers).T
+        assert not ((lower > [2, -1, 1]) | (upper < [2, -1, 1])).any()
+        widths[size].append(upper - lower)
+    assert np.isnan(widths[0.102]).mean() < 0.3
+    assert (np.nanmin(widths[0.102], axis=0) > np.median(widths[0.1], axis=0) / 2).all()

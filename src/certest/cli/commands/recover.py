@@ -36,6 +36,18 @@ def recover(
     skip_lines: SkipLines = None,
     sheet: Part = None,
     drop_missing: Drop = False,
+    sigma: Annotated[
+        Path | None,
+        file(
+            "--sigma",
+            text="Each reading's own error bar, laid out as the observations are. The bars must "
+            "not depend on the noise: for counts, declare poisson.",
+        ),
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        option(text="Seconds after which intervals are left wider, but valid.", metavar="SECONDS"),
+    ] = None,
     json: Json = False,
     csv: Annotated[
         Path | None,
@@ -64,6 +76,8 @@ def recover(
             group,
             Outputs(json, csv, plot),
             ignore=ignore or (),
+            sigma=sigma,
+            time_limit=time_limit,
             skip_lines=skip_lines,
             transpose=transpose,
             header=header,

@@ -20,6 +20,7 @@ from certest.identification.equation_error.certificate import SAFE
 from certest.identification.equation_error.equations import Equations
 from certest.identification.equation_error.filtered_bounds import filtered_intervals
 from certest.identification.readings.records import Mask
+from certest.ranges.margin import hard_factor
 from certest.regression.estimators.regressor import RobustRegressor
 
 MOST_ROUNDS = 8
@@ -128,12 +129,17 @@ def certify(
             f"{errors.bad_readings} bad readings can spoil {spoilt} equations, but the record "
             f"certifies {certified}."
         )
-    enclosure = _Enclosure(regressor, model, errors, spoilt)
+    enclosure, factor = (
+        _Enclosure(regressor, model, errors, spoilt),
+        hard_factor(needed, int(sound)),
+    )
     free, stable = enclosure.noise_bound(stable=False), enclosure.noise_bound(stable=True)
     ends = np.array([-np.inf, np.inf])
     if model.orders.na and not spoilt:
         limits = np.append(errors.outputs, errors.inputs)
         ends = filtered_intervals(model, equations, faulty, limits)
+        if not np.isnan(ends).any():  # the stated limits decide only whether they are contradicted
+            ends = filtered_intervals(model, equations, faulty, factor * limits)
         free = float(np.fmin(free, enclosure.equation_error(np.abs(ends).max(axis=0))))
     lower, upper = ends
     assume_stable = free == np.inf and not np.isnan(ends).any()

@@ -6,17 +6,13 @@ The set is not convex. But it is a union of polytopes, one for each pattern of t
 from itertools import product
 
 import numpy as np
-from scipy import sparse
 
 from certest.common.checks import Array
 from certest.identification.equation_error.certificate import SAFE
-from certest.ranges.duality import EPS, Minorant
-from certest.ranges.simplex import propose_multipliers
+from certest.ranges.duality import EPS
 
 MOST_SIGNS = 4  # the other entries of |w| are bounded by a box
 MOST_ROUNDS = 4
-MOST_ADDITIONS = 30  # of violated rows to a linear program
-MOST_WORK = 3e8  # objectives times rows times columns squared: a few seconds
 NEGLIGIBLE = 1e-3  # of the noise
 
 
@@ -36,9 +32,8 @@ def ranges(X: Array, residuals: Array, noise: float, slopes: Array, functions: A
     signs = np.array([*product([1.0, -1.0], repeat=len(signed))])
     tilts = (signs * slopes[signed]) @ identity[signed]
     slopes = np.where(np.isin(np.arange(len(slopes)), signed), 0, slopes)
-    programs = _Programs(len(rows))
     objectives = np.vstack([identity[boxed], tilts])
-    most = -programs.minima(rows, np.ones(len(rows)), crude, -objectives)
+    most = -_minima(rows, np.ones(len(rows)), crude, -objectives)
     crude[boxed] = most[: len(boxed)]
     if not (share := SAFE * (most[len(boxed) :].max() + slopes @ crude)) < 0.999:
         return ends
@@ -50,7 +45,7 @@ def ranges(X: Array, residuals: Array, noise: float, slopes: Array, functions: A
         doubt = 2 * EPS * ((np.abs(X).max(axis=0) + tilts[0]) @ box + np.abs(residuals).max())
         allowed = SAFE * (noise + slopes @ box) + doubt
         limits = np.append(residuals, -residuals) + allowed
-        found = [programs.minima(rows - tilt, limits, box, both).reshape(2, -1) for tilt in tilts]
+        found = [_minima(rows - tilt, limits, box, both).reshape(2, -1) for tilt in tilts]
         occupied = [each for each in found if (each[0] <= -each[1]).all()]
         if not occupied:
             return np.full_like(ends, np.nan)
@@ -62,32 +57,14 @@ def ranges(X: Array, residuals: Array, noise: float, slopes: Array, functions: A
     return ends
 
 
-class _Programs:
-    """Linear programs over like rows, which share a budget and the rows that mattered so far."""
+def _minima(rows: Array, limits: Array, box: Array, objectives: Array) -> Array:
+    """Bound `objectives` w, (K, n), from below, where `rows` w <= `limits` and |w| <= `box`."""
+    # These load the compiler, which takes longer than most fits.
+    from certest.ranges.one_ball import Frame
+    from certest.ranges.programs import Program
+    from certest.ranges.solver import minimise
 
-    def __init__(self, rows: int) -> None:
-        self.watched, self.work = np.zeros(rows, dtype=bool), 0.0
-
-    def minima(self, rows: Array, limits: Array, box: Array, objectives: Array) -> Array:
-        """Bound `objectives` w from below, where `rows` w <= `limits` and |w| <= `box`.
-
-        The solver sees only the watched rows, and those that its optima violate join them. To stop
-        early only loosens the bounds.
-        """
-        scaled, unit = objectives * box, float(np.abs(limits).max())
-        sizes = np.abs(scaled).sum(axis=1, keepdims=True) + 1e-300
-        points, bounds = -np.sign(objectives), Minorant.of(objectives)
-        for additions in range(MOST_ADDITIONS):
-            excess = (points * box) @ rows.T - limits
-            worst = excess.argmax(axis=1)[excess.max(axis=1) > 1e-6 * unit]
-            if self.work > MOST_WORK or (additions and self.watched[worst].all()):
-                break
-            self.watched[worst] = True
-            used = np.flatnonzero(self.watched)
-            self.work += objectives.size * len(box) * len(used)
-            matrix = sparse.csr_array(rows[used] * box / unit)
-            found, points = propose_multipliers(
-                matrix, limits[used] / unit, -np.ones(len(box)), scaled / sizes
-            )
-            bounds = Minorant.of(objectives).given(rows[used], limits[used], found * sizes / unit)
-        return bounds.least(-box, box)
+    may_bind = np.abs(rows) @ box > limits
+    program = Program(-box[None], box[None], rows[None, may_bind], limits[None, may_bind])
+    found = minimise(program, objectives[None], Frame.of_box(-box, box))
+    return np.asarray(program.least(objectives[None], found.multipliers)[0])

@@ -22,7 +22,7 @@ def awkward_signals(estimator: IntervalEstimator, rng: np.random.Generator) -> A
     sizes = space.upper - space.lower
     sizes = np.where(np.isinf(sizes), np.abs(bases).max(axis=1, keepdims=True) + 1, sizes)
     reach = np.geomspace(0.3, 10, _PROJECTIONS)[:, None]
-    far = space.nearest(bases + reach * sizes * rng.standard_normal(bases.shape), 1e-9)
+    far = space.nearest(bases + reach * sizes * rng.standard_normal(bases.shape))
     signals = space.inside(np.vstack([middling, far]))[:, : space.n]
     if isinstance(problem.noise, Poisson):
         signals = signals[(signals @ problem.mean_matrix.T + problem.noise.background >= 0).all(1)]

@@ -151,6 +151,8 @@ def _obstacle(uncertainty: Any, noise: Noise, signals: SignalSet) -> str | None:
     if (
         not isinstance(uncertainty, Uncertainty)
         or uncertainty.dropout_rate
+        or uncertainty.gain_sd
+        or uncertainty.source_gain_sd is not None
         or len(uncertainty.shapes()) != sum(isinstance(f, Shifts) for f in uncertainty.families)
     ):
         return "errors other than those of Uncertainty.convolution and convolution2d"

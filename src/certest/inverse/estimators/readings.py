@@ -13,12 +13,18 @@ from certest.inverse.models.uncertainty import stacked_parts
 
 
 def model_readings(
-    problem: InverseProblem, omega: Any, shape: tuple[int, ...], names: Sequence[str] | None
+    problem: InverseProblem,
+    omega: Any,
+    shape: tuple[int, ...],
+    names: Sequence[str] | None,
+    allow_missing: bool = False,
+    copy: bool = True,
 ) -> tuple[Array, tuple[int, ...]]:
     """A batch (batch, ..., m) of data given in `shape`, and the leading axes that it came with."""
-    if not isinstance(omega, np.ndarray | list | tuple):
-        omega = _from_frame(omega, shape, names)
-    data = number_array("omega", omega, *range(len(shape), len(shape) + 4), allow_complex=True)
+    omega, ranks = by_name(omega, shape, names), range(len(shape), len(shape) + 4)
+    data = number_array(
+        "omega", omega, *ranks, allow_complex=True, allow_missing=allow_missing, copy=copy
+    )
     if data.shape[-len(shape) :] != shape:
         raise ValueError(
             f"omega must have shape {shape}, or {('batch', *shape)} with one observation "
@@ -26,15 +32,17 @@ def model_readings(
         )
     batch = data.reshape(-1, *shape)
     if problem.is_complex:
-        batch = stacked_parts(batch, axis=-1)
+        batch = stacked_parts(np.where(np.isnan(batch), complex(np.nan, np.nan), batch), axis=-1)
     elif np.iscomplexobj(batch):
         raise ValueError("omega is complex, but A is real. State the problem with A + 0j.")
     if problem.normalised:
-        sums = batch.sum(axis=-1, keepdims=True)
+        sums = batch.sum(axis=-1, keepdims=True, dtype=float)
+        if np.isnan(sums).any():
+            raise ValueError("Readings that are divided by their sum cannot have missing ones.")
         if (bad := (sums <= 0).reshape(len(batch), -1).any(axis=1)).any():
             raise ValueError(f"Observation {bad.argmax() + 1} has no positive sum to divide by.")
         batch = batch / sums
-    if isinstance(problem.noise, Poisson) and (bad := (batch < 0) | (batch % 1 != 0)).any():
+    if isinstance(problem.noise, Poisson) and (bad := (batch < 0) | (batch % 1 > 0)).any():
         raise ValueError(
             f"Poisson readings are counts, but observation {np.argwhere(bad)[0, 0] + 1} has "
             f"{batch[bad][0]:g}. Pass the raw counts, with exposures in A and the background in "
@@ -54,8 +62,10 @@ def require_alike(labels: Mapping[str, Sequence[Any]], samples: int, advice: str
                 )
 
 
-def _from_frame(given: Any, shape: tuple[int, ...], names: Sequence[str] | None) -> Any:
+def by_name(given: Any, shape: tuple[int, ...], names: Sequence[str] | None) -> Any:
     """A frame's readings, by name where it has any of `names`; anything else as it is."""
+    if isinstance(given, np.ndarray | list | tuple | float | int):
+        return given
     import narwhals.stable.v2 as nw
 
     from certest.common.frames import row_labels

@@ -1,4 +1,4 @@
-"""A first proved box for the signals that pass the tests of single readings."""
+"""A first proved box for the signals that pass the tests."""
 
 from dataclasses import dataclass, replace
 
@@ -6,66 +6,118 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.inverse.intervals.certificates.acceptance import Bands
-from certest.inverse.intervals.certificates.boxes import closed_box, propagated_box
-from certest.inverse.intervals.certificates.programs import Program
+from certest.inverse.intervals.certificates.accepted import Tests
+from certest.inverse.intervals.certificates.boxes import Excess, closed_box, propagated_box
 from certest.inverse.intervals.certificates.region import widened
-from certest.inverse.intervals.extremes import deepest, proposed_ends, visible
-from certest.inverse.intervals.space import Space, without_idle
-from certest.ranges.propagation import propagated
-
-_LOOSENING = 10  # margins: past the residuals, so that the multipliers are the least that serve
+from certest.inverse.intervals.space import HORIZON, Space
+from certest.ranges.branching import Branches, branched
+from certest.ranges.duality import images
+from certest.ranges.one_ball import Frame
+from certest.ranges.programs import Program, joined
 
 
 @dataclass(frozen=True, eq=False)
-class Accepted:
+class Enclosure:
     """What is known of the accepted signals of B observations. Its arrays change in place."""
 
     lower: Array  # (B, N): a proved box
     upper: Array
     scales: Array  # (B, N): the sizes of unknowns that the box leaves open
-    point: Array  # (B, N): the one that passes the tests most easily, or a guess
-    misfit: Array  # (B,): the factor on all margins that this point needs
+    point: Array  # (B, N): an accepted signal, or a guess at one
     is_empty: NDArray[np.bool_]
+    deadline: float  # of `time.monotonic`, past which nothing more is solved
 
-    def __getitem__(self, which: NDArray[np.intp]) -> "Accepted":
-        return Accepted(*(array[which] for array in vars(self).values()))
+    def __getitem__(self, which: NDArray[np.intp]) -> "Enclosure":
+        names = "lower", "upper", "scales", "point", "is_empty"
+        return replace(self, **{name: getattr(self, name)[which] for name in names})
+
+    def region(self, space: Space) -> Program:
+        """The signal set within each box."""
+        return space.region.within(self.lower, self.upper)
+
+    def frame(self, space: Space) -> Frame:
+        """Where a solver starts."""
+        origin = np.clip(self.point, self.lower, self.upper)
+        return space.frame(origin, (self.lower, self.upper), self.scales, self.deadline)
 
 
-def first_box(space: Space, readings: Bands, spared: int = 0) -> Accepted:
-    """From the tests of single readings, of which `spared` may be wrong."""
-    rows, limits, rates = readings.unbounded_form()
-    rows, rates, batch = widened(rows, space.region), widened(rates, space.region), len(limits)
-    scales = space.scales(np.sort(np.abs(limits) * readings.used, axis=1)[:, -1 - 2 * spared])
-    lower, upper = (np.tile(end, (batch, 1)) for end in (space.lower, space.upper))
-    lower, upper = propagated_box(rows, limits, rates, lower, upper, spared)
-    if np.isinf([lower, upper]).any():
-        lower, upper = propagated(space.region.rows, space.region.limits, lower, upper)
+def propagated(space: Space, tests: Tests, point: Array, spared: int, deadline: float) -> Enclosure:
+    """From each reading alone, of which `spared` may be wrong."""
+    readings = tests.readings
+    rows, limits, rates = (
+        readings.disturbance.matrix,
+        readings.limits,
+        readings.disturbance.growth[1],
+    )
+    rows, rates = widened(rows, space.region), widened(rates, space.region)
+    scales = space.scales(np.where(np.isinf(limits), 0, limits), readings.tested, 2 * spared)
+    lower, upper = propagated_box(rows, limits, rates, space.lower, space.upper, spared)
     is_empty = np.asarray((lower > upper).any(axis=1))
-    lower, upper = np.minimum(lower, upper), np.maximum(lower, upper)
-    if np.isinf([lower, upper]).any() and not spared:
-        program = space.regions(lower, upper).cut(rows, limits)
-        lower, upper = _closed(space, program, readings, scales)
-    point = np.clip(space.anchor, lower, upper)
-    return Accepted(lower, upper, scales, point, np.where(is_empty, np.inf, 0), is_empty)
+    box = np.minimum(lower, upper), np.maximum(lower, upper)
+    return Enclosure(*box, scales, point.copy(), is_empty, deadline)
 
 
-def _closed(space: Space, program: Program, readings: Bands, scales: Array) -> tuple[Array, Array]:
-    """Close open sides by multipliers of `program`, whose last rows are those of `readings`."""
-    lower, upper, stated, n = program.lower, program.upper, readings.disturbance, space.n
-    is_open, unit = np.isinf(upper - lower), np.eye(lower.shape[1])
-    sides = np.flatnonzero(np.isinf(np.hstack([lower, upper])).any(axis=0))
-    objectives, count = np.vstack([unit, -unit])[None, sides], readings.seen.shape[1]
-    margins = np.where(readings.used, readings.allowance + stated.margin(scales[:, :n]), 1)
-    shown, margins = visible(space, program, scales, margins)
-    point, misfit, _ = deepest(shown, margins, False)
-    # Only the multipliers matter, so the rows may be loosened, even if no signal meets them.
-    loose = (2 * misfit + _LOOSENING * (not stated.is_constant))[:, None] * margins
-    limits = shown.limits + np.pad(loose, ((0, 0), (shown.limits.shape[1] - count, 0)))
-    found = proposed_ends(replace(shown, limits=limits), objectives, point)
-    multipliers = without_idle(program, objectives, found.multipliers)
-    y = np.maximum(np.nan_to_num(multipliers.rows[..., -count:]), 0) * (1 + 1e-12)
-    rates = y @ stated.growth[1], y @ stated.joint_growth((scales * is_open)[:, :n])
-    minorant = program.minorant(objectives, multipliers)
-    inner, outer = (widened(each, program) for each in rates)
-    return closed_box(minorant, (inner, outer), sides, lower, upper, scales)
+def first_box(
+    space: Space, tests: Tests, point: Array, spared: int = 0, deadline: float = np.inf
+) -> Enclosure:
+    """`propagated`, with the sides closed that it leaves open or far beyond the data."""
+    known = propagated(space, tests, point, spared, deadline)
+    reach = HORIZON * known.scales
+    lower = np.where(known.lower < -reach, -np.inf, known.lower)
+    upper = np.where(known.upper > reach, np.inf, known.upper)
+    if len(going := np.flatnonzero(np.isinf(upper - lower).any(axis=1) & ~known.is_empty)):
+        opened = replace(known, lower=lower, upper=upper)[going]
+        lower, upper = _closed(space, tests[going], opened, spared)
+        lower, upper = np.maximum(lower, known.lower[going]), np.minimum(upper, known.upper[going])
+        known.is_empty[going] = (lower > upper).any(axis=1)
+        known.lower[going], known.upper[going] = np.minimum(lower, upper), np.maximum(lower, upper)
+    return known
+
+
+def reading_groups(space: Space, tests: Tests) -> NDArray[np.intp]:
+    """The reading that each row tests, in a program of the set and the readings; else -1."""
+    count = tests.readings.seen.shape[1] // 2
+    return np.concatenate([np.full(space.region.rows.shape[1], -1), np.tile(np.arange(count), 2)])
+
+
+def _closed(space: Space, tests: Tests, known: Enclosure, spared: int) -> tuple[Array, Array]:
+    """Close open sides, by the multipliers of a program that is loosened until it has a point."""
+    (batch, size), n, readings = known.lower.shape, space.n, tests.readings
+    box, stated = (known.lower, known.upper), readings.disturbance
+    sides, unit = np.flatnonzero(np.isinf(np.hstack(box)).any(axis=0)), np.eye(size)
+    origin = np.clip(space.smallest, *box)
+    program, first = known.region(space), space.region.rows.shape[1]
+    rates: Array = np.zeros((1, 0, size))
+    joint: Array = np.zeros((batch, 0))
+    if tests.ball and not tests.matrix_errors:
+        program = tests.with_ball(program)
+        (*others, ball), origin = program.balls, np.clip(known.point, *box)
+        reach = np.hypot(np.linalg.norm(ball.residuals(origin), axis=1), ball.radius / 2)
+        shown = replace(program, balls=(*others, replace(ball, radius=reach)))
+    else:
+        rows, scales = widened(readings.rows, program), known.scales[:, :n]
+        margins = stated.margin(scales) + readings.allowance + 1e-6 * images(readings.sizes, scales)
+        limits = np.where(np.isinf(readings.seen), np.inf, images(rows, origin) + margins)
+        program, shown = program.cut(rows, readings.limits), program.cut(rows, limits)
+        rates = widened(np.broadcast_to(stated.growth[1], readings.rows.shape), program)
+        joint = stated.joint_growth(scales * np.isinf(known.upper - known.lower)[:, :n])
+        joint = np.broadcast_to(joint, readings.seen.shape)
+    rates = joined(np.zeros((1, first, size)), rates) * (1 + 1e-12)
+    joint = joined(np.zeros((batch, first)), joint)[..., None]
+
+    shape, groups = (batch, len(sides)), reading_groups(space, tests)[: program.rows.shape[1]]
+    excess = Excess(np.zeros(shape), np.zeros(shape), np.zeros((*shape, 2 * size), dtype=bool))
+    frame = replace(space.frame(origin, box, known.scales, known.deadline), effort="least")
+    objectives, roots = np.vstack([unit, -unit])[None, sides], Branches.whole(batch, spared)
+    for solved in branched(shown, objectives, frame, groups, roots, np.full(shape, np.inf)):
+        y, sets, present = solved.proposal.multipliers, solved.sets, solved.present
+        own_sides = np.zeros(present.shape, dtype=np.intp)
+        own_sides[present] = sides[solved.branches.objectives]
+        growth = y.weighted_sum(rates), y.weighted_sum(joint[sets])[..., 0]
+        is_absent = np.isinf(solved.program.limits)
+        own = replace(program[sets], limits=np.where(is_absent, np.inf, program[sets].limits))
+        minorant, own_box = own.minorant(solved.objectives, y), (own.lower, own.upper)
+        found = Excess.proved(minorant, growth, own_sides, own_box, known.scales[sets])
+        for worst, part in zip(vars(excess).values(), vars(found).values(), strict=True):
+            np.maximum.at(worst, (solved.branches.sets, solved.branches.objectives), part[present])
+    return closed_box(excess, sides, *box, known.scales)

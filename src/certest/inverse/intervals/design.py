@@ -3,20 +3,16 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from certest.common.checks import Array, count, flag, fraction, real_array
+from certest.common.checks import count, flag, fraction, real_array
 from certest.common.threads import blas_threads_for
 from certest.inverse.estimators.repeated import is_redrawn
-from certest.inverse.intervals.contrasts import contrast_level, designed_contrasts, has_contrasts
 from certest.inverse.intervals.estimator import IntervalEstimator
-from certest.inverse.intervals.space import Space
+from certest.inverse.intervals.procedure import Procedure
 from certest.inverse.models.limits import require_room, require_square
 from certest.inverse.models.problem import InverseProblem, require_dense
 from certest.inverse.solvers.control import Control, Progress
-
-AIMED_SHARE = 0.9  # of epsilon for the contrasts, when a bounded set or `typical` aims them
-GUESSED_SHARE = 0.25  # and when they can only be guessed
 
 
 def design_intervals(
@@ -47,7 +43,8 @@ def design_intervals(
     require_square("An interval design", len(problem.A))
     epsilon, simultaneous = fraction("epsilon", epsilon), flag("simultaneous", simultaneous)
     (m, n), outliers = problem.A.shape, count("outliers", outliers, 0)
-    require_room("An interval estimator", (2 * m + 4 * len(problem.B)) * (m + n))
+    tested = m * (samples if outliers and isinstance(samples, int) else 1)
+    require_room("An interval estimator", (2 * tested + 4 * len(problem.B)) * (m + n))
     if 2 * outliers >= m // (1 + problem.is_complex):
         raise ValueError(f"outliers must be fewer than half of the readings, not {outliers}.")
     if outliers and problem.normalised:
@@ -55,36 +52,18 @@ def design_intervals(
     guess = None if typical is None else real_array("typical", typical, 1)
     if guess is not None and len(guess) != n:
         raise ValueError(f"typical must have {n} entries, one for each unknown, not {len(guess)}.")
-    of_mean, fresh = problem, False
+    fresh = False
     if samples is not None:
         samples, fresh = count("samples", samples), is_redrawn(redrawn)
-        of_mean = problem.averaged(samples, fresh)
     control = Control(time_limit=time_limit, progress=progress)
     with blas_threads_for(n):
-        space = Space(of_mean)
-        share = AIMED_SHARE if space.is_bounded or guess is not None else GUESSED_SHARE
-        contrasts: Array = np.empty((0, m))
-        owners: NDArray[np.intp] = np.empty(0, dtype=np.intp)
-        if has_contrasts(space) and not outliers:
-            level = contrast_level(share * epsilon, problem, simultaneous)
-            contrasts, owners = designed_contrasts(
-                space,
-                guess,
-                level,
-                lambda done: control.should_stop(Progress("contrasts", done, np.inf)),
-            )
-        share *= bool(len(contrasts))
-        estimator = IntervalEstimator(
-            problem,
-            epsilon,
-            simultaneous,
-            outliers,
-            guess,
-            samples,
-            fresh,
-            contrasts,
-            owners,
-            share,
+        procedure = Procedure(problem, epsilon, simultaneous, outliers, guess, samples, fresh)
+        plan = procedure.designed(
+            lambda done: control.should_stop(Progress("contrasts", done, np.inf))
         )
+        estimator = IntervalEstimator(
+            problem, epsilon, simultaneous, outliers, guess, samples, fresh, *plan
+        )
+        vars(estimator)["_procedure"] = procedure.with_plan(plan)  # it has the set's analysis
         estimator.check()
     return estimator

@@ -8,7 +8,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.common.names import or_numbered
 from certest.common.wording import ceiling
-from certest.inverse.intervals.search import Search
+from certest.inverse.intervals.procedure import Procedure
 from certest.inverse.models.noise import AdditiveNoise, Poisson
 from certest.inverse.models.problem import InverseProblem
 
@@ -57,23 +57,24 @@ class Diagnosis:
 
 
 def diagnosed(
-    search: Search,
-    searching: Callable[[InverseProblem], Search],
+    procedure: Procedure,
+    redesigned: Callable[[InverseProblem], Procedure],
     repeats: Array,
-    disagree: bool,
     names: Sequence[str] | None,
 ) -> Diagnosis:
-    """For one observation (1, samples, m). `searching` gives the tests for another noise."""
-    problem = search.acceptance.single
-    found = search(repeats, ends=False)
-    residuals = search.fit.standardised(repeats.mean(axis=1), found.signal)[0] * ~found.suspects[0]
+    """For one observation (1, samples, m). `redesigned` gives the tests for another noise."""
+    problem, found = procedure.problem, procedure.explain(repeats)
+    disagree = bool(procedure.disagree(repeats, *problem.signals.bounds)[0])
+    signal = procedure.signals(repeats, found)
+    residuals = procedure.fitter.standardised(repeats.mean(axis=1), signal)[0]
+    residuals *= ~procedure.suspects(found)[0]
     if problem.is_complex:
         residuals = np.hypot(*np.split(residuals, 2))
 
     def fits(factor: float) -> bool:
         noise = problem.noise.scaled(factor) or problem.noise
         try:
-            return not searching(replace(problem, noise=noise))(repeats, ends=False).contradicts[0]
+            return not redesigned(replace(problem, noise=noise)).explain(repeats).contradicts[0]
         except ValueError:  # so much noise that the model is refused
             return True
 

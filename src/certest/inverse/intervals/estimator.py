@@ -1,7 +1,8 @@
 """The interval estimator: fixed tests, and for each observation the ranges that they leave."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,18 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from certest.common.archive import storable
-from certest.common.checks import Array
-from certest.common.threads import blas_threads_for
+from certest.common.checks import Array, choice, nonnegative, real_array
+from certest.common.threads import blas_threads_for, in_parallel
 from certest.common.wording import confidence
-from certest.inverse.certificates.disturbance import REPEATS_SHARE, repeats_disagree
 from certest.inverse.convolution.small_pictures import flattened
 from certest.inverse.estimators.base import BaseEstimator
-from certest.inverse.intervals.certificates.acceptance import Acceptance
-from certest.inverse.intervals.contrasts import contrast_level, designed_contrasts, middling_signals
+from certest.inverse.estimators.readings import model_readings
+from certest.inverse.intervals.cells import Cells, own_cells
+from certest.inverse.intervals.contrasts import middling_signals
 from certest.inverse.intervals.diagnosis import Diagnosis, diagnosed
+from certest.inverse.intervals.procedure import Plan, Procedure
 from certest.inverse.intervals.result import IntervalRecovery, interval_recovery
-from certest.inverse.intervals.search import Search
-from certest.inverse.intervals.space import Space
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.replicates import Specimens
@@ -28,10 +28,6 @@ from certest.inverse.models.replicates import Specimens
 if TYPE_CHECKING:
     from certest.inverse.calibration.estimator import CalibratedEstimator
 
-# What bounds a chunk of observations: its memory, and the time between reports of progress.
-_CHUNK_NUMBERS = 2**22
-_CHUNK_WORK = 2**26
-_MOST_AT_ONCE = 2048
 _LARGEST_REDESIGNED = 2000  # quantities times unknowns
 
 
@@ -60,138 +56,155 @@ class IntervalEstimator(BaseEstimator):
     def observation_shape(self) -> tuple[int, ...]:
         return (*([self.samples] if self.samples else []), *super().observation_shape)
 
-    def _searching(self, problem: InverseProblem) -> Search:
-        """The levels follow from epsilon and the count of tests, so a file cannot overspend."""
-        if not (0 < self.epsilon < 1 and 0 <= self.contrast_share < 1):
-            raise ValueError("epsilon and its shares must lie between 0 and 1")
-        if self.outliers and len(self.contrasts):
-            raise ValueError("a gross reading would spoil every contrast")
-        of_mean = problem.averaged(self.samples, self.redrawn) if self.samples else problem
-        acceptance = Acceptance(
-            of_mean,
-            self.epsilon,
-            self.contrasts,
-            self.contrast_share,
-            0 * self.owners if self.simultaneous else self.owners,
-            self.samples or 1,
-            bool(self.outliers),
-            problem,
-        )
-        owners = None if self.simultaneous else self.owners
-        return Search(
-            Space(of_mean),
-            acceptance,
-            owners,
-            self.outliers * (1 + problem.is_complex),
-            self.typical,
-        )
+    def _procedure_for(self, problem: InverseProblem) -> Procedure:
+        settings = self.epsilon, self.simultaneous, self.outliers, self.typical
+        plan = Plan(self.contrasts, self.owners, self.contrast_share)
+        return Procedure(problem, *settings, self.samples, self.redrawn).with_plan(plan)
 
-    def _searching_anew(self, problem: InverseProblem) -> Search:
+    def _redesigned(self, problem: InverseProblem) -> Procedure:
         """With the contrasts that a new design would choose, where that is quick."""
+        procedure = self._procedure_for(problem)
         if not len(self.contrasts) or problem.B.size > _LARGEST_REDESIGNED:
-            return self._searching(problem)
-        space = self._searching(problem).space
-        level = contrast_level(self.epsilon * self.contrast_share, problem, self.simultaneous)
-        contrasts, owners = designed_contrasts(space, self.typical, level, lambda _: False)
-        share = self.contrast_share * bool(len(contrasts))
-        return replace(self, contrasts=contrasts, owners=owners, contrast_share=share)._searching(
-            problem
-        )
+            return procedure
+        return procedure.with_plan(procedure.designed())
 
     @cached_property
-    def _search(self) -> Search:
-        return self._searching(self.problem)
+    def _procedure(self) -> Procedure:
+        return self._procedure_for(self.problem)
 
     def check(self) -> None:
         """Raise unless the set has a point, and the tests can be built."""
-        search = self._search
-        nominal = search.space.A @ search.space.anchor
-        search.acceptance.readings(nominal[None, None])
-        if len(self.contrasts):
-            search.acceptance.along_contrasts(nominal[None, None])
+        self._procedure.check()
 
     @property
     def prior_ranges(self) -> tuple[Array, Array]:
         """(nu,), (nu,): each quantity's ends over the signal set, without any data."""
-        return self._search.prior_ranges
+        return self._procedure.prior_ranges
 
-    def _repeats(self, omega: ArrayLike) -> tuple[Array, tuple[int, ...]]:
-        batch, shape = self._readings(flattened(self.problem, omega))
-        return np.clip(batch.reshape(len(batch), self.samples or 1, -1), -1e100, 1e100), shape
+    def _repeats(self, omega: ArrayLike, missing: str = "raise") -> tuple[Array, tuple[int, ...]]:
+        names, shape = self.notes.get("observations"), self.observation_shape
+        choice("missing", missing, ("raise", "drop"))
+        batch, shape = model_readings(
+            self.problem, flattened(self.problem, omega), shape, names, True, copy=False
+        )
+        if missing == "raise" and np.isnan(batch.max()):
+            where = np.argwhere(np.isnan(batch.reshape(*shape, *batch.shape[1:])))[0].tolist()
+            raise ValueError(
+                f"omega{where} is nan; replace it with a finite number, or leave it out with "
+                'recover_checked(omega, missing="drop").'
+            )
+        return batch.reshape(len(batch), self.samples or 1, -1), shape
 
     def recover_checked(
-        self, omega: ArrayLike, progress: Callable[[int], object] | None = None
+        self,
+        omega: ArrayLike,
+        progress: Callable[[int], object] | None = None,
+        *,
+        sigma: ArrayLike | None = None,
+        missing: str = "raise",
+        time_limit: float | None = None,
     ) -> IntervalRecovery:
-        """Estimates with their intervals. `progress` hears how many observations are done."""
-        repeats, shape = self._repeats(omega)
-        m, n = self.problem.A.shape
-        width = n + self._search.fit.shared_errors + len(self.contrasts)
-        step = _CHUNK_NUMBERS // (width * (2 * m + len(self.contrasts) + 4 * n))
-        step = max(
-            1,
-            min(
-                step,
-                _CHUNK_WORK // (n**3 * len(self.problem.B)),
-                _MOST_AT_ONCE >> 3 * self.outliers,
-            ),
-        )
-        parts = []
-        with blas_threads_for(n):
-            for first in range(0, len(repeats), step):
-                parts.append(self._recover(repeats[first : first + step]))
+        """Estimate the quantities, with a certified interval of each.
+
+        Parameters
+        ----------
+        omega : array_like or data frame (..., *observation_shape)
+        progress : callable, optional
+            Called now and then with the number of observations that are done.
+        sigma : array_like or data frame, optional
+            The noise's scale in each cell of `omega`, in place of the problem's. The tests are
+            chosen from it, so **it must not depend on the noise**. The square root of a count
+            does; declare `Poisson` noise for counts.
+        missing : {"raise", "drop"}
+            Whether a NaN in `omega` is an error, or a reading to leave out. **Whether a reading is
+            missing must not depend on its noise**, as it does below a limit of detection.
+        time_limit : float, optional
+            Seconds after which no further end is optimised. Those ends are valid, but wider. The
+            estimates are always completed.
+
+        Returns
+        -------
+        IntervalRecovery
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> A, signals = [[1, 0], [0, 1], [1, 1]], ce.Polyhedron.nonnegative(2)
+        >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.1), signals=signals)
+        >>> found = ce.design_intervals(problem).recover_checked(
+        ...     [2.0, np.nan, 5.0], sigma=[0.01, 0.01, 0.02], missing="drop"
+        ... )
+        >>> found.estimate.round(2), found.upper.round(1)
+        (array([2., 3.]), array([2. , 3.1]))
+        """
+        if not (progress is None or callable(progress)):
+            raise TypeError(
+                "progress must be a function that takes the number of observations done."
+            )
+        seconds = np.inf if time_limit is None else nonnegative("time_limit", time_limit)
+        deadline = time.monotonic() + seconds
+        repeats, shape = self._repeats(omega, missing)
+        names = self.notes.get("observations")
+        cells = own_cells(self.problem, repeats, shape, sigma, names)
+        return self._recover(repeats, shape, cells, deadline, progress)
+
+    def _estimated(self, omega: ArrayLike) -> IntervalRecovery:
+        return self._recover(*self._repeats(omega), Cells(), None)
+
+    def _recover(
+        self,
+        repeats: Array,
+        shape: tuple[int, ...],
+        cells: Cells,
+        deadline: float | None,
+        progress: Callable[[int], object] | None = None,
+    ) -> IntervalRecovery:
+        """A chunk at a time, on all cores. Without a `deadline`, the ends are the set's own."""
+        procedure, count = self._procedure, len(repeats)
+        step = procedure.chunk_size(count, bool(cells))
+        chunks = [slice(first, min(first + step, count)) for first in range(0, count, step)]
+        arrays: dict[str, Any] = {}
+        with blas_threads_for(self.problem.signals.dimension * (len(chunks) == 1)):
+            parts = in_parallel(
+                lambda some: procedure(repeats[some], cells[some], deadline), chunks
+            )
+            for chunk, part in zip(chunks, parts, strict=True):
+                arrays = arrays or {
+                    k: np.empty((count, *a.shape[1:]), a.dtype) for k, a in part.items()
+                }
+                for name, array in part.items():
+                    arrays[name][chunk] = array
                 if progress:
-                    progress(min(first + step, len(repeats)))
-        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+                    progress(chunk.stop)
+        arrays.setdefault("suspects", np.broadcast_to(False, (count, self.observation_shape[-1])))
         return interval_recovery(self, repeats, shape, **arrays)
 
-    def _recover(self, repeats: Array) -> dict[str, Any]:
-        found, n = self._search(repeats), self.problem.signals.dimension
-        disagree = self._disagree(repeats, found.box_lower[:, :n], found.box_upper[:, :n])
-        if disagree.any():
-            found.lower[disagree], found.upper[disagree] = self.prior_ranges
-        suspects = found.suspects
-        if self.problem.is_complex:
-            suspects = np.logical_or(*np.split(suspects, 2, axis=1))
-        return {
-            "estimate": found.estimate,
-            "contradicts": found.contradicts | disagree,
-            "lower": found.lower,
-            "upper": found.upper,
-            "suspects": suspects,
-            "signal": found.signal[:, :n],
-        }
-
-    def _disagree(self, repeats: Array, lower: Array, upper: Array) -> NDArray[np.bool_]:
-        if repeats.shape[1] == 1:
-            return np.zeros(len(repeats), dtype=bool)
-        level, tau = REPEATS_SHARE * self.epsilon, self._search.acceptance.sum_margin
-        readings = repeats_disagree(self.problem, self.redrawn, repeats, level, (lower, upper), tau)
-        return np.asarray(readings.sum(axis=1) > self.outliers * (1 + self.problem.is_complex))
-
     def preview(self, x: ArrayLike | None = None) -> IntervalRecovery:
-        """What a signal x, by default the typical one, gives if its noise happens to be 0."""
-        search, noise = self._search, self.problem.noise
-        space = search.space
+        """What a signal x (n,), by default the typical one, gives if its noise happens to be 0."""
+        space, noise = self._procedure.space, self.problem.noise
         x = self.typical if x is None else x
-        signal = middling_signals(space, space.A)[-1, : space.n] if x is None else np.asarray(x)
+        signal = (
+            middling_signals(space, space.A)[-1, : space.n] if x is None else real_array("x", x, 1)
+        )
+        if len(signal) != space.n:
+            raise ValueError(
+                f"x must have {space.n} entries, one for each unknown, not {len(signal)}."
+            )
         means = self.problem.mean_matrix @ signal
         if isinstance(noise, Poisson):
             means = np.rint(np.maximum(means + noise.background, 0))
         if self.problem.normalised:
             means = means / (means.sum() or 1)
-        repeats = np.tile(means, (1, self.samples or 1, 1))
-        return interval_recovery(self, repeats, (), **self._recover(repeats))
+        return self._recover(np.tile(means, (1, self.samples or 1, 1)), (), Cells(), np.inf)
 
     def diagnose(self, omega: ArrayLike) -> Diagnosis:
         """How well one observation fits the model, where it fails, and what noise would fit."""
-        repeats, _ = self._repeats(omega)
+        repeats = self._repeats(omega)[0].astype(float)
         if len(repeats) != 1:
             raise ValueError(f"diagnose takes one observation, not {len(repeats)}.")
         with blas_threads_for(self.problem.signals.dimension):
-            box = self.problem.signals.bounds
-            disagree = bool(self._disagree(repeats, *box)[0])
             names = self.notes.get("observations")
-            return diagnosed(self._search, self._searching_anew, repeats, disagree, names)
+            return diagnosed(self._procedure, self._redesigned, repeats, names)
 
     def calibrate(
         self, observations: Any, truths: Any, groups: Any = None, *, epsilon: float | None = None

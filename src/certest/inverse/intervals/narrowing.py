@@ -4,121 +4,197 @@ Margins that depend on the signal are made linear on a box that is already prove
 a smaller box, and so on. Each end is taken from `Program.least`, never from the solver.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.inverse.intervals.bounding import Accepted
-from certest.inverse.intervals.certificates.acceptance import Bands
-from certest.inverse.intervals.certificates.programs import Ball, Program
-from certest.inverse.intervals.certificates.region import widened
-from certest.inverse.intervals.extremes import deepest, proposed_ends, proved_least, visible
+from certest.inverse.intervals.bounding import Enclosure, reading_groups
+from certest.inverse.intervals.certificates.accepted import Tests
 from certest.inverse.intervals.space import Space
+from certest.ranges.branching import branched_minima, occupied_branches
 from certest.ranges.duality import Minorant
+from certest.ranges.programs import Ball, Multipliers, Program, joined, taken
+from certest.ranges.solver import least_squares, minimise
 
 _MOST_ROUNDS = 8
 _LEAST_GAIN = 0.01  # of the widths, for another round to follow
+_TIGHT = 0.004  # of a margin: how far its linear form may exceed it, if no round is to follow
 
 
 def narrow(
     space: Space,
-    known: Accepted,
-    tests: list[Bands],
-    ball: Ball | None,
-    targets: Array,
+    tests: Tests,
+    known: Enclosure,
+    objectives: Array,
+    outliers: int = 0,
     rounds: int = _MOST_ROUNDS,
 ) -> tuple[Array, Array]:
-    """Proved ends (B, K) of `targets` (K, N). `known` is brought up to date."""
-    n, count = space.n, len(targets)
-    objectives = np.vstack([targets, -targets])
-    ends = Minorant.of(objectives[None]).least(known.lower, known.upper)
-    bent = _bent_unknowns(tests, known, n) if rounds > 1 else np.empty(0, dtype=int)
-    unit = np.eye(targets.shape[1])[bent]
-    every, places = _distinct(np.vstack([objectives, unit, -unit]))
-    near = [np.repeat(known.point[:, None, :n], bands.seen.shape[1], axis=1) for bands in tests]
-    going = np.flatnonzero(~known.is_empty | np.isinf(known.misfit))
+    """Proved lower bounds (B, K) of `objectives` (B or 1, K, N), and points (B, K, N) near them.
+
+    Up to `outliers` readings may fail their tests. `known` is brought up to date.
+    """
+    n, count = space.n, objectives.shape[1]
+    least = Minorant.of(objectives).least(known.lower, known.upper)
+    points = np.repeat(known.point[:, None], count, axis=1)
+    bent = _bent_unknowns(tests, known) if rounds > 1 else np.empty(0, dtype=int)
+    every, places = _with_sides(objectives, bent)
+    going = np.flatnonzero(~known.is_empty)
+    near = [known.frame(space).origin[going, None, :n]] * len(tests.bands)
     for _ in range(rounds if len(bent) else 1):
+        if not (len(going) and every.size):
+            break
+        now, own = known[going], tests if len(going) == len(least) else tests[going]
+        program, aims = own.program(now.region(space), near), taken(every, going)
+        if outliers:
+            groups = reading_groups(space, own)
+            bounds, optima = branched_minima(program, aims, now.frame(space), groups, outliers)
+        else:
+            found = minimise(program, aims, now.frame(space))
+            bounds, optima = program.least(aims, found.multipliers), found.points
+        bounds = bounds[:, places]
+        least[going] = np.maximum(least[going], bounds[:, :count])
+        points[going] = optima[:, places[:count]]
+        if not len(bent):
+            break
+        gains = _shrink(known, going, bent, bounds[:, count:])
+        left = np.flatnonzero(~known.is_empty[going] & (gains > _LEAST_GAIN) & ~_is_tight(own, now))
+        origins = known.frame(space).origin[going[left], None, :n]
+        near, going = [origins] * len(near), going[left]
+        if not outliers and len(left):
+            near = _tangent_points(own, program, found.multipliers, optima[..., :n], left, origins)
+    return least, points
+
+
+def accepted_points(
+    space: Space, tests: Tests, known: Enclosure, fit: Ball, outliers: int = 0
+) -> None:
+    """Move `known.point` to the accepted signal that `fit`s best, or prove that there is none.
+
+    With a ball among the tests, that is the fit. Where margins depend on the signal, the box is
+    narrowed until the signal passes them as they are, and not only their linear forms.
+    """
+    going, nothing = np.flatnonzero(~known.is_empty), np.empty((1, 0, known.point.shape[1]))
+    for _ in range(_MOST_ROUNDS):
         if not len(going):
-            break
-        now = known[going]
-        program, margins = _program(space, now, tests, ball, near, going)
-        shown, margins = visible(space, program, now.scales, margins)
-        point, misfit, multipliers = deepest(shown, margins, ball is not None)
-        is_empty = now.is_empty | (proved_least(program, 0 * point[:, None], multipliers)[:, 0] > 0)
-        known.point[going], known.misfit[going], known.is_empty[going] = point, misfit, is_empty
-        going, left = going[~is_empty], np.flatnonzero(~is_empty)
-        if not len(going) or not len(every):
-            break
-        found = proposed_ends(
-            shown[left], every[None], point[left], np.isinf([now.lower, now.upper]).any()
-        )
-        least = proved_least(program[left], every[None], found.multipliers)[:, places]
-        before = _widths(ends[going], known.lower[going][:, bent], known.upper[going][:, bent])
-        ends[going] = np.maximum(ends[going], least[:, : 2 * count])
-        low, high = np.split(least[:, 2 * count :], 2, axis=1)
-        box = np.ix_(going, bent)
-        known.lower[box] = np.maximum(known.lower[box], low)
-        known.upper[box] = np.minimum(known.upper[box], -high)
-        after = _widths(ends[going], known.lower[box], known.upper[box])
-        known.is_empty[going] = (after < 0).any(axis=1)
-        if len(bent):
-            _move_tangents(near, going, program[left], found.points, n)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            gains: Array = np.nan_to_num(1 - after / before, posinf=0, neginf=0)
-        going = going[~known.is_empty[going] & (np.mean(gains, axis=1) > _LEAST_GAIN)]
-    return ends[:, :count], -ends[:, count:]
+            return
+        now, own = known[going], tests[going]
+        near = [now.frame(space).origin[:, None, : space.n]] * len(own.bands)
+        program = own.program(now.region(space), near)
+        if outliers:
+            _search_branches(space, program, now, fit[going], reading_groups(space, own), outliers)
+        else:
+            now.point[:], now.is_empty[:] = _best_points(space, program, now, fit[going], own)
+        known.point[going], known.is_empty[going] = now.point, now.is_empty
+        if not len(_bent_unknowns(own, now)):
+            return
+        strain = np.sort(own.readings.strain(now.point[:, : space.n]), axis=1)[:, -1 - outliers]
+        misfit = strain if outliers else own.misfit(now.point[:, : space.n])
+        left = np.flatnonzero(~now.is_empty & (misfit > 1 + _TIGHT) & ~_is_tight(own, now))
+        if not len(left):
+            return
+        going, now = going[left], now[left]
+        narrow(space, own[left], now, nothing, outliers, rounds=2)
+        known.lower[going], known.upper[going] = now.lower, now.upper
+        known.is_empty[going] = now.is_empty
+        going = going[~now.is_empty]
 
 
-def _bent_unknowns(tests: list[Bands], known: Accepted, n: int) -> NDArray[np.intp]:
+def _best_points(
+    space: Space, program: Program, known: Enclosure, fit: Ball, tests: Tests
+) -> tuple[Array, NDArray[np.bool_]]:
+    """The points (B, N), and whether each set is proved empty."""
+    others = program.balls[:-1] if tests.ball else program.balls
+    shown = Program(program.lower, program.upper, program.rows, program.limits, others)
+    found = least_squares(
+        shown, program.balls[-1] if tests.ball else fit, known.frame(space), exact=False
+    )
+    y = found.multipliers
+    y = Multipliers(y.active, y.values, y.balls[: len(program.balls)])
+    is_empty = program.least(0 * found.points, y)[:, 0] > 0
+    return np.where(found.is_feasible, found.points[:, 0], known.point), is_empty
+
+
+def _search_branches(
+    space: Space,
+    program: Program,
+    known: Enclosure,
+    fit: Ball,
+    groups: NDArray[np.intp],
+    outliers: int,
+) -> None:
+    frame = known.frame(space)
+    branches = occupied_branches(program, frame, groups, outliers)
+    sets, first = np.unique(branches.sets, return_index=True)  # those that drop the fewest
+    known.is_empty[:] = ~np.isin(np.arange(len(known.point)), sets)
+    if len(sets):
+        found = least_squares(branches[first].programs(program, groups), fit[sets], frame[sets])
+        known.point[sets] = np.where(found.is_feasible, found.points[:, 0], known.point[sets])
+
+
+def _bent_unknowns(tests: Tests, known: Enclosure) -> NDArray[np.intp]:
     """Those in which some margin is not linear on the box."""
-    either_sign = np.asarray(((known.lower < 0) & (known.upper > 0)).any(axis=0))[:n]
-    is_bent = np.zeros(n, dtype=bool)
-    for stated in (bands.disturbance for bands in tests):
-        is_bent |= stated.columns.any(axis=0) | stated.members.any(axis=(0, 1))
-        is_bent |= stated.slopes.any(axis=0) & either_sign
+    either_sign = np.asarray(((known.lower < 0) & (known.upper > 0)).any(axis=0))[: tests.n]
+    is_bent = np.zeros(tests.n, dtype=bool)
+
+    def involved(array: Array) -> NDArray[np.bool_]:
+        return np.asarray(array.any(axis=tuple(range(array.ndim - 1))))
+
+    for stated in (bands.disturbance for bands in tests.bands):
+        is_bent |= involved(stated.columns) | involved(stated.members)
+        is_bent |= involved(stated.slopes) & (either_sign | bool(tests.matrix_errors))
     return np.flatnonzero(is_bent)
 
 
-def _distinct(rows: Array) -> tuple[Array, NDArray[np.intp]]:
-    return np.unique(rows + 0.0, axis=0, return_inverse=True)
+def _with_sides(objectives: Array, unknowns: NDArray[np.intp]) -> tuple[Array, NDArray[np.intp]]:
+    """The distinct ones of `objectives`, `unknowns` and their negatives, and where each went."""
+    unit = 1.0 * (unknowns[:, None] == np.arange(objectives.shape[2]))
+    every = joined(objectives, unit[None], -unit[None])
+    if len(every) > 1 or not len(unknowns):
+        return every, np.arange(every.shape[1])
+    distinct, places = np.unique(every[0] + 0.0, axis=0, return_inverse=True)
+    return distinct[None], places
 
 
-def _widths(ends: Array, lower: Array, upper: Array) -> Array:
-    least, negated = np.split(ends, 2, axis=1)
-    return np.hstack([-negated - least, upper - lower])
+def _shrink(
+    known: Enclosure, going: NDArray[np.intp], bent: NDArray[np.intp], bounds: Array
+) -> Array:
+    """Take `bounds` (B, 2 k) of the `bent` unknowns and their negatives; return the mean gain."""
+    box, (low, negated) = np.ix_(going, bent), np.split(bounds, 2, axis=1)
+    lower, upper = np.maximum(known.lower[box], low), np.minimum(known.upper[box], -negated)
+    before, is_empty = known.upper[box] - known.lower[box], np.asarray((lower > upper).any(axis=1))
+    known.is_empty[going] = is_empty
+    known.lower[box] = np.where(is_empty[:, None], known.lower[box], lower)
+    known.upper[box] = np.where(is_empty[:, None], known.upper[box], upper)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        gains = np.nan_to_num(1 - (known.upper[box] - known.lower[box]) / before)
+    return np.asarray(gains.mean(axis=1))
 
 
-def _program(
-    space: Space,
-    now: Accepted,
-    tests: list[Bands],
-    ball: Ball | None,
-    near: list[Array],
+def _is_tight(tests: Tests, known: Enclosure) -> NDArray[np.bool_]:
+    """(B,): whether the margins' linear forms on the box are nearly the margins themselves."""
+    lower, upper = known.lower[:, : tests.n], known.upper[:, : tests.n]
+    is_tight = np.asarray(np.isfinite(upper - lower).all(axis=1)) & (not tests.matrix_errors)
+    lower, upper = (np.where(is_tight[:, None], end, 0) for end in (lower, upper))
+    for bands in tests.bands:
+        is_tight &= bands.disturbance.chord_excess(lower, upper).max(axis=1) <= _TIGHT
+    return is_tight
+
+
+def _tangent_points(
+    tests: Tests,
+    program: Program,
+    multipliers: Multipliers,
+    optima: Array,
     which: NDArray[np.intp],
-) -> tuple[Program, Array]:
-    """The accepted signals of the observations `which`, and the margins of the tests' rows."""
-    program, n = space.regions(now.lower, now.upper), space.n
-    margins: list[Array] = [np.empty((len(which), 0))]
-    for bands, points in zip(tests, near, strict=True):
-        rows, limits, margin = bands[which].on_box(
-            now.lower[:, :n], now.upper[:, :n], points[which]
-        )
-        program = program.cut(widened(rows, program), limits)
-        margins.append(margin)
-    if ball is not None:
-        wide = {name: widened(getattr(ball[which], name), program) for name in ("rows", "widening")}
-        program = replace(program, balls=(*program.balls, replace(ball[which], **wide)))
-    return program, np.hstack(margins)
-
-
-def _move_tangents(
-    near: list[Array], which: NDArray[np.intp], program: Program, points: Array, n: int
-) -> None:
-    """Take each row's next tangent at the end that came closest to it."""
-    closest, last = (points @ program.rows.mT).argmax(axis=1), program.rows.shape[1]
-    for rows in reversed(near):
-        chosen = closest[:, last - rows.shape[1] : last, None]
-        rows[which] = np.nan_to_num(np.take_along_axis(points[..., :n], chosen, axis=1))
-        last -= rows.shape[1]
+    origins: Array,
+) -> list[Array]:
+    """For each of the tests' rows, an optimum at which it was active, or else the origin."""
+    active, is_used = multipliers.active[which], multipliers.values[which] > 0
+    sets, objectives, _ = np.nonzero(is_used)
+    chosen = np.zeros((len(which), program.rows.shape[1]), dtype=np.intp)
+    chosen[sets, active[is_used]] = objectives + 1
+    points = joined(origins, optima[which])
+    chosen += points.shape[1] * np.arange(len(which))[:, None]
+    near = np.take(points.reshape(-1, points.shape[2]), chosen, axis=0)
+    counts = [bands.seen.shape[1] for bands in tests.bands]
+    return np.split(near[:, -sum(counts) :], np.cumsum(counts)[:-1], axis=1)

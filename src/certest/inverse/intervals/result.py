@@ -42,7 +42,8 @@ def interval_recovery(
 
     `arrays` are the estimate, contradicts, lower, upper, suspects and signal, each with B rows.
     """
-    found = IntervalRecovery(**arrays, readings=repeats.mean(axis=1), estimator=estimator).judged()
+    readings = repeats[:, 0] if repeats.shape[1] == 1 else repeats.mean(axis=1)
+    found = IntervalRecovery(**arrays, readings=readings, estimator=estimator).judged()
     if found.batch_test.rejects_model or estimator.notes.get("outdated"):
         lower, upper = (np.tile(end, (len(repeats), 1)) for end in estimator.prior_ranges)
         found = replace(

@@ -1,38 +1,56 @@
-"""From observations to estimates and proved intervals, for tests that are already fixed."""
+"""From observations to estimates and proved intervals, for tests that are already fixed.
 
-from dataclasses import dataclass
+Each observation is fitted. If the fit fails a test, another signal that passes is sought, and the
+model is contradicted if there is none. The ends are those of the tests with the margin of
+`ranges.margin`, which the fit passes.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.inverse.estimators.base import evident_ranges
-from certest.inverse.intervals.bounding import Accepted, first_box
-from certest.inverse.intervals.certificates.acceptance import Acceptance, Bands
-from certest.inverse.intervals.certificates.programs import Ball
-from certest.inverse.intervals.fitting import Fitter
-from certest.inverse.intervals.narrowing import narrow
-from certest.inverse.intervals.outliers import best_fitting, ranges_despite, strain
-from certest.inverse.intervals.space import HORIZON, Space
+from certest.common.threads import in_parallel
+from certest.inverse.intervals.bounding import Enclosure, first_box
+from certest.inverse.intervals.certificates.acceptance import Acceptance
+from certest.inverse.intervals.certificates.accepted import Tests
+from certest.inverse.intervals.certificates.shared_errors import CommonGain
+from certest.inverse.intervals.fitting import Fit, Fitter
+from certest.inverse.intervals.narrowing import accepted_points, narrow
+from certest.inverse.intervals.outliers import (
+    best_fitting,
+    reading_strain,
+    relaxed_ranges,
+    with_fill_values_clipped,
+)
+from certest.inverse.intervals.space import Space
+from certest.ranges.branching import most_branches
+from certest.ranges.duality import Minorant
+from certest.ranges.solver import minimise
 
+MOST_BRANCHES = 3000  # for one end; past that, the choice of outliers is relaxed
+_TALL, _PUREST = 16, 2  # readings for each unknown: in all, and of those that the ends then use
 _TRIMMING_STEPS = 4
+_DINKELBACH_STEPS = 2
 _MOST_OWN_BOXES = 1000  # quantities times unknowns, up to which each quantity narrows its own box
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
-    """The arrays of a result, with each `signal` (B, N), its `misfit`, and the proved box."""
+class Explanation:
+    """How the model explains B observations."""
 
-    estimate: Array
-    contradicts: NDArray[np.bool_]
-    lower: Array
-    upper: Array
-    suspects: NDArray[np.bool_]
-    signal: Array
-    misfit: Array
-    box_lower: Array
-    box_upper: Array
+    tests: Tests
+    signal: Array  # (B, N)
+    freedom: Array  # (B,): the fit's degrees of freedom
+    pressure: Array  # (B,): see `Fit`
+    suspects: NDArray[np.bool_]  # (B, readings)
+    misfit: Array  # (B,): the factor on all margins that the fit needs
+    contradicts: NDArray[np.bool_]  # (B,): proved
+
+    def __getitem__(self, which: NDArray[np.intp]) -> "Explanation":
+        return Explanation(*(part[which] for part in vars(self).values()))
 
 
 class Search:
@@ -41,123 +59,191 @@ class Search:
     def __init__(
         self,
         space: Space,
+        fitter: Fitter,
         acceptance: Acceptance,
         owners: NDArray[np.intp] | None,
         outliers: int,
-        typical: Array | None,
+        gain: CommonGain | None,
     ) -> None:
-        self.space, self.acceptance = space, acceptance
-        self._owners, self._outliers = owners, outliers
-        self.fit, self._evident_ranges = Fitter(space, typical), evident_ranges(space.problem)
+        self.space, self.fitter, self.acceptance = space, fitter, acceptance
+        self._owners, self._outliers, self._gain = owners, outliers, gain
+        readings = len(space.A) * acceptance.samples
+        self._is_relaxed = most_branches(len(space.lower), readings, outliers) > MOST_BRANCHES
 
     @cached_property
-    def prior_ranges(self) -> tuple[Array, Array]:
-        """(nu,), (nu,): the ends that the set alone gives."""
-        space = self.space
-        box = space.lower[None].copy(), space.upper[None].copy(), space.scales(np.zeros(1))
-        known = Accepted(*box, space.anchor[None].copy(), np.zeros(1), np.zeros(1, dtype=bool))
-        lower, upper = self._determined(*narrow(space, known, [], None, space.targets))
-        return lower[0], upper[0]
+    def _purest(self) -> NDArray[np.intp] | None:
+        """The readings that each unknown dominates most, if the others would narrow no end.
 
-    def __call__(self, repeats: Array, ends: bool = True) -> Findings:
-        """For observations (B, samples, m). Without `ends`, only what shows a contradiction."""
-        space, mean = self.space, repeats.mean(axis=1)
-        readings = self.acceptance.readings(repeats)
-        targets = space.targets if ends else space.targets[:0]
-        known = first_box(space, readings, self._outliers)
-        reach = self._reach(known)
+        That is so where many readings have random errors of known size, since contrasts or a ball
+        then average them.
+        """
+        acceptance, problem, n = self.acceptance, self.space.problem, self.space.n
+        stated, sizes = problem.uncertainty, np.abs(problem.mean_matrix)
+        is_hard = (
+            stated.measured or stated.limits is not None or problem.noise.limits(len(sizes)).any()
+        )
+        has_contrasts = len(acceptance.groups) >= 2 * len(problem.B) and self._owners is None
+        is_averaged = has_contrasts or (acceptance.ball_level and problem.is_exact)
+        if len(sizes) < _TALL * n or is_hard or acceptance.cells or not is_averaged:
+            return None
+        sizes = sizes / (sizes.max(axis=0) + 1e-300)
+        purity = sizes**2 / (sizes.sum(axis=1, keepdims=True) + 1e-300)
+        return np.unique(np.argsort(-purity, axis=0)[:_PUREST])
+
+    def explain(self, repeats: Array, deadline: float = np.inf) -> Explanation:
+        """Fit observations (B, samples, m), and judge the model."""
+        space, cells, n = self.space, self.acceptance.cells, self.space.n
         if self._outliers:
-            lower, upper, used = ranges_despite(space, readings, known, self._outliers, targets)
-            signal, suspects = self._despite(mean, used, readings, reach)
-        else:
-            suspects = np.zeros(mean.shape, dtype=bool)
-            signal = self.fit(mean, ~suspects, *reach)
-            lower, upper = self._ranges(repeats, readings, known, signal, targets)
-        empty = known.is_empty
-        if ends:
-            lower, upper = self._determined(lower, upper)
-            if empty.any():
-                lower[empty], upper[empty] = self.prior_ranges
-            is_closed = np.isfinite(known.upper - known.lower).all(axis=1, keepdims=True)
-            signal = self._within(signal, np.where(is_closed, known.point, signal), lower, upper)
-        estimate = np.clip(signal @ space.targets.T, *self._evident_ranges)[:, : len(targets)]
-        ranges = np.minimum(lower, estimate), np.maximum(upper, estimate)
-        details = signal, known.misfit, known.lower, known.upper
-        return Findings(estimate, empty, *ranges, suspects, *details)
+            return self._explain_with_outliers(repeats, deadline)
+        fit = self.fitter(
+            repeats[:, 0] if repeats.shape[1] == 1 else repeats.mean(axis=1),
+            cells.present,
+            cells.variances,
+        )
+        only = self._purest if self.acceptance.ball_level and space.problem.is_exact else None
+        tests = self.acceptance.tests(repeats, fit.signal[:, :n], only)
+        # The contrasts of different quantities may fail separately, so they do not judge the model.
+        judges = tests if self._owners is None else replace(tests, contrasts=None)
+        misfit, contradicts = judges.misfit(fit.signal[:, :n]), np.zeros(len(repeats), dtype=bool)
+        if len(failed := np.flatnonzero(misfit > 1)):
+            known = first_box(space, judges[failed], fit.signal[failed], deadline=deadline)
+            accepted_points(space, judges[failed], known, fit.objective(failed))
+            contradicts[failed] = known.is_empty
+            if not tests.ball:
+                fit.signal[failed[~known.is_empty]] = space.inside(known.point[~known.is_empty])
+        suspects = np.zeros((len(repeats), repeats.shape[2]), dtype=bool)
+        return Explanation(
+            tests, fit.signal, fit.freedom, fit.pressure(), suspects, misfit, contradicts
+        )
 
-    def _determined(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        unknown, (least, greatest) = self.space.is_undetermined, self._evident_ranges
-        lower, upper = np.clip(lower, least, greatest), np.clip(upper, least, greatest)
-        return np.where(unknown, -np.inf, lower), np.where(unknown, np.inf, upper)
+    def _explain_with_outliers(self, repeats: Array, deadline: float) -> Explanation:
+        """A fit that fails is trimmed again from an accepted signal, and then made to pass."""
+        space, n, outliers = self.space, self.space.n, self._outliers
+        tests = self.acceptance.tests(repeats, np.zeros((len(repeats), n)))
+        tests = replace(tests, readings=with_fill_values_clipped(tests.readings, outliers))
+        signal, freedom = np.empty((len(repeats), len(space.lower))), np.empty(len(repeats))
+        suspects = np.empty((len(repeats), tests.readings.seen.shape[1] // 2), dtype=bool)
+        (misfit, pressure), contradicts = (
+            np.empty((2, len(repeats))),
+            np.zeros(len(repeats), dtype=bool),
+        )
+        going, start = np.arange(len(repeats)), None
+        for is_retry in (False, True):
+            fit, suspects[going] = self._trimmed_fit(repeats, tests, going, start)
+            signal[going], freedom[going], pressure[going] = fit.signal, fit.freedom, fit.pressure()
+            misfit[going] = tests[going].misfit(fit.signal[:, :n], np.tile(~suspects[going], 2))
+            failed = np.flatnonzero(misfit[going] > 1)
+            if not len(going := going[failed]) or (is_retry and self._is_relaxed):
+                break
+            own, point = tests[going], signal[going]
+            if self._is_relaxed:
+                known = relaxed_ranges(space, own, point, outliers, space.targets[:1], deadline)[2]
+            else:
+                known = first_box(space, own, point, outliers, deadline)
+                accepted_points(space, own, known, fit.objective(failed), outliers)
+            contradicts[going] = known.is_empty
+            if not len(going := going[~known.is_empty]):
+                break
+            start = space.inside(known.point[~known.is_empty])
+            if is_retry:
+                signal[going], suspects[going] = start, self._suspects(tests[going], start)
+        return Explanation(tests, signal, freedom, pressure, suspects, misfit, contradicts)
 
-    def _reach(self, known: Accepted) -> tuple[Array, Array]:
-        """Boxes for the fit: the set's own, with open sides well past the accepted signals."""
-        space = self.space
-        low, high = space.finite(known.lower, known.upper, HORIZON * known.scales)
-        low, high = np.minimum(low, space.anchor), np.maximum(high, space.anchor)
-        spare = high - low + known.scales
-        lower = np.where(np.isinf(space.lower), low - spare, space.lower)
-        upper = np.where(np.isinf(space.upper), high + spare, space.upper)
-        return space.finite(lower, upper, known.scales)
+    def _trimmed_fit(
+        self, repeats: Array, tests: Tests, which: NDArray[np.intp], start: Array | None
+    ) -> tuple[Fit, NDArray[np.bool_]]:
+        """Least trimmed squares for `which` observations, and the readings that it rejects."""
+        cells, tests, repeats = self.acceptance.cells[which], tests[which], repeats[which]
 
-    def _ranges(
-        self, repeats: Array, readings: Bands, known: Accepted, signal: Array, targets: Array
-    ) -> tuple[Array, Array]:
-        space, acceptance, n = self.space, self.acceptance, self.space.n
-        known.point[:] = np.clip(signal, known.lower, known.upper)
-        guards, ball = [readings], None
-        if acceptance.has_ball:
-            extent = np.maximum(-known.lower, known.upper)
-            extent = np.where(np.isinf(extent), np.abs(signal), extent)[:, :n]
-            guards, ball = [], acceptance.ball(repeats.mean(axis=1), signal[:, :n], extent)
-        if not len(acceptance.contrasts):
-            return narrow(space, known, guards, ball, targets)
-        contrasts = acceptance.along_contrasts(repeats)
-        if self._owners is None:
-            return narrow(space, known, [*guards, contrasts], ball, targets)
-        return self._one_at_a_time(known, guards, ball, contrasts, targets)
+        def fitted(used: NDArray[np.bool_]) -> Fit:
+            used = used.reshape(repeats.shape)
+            if cells.present is not None:
+                used = used & cells.present[:, None]
+            mean = np.sum(repeats * used, axis=1) / np.maximum(used.sum(axis=1), 1)
+            return self.fitter(mean, np.asarray(used.any(axis=1)), cells.variances)
 
-    def _one_at_a_time(
-        self,
-        known: Accepted,
-        guards: list[Bands],
-        ball: Ball | None,
-        contrasts: Bands,
-        targets: Array,
-    ) -> tuple[Array, Array]:
-        """The guards alone judge the model, since each quantity's own tests fail separately."""
-        space, everyone = self.space, np.arange(len(known.point))
-        narrow(space, known, guards, ball, targets[:0])
-        owners = np.repeat(np.asarray(self._owners), self.acceptance.sides)
-        lower, upper = np.empty((2, len(everyone), len(targets)))
-        options = {} if len(targets) * space.n <= _MOST_OWN_BOXES else {"rounds": 1}
-        for at, target in enumerate(targets[:, None]):
-            own, tests = known[everyone], [*guards, contrasts.part(owners == at)]
-            lower[:, [at]], upper[:, [at]] = narrow(space, own, tests, ball, target, **options)
-            if (failed := own.is_empty & ~known.is_empty).any():
-                rest = known[everyone]
-                rest.is_empty[~failed], rest.misfit[:] = True, 0
-                low, high = narrow(space, rest, guards, ball, target, rounds=1)
-                lower[failed, at], upper[failed, at] = low[failed, 0], high[failed, 0]
-        return lower, upper
-
-    def _despite(
-        self, mean: Array, used: NDArray[np.bool_], readings: Bands, reach: tuple[Array, Array]
-    ) -> tuple[Array, NDArray[np.bool_]]:
-        """The fit by least trimmed squares from the `used` readings, and those that it rejects."""
+        n, used = self.space.n, np.isfinite(np.add(*np.split(tests.readings.seen, 2, axis=1)))
+        if start is not None:
+            used = best_fitting(tests.readings, start[:, :n], self._outliers)
         for _ in range(_TRIMMING_STEPS):
-            signal = self.fit(mean, used, *reach)[:, : self.space.n]
-            before, used = used, best_fitting(readings, signal, self._outliers)
+            signal = fitted(used).signal
+            before, used = used, best_fitting(tests.readings, signal[:, :n], self._outliers)
             if np.array_equal(before, used):
                 break
-        suspects = ~used & (strain(readings, signal) > 1)
-        return self.fit(mean, ~suspects, *reach), suspects
+        suspects = self._suspects(tests, signal)
+        return fitted(~suspects), suspects
 
-    def _within(self, signal: Array, central: Array, lower: Array, upper: Array) -> Array:
-        """Move each fit towards an accepted signal, until its quantities are in their intervals."""
-        now, aim = signal @ self.space.targets.T, central @ self.space.targets.T
-        beyond = now - np.clip(now, lower, upper)
-        helps = np.abs(now - aim) > np.abs(beyond)
-        shares = np.where(helps, beyond / np.where(helps, now - aim, 1), 0)
-        share = np.clip(shares.max(axis=1, keepdims=True), 0, 1)
-        return self.space.inside(signal + share * (central - signal))
+    def _suspects(self, tests: Tests, signal: Array) -> NDArray[np.bool_]:
+        readings, x = tests.readings, signal[:, : self.space.n]
+        return ~best_fitting(readings, x, self._outliers) & (reading_strain(readings, x) > 1.01)
+
+    def ends(self, explained: Explanation, deadline: float) -> tuple[Array, Array, Enclosure]:
+        """Lower and upper ends (B, nu) of the quantities, and the accepted signals' box."""
+        space, outliers, signal = self.space, self._outliers, explained.signal
+        used = np.tile(~explained.suspects, 2) if outliers else None
+        tests, count = explained.tests, len(space.A)
+        if self._purest is not None and tests.readings.seen.shape[1] == 2 * count:
+            both = np.append(self._purest, self._purest + count)
+            tests = replace(tests, readings=tests.readings.part(both))
+        tests = tests.raised(signal[:, : space.n], explained.freedom, explained.pressure, used)
+        objectives = np.vstack([space.targets, -space.targets])[None]
+        if self._is_relaxed:
+            lower, upper, known = relaxed_ranges(
+                space, tests, signal, outliers, space.targets, deadline
+            )
+            least, points = np.hstack([lower, -upper]), None
+        else:
+            known = first_box(space, tests, signal, outliers, deadline)
+            least, points = self._least(tests, known, objectives)
+        if self._gain:
+            least = self._least_ratios(tests, known, objectives, least, points)
+        lower, negated = np.split(least, 2, axis=1)
+        return lower, -negated, known
+
+    def _least(self, tests: Tests, known: Enclosure, objectives: Array) -> tuple[Array, Array]:
+        """`narrow`, for the objectives (B or 1, 2 nu, N) of the lower ends and then the upper."""
+        space, contrasts = self.space, tests.contrasts
+        if self._owners is None or not contrasts:
+            return narrow(space, tests, known, objectives, self._outliers)
+        narrow(space, replace(tests, contrasts=None), known, objectives[:, :0])
+        owners, count = np.repeat(self._owners, self.acceptance.sides), len(space.targets)
+        options = {} if count * space.n <= _MOST_OWN_BOXES else {"rounds": 1}
+        everyone = np.arange(len(known.point))
+
+        def alone(at: int) -> tuple[Array, Array]:
+            own = np.flatnonzero(owners == at)
+            own_tests = replace(tests, contrasts=contrasts.part(own) if len(own) else None)
+            return narrow(space, own_tests, known[everyone], objectives[:, at::count], **options)
+
+        least, points = (
+            np.stack(p, 2) for p in zip(*in_parallel(alone, range(count)), strict=True)
+        )
+        return least.reshape(len(everyone), -1), points.reshape(len(everyone), 2 * count, -1)
+
+    def _least_ratios(
+        self, tests: Tests, known: Enclosure, objectives: Array, least: Array, points: Array | None
+    ) -> Array:
+        """Lower bounds of c'z / g, from the `least` values of c'z, by Dinkelbach's method."""
+        gain = self._gain
+        assert gain
+        best, unit = gain.least_ratio(0.0, least), np.eye(objectives.shape[2])[gain.index]
+        if points is None or gain.is_free:
+            return best
+        for _ in range(_DINKELBACH_STEPS):
+            ratios = np.vecdot(objectives, points) / np.clip(points @ unit, gain.low, gain.high)
+            least, points = self._least(tests, known, objectives - ratios[..., None] * unit)
+            best = np.maximum(best, gain.least_ratio(ratios, least))
+        return best
+
+
+def prior_ranges(space: Space) -> tuple[Array, Array]:
+    """(nu,), (nu,): the ends that the set alone gives."""
+    region, objectives = space.region, np.vstack([space.targets, -space.targets])[None]
+    least = Minorant.of(objectives).least(region.lower, region.upper)
+    if region.rows.size or region.balls:
+        scales = space.scales(np.zeros((1, len(space.A)))) + space.own_scales
+        frame = space.frame(space.anchor[None], (space.lower, space.upper), scales)
+        found = minimise(region, objectives, frame)
+        least = np.maximum(least, region.least(objectives, found.multipliers))
+    lower, negated = np.split(least[0], 2)
+    return lower, -negated

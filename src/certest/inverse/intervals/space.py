@@ -1,21 +1,24 @@
-"""The signal set as the searches use it: a point inside it, finite boxes, and projection."""
+"""The signal set as the searches use it: points inside it, the unknowns' scales, and projection."""
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import null_space
 
 from certest.common.checks import Array
-from certest.inverse.intervals.certificates.programs import Multipliers, Program
 from certest.inverse.intervals.certificates.region import region_of, widened
-from certest.inverse.intervals.solvers.interior import Curvature, minimise
+from certest.inverse.intervals.certificates.unseen import balancing_factors, unseen_lines
 from certest.inverse.models.problem import InverseProblem
+from certest.ranges.one_ball import Frame
+from certest.ranges.programs import Ball, Program
+from certest.ranges.solver import least_squares
 
-HORIZON = 1e6  # in units of an unknown's scale: how far a solver looks past an open side
+# In units of an unknown's scale: a wider box counts as open, and a solver takes an open one to have
+# the second width. It looks a few hundred times as far.
+HORIZON, _OPEN_WIDTH = 1e4, 1e2
 _NEARLY = 1e-10  # the relative tolerance to which an estimate is in the set
-_IDLE = 1e-6  # a multiplier with less than this share of the slope is taken for 0
 
 
 class Space:
@@ -38,12 +41,10 @@ class Space:
         free = np.isinf(self.lower) & np.isinf(self.upper)
         if not free.any() or self.problem.families or stated.measured or stated.limits is not None:
             return np.empty((0, len(free)))
-        rows = np.vstack([self.A, region.rows[0], region.E, *(b.rows[0] for b in region.balls)])
-        rows = rows[:, free] / _or_one(np.abs(rows).max(axis=1, keepdims=True))
-        units = _or_one(np.abs(rows).max(axis=0))
-        lines = null_space(rows / units, rcond=1e-15).T / units
+        rows = np.vstack([self.A, region.rows[0], *(ball.rows[0] for ball in region.balls)])
+        lines = unseen_lines(rows[:, free])
         unseen = np.zeros((len(lines), len(free)))
-        unseen[:, free] = np.where(np.abs(lines * units) > 1e-14, lines, 0)
+        unseen[:, free] = lines
         return unseen
 
     @cached_property
@@ -55,93 +56,100 @@ class Space:
     @cached_property
     def region(self) -> Program:
         """The set, cut across those lines, which leaves the other quantities' ranges alone."""
-        E = np.vstack([self.whole.E, self._unseen])
-        return replace(self.whole, E=E, e=np.pad(self.whole.e, (0, len(self._unseen))))
-
-    def regions(self, lower: Array, upper: Array) -> Program:
-        """The set within each of the boxes (B, N)."""
-        return self.region.within(lower, upper)
+        across = self._unseen * self._balance[1] ** 2
+        return self.whole.cut(np.vstack([across, -across])[None], np.zeros((1, 2 * len(across))))
 
     @cached_property
-    def _own_scale(self) -> float:
-        """The size of the numbers that the set itself states."""
+    def _balance(self) -> tuple[Array, Array]:
+        """Factors on the rows (m,) that undo the readings' units, and the columns' sizes then."""
+        rows, _ = balancing_factors(self.A)
+        lengths = np.abs(rows[:, None] * self.A).max(axis=0)
+        return rows, np.where(lengths > 0, lengths, lengths.max() or 1)
+
+    def scales(self, readings: Array, rows: Any = slice(None), spared: int = 0) -> Array:
+        """(B, N): how large each unknown would be if it alone gave the `readings` (B, k).
+
+        They are those of some `rows` of the matrix. The `spared` largest do not count.
+        """
+        factors, lengths = self._balance
+        sizes = np.abs(readings) * factors[rows]
+        size = np.sort(sizes, axis=1)[:, -1 - spared] if spared else sizes.max(axis=1)
+        scales = size[:, None] / lengths + np.abs(self.smallest)
+        return _or_one(np.where(self.A.any(axis=0), scales, scales + np.abs(self.anchor)))
+
+    def frame(
+        self, origin: Array, box: tuple[Array, Array], scales: Array, deadline: float = np.inf
+    ) -> Frame:
+        """For a solver that starts at `origin` (B, N), in a box whose sides may be open."""
+        widths = np.where(box[1] - box[0] < HORIZON * scales, box[1] - box[0], _OPEN_WIDTH * scales)
+        return Frame(origin, np.maximum(widths, 1e-13 * scales), deadline)
+
+    @cached_property
+    def own_scales(self) -> Array:
+        """(N,): the box's widths or, where it is open, the largest number that the set states."""
         region = self.whole
         sizes = [self.lower[: self.n], self.upper[: self.n]]
-        systems = [(region.rows[0], region.limits[0]), (region.E, region.e)]
+        systems = [(region.rows[0], region.limits[0])]
         systems += [(b.rows[0], np.abs(b.centre[0]) + b.radius[0]) for b in region.balls]
         for rows, limits in systems:
             sizes.append(limits / _or_one(np.abs(rows[:, : self.n]).max(axis=1)))
-        every = np.abs(np.concatenate(sizes))
-        return float(every[np.isfinite(every)].max(initial=0))
+        every, widths = np.abs(np.concatenate(sizes)), self.upper - self.lower
+        is_sized = np.isfinite(widths) & (widths > 0)
+        return np.asarray(np.where(is_sized, widths, every[np.isfinite(every)].max(initial=0)))
 
-    def scales(self, sizes: Array) -> Array:
-        """(B, N): how large each unknown would be if it alone gave readings of `sizes` (B,)."""
-        lengths = np.abs(self.A).max(axis=0)
-        lengths = np.where(lengths > 0, lengths, lengths.max() or 1)
-        return _or_one(sizes[:, None] / lengths + self._own_scale)
+    def nearest(self, points: Array, shrinkage: float = 1.0) -> Array:
+        """The points (B, N) nearest to `points` in the set, whose balls have this `shrinkage`."""
+        region = self.region
+        if not (region.rows.size or region.balls):
+            return np.clip(points, self.lower, self.upper)
+        is_open = np.isinf(self.upper - self.lower)
+        units = _or_one(self.own_scales + is_open * np.abs(points).max(axis=1, keepdims=True))
+        units[:, self.n :] *= 1e3  # only the signal has to be near
+        distance = Ball(np.eye(points.shape[1]) / units[:, None], points / units, np.ones(1))
+        balls = tuple(replace(ball, radius=shrinkage * ball.radius) for ball in region.balls)
+        found = least_squares(
+            replace(region, balls=balls), distance, Frame(points, HORIZON * units)
+        )
+        return np.clip(found.points[:, 0], self.lower, self.upper)
 
-    def finite(self, lower: Array, upper: Array, reach: Array) -> tuple[Array, Array]:
-        """Boxes for a solver: open sides lie `reach` away, and every side has some length."""
-        origin = np.clip(0, lower, upper)
-        lower = np.where(np.isinf(lower), origin - reach, lower)
-        upper = np.where(np.isinf(upper), origin + reach, upper)
-        least = 1e-13 * (np.abs(lower) + np.abs(upper)) + 1e-20 * reach
-        room = np.maximum(least - (upper - lower), 0)
-        return lower - room, upper + room
-
-    def nearest(self, points: Array, gap: float) -> Array:
-        """Points (B, N) of the set near `points`. A larger `gap` keeps them further inside."""
-        size = _or_one(np.abs(points).max(axis=1, keepdims=True) + self._own_scale)
-        lower, upper = self.finite(self.lower + 0 * points, self.upper + 0 * points, 1e3 * size)
-        units, origin = np.minimum(upper - lower, size), (lower + upper) / 2
-        squares = (units**-2.0)[:, None, :, None] * np.eye(points.shape[1])
-        P = Curvature(squares, np.zeros((1, 1, 1)), units[:, None])
-        slopes = ((origin - points) / units**2)[:, None]
-        found = minimise(self.regions(lower, upper), slopes, origin, lambda _: gap, P)
-        return self._on_equalities(found.points[:, 0])
-
-    def _on_equalities(self, points: Array) -> Array:
-        E = self.region.E
-        points = points - (points @ E.T - self.region.e) @ np.linalg.pinv(E).T
-        return np.clip(points, self.lower, self.upper)
+    def contains(self, points: Array) -> NDArray[np.bool_]:
+        """Whether each of `points` (B, N) within the box is in the set."""
+        if not (self.whole.rows.size or self.whole.balls):
+            return np.ones(len(points), dtype=bool)
+        return self.problem.signals.contains(points[:, : self.n], _NEARLY)
 
     @cached_property
     def anchor(self) -> Array:
-        """(N,): a point well inside the set."""
+        """(N,): a point of the set near the middle of its box, and well inside its balls."""
         closed = np.isfinite(self.lower) & np.isfinite(self.upper)
         middle = np.where(closed, self.lower, 0) / 2 + np.where(closed, self.upper, 0) / 2
-        aim = np.where(closed, middle, np.clip(0, self.lower, self.upper))
-        if closed.all() and self.problem.signals.contains(aim[: self.n], 0) and len(aim) == self.n:
-            return np.asarray(aim)
-        for gap in (1e-2, 1e-10):
-            if self.problem.signals.contains((point := self.nearest(aim[None], gap)[0])[: self.n]):
-                return np.asarray(point)
-        if len(aim) == self.n and self.problem.signals.contains(aim):
-            return np.asarray(aim)
+        aim = np.where(closed, middle, np.clip(0, self.lower, self.upper))[None]
+        for shrinkage in (0.5, 0.9, 0.99, 0.9999):
+            if self.contains(point := self.nearest(aim, shrinkage))[0]:
+                return np.asarray(point[0])
         raise ValueError(
             "No signal was found in the signal set: its constraints contradict each other, or "
             "leave it next to no room."
         )
 
+    @cached_property
+    def smallest(self) -> Array:
+        """(N,): the point of the set that is nearest to 0."""
+        return np.asarray(self.inside(self.nearest(np.zeros((1, len(self.lower)))))[0])
+
     def inside(self, points: Array) -> Array:
-        """`points` (B, N), moved towards the anchor as far as it takes to be in the set."""
-        signals = self.problem.signals
+        """`points` (B, N), moved into the set if a solver has left them just outside it."""
         points = np.where(np.isfinite(points).all(axis=1, keepdims=True), points, self.anchor)
-        points = self._on_equalities(points)
-        if len(outside := np.flatnonzero(~signals.contains(points[:, : self.n], _NEARLY))):
+        points = np.clip(points, self.lower, self.upper)
+        if len(outside := np.flatnonzero(~self.contains(points))):
+            points[outside] = self.nearest(points[outside], 1 - 1e-6)
+            outside = outside[~self.contains(points[outside])]
+        if len(outside):
             steps, kept = points[outside] - self.anchor, np.zeros((len(outside), 1))
-            for share in 0.5 ** np.arange(1, 45):
-                trial = self.anchor + (kept + share) * steps
-                kept += share * signals.contains(trial[:, : self.n], _NEARLY)[:, None]
+            for share in 0.5 ** np.arange(1, 30):
+                kept += share * self.contains(self.anchor + (kept + share) * steps)[:, None]
             points[outside] = self.anchor + kept * steps
         return points
-
-
-def without_idle(program: Program, objectives: Array, found: Multipliers) -> Multipliers:
-    """`found`, with the multipliers of slack rows at exactly 0, as an open side needs them."""
-    weights = found.rows * np.abs(program.rows).max(axis=-1)[:, None]
-    is_idle = weights < _IDLE * np.abs(objectives).max(axis=-1, keepdims=True)
-    return replace(found, rows=np.where(is_idle, 0, found.rows))
 
 
 def _or_one(sizes: Array) -> Array:

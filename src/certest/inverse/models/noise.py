@@ -15,6 +15,8 @@ from certest.inverse.models.forms import root, symmetric
 from certest.inverse.models.limits import limited_array, require_magnitude, require_square
 from certest.inverse.models.tails import FINITE_VARIANCE, NORMAL, SUB_GAUSSIAN, Tails
 
+_LARGEST_EXACT_COUNT = 1e5  # past it, SciPy's series for the lower gamma function stops early
+
 
 class Noise(ABC):
     """A class of noise. It has up to three parts, and each is absent unless it is overridden.
@@ -204,18 +206,57 @@ class Bounded(Noise):
 class Poisson(Noise):
     """Independent counts whose means are A x + background. eta is normal.
 
-    A reading is the mean of `exposures` such counts.
+    Parameters
+    ----------
+    background : float or array_like (m,)
+        The mean count without any signal, if that is known exactly.
+    background_counts : int or array_like (m,), optional
+        In its place, counts of the background alone. Each reading has its own, or one count gives
+        the level of a background whose shape is `background_scale`.
+    background_scale : float or array_like (m,), optional
+        A reading's mean background over the mean of its background count, such as the ratio of
+        the two exposures.
+
+    Examples
+    --------
+    >>> Poisson(background_counts=[52, 33], background_scale=0.04).background
+    array([2.08, 1.32])
     """
 
     background: Any = 0
+    background_counts: Any = field(default=None, kw_only=True, repr=False)
+    background_scale: Any = field(default=None, kw_only=True, repr=False)
+    # A reading is the mean of so many counts.
     exposures: int = field(default=1, kw_only=True, repr=False)
     tails = NORMAL
     independent = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "background", _levels("background", self.background))
+        background, scale = _levels("background", self.background), self.background_scale
+        if self.background_counts is not None:
+            counts = _levels("background_counts", self.background_counts)
+            if scale is None:
+                raise ValueError(
+                    "background_counts needs background_scale; 1 if exposures are equal."
+                )
+            scale = _levels("background_scale", scale)
+            if (counts % 1).any():
+                raise ValueError(
+                    "background_counts must be the raw counts, which are whole numbers."
+                )
+            if counts.ndim and scale.ndim and len(counts) != len(scale):
+                raise ValueError("background_counts and background_scale must have one length.")
+            if background.any() and not np.array_equal(background, scale * counts):
+                raise ValueError("Give either a known background or background_counts, not both.")
+            vars(self).update(background_counts=counts, background_scale=scale)
+            background = np.asarray(scale * counts)
+        elif scale is not None:
+            raise ValueError("background_scale goes with background_counts.")
+        object.__setattr__(self, "background", background)
 
     def describe(self) -> str:
+        if self.background_counts is not None:
+            return "the readings and the background counts are independent Poisson counts"
         background = ", with the declared background" * bool(self.background.any())
         return f"the readings are independent Poisson counts{background}"
 
@@ -236,6 +277,11 @@ class Poisson(Noise):
         """Garwood's exact interval of each mean, less the background."""
         counts, places = np.unique(self.counts(readings), return_inverse=True)
         low = np.where(counts > 0, gammaincinv(np.maximum(counts, 1), level / 2), 0) * (1 - 1e-12)
+        # Phi(-z) bounds P(count >= k) once the deviance of k - 1 reaches z^2 (Zubkov and Serov),
+        # and that deviance is at least (k - 1 - mean)^2 / (k - 1).
+        below = np.maximum(counts - 1, 0)
+        bounded = (below - NORMAL.factor(level, 2) * np.sqrt(below)) * (1 - 1e-12)
+        low = np.where(counts > _LARGEST_EXACT_COUNT, bounded, low)
         high = gammainccinv(counts + 1, level / 2) * (1 + 1e-12)
         first, second = (end[places] / self.exposures - self.background for end in (low, high))
         return first, second

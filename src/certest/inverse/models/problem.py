@@ -22,7 +22,7 @@ from certest.inverse.models.noise import (
     SubGaussian,
 )
 from certest.inverse.models.norms import ErrorNorm
-from certest.inverse.models.perturbations import Family, ListedFamily, RankOneColumns
+from certest.inverse.models.perturbations import Dense, Family, ListedFamily, RankOneColumns
 from certest.inverse.models.replicates import Summaries
 from certest.inverse.models.sets import SignalSet
 from certest.inverse.models.signals import Ellitope
@@ -125,6 +125,8 @@ class InverseProblem(RadiusMatrices):
                 f"not {self.norm.dimension}."
             )
         self.noise.check_size(m)
+        if (sds := self.uncertainty.source_gain_sd) is not None and sds.shape not in ((), (n,)):
+            raise ValueError(f"The sources' gains need one sd, or {n}, one for each column of A.")
         for shape in self.uncertainty.shapes():
             if shape != (m, n):
                 raise ValueError(
@@ -194,16 +196,26 @@ class InverseProblem(RadiusMatrices):
     @cached_property
     def families(self) -> tuple[Family, ...]:
         """The nonzero A_a of known size, scaled for the noise class. Those of dropout come last."""
-        families = self.uncertainty.families
+        families, n = self.uncertainty.families, self.A.shape[1]
+        if sd := self.uncertainty.gain_sd:
+            families += (Dense(sd * self.mean_matrix[None]),)
+        if (sds := self.uncertainty.source_gain_sd) is not None:
+            families += (RankOneColumns((sds * self.mean_matrix).T, np.eye(n)),)
         if rate := self.uncertainty.dropout_rate:
             scale = dropout_scale(rate, self.is_sub_gaussian)
-            families += (RankOneColumns(scale * self._intact.T, np.eye(self.A.shape[1])),)
+            families += (RankOneColumns(scale * self._intact.T, np.eye(n)),)
         return tuple(family for family in families if family.values.any())
 
     @cached_property
     def listed_families(self) -> tuple[ListedFamily, ...]:
         """Those of `families` whose members can be listed one by one."""
         return tuple(family for family in self.families if isinstance(family, ListedFamily))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether nothing but random noise disturbs the readings."""
+        stated, limits = self.uncertainty, self.noise.limits(len(self.A))
+        return not (self.families or stated.measured or stated.limits is not None or limits.any())
 
     @property
     def tails(self) -> Tails:
@@ -247,6 +259,8 @@ class InverseProblem(RadiusMatrices):
             stated,
             families=tuple(family.scaled(draws**-0.5) for family in self.families),
             dropout_rate=0.0,
+            gain_sd=0.0,
+            source_gain_sd=None,
             measured=stated.measured
             and replace(stated.measured, averaged=stated.measured.averaged * draws),
         )

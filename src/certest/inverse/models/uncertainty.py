@@ -29,6 +29,8 @@ class Uncertainty:
     measured: Replicates | None = None  # errors whose covariance is not known
     limits: Array | None = None  # of errors that may have any pattern
     offset: Array | None = None  # a known addition to A
+    gain_sd: float = 0.0  # of a factor on the whole matrix
+    source_gain_sd: Array | None = None  # of a factor on each column
 
     def __post_init__(self) -> None:
         if not all(isinstance(family, Family) for family in self.families):
@@ -73,6 +75,47 @@ class Uncertainty:
     def dropout(rate: float) -> "Uncertainty":
         """Each column of A is zeroed with probability `rate`, independently. Pass the intact A."""
         return Uncertainty(dropout_rate=fraction("rate", rate))
+
+    @staticmethod
+    def gain(sd: float) -> "Uncertainty":
+        """One unknown factor on all readings, such as an efficiency or an exposure.
+
+        Parameters
+        ----------
+        sd : float
+            The factor's standard deviation about 1, so 0.1 for a 10% error.
+
+        Returns
+        -------
+        Uncertainty
+
+        Examples
+        --------
+        >>> Uncertainty.gain(0.1) + Uncertainty.source_gains([0.02, 0.05])
+        Uncertainty(gain, source gains, dropout_rate=0)
+        """
+        return Uncertainty(gain_sd=nonnegative("sd", sd))
+
+    @staticmethod
+    def source_gains(sd: ArrayLike) -> "Uncertainty":
+        """An unknown factor on each column, such as the yield of each source.
+
+        Parameters
+        ----------
+        sd : float or array_like (n,)
+            The independent factors' standard deviations about 1.
+
+        Returns
+        -------
+        Uncertainty
+
+        Examples
+        --------
+        >>> Uncertainty.source_gains(0.05)
+        Uncertainty(source gains, dropout_rate=0)
+        """
+        given = real_array("sd", sd, 0, 1)
+        return Uncertainty(source_gain_sd=_deviations(given, given.ndim))
 
     @staticmethod
     def tolerance(limits: ArrayLike) -> "Uncertainty":
@@ -198,6 +241,8 @@ class Uncertainty:
             families=tuple(family.scaled(factor) for family in self.families),
             measured=self.measured and self.measured.scaled(factor),
             limits=None if self.limits is None else self.limits * factor,
+            gain_sd=self.gain_sd * factor,
+            source_gain_sd=None if self.source_gain_sd is None else self.source_gain_sd * factor,
         )
 
     def shapes(self) -> list[tuple[int, ...]]:
@@ -228,6 +273,8 @@ class Uncertainty:
             raise ValueError("Give dropout once, with the overall rate.")
         if self.measured and other.measured:
             raise ValueError("Give the replicates once, all together.")
+        if self.source_gain_sd is not None and other.source_gain_sd is not None:
+            raise ValueError("Give the sources' gains once, with their overall deviations.")
         if len(shapes := {*self.shapes(), *other.shapes()}) > 1:
             raise ValueError(f"Joined uncertainties must have one shape, not {sorted(shapes)}.")
         return Uncertainty(
@@ -237,11 +284,18 @@ class Uncertainty:
             self.measured or other.measured,
             _sum(self.limits, other.limits),
             _sum(self.offset, other.offset),
+            float(np.hypot(self.gain_sd, other.gain_sd)),
+            _sum(self.source_gain_sd, other.source_gain_sd),
         )
 
     def __repr__(self) -> str:
         kinds = [f"{type(family).__name__}(q={family.count})" for family in self.families]
-        others = {"replicates": self.measured, "tolerance": self.limits, "shift": self.offset}
+        others: dict[str, object] = {
+            "replicates": self.measured,
+            "tolerance": self.limits,
+            "shift": self.offset,
+        }
+        others |= {"gain": self.gain_sd or None, "source gains": self.source_gain_sd}
         kinds += [name for name, part in others.items() if part is not None]
         return f"Uncertainty({', '.join([*kinds, f'dropout_rate={self.dropout_rate:g}'])})"
 

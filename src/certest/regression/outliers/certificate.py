@@ -199,6 +199,7 @@ class OutlierCertificate:
 
         They hold all coefficients that fit all but `outliers` of the rows to within `noise`; rows
         that the fit excluded are counted too. For y of shape (N, m) the result is (m, n + 1, 2).
+        A margin is added to `noise`, so that a limit which barely fits gives no narrow interval.
         With an `UncertifiedWarning`, it is infinite if the outliers are too many to prove anything,
         and NaN if no such coefficients exist, so that the data contradict these two numbers.
         """
@@ -206,7 +207,7 @@ class OutlierCertificate:
         if self.observed is None:
             raise ValueError("Intervals need the responses: use the certificate of a fit.")
         claim = Claim(self.design, self.weights, self.loss, self._given, noise, outliers)
-        changes = claim.changes(self._count_for(outliers), self.observed)
+        changes = claim.changes_with_margin(self._count_for(outliers), self.observed)
         fit = self.observed.coefficients.T[..., None]
         if changes is None:
             self._warn(

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
+from certest.ranges.margin import hard_factor
 from certest.regression.models.design import Design
 from certest.regression.models.loss import Loss
 from certest.regression.outliers.counting import Count, balanced_count, count_outliers
@@ -33,6 +34,24 @@ class Claim:
     rows: NDArray[np.bool_]
     noise: float
     outliers: int
+
+    def changes_with_margin(self, count: Count, observed: Observed) -> Array | None:
+        """`changes` for a limit that is raised by `ranges.margin`; None if the stated one fails."""
+        if (misfit := self._misfit(observed, 0.0)) > 1:
+            if (stated := self.changes(count, observed)) is None or np.isinf(stated).all():
+                return stated
+            misfit = self._misfit(observed, np.where(np.isinf(stated), 0, stated).mean(axis=-1).T)
+        factor = hard_factor(self.design.matrix.shape[1], int(self.rows.sum()), min(misfit, 1))
+        return replace(self, noise=factor * self.noise).changes(count, observed)
+
+    def _misfit(self, observed: Observed, change: Array | float) -> float:
+        """The share of `noise` that the fit, after a `change` (n, m), needs for all but d rows."""
+        residuals = observed.responses - self.design.matrix @ (observed.coefficients + change)
+        sizes, groups = np.abs(residuals).max(axis=1) * self.rows, self.design.groups
+        worst = np.zeros(len(sizes))
+        np.maximum.at(worst, np.arange(len(sizes)) if groups is None else groups.numbers, sizes)
+        needed = float(np.sort(worst)[max(-1 - self.outliers, -len(worst))])
+        return needed / self.noise if needed < 2 * self.noise else 2.0
 
     def changes(self, count: Count, observed: Observed) -> Array | None:
         """Return the ranges (m, n, 2) of truth - fit, or None if no coefficients obey the claim."""

@@ -1,4 +1,4 @@
-"""The tests that are fixed before the data, and the convex sets of signals that pass them.
+"""The tests that are fixed before the data, and the share of epsilon that each of them spends.
 
 The true signal fails some test with probability at most epsilon. There are three kinds: each
 reading alone, a ball of all residuals, and contrasts that are designed for the quantities.
@@ -6,95 +6,37 @@ reading alone, a ball of all residuals, and contrasts that are designed for the 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
-from scipy.sparse import diags_array
 
 from certest.common.checks import Array
 from certest.inverse.certificates.disturbance import SUM_SHARE, Disturbance, sum_margin
 from certest.inverse.certificates.held_out import specimens_of
-from certest.inverse.intervals.certificates.counts import DevianceBall, quantile_majorant
-from certest.inverse.intervals.certificates.programs import Ball, taken
+from certest.inverse.intervals.cells import Cells
+from certest.inverse.intervals.certificates.accepted import Tests
+from certest.inverse.intervals.certificates.bands import Bands
+from certest.inverse.intervals.certificates.counts import DevianceTest, quantile_majorant
+from certest.inverse.intervals.certificates.residuals import Compression, ResidualTest
 from certest.inverse.models.forms import root, rounding
-from certest.inverse.models.noise import Poisson
+from certest.inverse.models.noise import Bounded, Poisson
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.tails import FINITE_VARIANCE
+from certest.ranges.duality import images
 
-_READINGS_BESIDE_BALL = 0.03  # of the guards' share: there they only give a first box
-
-
-@dataclass(frozen=True, eq=False)
-class Bands:
-    """k inequalities on B observations: seen - (matrix + bend) u <= margin(u), where `used`."""
-
-    disturbance: Disturbance
-    seen: Array  # (B, k)
-    allowance: Array  # (B, k): the part of the margin that is already taken off `seen`
-    bend: Array  # (B, k, n), or (1, 1, 1)
-    sizes: Array  # (k, n): |H| |A|, which bounds the rounding of `matrix`
-    used: NDArray[np.bool_]  # (B, k)
-
-    def __getitem__(self, which: Any) -> "Bands":
-        return replace(
-            self,
-            seen=self.seen[which],
-            allowance=self.allowance[which],
-            bend=taken(self.bend, which),
-            used=self.used[which],
-        )
-
-    def part(self, chosen: NDArray[np.bool_]) -> "Bands":
-        """Some of the inequalities."""
-        bend = self.bend if self.bend.size == 1 else self.bend[:, chosen]
-        parts = self.seen[:, chosen], self.allowance[:, chosen], bend, self.sizes[chosen]
-        return Bands(self.disturbance[chosen], *parts, self.used[:, chosen])
-
-    def _masked(self, rows: Array, limits: Array, used: NDArray[np.bool_]) -> tuple[Array, Array]:
-        if used.all():
-            return rows, limits
-        return rows * used[..., None], np.where(used, limits, 1)
-
-    def unbounded_form(self) -> tuple[Array, Array, Array]:
-        """rows (B, k, n), limits (B, k) and rates (k, n): rows u <= limits + rates |u|."""
-        base, rates = self.disturbance.growth
-        rows = -(self.disturbance.matrix + self.bend)
-        return *self._masked(rows, base - self.seen, self.used), rates
-
-    def _doubt(self, lower: Array, upper: Array) -> Array:
-        return np.asarray(
-            rounding(sum(self.sizes.shape)) * (np.maximum(-lower, upper) @ self.sizes.T)
-        )
-
-    def largest_margins(self, lower: Array, upper: Array) -> Array:
-        """(k,): upper bounds of the margins on one finite box."""
-        return self.disturbance.largest(lower, upper) + self._doubt(lower, upper)
-
-    def on_box(self, lower: Array, upper: Array, near: Array) -> tuple[Array, Array, Array]:
-        """rows (B, k, n) and limits (B, k) that hold on the boxes, and the margins at `near`."""
-        stated, is_open = self.disturbance, np.isinf(lower) | np.isinf(upper)
-        lower, upper = np.where(is_open, 0, lower), np.where(is_open, 0, upper)
-        rows: Array = -(stated.matrix + self.bend)
-        used = self.used
-        fixed: Array = np.broadcast_to(stated.growth[0], self.seen.shape)
-        margins = fixed
-        if not stated.is_constant:
-            fixed, slopes = stated.majorant(lower, upper, near)
-            inside = np.clip(near, lower[:, None], upper[:, None])
-            rows, margins = rows - slopes, fixed + np.sum(slopes * inside, axis=-1)
-            used = used & (is_open @ stated.growth[1].T == 0)
-        doubt = self._doubt(lower, upper)
-        rows, limits = self._masked(rows, fixed - self.seen + doubt, used)
-        return rows, limits, np.where(used, margins + self.allowance + doubt, 0.5)
+_READINGS_BESIDE_BALL = 0.03  # of the share that they have together
 
 
 @dataclass(frozen=True, eq=False)
 class Acceptance:
     """The tests of `problem`, which is that of the repeats' mean.
 
-    `contrasts` (J, m) in each of `groups` (J,) split `contrast_share` of epsilon evenly.
+    The `contrasts` (J, m) of each of `groups` (J,) split `contrast_share` of epsilon evenly. With
+    `cells` they are (B, J, m), and one that is zero is no test.
+
+    `matrix_weight` runs from 0, for an exact matrix, to 1, for one whose errors rival the noise.
+    It moves the levels gradually, so that intervals are continuous as those errors vanish.
     """
 
     problem: InverseProblem
@@ -102,9 +44,11 @@ class Acceptance:
     contrasts: Array
     contrast_share: float
     groups: NDArray[np.intp]
+    matrix_weight: float
     samples: int
-    each_alone: bool  # whether any reading may have to be left out
+    each_alone: bool  # whether any reading of any repeat may have to be left out
     single: InverseProblem  # of one repeat
+    cells: Cells
 
     @property
     def _spendable(self) -> float:
@@ -112,42 +56,62 @@ class Acceptance:
 
     @property
     def _guards_level(self) -> float:
+        """For the ball and the single readings together."""
         return self._spendable * (1 - self.contrast_share)
 
     @cached_property
-    def has_exact_matrix(self) -> bool:
-        """Whether nothing but the noise disturbs the readings."""
-        problem, stated = self.problem, self.problem.uncertainty
-        return not (problem.families or stated.measured or stated.limits is not None)
-
-    @cached_property
-    def has_ball(self) -> bool:
-        """Whether the residuals have one known law, whatever the signal."""
+    def ball_level(self) -> float:
+        """0 unless the noise has a known law in all directions. It includes `matrix_level`."""
         problem, m = self.problem, len(self.problem.A)
-        if not self.has_exact_matrix or self.each_alone or problem.normalised:
-            return False
-        if isinstance(problem.noise, Poisson):
-            return True
-        noise = problem.noise
-        is_regular = noise.is_uncorrelated or len(root("noise", noise.scale_matrix(m))) == m
-        return bool(is_regular and noise.variances(m).all() and not noise.limits(m).any())
+        if self.each_alone or problem.normalised or self.matrix_weight == 1:
+            return 0.0
+        if not isinstance(noise := problem.noise, Poisson):
+            variances = noise.variances(m) if self.cells.variances is None else self.cells.variances
+            is_regular = noise.is_uncorrelated or len(root("noise", noise.scale_matrix(m))) == m
+            if not (is_regular and variances.all()):
+                return 0.0
+        return self._guards_level * (1 - _READINGS_BESIDE_BALL) * (1 - self.matrix_weight)
 
-    @cached_property
-    def _reading_level(self) -> float:
-        """For each reading, and for each of its counting error and its random disturbance."""
-        problem = self.problem
-        level = self._guards_level * (_READINGS_BESIDE_BALL if self.has_ball else 1)
-        return level / len(problem.A) / self._sources
-
-    @cached_property
-    def _sources(self) -> int:
+    @property
+    def _random_matrix_share(self) -> float:
+        """Of a test's level, where the matrix's random errors are bounded apart from the noise."""
         is_random = bool(self.problem.families or self.problem.uncertainty.measured)
-        return 1 + (is_random and isinstance(self.problem.noise, Poisson))
+        return is_random * self.matrix_weight / 2
+
+    @property
+    def matrix_level(self) -> float:
+        """For the bounds of the matrix's errors by which the ball is enlarged."""
+        return self.ball_level * self._random_matrix_share
+
+    def _split(self, level: Array) -> tuple[Array, Array]:
+        """The parts of a test's level for the counting error, and for the `Disturbance`."""
+        share = self._random_matrix_share
+        if isinstance(self.problem.noise, Poisson) and share:
+            return level * (1 - share), level * share
+        return level, level  # only one of the two is random
+
+    @property
+    def _separate_repeats(self) -> int:
+        return self.samples if self.each_alone else 1
+
+    @property
+    def _of_one_reading(self) -> InverseProblem:
+        return self.single if self.each_alone else self.problem
+
+    @cached_property
+    def _reading_levels(self) -> tuple[Array, Array]:
+        count = len(self.problem.A) * self._separate_repeats
+        return self._split(np.array((self._guards_level - self.ball_level) / count))
 
     @cached_property
     def _of_readings(self) -> Disturbance:
-        unit = np.eye(len(self.problem.A))
-        return Disturbance.along(self.problem, unit, self._reading_level, 2).both_ways()
+        level, variances = self._reading_levels[1], self.cells.variances
+        one_side = Disturbance.along(self._of_one_reading, None, level, 2, variances=variances)
+        return one_side.both_ways(self._separate_repeats)
+
+    @cached_property
+    def _reading_sizes(self) -> Array:
+        return np.abs(self._of_readings.matrix)
 
     @cached_property
     def sides(self) -> int:
@@ -155,23 +119,29 @@ class Acceptance:
         return 2 if self.problem.tails is FINITE_VARIANCE else 1
 
     @cached_property
-    def _contrast_level(self) -> Array:
-        together = np.repeat(np.bincount(self.groups)[self.groups], self.sides)
-        return np.asarray(self._spendable * self.contrast_share / together / self._sources)
+    def _contrast_levels(self) -> tuple[Array, Array]:
+        is_test = self.contrasts.any(axis=-1)
+        together = 1.0 * is_test @ (self.groups[:, None] == self.groups)
+        level = self._spendable * self.contrast_share / np.maximum(together, 1)
+        return self._split(np.repeat(level, self.sides, axis=-1))
 
     @cached_property
     def _directions(self) -> Array:
         """The contrasts and, if they are tested on both sides, each one's negative after it."""
-        signs = np.array([1, -1][: self.sides])[:, None]
-        return np.asarray(self.contrasts[:, None] * signs).reshape(-1, len(self.problem.A))
+        signs, (*batch, _, m) = np.array([1, -1][: self.sides])[:, None], self.contrasts.shape
+        return np.asarray(self.contrasts[..., None, :] * signs).reshape(*batch, -1, m)
 
     @cached_property
     def _of_contrasts(self) -> Disturbance:
-        held_out = (
-            specimens_of(self.problem).split[1] if self.problem.uncertainty.measured else None
+        problem, level = self.problem, self._contrast_levels[1]
+        held_out = specimens_of(problem).split[1] if problem.uncertainty.measured else None
+        return Disturbance.along(
+            problem, self._directions, level, self.sides, held_out, self.cells.variances
         )
-        level = self._contrast_level
-        return Disturbance.along(self.problem, self._directions, level, self.sides, held_out)
+
+    @cached_property
+    def _contrast_sizes(self) -> Array:
+        return np.abs(self._directions) @ np.abs(self.problem.mean_matrix)
 
     @cached_property
     def sum_margin(self) -> float:
@@ -181,66 +151,126 @@ class Acceptance:
         level = SUM_SHARE * self.epsilon / self.samples
         return sum_margin(self.single, level, *self.single.signals.bounds)
 
-    def readings(self, repeats: Array) -> Bands:
-        """Two inequalities for each reading of observations (B, samples, m): from below, first."""
-        mean = repeats.mean(axis=1)
-        low, high = self.problem.noise.means(mean, self._reading_level)
-        both, A = np.concatenate([repeats, -repeats], axis=2), np.abs(self.problem.mean_matrix)
-        bands = self._bands(self._of_readings, both, np.abs(both), np.vstack([A, A]))
-        lessened = np.hstack([mean - low, high - mean])
-        width = np.tile((high - low) / 2, 2)
-        return replace(bands, seen=bands.seen - lessened, allowance=bands.allowance + width)
+    def tests(self, repeats: Array, near: Array, only: NDArray[np.intp] | None = None) -> Tests:
+        """Those of observations (B, samples, m), whose signals are thought to be `near` (B, n).
 
-    def along_contrasts(self, repeats: Array) -> Bands:
+        Of the single readings, `only` some may be wanted.
+        """
+        factor = float(self.problem.tails.factor(self._reading_levels[0], 2))
+        count = len(self.problem.A) * self._separate_repeats
+        contrasts = self.along_contrasts(repeats, near) if self.contrasts.size else None
+        ball = self.ball(_mean(repeats), near) if self.ball_level else None
+        readings = self.readings(repeats, only)
+        return Tests(readings, count, factor, contrasts, ball, self.matrix_errors)
+
+    def readings(self, repeats: Array, only: NDArray[np.intp] | None = None) -> Bands:
+        """Two inequalities for each reading of observations (B, samples, m): from below, first.
+
+        If readings may be left out, each repeat's are tested. Otherwise their means are.
+        """
+        noise, (batch, _, m) = self._of_one_reading.noise, repeats.shape
+        stated, sizes, present = self._of_readings, self._reading_sizes, self.cells.present
+        if only is not None:
+            both, repeats = np.append(only, only + m), repeats[..., only]
+            stated, sizes = stated.part(both), sizes[both]
+            if isinstance(noise, Poisson):
+                noise = replace(noise, background=np.broadcast_to(noise.background, m)[only])
+            present = None if present is None else present[:, only]
+        mean = repeats if self.each_alone else _mean(repeats)[:, None]
+        size = np.abs(repeats) if self.each_alone else _mean(np.abs(repeats))[:, None]
+        low, high = noise.means(mean, float(self._reading_levels[0]))
+        doubt = (self.sum_margin + rounding(m + self.samples)) * size
+        seen = np.hstack([low - doubt, -high - doubt]).reshape(batch, -1)
+        allowance = np.tile(((high - low) / 2 + doubt).reshape(batch, -1), 2)
+        tested = np.resize(np.arange(m) if only is None else only, seen.shape[1])
+        bands = Bands(stated, seen, allowance, sizes, tested)
+        return bands if present is None else bands.only(np.tile(present, 2))
+
+    def along_contrasts(self, repeats: Array, near: Array) -> Bands:
         """An inequality for each side of each contrast."""
-        H, noise = self._directions, self.problem.noise
-        sizes = np.abs(repeats) @ np.abs(H).T, np.abs(H) @ np.abs(self.problem.mean_matrix)
-        bands = self._bands(self._of_contrasts, repeats @ H.T, *sizes)
-        if not isinstance(noise, Poisson):
-            return bands
-        mean, exposures = repeats.mean(axis=1), noise.exposures
-        background, counts = np.broadcast_to(noise.background, mean.shape[1]), noise.counts(mean)
-        ends = noise.means(mean, self._reading_level)
-        low, high = (np.maximum(end + background, 0) * exposures for end in ends)
-        a, b = quantile_majorant(H, self._contrast_level, counts, low, high)
-        seen = bands.seen - H @ background - a / exposures
-        if self.has_exact_matrix:
-            allowance = (a + np.sum(b * counts[:, None], axis=-1)) / exposures
-            bands = replace(bands, bend=b @ self.problem.mean_matrix)
-            return replace(bands, seen=seen - b @ background, allowance=allowance)
-        largest = np.sum(b * high[:, None], axis=-1) / exposures
-        return replace(bands, seen=seen - largest, allowance=a / exposures + largest)
-
-    def _bands(self, disturbance: Disturbance, seen: Array, terms: Array, sizes: Array) -> Bands:
-        """`seen` (B, samples, k) is H omega; `terms` and `sizes` are |H| |omega| and |H| |A|."""
-        allowance = self.sum_margin * np.abs(seen).mean(axis=1)
-        allowance += rounding(len(self.problem.A) + self.samples) * terms.mean(axis=1)
-        return Bands(
-            disturbance,
-            seen.mean(axis=1) - allowance,
-            allowance,
-            np.zeros((1, 1, 1)),
-            sizes,
-            np.ones(allowance.shape, dtype=bool),
+        H, mean = self._directions, _mean(repeats)
+        terms = images(np.abs(H), _mean(np.abs(repeats)))
+        allowance = rounding(len(self.problem.A) + self.samples) * terms
+        if self.sum_margin:
+            allowance += self.sum_margin * np.abs(repeats @ H.mT).mean(axis=1)
+        seen = images(H, mean) - allowance
+        bands = Bands(
+            self._of_contrasts, seen, allowance, self._contrast_sizes, np.arange(seen.shape[1])
         )
+        if isinstance(noise := self.problem.noise, Poisson):
+            bands = self._with_counting_errors(bands, noise, mean, near)
+        return bands.only(np.asarray(H.any(axis=-1))) if self.cells else bands
+
+    def _with_counting_errors(
+        self, bands: Bands, noise: Poisson, mean: Array, near: Array
+    ) -> Bands:
+        """Add a + b'mu to the margins, where mu are the counts' means.
+
+        Each mean is below the upper end of its own interval, and below its nominal value plus the
+        matrix's error. The margins take whichever is smaller at the signals `near` (B, n).
+        """
+        H, exposures, m = self._directions, noise.exposures, mean.shape[1]
+        background, counts = np.broadcast_to(noise.background, m), noise.counts(mean)
+        ends = noise.means(mean, float(self._reading_levels[0]))
+        low, high = (np.maximum(end + background, 0) * exposures for end in ends)
+        a, b = quantile_majorant(H, self._contrast_levels[0], counts, low, high)
+        stated, rates = bands.disturbance, self._of_readings.growth[1][:m]
+        is_nominal = exposures * images(rates, np.abs(near)) < high - counts
+        nominal = b * (is_nominal & (not self.problem.uncertainty.measured))[:, None]
+        stated = replace(stated, matrix=stated.matrix + nominal @ self.problem.mean_matrix)
+        if rates.any():
+            stated = replace(stated, slopes=stated.slopes + nominal @ rates)
+        known = (a + np.matvec(b - nominal, high)) / exposures
+        seen = bands.seen - H @ background - known - nominal @ background
+        # The last term stands for what the matrix now adds to the margin.
+        allowance = known + np.matvec(nominal, counts) / exposures
+        return replace(bands, disturbance=stated, seen=seen, allowance=allowance)
 
     @cached_property
-    def _whitener(self) -> Any:
-        noise, m = self.problem.noise, len(self.problem.A)
-        if noise.is_uncorrelated:
-            return diags_array(noise.variances(m) ** -0.5)
-        return solve_triangular(np.linalg.cholesky(noise.scale_matrix(m)), np.eye(m), lower=True)
+    def matrix_errors(self) -> Disturbance | None:
+        """Bounds of all that is not noise in each reading, by which the ball is enlarged."""
+        if self.problem.is_exact or not self.ball_level:
+            return None
+        noiseless = replace(self.problem, noise=self.problem.noise.scaled(0) or Bounded(0))
+        level = (self.matrix_level if self.problem.families else 1) / len(self.problem.A)
+        return Disturbance.along(noiseless, None, level, 2)
 
-    def ball(self, mean: Array, near: Array, extent: Array) -> Ball:
-        """The ball of residuals, for means (B, m) and signals near (B, n), at most `extent`."""
-        problem, (m, n) = self.problem, self.problem.A.shape
-        A, level = problem.mean_matrix, self._guards_level * (1 - _READINGS_BESIDE_BALL)
-        limit = problem.tails.squared_length(m, level) * (1 + 1e-9)
-        if isinstance(noise := problem.noise, Poisson):
-            A, background = noise.exposures * A, noise.exposures * noise.background
-            means = near @ A.T + background
-            return DevianceBall.about(A, background, noise.counts(mean), means, limit)
-        W = self._whitener
-        sizes = (np.abs(mean) + extent @ np.abs(A).T) @ abs(W).T
-        radius = np.sqrt(limit) + rounding(m) * np.linalg.norm(sizes, axis=1)
-        return Ball((W @ A)[None], mean @ W.T, radius, np.zeros((1, n)))
+    @cached_property
+    def _whitener(self) -> Array:
+        """W (B or 1, m, m) with W N W' = I, or its diagonal (B or 1, m) if N is diagonal."""
+        noise, m, present = self.problem.noise, len(self.problem.A), self.cells.present
+        variances = (
+            noise.variances(m)[None] if self.cells.variances is None else self.cells.variances
+        )
+        if noise.is_uncorrelated:
+            return np.asarray(variances**-0.5 * (1 if present is None else present))
+        if present is None:
+            lower = np.linalg.cholesky(noise.scale_matrix(m))
+            return np.asarray(solve_triangular(lower, np.eye(m), lower=True)[None])
+        pairs = present[:, None] & present[..., None]
+        lower = np.linalg.cholesky(np.where(pairs, noise.scale_matrix(m), np.eye(m)))
+        return np.asarray(np.linalg.inv(lower) * pairs)
+
+    @cached_property
+    def _compression(self) -> Compression:
+        return Compression.of(self.problem.mean_matrix, self._whitener)
+
+    def ball(self, mean: Array, near: Array) -> ResidualTest | DevianceTest:
+        """The test of all residuals, for means (B, m). It is most exact at signals near (B, n)."""
+        problem, present = self.problem, self.cells.present
+        readings = np.full(len(mean), mean.shape[1]) if present is None else present.sum(axis=1)
+        counts, places = np.unique(np.maximum(readings, 1), return_inverse=True)
+        level = self.ball_level - self.matrix_level
+        limits = np.array([problem.tails.squared_length(int(k), level) for k in counts])[places]
+        if not isinstance(noise := problem.noise, Poisson):
+            return self._compression.ball(mean, limits * (1 + 1e-9), readings)
+        exposures = float(noise.exposures) * (
+            np.ones((1, mean.shape[1])) if present is None else present
+        )
+        A, background = exposures[..., None] * problem.mean_matrix, exposures * noise.background
+        seen = noise.counts(mean) * (exposures > 0)
+        return DevianceTest(A, background, seen, near, limits * (1 + 1e-9), exposures)
+
+
+def _mean(repeats: Array) -> Array:
+    return repeats[:, 0] if repeats.shape[1] == 1 else repeats.mean(axis=1)

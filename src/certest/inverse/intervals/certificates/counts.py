@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import erfcx, xlogy
 
 from certest.common.checks import Array
-from certest.inverse.intervals.certificates.programs import Ball
+from certest.ranges.duality import images, product
+from certest.ranges.programs import Ball, taken
 
 BERRY_ESSEEN = 0.3041  # Korolev and Shevtsova's constant for compound Poisson sums
 _SEARCH_STEPS = 10
@@ -20,54 +21,79 @@ def deviance(counts: Array, means: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class DevianceBall(Ball):
-    """The u whose means mu have a summed `deviance` of at most `limit`.
+class DevianceTest:
+    """The summed `deviance` of the means A u + background is at most `limit`."""
 
-    Here rows u - centre = weights (mu - middle).
+    A: Array  # (B or 1, m, n)
+    background: Array  # (B or 1, m)
+    counts: Array  # (B, m)
+    near: Array  # (B, n): the signals near which a solver should see the test most exactly
+    limit: Array  # (B,)
+    exposures: Array  # (B or 1, m): by which A was multiplied; 0 for a missing reading
+
+    def __getitem__(self, which: np.ndarray) -> "DevianceTest":
+        return DevianceTest(*(taken(part, which) for part in vars(self).values()))
+
+    def _means(self, signals: Array) -> Array:
+        return np.maximum(images(self.A, signals) + self.background, 0)
+
+    def statistic(self, signals: Array) -> Array:
+        """(B,): the summed deviance, at signals (B, n)."""
+        return np.asarray(deviance(self.counts, self._means(signals)).sum(axis=1))
+
+    @property
+    def readings(self) -> Array:
+        """(B or 1,): the degrees of freedom."""
+        return np.asarray(np.count_nonzero(self.exposures, axis=1))
+
+    def on_box(self, extent: Array, errors: Array | None) -> Ball:
+        """For further `errors` (B, m) in the means of one exposure."""
+        means, counts = np.maximum(self._means(self.near), 0.1), self.counts
+        variances = means + _SPREAD_OF_FEW
+        nearest = np.clip(means, np.maximum(counts - 1, 0), counts + 1)
+        middle = means + np.maximum((nearest - means) * variances / means, -variances)
+        spare = self.limit - deviance(counts, means).sum(axis=1)
+        weights = variances**-0.5
+        rows, centre = weights[..., None] * self.A, weights * (middle - self.background)
+        offsets = images(rows, self.near) - centre
+        squared = np.maximum(spare + np.vecdot(offsets, offsets), self.limit / 4)
+        further = np.zeros(len(counts))
+        if errors is not None:
+            further = np.linalg.norm(product(weights * self.exposures, errors), axis=1)
+        radius = np.sqrt(squared) + further
+        return DevianceBall(rows, centre, radius, counts, weights, middle, self.limit, further)
+
+
+@dataclass(frozen=True, eq=False)
+class DevianceBall(Ball):
+    """The u with rows u - centre within `further` of weights (mu - middle), for some means mu
+    whose summed `deviance` is at most `limit`.
     """
 
     counts: Array  # (B, m)
     weights: Array
     middle: Array
-    limit: Array  # (1,)
-
-    @staticmethod
-    def about(A: Array, background: Array, counts: Array, means: Array, limit: float) -> Ball:
-        """For mu = A u + background. The Euclidean ball matches the deviance near `means`."""
-        means = np.maximum(means, 0.1)
-        variances = means + _SPREAD_OF_FEW
-        nearest = np.clip(means, np.maximum(counts - 1, 0), counts + 1)
-        middle = means + np.maximum((nearest - means) * variances / means, -variances)
-        spare = limit - deviance(counts, means).sum(axis=1)
-        squared = spare + np.sum((middle - means) ** 2 / variances, axis=1)
-        weights, radius = variances**-0.5, np.sqrt(np.maximum(squared, limit / 4))
-        return DevianceBall(
-            weights[:, :, None] * A,
-            weights * (middle - background),
-            radius,
-            np.zeros((1, A.shape[1])),
-            counts,
-            weights,
-            middle,
-            np.array([limit]),
-        )
+    limit: Array  # (B,)
+    further: Array  # (B,)
 
     def support(self, y: Array) -> Array:
         """By Fenchel, v'mu <= s (limit - 2 sum k ln(1 - v / 2s)), for s > max v / 2."""
-        v, counts = y * self.weights[:, None], self.counts[:, None]
+        lengths = np.sqrt(np.vecdot(y, y))
+        sets, which = np.nonzero(lengths)
+        v, counts, limit = y[sets, which] * self.weights[sets], self.counts[sets], self.limit[sets]
         k = np.where(v > 0, counts + 1, np.maximum(counts - 1, 0))
-        floor = np.maximum(v.max(axis=-1, keepdims=True), 0) / 2 * (1 + 1e-9) + 1e-300
-        excess = np.sqrt(np.sum(k * v**2, axis=-1, keepdims=True) / (4 * self.limit))
+        floor = np.maximum(v.max(axis=-1), 0) / 2 * (1 + 1e-9) + 1e-300
+        excess = np.sqrt(np.vecdot(k, v**2) / (4 * limit))
         for _ in range(_SEARCH_STEPS):  # towards the s at which the maximiser spends the limit
-            ratio = v / (2 * (floor + excess))
-            ratio = np.maximum(ratio, -1e100)
-            spent = 2 * np.sum(k * (np.log1p(-ratio) + ratio / (1 - ratio)), -1, keepdims=True)
-            excess = excess * np.clip(np.sqrt(np.abs(spent) / self.limit), 0.1, 10)
+            ratio = np.maximum(v / (2 * (floor + excess))[:, None], -1e100)
+            spent = 2 * np.vecdot(k, np.log1p(-ratio) + ratio / (1 - ratio))
+            excess = excess * np.clip(np.sqrt(np.abs(spent) / limit), 0.1, 10)
         s = floor + excess
-        terms = -2 * s * k * np.log1p(-v / (2 * s))
-        moved = v * self.middle[:, None]
+        terms, moved = -2 * s[:, None] * k * np.log1p(-v / (2 * s[:, None])), v * self.middle[sets]
         doubt = 1e-15 * (v.shape[-1] + 8) * np.sum(np.abs(terms) + np.abs(moved), axis=-1)
-        return np.asarray(s[..., 0] * self.limit + np.sum(terms - moved, axis=-1) + doubt)
+        support = product(lengths * (1 + 1e-12), self.further[:, None])
+        support[sets, which] += s * limit + np.sum(terms - moved, axis=-1) + doubt
+        return support
 
 
 def quantile_majorant(
@@ -78,8 +104,9 @@ def quantile_majorant(
     It holds for means between `low` and `high` (B, m), and is tightest where `counts` just pass.
     It is Chernoff's bound at some theta > 0, times `_overshoot`, by which that overstates.
     """
-    near, level = (counts + 0.1)[:, None], levels[:, None]
+    near, level = (counts + 0.1)[:, None], levels[..., None]
     exponent = -np.log(level)
+    H = np.where(H.any(axis=-1, keepdims=True), H, 1)  # a row of zeros is no test
     highest = 30 / np.abs(H).max(axis=-1, keepdims=True)
     theta = np.minimum(np.sqrt(2 * exponent / np.sum(near * H**2, -1, keepdims=True)), highest)
     for step in range(8):  # towards the theta at which the bound is least

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.intervals.certificates.programs import Ball, PowerBall, Program
 from certest.inverse.models.sets import Constraints, NormBall, SignalSet
+from certest.ranges.programs import Ball, PowerBall, Program
 
 
 def region_of(signals: SignalSet) -> Program:
@@ -16,17 +16,12 @@ def region_of(signals: SignalSet) -> Program:
         stated = _lifted(stated, ball)
     extra = stated.G.shape[1] - len(lower)
     lower, upper = np.pad(lower, (0, extra)), np.pad(upper, (0, extra), constant_values=1)
-    stated = _with_pairs_as_equalities(stated)
-    general = np.count_nonzero(stated.G, axis=1) != 1  # the others are in the bounds
-    region = Program(
-        lower[None],
-        upper[None],
-        stated.G[None, general],
-        stated.h[None, general],
-        stated.E,
-        stated.e,
-        (),
-    )
+    # A row with one entry is in the bounds.
+    systems = (stated.G, stated.h), (stated.E, stated.e), (-stated.E, -stated.e)
+    region = Program(lower[None], upper[None], np.empty((1, 0, len(lower))), np.empty((1, 0)))
+    for rows, limits in systems:
+        is_general = np.count_nonzero(rows, axis=1) != 1
+        region = region.cut(rows[None, is_general], limits[None, is_general])
     for ball in (ball for ball in stated.balls if ball.p != 1):
         region = _with_ball(region, ball)
     return region
@@ -36,16 +31,6 @@ def widened(rows: Array, region: Program) -> Array:
     """Rows (..., n) on the signal, as rows on all the region's unknowns."""
     extra = region.lower.shape[1] - rows.shape[-1]
     return np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, extra)]) if extra else rows
-
-
-def _with_pairs_as_equalities(stated: Constraints) -> Constraints:
-    """g'x <= h beside -g'x <= -h leaves a solver no room, unless it is told of an equality."""
-    system = np.column_stack([stated.G, stated.h]) + 0.0
-    places = {row.tobytes(): at for at, row in enumerate(system)}
-    opposite = np.array([places.get((0.0 - row).tobytes(), -1) for row in system], dtype=int)
-    first, alone = opposite > np.arange(len(system)), opposite < 0
-    E, e = np.vstack([stated.E, stated.G[first]]), np.concatenate([stated.e, stated.h[first]])
-    return replace(stated, G=stated.G[alone], h=stated.h[alone], E=E, e=e)
 
 
 def _lifted(stated: Constraints, ball: NormBall) -> Constraints:
@@ -58,11 +43,11 @@ def _lifted(stated: Constraints, ball: NormBall) -> Constraints:
 
 
 def _with_ball(region: Program, ball: NormBall) -> Program:
-    P, offset, fixed = ball.P[None], ball.offset[None], np.zeros((1, ball.P.shape[1]))
+    P, offset = ball.P[None], ball.offset[None]
     if ball.p == 2:
-        return replace(region, balls=(*region.balls, Ball(P, offset, np.ones(1), fixed)))
+        return replace(region, balls=(*region.balls, Ball(P, offset, np.ones(1))))
     # A solver sees the Euclidean ball and the cube around the set.
     radius = np.array([len(ball.P) ** (0.5 - 1 / ball.p)])
-    outer = PowerBall(P, offset, radius, fixed, np.array([ball.p]))
+    outer = PowerBall(P, offset, radius, np.array([ball.p]))
     region = region.cut(P, 1 + offset).cut(-P, 1 - offset)
     return replace(region, balls=(*region.balls, outer))

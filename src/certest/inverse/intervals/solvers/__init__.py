@@ -1,1 +1,0 @@
-"""A batched interior-point method, which proposes points and multipliers."""
