@@ -42,7 +42,7 @@ Each study gives the same simulated trials to certest and to the usual tools, at
 the _width_ is the median interval's, averaged over quantities. _Coverage_ is that of the method's
 claim: that _all_ intervals hold together, or that _each_ holds alone, which we judge at the quantity that is
 missed most. Estimates are often as good as the best rival's. The certified intervals keep their level
-in every study, and are wider than asymptotic ones wherever those are right.
+wherever their assumptions hold, and are wider than asymptotic ones wherever those are right.
 
 == Poisson unfolding
 
@@ -106,6 +106,25 @@ gauge is bad. A common drift leaves no residual, so that rival then covers in
   A force's components, with two bad gauges, in #gauges.trials trials.
 ] <sensors>
 #board("sensors")[The numbers of @sensors, and those with no bad gauge.]
+
+== A wrong model, and calibration
+
+#let peak(fault, method) = only(rows("calibration"), fault: fault, method: method)
+#let (before, after) = ("certest, uncalibrated", "certest, calibrated")
+Three overlapping peaks are fitted with a matrix that is right, or lacks each source's gain, or lacks an
+interferent. Wrong gains leave no residual, so nothing warns of them: the intervals of the declared model
+then hold in #covered(peak("gains", before)) of the trials (@calibration). Calibration on
+#settings("calibration").standards standards of known truth divides the error by
+#ratio(peak("gains", before), peak("gains", after), "error"). Its intervals are proved by ranks, whatever
+the model, and hold in #covered(peak("gains", after)) of the trials, or in
+#covered(peak("interferent", after)) with the interferent. There its error is
+#ratio(peak("interferent", after), peak("interferent", "PLS"), "error") times that of partial least
+squares, whose intervals have no proof.
+
+#scores("calibration", "fault", ("none": [right model], gains: [wrong gains], interferent: [interferent]))[
+  Peak heights, in #settings("calibration").trials trials, each with fresh standards.
+] <calibration>
+#board("calibration")[The numbers of @calibration.]
 
 == A photograph
 

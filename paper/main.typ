@@ -29,7 +29,7 @@
   of [1] with Gaussian noise, in geometric mean, our certified radius is #num(means.gaussian_gain) times smaller than the
   paper's, and only #num(means.gaussian_slack) times the error quantile at the worst signal that we
   can find. We add intervals that use the data (@intervals), and set them beside the usual tools in
-  simulations of six real jobs (@jobs): they keep their level where several of those fail, at a price in width. Every bound is recomputed from the solver's output by plain linear algebra, and every
+  simulations of seven real jobs (@jobs): they keep their level where several of those fail, at a price in width. Every bound is recomputed from the solver's output by plain linear algebra, and every
   result in this report is read from tables that one command regenerates. Equation numbers in
   brackets are those of the paper under discussion.
 ])

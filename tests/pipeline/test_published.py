@@ -38,7 +38,7 @@ def test_the_gaussian_radius_is_near_the_worst_quantile_found():
 
 
 @pytest.mark.parametrize(
-    "study", ["unfolding", "mixing", "sensors", "photograph", "bad_rows", "plant"]
+    "study", ["unfolding", "mixing", "sensors", "calibration", "photograph", "bad_rows", "plant"]
 )
 def test_no_certified_claim_fails_more_often_than_its_level_allows(study):
     rows = tables.read(RESULTS / f"tables/{study}.csv").query("certified == True")
@@ -52,6 +52,7 @@ def test_no_certified_claim_fails_more_often_than_its_level_allows(study):
         ("unfolding", "width", "certest", "strict bounds", 0.8),
         ("mixing", "error", "certest", "weighted NNLS, full bootstrap", 1.25),
         ("sensors", "error", "certest", "least squares, bad data removed", 1.15),
+        ("calibration", "error", "certest, calibrated", "PLS", 1.15),
         ("photograph", "error", "certest", "Wiener, tuned on the truth", 1.05),
         ("bad_rows", "error", "certest, MM", "RANSAC, tuned", 1.1),
         ("plant", "error", "certest", "plain output error", 1.05),
