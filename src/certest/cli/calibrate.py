@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from certest.cli.design import design_with_progress, guarantee
-from certest.cli.designing import Request, is_problem_file
-from certest.cli.progress import working
-from certest.cli.terminal import Outputs, wrapped
+from certest.cli.estimator_choice import Request, design_with_progress, guarantee, is_problem_file
+from certest.cli.terminal import Outputs, working, wrapped
 from certest.common.names import or_numbered, select
 from certest.files.observations import Observations, read_observations
 from certest.files.problems import named_files, read_problem_file

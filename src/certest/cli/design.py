@@ -1,26 +1,40 @@
-"""`certest design`: from a problem file to a saved, certified estimator."""
+"""`certest design`: from a problem file to a saved estimator, with advice if its radius is weak."""
 
+from dataclasses import replace
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from certest.cli import pictures
-from certest.cli.advice import linear_core, split, what_would_help
-from certest.cli.designing import Designed, Request, designed
-from certest.cli.progress import interruptible, working
-from certest.cli.terminal import Outputs, wrapped
+from certest.cli.estimator_choice import ChosenEstimator, Request, design_with_progress, guarantee
+from certest.cli.terminal import Outputs, working, wrapped
 from certest.common.names import listed, or_numbered
 from certest.common.wording import abridged, rounded_up
 from certest.files.problems import ProblemFile, named_files, read_problem_file
 from certest.inverse.convolution.problem import ConvolutionProblem
-from certest.inverse.estimators.base import BaseEstimator, Estimator
+from certest.inverse.estimators.base import (
+    WEAK,
+    Estimator,
+    innermost,
+    without_weakness_warnings,
+)
+from certest.inverse.estimators.linear import LinearEstimator
+from certest.inverse.estimators.linear_design import design_linear
+from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.intervals.estimator import IntervalEstimator
-from certest.inverse.solvers.control import Progress
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.uncertainty import Uncertainty
 
 _LARGEST_PREVIEW = 2 * 10**4  # quantities times unknowns, for a trial that nobody asked for
+_TRIAL_SECONDS = 2.0
+_TRIAL_TOL = 0.02
+_REMEDIES = {
+    "bias": "A smaller signal set would help most, or fewer and coarser quantities (`B`, `sums`).",
+    "noise": "Less noise would help most, or repeated observations (`repeats`).",
+    "uncertainty": "A better known matrix would help most, or repeats that each draw it afresh.",
+}
 
 
 def run(path: Path, request: Request, outputs: Outputs) -> None:
@@ -50,53 +64,17 @@ def run(path: Path, request: Request, outputs: Outputs) -> None:
     )
 
 
-def design_with_progress(
-    stated: ProblemFile, request: Request, saved: Path | None
-) -> tuple[Designed, str | None]:
-    """The design, and what stopped it early. It is saved before another Ctrl-C is heard."""
-    stopping = "Certifying the best estimator so far. Another Ctrl-C abandons it."
-    with working("Designing") as tell, interruptible(lambda: tell(stopping)) as interrupted:
-
-        def progress(now: Progress) -> bool:
-            state = f"gap {now.gap:.2%}" if np.isfinite(now.gap) else "gap unknown"
-            if now.stage == "contrasts":
-                state = f"{now.value:.0%} done"
-            going = f"Designing ({now.stage}): {state}. Ctrl-C keeps the best so far."
-            tell(stopping if interrupted.is_set() else going)
-            return interrupted.is_set()
-
-        started = monotonic()
-        found = designed(stated, request, progress)
-        late = request.time_limit is not None and monotonic() - started >= request.time_limit
-        if saved:
-            found.estimator.save(saved)
-    return found, "interrupt" if interrupted.is_set() else "time limit" if late else None
-
-
-def guarantee(estimator: BaseEstimator) -> dict[str, Any]:
-    """What the bounds mean, for JSON. Intervals have no radius before the data."""
-    outdated = estimator.notes.get("outdated")
-    radius = estimator if isinstance(estimator, Estimator) and not outdated else None
-    return {
-        "method": estimator.method,
-        "radius": radius and radius.radius,
-        "epsilon": estimator.epsilon,
-        "simultaneous": getattr(estimator, "simultaneous", True),
-        "norm": estimator.problem.norm.describe(),
-        "trivial_radius": radius and radius.trivial_radius,
-        "vacuous": bool(outdated or getattr(estimator, "vacuous", False)),
-        "outdated": outdated,
-        "assumptions": estimator.assumptions(),
-    }
-
-
 def _of_radius(
-    stated: ProblemFile, found: Designed, request: Request, stopped: str | None, outputs: Outputs
+    stated: ProblemFile,
+    found: ChosenEstimator,
+    request: Request,
+    stopped: str | None,
+    outputs: Outputs,
 ) -> tuple[list[str], dict[str, Any]]:
     best, remarks = found.estimator, []
     assert isinstance(best, Estimator)
     with working("Finding what would help"):
-        advice = [] if stopped else what_would_help(best)
+        advice = [] if stopped else _what_would_help(best)
     if advice:
         advice.append("--kind intervals uses the signal at hand, and may do far better.")
     if not stopped and request.kind is None and len(found.radii) == 1:
@@ -111,13 +89,17 @@ def _of_radius(
     if outputs.plot:
         from certest.plots import estimates as plots
 
-        outputs.write_plot(lambda: plots.design(found.radii, best.trivial_radius, split(best)))
-    details = {"gap": best.gap, "split": split(best), "advice": advice}
+        outputs.write_plot(lambda: plots.design(found.radii, best.trivial_radius, _split(best)))
+    details = {"gap": best.gap, "split": _split(best), "advice": advice}
     return remarks + advice, details | {"quantity_radii": best.radii}
 
 
 def _of_intervals(
-    stated: ProblemFile, found: Designed, request: Request, stopped: str | None, outputs: Outputs
+    stated: ProblemFile,
+    found: ChosenEstimator,
+    request: Request,
+    stopped: str | None,
+    outputs: Outputs,
 ) -> tuple[list[str], dict[str, Any]]:
     estimator, advice = found.estimator, [found.reason] * bool(found.reason)
     assert isinstance(estimator, IntervalEstimator)
@@ -146,8 +128,56 @@ def _contrast(stated: ProblemFile, estimator: Any) -> pd.DataFrame:
         rows = [f"{row} {part}" for part in ("real", "imaginary") for row in rows]
     values = np.hstack(list(contrast)) if contrast.ndim == 3 else contrast
     columns = or_numbered(None, "h", values.shape[1])
-    if not is_intervals and (core := linear_core(estimator)):
+    if not is_intervals and (core := _linear_core(estimator)):
         rows, values = [*rows, "offset"], np.vstack([values, core.offset])
         columns = or_numbered(stated.targets, "x", values.shape[1])
     table = pd.DataFrame(values, pd.Index(rows, name="observation"), columns)
     return table.reset_index(allow_duplicates=True)
+
+
+def _linear_core(estimator: Estimator) -> LinearEstimator | None:
+    """The linear estimator that does the work, if it is one."""
+    core = innermost(estimator)
+    return core if isinstance(core, LinearEstimator) else None
+
+
+def _split(estimator: Estimator) -> dict[str, float] | None:
+    """The radius by its sources, where the estimator tells them."""
+    core = _linear_core(estimator)
+    return core.split if core and core.contrast.any() else None
+
+
+def _what_would_help(estimator: Estimator) -> list[str]:
+    """Nothing for a strong radius. One without a split is explained by easier problems."""
+    if estimator.radius <= WEAK * estimator.trivial_radius:
+        return []
+    if parts := _split(estimator):
+        return [_REMEDIES[max(parts, key=parts.__getitem__)]]
+    problem = estimator.problem
+    if isinstance(estimator, RepeatedEstimator):
+        problem = problem.averaged(estimator.samples, estimator.redrawn)
+    easier = {"without noise": replace(problem, noise=problem.noise.scaled(0) or problem.noise)}
+    if problem.families or problem.uncertainty.measured:
+        easier["with an exact matrix"] = replace(problem, uncertainty=Uncertainty())
+        easier["with neither error"] = replace(easier["without noise"], uncertainty=Uncertainty())
+    trials = {case: _tried(each, estimator.epsilon) for case, each in easier.items()}
+    radii = [f"{_text(each)} {case}" for case, each in trials.items() if not each.vacuous]
+    if radii:
+        return [f"A linear estimate would reach {', '.join(radii)}."]
+    if any(each.gap > 2 * _TRIAL_TOL for each in trials.values()):
+        return []
+    return [
+        "Even exact readings through an exact matrix would not do: the observations miss too many "
+        f"directions of the signal. {_REMEDIES['bias']}"
+    ]
+
+
+def _text(trial: Estimator) -> str:
+    return rounded_up(trial.radius) if trial.radius > 1e-8 * trial.trivial_radius else "nearly 0"
+
+
+def _tried(problem: InverseProblem, epsilon: float) -> Estimator:
+    with without_weakness_warnings():
+        return design_linear(
+            problem, epsilon, tol=_TRIAL_TOL, criterion="radius", time_limit=_TRIAL_SECONDS
+        )

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from certest.cli.progress import working
-from certest.cli.terminal import Outputs, wrapped
+from certest.cli.terminal import Outputs, working, wrapped
 from certest.common.checks import count
 from certest.files.records import RecordFile, read_record
 from certest.identification.equation_error.bounds import ErrorBounds

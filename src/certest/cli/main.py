@@ -4,11 +4,8 @@ from typing import Annotated
 
 import typer
 
-from certest.cli.commands.calibrate import calibrate
-from certest.cli.commands.design import design
-from certest.cli.commands.identify import identify
-from certest.cli.commands.recover import recover
-from certest.cli.commands.regress import regress
+from certest.cli.fitting_commands import identify, regress
+from certest.cli.inverse_commands import calibrate, design, recover
 
 app = typer.Typer(
     add_completion=False,

@@ -10,7 +10,6 @@ Kind = StrEnum("Kind", "intervals best linear polyhedral")
 Bound = StrEnum("Bound", "best paper")
 Criterion = StrEnum("Criterion", "radius rms average")
 Balance = StrEnum("Balance", "auto none unit isotropic")
-Method = StrEnum("Method", "lad mm")
 
 
 def balance_setting(balance: Balance) -> str | None:

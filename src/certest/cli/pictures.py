@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from certest.cli.progress import working
-from certest.cli.terminal import Outputs, wrapped
+from certest.cli.terminal import Outputs, working, wrapped
 from certest.common.checks import real_array
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.files.binary import BINARY, read_stored

@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from certest.cli import pictures
-from certest.cli.design import design_with_progress
-from certest.cli.designing import Request, is_problem_file, is_quick_for_intervals
-from certest.cli.progress import working
-from certest.cli.recovered import Recovered
-from certest.cli.terminal import Outputs
+from certest.cli.estimator_choice import (
+    Request,
+    design_with_progress,
+    is_problem_file,
+    is_quick_for_intervals,
+)
+from certest.cli.recovery_report import RecoveryReport
+from certest.cli.terminal import Outputs, working
 from certest.common.checks import Array
 from certest.files.cubes import ARRAY_OUTPUTS, array_paths, write_arrays
 from certest.files.observations import read_observations
@@ -93,7 +96,7 @@ def run(
         is_whole = np.isfinite(found.values.reshape(total, -1)).all(axis=1)
         marked = np.flatnonzero(recovery.unexplained & is_whole & (not sigma))[:MOST_DIAGNOSED]
         diagnoses = _diagnoses(estimator, {int(at): found.values[at] for at in marked})
-    result = Recovered(estimator, found, recovery, diagnoses)
+    result = RecoveryReport(estimator, found, recovery, diagnoses)
     outputs.write_table(outputs.csv, result.table)
     if outputs.arrays:
         write_arrays(outputs.arrays[0], result.whole, list(result.frame.columns), found.tags)
@@ -102,7 +105,7 @@ def run(
     outputs.show(lambda: result.summary(with_table, outputs.arrays), result.record)
 
 
-def _figure(result: Recovered) -> "Figure":
+def _figure(result: RecoveryReport) -> "Figure":
     from certest.plots.estimates import batch
 
     if result.found.grid:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from certest.cli.progress import working
-from certest.cli.terminal import Outputs, wrapped
+from certest.cli.terminal import Outputs, working, wrapped
 from certest.common.checks import Array, count, nonnegative
 from certest.common.names import listed
 from certest.common.wording import rounded_outward, with_joint_bound

@@ -1,10 +1,11 @@
-"""What all commands share: where results go, and how mistakes are told."""
+"""What all commands share: their outputs, their error messages and their progress line."""
 
 import io
 import json
 import math
 import os
 import re
+import signal
 import sys
 import textwrap
 import warnings
@@ -12,11 +13,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
-
-from certest.cli.progress import working
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -157,3 +157,36 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextmanager
+def working(text: str) -> Iterator[Callable[[str], None]]:
+    """A line with `text` and the time taken, which vanishes after. Yields what changes the text."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
+        task = display.add_task(text)
+        yield lambda text: display.update(task, description=text)
+
+
+@contextmanager
+def interruptible(acknowledge: Callable[[], None]) -> Iterator[Event]:
+    """Yield an event that the first Ctrl-C sets. A second one acts as usual."""
+    interrupted = Event()
+
+    def note(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, usual)
+        acknowledge()
+
+    usual = signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, usual)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from certest.cli.terminal import interruptible, working
 from certest.files.problems import ProblemFile
 from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.estimators.base import (
@@ -59,7 +60,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Designed:
+class ChosenEstimator:
     """The chosen estimator, the radii that were tried, and why intervals won, if they did."""
 
     estimator: BaseEstimator
@@ -67,14 +68,54 @@ class Designed:
     reason: str = ""
 
 
-def designed(
+def design_with_progress(
+    stated: ProblemFile, request: Request, saved: Path | None
+) -> tuple[ChosenEstimator, str | None]:
+    """The design, and what stopped it early. It is saved before another Ctrl-C is heard."""
+    stopping = "Certifying the best estimator so far. Another Ctrl-C abandons it."
+    with working("Designing") as tell, interruptible(lambda: tell(stopping)) as interrupted:
+
+        def progress(now: Progress) -> bool:
+            state = f"gap {now.gap:.2%}" if np.isfinite(now.gap) else "gap unknown"
+            if now.stage == "contrasts":
+                state = f"{now.value:.0%} done"
+            going = f"Designing ({now.stage}): {state}. Ctrl-C keeps the best so far."
+            tell(stopping if interrupted.is_set() else going)
+            return interrupted.is_set()
+
+        started = monotonic()
+        found = _choose(stated, request, progress)
+        late = request.time_limit is not None and monotonic() - started >= request.time_limit
+        if saved:
+            found.estimator.save(saved)
+    return found, "interrupt" if interrupted.is_set() else "time limit" if late else None
+
+
+def guarantee(estimator: BaseEstimator) -> dict[str, Any]:
+    """What the bounds mean, for JSON. Intervals have no radius before the data."""
+    outdated = estimator.notes.get("outdated")
+    radius = estimator if isinstance(estimator, Estimator) and not outdated else None
+    return {
+        "method": estimator.method,
+        "radius": radius and radius.radius,
+        "epsilon": estimator.epsilon,
+        "simultaneous": getattr(estimator, "simultaneous", True),
+        "norm": estimator.problem.norm.describe(),
+        "trivial_radius": radius and radius.trivial_radius,
+        "vacuous": bool(outdated or getattr(estimator, "vacuous", False)),
+        "outdated": outdated,
+        "assumptions": estimator.assumptions(),
+    }
+
+
+def _choose(
     stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
-) -> Designed:
+) -> ChosenEstimator:
     """Intervals wherever they serve better, unless the request names a kind."""
     started, is_free = monotonic(), request.kind is None and not request.is_for_radius
     is_dense = not isinstance(stated.problem, ConvolutionProblem)
     if request.kind == "intervals" or (is_free and is_dense and _is_for_intervals(stated)):
-        return Designed(_intervals(stated, request, progress), {})
+        return ChosenEstimator(_intervals(stated, request, progress), {})
     if stated.settings.needs_intervals:
         raise ValueError("`typical`, `outliers` and `simultaneous` need --kind intervals.")
     found = _with_radii(stated, request, progress)
@@ -82,7 +123,7 @@ def designed(
     order = sorted(found, key=lambda kind: (float(f"{found[kind].radius:.9g}"), kind))
     best, radii = found[order[0]], {kind: found[kind].radius for kind in order}
     if not is_dense:
-        return Designed(best, radii)
+        return ChosenEstimator(best, radii)
     left = None if request.time_limit is None else request.time_limit - (monotonic() - started)
     is_weak = best.radius > WEAK * best.trivial_radius and (left is None or left > 0)
     is_small = is_quick_for_intervals(stated.problem)
@@ -92,8 +133,8 @@ def designed(
             f"A radius for the worst signal would be {best.radius / best.trivial_radius:.0%} of "
             "that of ignoring the data, so intervals were chosen. --kind best keeps the radius."
         )
-        return Designed(estimator, radii, reason)
-    return Designed(replace(best, notes=_names(stated)), radii)
+        return ChosenEstimator(estimator, radii, reason)
+    return ChosenEstimator(replace(best, notes=_names(stated)), radii)
 
 
 def _is_for_intervals(stated: ProblemFile) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from certest.cli.design import guarantee
+from certest.cli.estimator_choice import guarantee
 from certest.cli.terminal import WIDTH, wrapped
 from certest.common.checks import Array
 from certest.common.names import or_numbered
@@ -25,7 +25,7 @@ _MOST_COLUMNS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Recovered:
+class RecoveryReport:
     """The `recovery` of the observations `found`, with `diagnoses` of some, by position."""
 
     estimator: BaseEstimator

@@ -1,1 +1,0 @@
-"""Each command's options. A command imports its work only when it runs."""
