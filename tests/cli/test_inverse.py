@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import certest as ce
-from certest.cli import designing
+from certest.cli import estimator_choice
 from certest.common.wording import rounded_up
 
 A = np.array([[1, 0.2], [0.3, 1], [0.5, 0.5]])
@@ -48,7 +48,7 @@ def test_design_saves_the_library_s_estimator_and_tells_its_radius(certest):
 
 
 def test_a_large_problem_gets_the_linear_design_unless_both_are_asked_for(certest, monkeypatch):
-    monkeypatch.setattr(designing, "LARGEST_COMPARED", 2)
+    monkeypatch.setattr(estimator_choice, "LARGEST_COMPARED", 2)
     record = certest.json("design problem.yaml")
     assert list(record["radii"]) == ["linear"]
     assert "--kind best" in record["advice"][-1]
@@ -151,7 +151,7 @@ def test_an_interrupt_keeps_a_valid_estimator(certest, monkeypatch):
 
         return ce.compare(problem, progress=report, **options)
 
-    monkeypatch.setattr(designing, "compare", interrupted)
+    monkeypatch.setattr(estimator_choice, "compare", interrupted)
     record = certest.json("design problem.yaml -o e.npz")
     assert (answers[:2], record["stopped"]) == ([False, True], "interrupt")
     assert ce.load("e.npz").radius == record["radius"]
