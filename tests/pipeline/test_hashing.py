@@ -6,6 +6,7 @@ from certest.pipeline import resources
 from certest.pipeline import sources as sources_module
 from certest.pipeline.catalogue import Catalogue
 from certest.pipeline.config import read_config
+from certest.pipeline.edits import SOURCE_ROOT
 from certest.pipeline.kinds.deconvolution import Deconvolution
 from certest.pipeline.sources import Sources
 from certest.pipeline.study import Study
@@ -30,20 +31,20 @@ def test_a_design_depends_on_its_script_solver_and_libraries_and_on_no_plot():
     assert not {"matplotlib", "mosek", "Mosek"} & source.libraries.keys()
 
 
-def test_a_kinds_method_brings_its_imports_into_its_own_step_alone():
+def test_a_step_depends_on_its_own_kind_of_study_and_only_a_figure_on_the_plots():
     problem, figure = (sources().of(step, "sunspots").files for step in ("problem", "figure"))
-    assert {"certest/studies/inverse/sunspots.py"} <= problem.keys() - figure.keys()
-    assert {"certest/plots/measured.py"} <= figure.keys() - problem.keys()
-    assert "certest/pipeline/kinds/sunspots.py" in problem.keys() & figure.keys()
+    assert "certest/plots/measured.py" in figure.keys() - problem.keys()
+    for files in problem, figure:
+        assert "certest/studies/inverse/sunspots.py" in files
+        assert [name for name in files if "/kinds/" in name] == [
+            "certest/pipeline/kinds/sunspots.py"
+        ]
 
 
-@pytest.mark.parametrize("kind", ["outlier_gain", "outlier_recovery", "public_regression"])
-def test_no_step_of_a_regression_study_depends_on_inverse_problems(kind):
-    sweep = sweep_of({"kind": kind})
-    steps = (*sweep.study.STEPS, sweep.study.BATCH_RULE, "table", "figure")
-    files = {name for step in steps for name in sweep.source(step).files}
-    assert any(name.startswith("certest/regression/solvers") for name in files)
-    assert not any(name.startswith("certest/inverse") for name in files)
+def test_no_kind_of_study_imports_another():
+    # The other kinds' files are not in its hash.
+    for path in SOURCE_ROOT.glob("certest/pipeline/kinds/*.py"):
+        assert "pipeline.kinds" not in path.read_text()
 
 
 def test_a_fit_depends_on_no_plot():

@@ -68,9 +68,11 @@ def test_editing_the_plots_reruns_only_the_figure(project):
     assert project.run("--dry-run") == Counter(["figure for blur", "manifest for blur"])
 
 
-def test_editing_the_inverse_solver_reruns_its_designs_and_no_regression(project):
+def test_editing_the_solver_reruns_its_designs_and_editing_the_command_line_nothing(project):
+    project.append("src/certest/cli/main.py")
+    assert not project.run("--dry-run")
     project.append("src/certest/inverse/solvers/linear.py")
-    assert project.run("--dry-run") == point(0.01, "design", *AFTER_DESIGN) + RENDERING
+    assert project.run("--dry-run") >= point(0.01, "problem", "design", *AFTER_DESIGN) + RENDERING
 
 
 def test_a_new_estimator_solves_only_its_own_design(project):

@@ -21,15 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-# The rules that call a method of the kind. What a method imports enters only its own rule's hash.
-METHOD_OF = {
-    "problem": "problem",
-    "fit": "fit",
-    "certify": "certify",
-    "table": "tabulate",
-    "figure": "plot",
-}
-
 Method = TypeVar("Method", bound=Callable[..., Any])
 Chain = dict[str, Any]  # the settings of each step, by the name of its rule
 

@@ -15,7 +15,7 @@ from certest.pipeline.hashes import (
     hashed_chains,
     point_digest,
 )
-from certest.pipeline.sources import Source, Sources
+from certest.pipeline.sources import Sources, StepSource
 from certest.pipeline.study import Study
 
 
@@ -40,7 +40,7 @@ class Sweep:
         self.input_files: dict[str, str] = {}  # users' files at the points expanded so far
         self._point = cache(self._summary)
 
-    def source(self, step: str) -> Source:
+    def source(self, step: str) -> StepSource:
         return self._sources.of(step, self.study.kind)
 
     @cached_property
