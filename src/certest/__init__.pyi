@@ -11,6 +11,7 @@ from .inverse.estimators.base import Estimator as Estimator
 from .inverse.estimators.base import GapWarning as GapWarning
 from .inverse.estimators.base import ModelContradictionWarning as ModelContradictionWarning
 from .inverse.estimators.base import OutdatedEstimatorWarning as OutdatedEstimatorWarning
+from .inverse.estimators.base import RadiusEstimator as RadiusEstimator
 from .inverse.estimators.base import VacuousRadiusWarning as VacuousRadiusWarning
 from .inverse.estimators.bounds import quadratic_bound as quadratic_bound
 from .inverse.estimators.comparison import compare as compare

@@ -14,10 +14,10 @@ from certest.files.observations import Observations, read_observations
 from certest.files.problems import named_files, read_problem_file
 from certest.files.truths import paired
 from certest.inverse.calibration.estimator import CalibratedEstimator
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.estimators.base import without_weakness_warnings
 from certest.inverse.estimators.stored import load
 from certest.inverse.intervals.estimator import IntervalEstimator
+from certest.inverse.models.problem import ConvolutionProblem
 
 
 def run(

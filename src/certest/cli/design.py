@@ -13,10 +13,9 @@ from certest.cli.terminal import Outputs, working, wrapped
 from certest.common.names import listed, or_numbered
 from certest.common.wording import abridged, rounded_up
 from certest.files.problems import ProblemFile, named_files, read_problem_file
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.estimators.base import (
     WEAK,
-    Estimator,
+    RadiusEstimator,
     innermost,
     without_weakness_warnings,
 )
@@ -24,7 +23,7 @@ from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.intervals.estimator import IntervalEstimator
-from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.problem import ConvolutionProblem, InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty
 
 _LARGEST_PREVIEW = 2 * 10**4  # quantities times unknowns, for a trial that nobody asked for
@@ -72,7 +71,7 @@ def _of_radius(
     outputs: Outputs,
 ) -> tuple[list[str], dict[str, Any]]:
     best, remarks = found.estimator, []
-    assert isinstance(best, Estimator)
+    assert isinstance(best, RadiusEstimator)
     with working("Finding what would help"):
         advice = [] if stopped else _what_would_help(best)
     if advice:
@@ -135,19 +134,19 @@ def _contrast(stated: ProblemFile, estimator: Any) -> pd.DataFrame:
     return table.reset_index(allow_duplicates=True)
 
 
-def _linear_core(estimator: Estimator) -> LinearEstimator | None:
+def _linear_core(estimator: RadiusEstimator) -> LinearEstimator | None:
     """The linear estimator that does the work, if it is one."""
     core = innermost(estimator)
     return core if isinstance(core, LinearEstimator) else None
 
 
-def _split(estimator: Estimator) -> dict[str, float] | None:
+def _split(estimator: RadiusEstimator) -> dict[str, float] | None:
     """The radius by its sources, where the estimator tells them."""
     core = _linear_core(estimator)
     return core.split if core and core.contrast.any() else None
 
 
-def _what_would_help(estimator: Estimator) -> list[str]:
+def _what_would_help(estimator: RadiusEstimator) -> list[str]:
     """Nothing for a strong radius. One without a split is explained by easier problems."""
     if estimator.radius <= WEAK * estimator.trivial_radius:
         return []
@@ -172,11 +171,11 @@ def _what_would_help(estimator: Estimator) -> list[str]:
     ]
 
 
-def _text(trial: Estimator) -> str:
+def _text(trial: RadiusEstimator) -> str:
     return rounded_up(trial.radius) if trial.radius > 1e-8 * trial.trivial_radius else "nearly 0"
 
 
-def _tried(problem: InverseProblem, epsilon: float) -> Estimator:
+def _tried(problem: InverseProblem, epsilon: float) -> RadiusEstimator:
     with without_weakness_warnings():
         return design_linear(
             problem, epsilon, tol=_TRIAL_TOL, criterion="radius", time_limit=_TRIAL_SECONDS

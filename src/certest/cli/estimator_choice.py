@@ -10,11 +10,10 @@ import numpy as np
 
 from certest.cli.terminal import interruptible, working
 from certest.files.problems import ProblemFile
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.estimators.base import (
     WEAK,
-    BaseEstimator,
     Estimator,
+    RadiusEstimator,
     without_weakness_warnings,
 )
 from certest.inverse.estimators.comparison import compare
@@ -22,7 +21,7 @@ from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import design_repeated
 from certest.inverse.intervals.design import design_intervals
-from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.problem import ConvolutionProblem, InverseProblem
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.control import Progress
 
@@ -63,7 +62,7 @@ class Request:
 class ChosenEstimator:
     """The chosen estimator, the radii that were tried, and why intervals won, if they did."""
 
-    estimator: BaseEstimator
+    estimator: Estimator
     radii: dict[str, float]
     reason: str = ""
 
@@ -91,10 +90,10 @@ def design_with_progress(
     return found, "interrupt" if interrupted.is_set() else "time limit" if late else None
 
 
-def guarantee(estimator: BaseEstimator) -> dict[str, Any]:
+def guarantee(estimator: Estimator) -> dict[str, Any]:
     """What the bounds mean, for JSON. Intervals have no radius before the data."""
     outdated = estimator.notes.get("outdated")
-    radius = estimator if isinstance(estimator, Estimator) and not outdated else None
+    radius = estimator if isinstance(estimator, RadiusEstimator) and not outdated else None
     return {
         "method": estimator.method,
         "radius": radius and radius.radius,
@@ -166,7 +165,7 @@ def _options(
 
 def _intervals(
     stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
-) -> BaseEstimator:
+) -> Estimator:
     if request.is_for_radius:
         raise ValueError("--bound, --criterion and --solver are for a radius, not for intervals.")
     estimator = design_intervals(
@@ -181,7 +180,7 @@ def _intervals(
 
 def _with_radii(
     stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
-) -> dict[str, Estimator]:
+) -> dict[str, RadiusEstimator]:
     problem, repeats = stated.problem, stated.settings.repeats
     is_small = (
         not isinstance(problem, ConvolutionProblem) and max(problem.A.shape) <= LARGEST_COMPARED

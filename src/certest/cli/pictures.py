@@ -18,7 +18,7 @@ from certest.inverse.convolution.clipping import unusable
 from certest.inverse.convolution.estimator import ConvolutionEstimator
 from certest.inverse.convolution.recovery import BandedRecovery
 from certest.inverse.convolution.small_pictures import recovered_shape
-from certest.inverse.estimators.base import Estimator, without_weakness_warnings
+from certest.inverse.estimators.base import RadiusEstimator, without_weakness_warnings
 from certest.inverse.estimators.linear_design import design_linear
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def _filters(estimator: ConvolutionEstimator) -> "Figure":
     return filters({name: (each.taps, each.origin) for name, each in named.items()})
 
 
-def _guarantee(estimator: Estimator) -> dict[str, Any]:
+def _guarantee(estimator: RadiusEstimator) -> dict[str, Any]:
     record = {
         name: getattr(estimator, name)
         for name in ("method", "radius", "epsilon", "trivial_radius", "vacuous")
@@ -91,7 +91,9 @@ def applies(estimator: Any, data: Path) -> bool:
     if isinstance(estimator, ConvolutionEstimator):
         return True
     suffix, is_single = data.suffix.lower(), len(estimator.observation_shape) == 1
-    shape = isinstance(estimator, Estimator) and is_single and recovered_shape(estimator.problem)
+    shape = (
+        isinstance(estimator, RadiusEstimator) and is_single and recovered_shape(estimator.problem)
+    )
     if not shape or suffix not in (*PICTURES, ".npy"):
         return False
     return suffix != ".npy" or read_stored(data, None).shape[-1:] != estimator.observation_shape

@@ -25,7 +25,7 @@ from certest.files.pictures import TIFFS
 from certest.files.problems import named_files, read_problem_file
 from certest.inverse.calibration.estimator import CalibratedEstimator
 from certest.inverse.convolution.estimator import ConvolutionEstimator
-from certest.inverse.estimators.base import BaseEstimator
+from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.stored import load
 from certest.inverse.intervals.design import design_intervals
 from certest.inverse.intervals.diagnosis import Diagnosis
@@ -116,7 +116,7 @@ def _figure(result: RecoveryReport) -> "Figure":
     return batch(result.recovery, pd.Index(_naming(result.found.labels)), quantities)
 
 
-def _diagnoses(estimator: BaseEstimator, observations: dict[int, Array]) -> dict[int, Diagnosis]:
+def _diagnoses(estimator: Estimator, observations: dict[int, Array]) -> dict[int, Diagnosis]:
     """An estimator with a radius borrows the tests of fit that intervals have."""
     if not observations or isinstance(estimator, CalibratedEstimator):
         return {}

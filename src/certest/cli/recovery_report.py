@@ -15,7 +15,7 @@ from certest.common.checks import Array
 from certest.common.names import or_numbered
 from certest.common.wording import abridged, confidence, rounded_outward, rounded_up, with_bound
 from certest.files.observations import Observations
-from certest.inverse.estimators.base import BaseEstimator, Estimator
+from certest.inverse.estimators.base import Estimator, RadiusEstimator
 from certest.inverse.estimators.recovery import RadiusRecovery
 from certest.inverse.intervals.diagnosis import Diagnosis
 from certest.inverse.intervals.result import IntervalRecovery
@@ -28,7 +28,7 @@ _MOST_COLUMNS = 16
 class RecoveryReport:
     """The `recovery` of the observations `found`, with `diagnoses` of some, by position."""
 
-    estimator: BaseEstimator
+    estimator: Estimator
     found: Observations
     recovery: IntervalRecovery | RadiusRecovery
     diagnoses: dict[int, Diagnosis]
@@ -58,7 +58,7 @@ class RecoveryReport:
     def _radii(self) -> Array:
         """(batch,): bounds of the errors in the problem's norm, as intervals too imply them."""
         estimator, found = self.estimator, self.recovery
-        if isinstance(estimator, Estimator):
+        if isinstance(estimator, RadiusEstimator):
             is_void = found.batch_test.rejects_model or estimator.notes.get("outdated")
             return np.full(len(found.estimate), np.inf if is_void else estimator.radius)
         reach = np.maximum(found.upper - found.estimate, found.estimate - found.lower)
@@ -150,7 +150,7 @@ class RecoveryReport:
         estimator: Any = self.estimator
         if outdated := estimator.notes.get("outdated"):
             return [outdated]
-        if not isinstance(estimator, Estimator):
+        if not isinstance(estimator, RadiusEstimator):
             return [estimator.promise]
         shown, exact = self._shown[..., 0].astype(float), self.recovery.estimate
         moved = np.zeros((len(shown), exact.shape[1]))

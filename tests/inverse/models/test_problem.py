@@ -72,3 +72,21 @@ def test_a_norm_is_the_largest_of_its_seminorms():
     expected = np.sqrt(np.einsum("ki,lij,kj->kl", errors, matrices, errors).max(axis=1))
     np.testing.assert_allclose(ce.ErrorNorm(matrices)(errors), expected)
     np.testing.assert_allclose(ce.ErrorNorm.linf(4)(errors), np.abs(errors).max(axis=1))
+
+
+def test_a_problem_with_a_convolution_is_an_inverse_problem():
+    blur, signals = ce.Convolution([0.2, 0.6, 0.2], 10**5), ce.Ellitope.ball(10**5)
+    problem = ce.InverseProblem(blur, noise=ce.Gaussian(0.1), signals=signals)
+    assert isinstance(problem, ce.InverseProblem)
+    assert problem.A is blur
+    with pytest.raises(TypeError, match="design_linear alone"):
+        ce.design_polyhedral(problem)
+
+
+@pytest.mark.parametrize(
+    "name", ["Linear", "Polyhedral", "Repeated", "Convolution", "Interval", "Calibrated"]
+)
+def test_all_estimators_have_one_base_and_only_some_a_radius(name):
+    kind = getattr(ce, f"{name}Estimator")
+    assert issubclass(kind, ce.Estimator)
+    assert issubclass(kind, ce.RadiusEstimator) == (name not in ("Interval", "Calibrated"))

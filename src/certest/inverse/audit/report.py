@@ -16,7 +16,7 @@ from certest.inverse.audit.intervals import awkward_signals, miss_scores
 from certest.inverse.audit.laws import allowed_laws, simulate
 from certest.inverse.audit.search import linearisation, suspects, worst_signal
 from certest.inverse.certificates.disturbance import fixes_the_sum
-from certest.inverse.estimators.base import BaseEstimator, Estimator
+from certest.inverse.estimators.base import Estimator, RadiusEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.models.problem import require_dense
@@ -73,7 +73,7 @@ class AuditReport:
 
 
 def audit(
-    estimator: BaseEstimator,
+    estimator: Estimator,
     trials: int = 4000,
     seed: int = 0,
     *,
@@ -86,7 +86,7 @@ def audit(
     with probability at most `significance`. Passing is evidence, and no proof. For
     intervals, the error is measured from their middles in half-widths, and the radius is 1.
     """
-    require_type("estimator", estimator, BaseEstimator)
+    require_type("estimator", estimator, Estimator)
     require_dense(estimator.problem)
     if estimator.problem.normalised and not fixes_the_sum(estimator.problem):
         raise ValueError(
@@ -103,7 +103,7 @@ def audit(
     # Spikes are made as rare, and so as large, as still reaches the interval's lower end.
     reach = 1 - (low - 1) / trials
     spike_rate = min(reach + 3 * float(np.sqrt(reach / trials)), 0.99)
-    rows, radius = [], estimator.radius if isinstance(estimator, Estimator) else 1.0
+    rows, radius = [], estimator.radius if isinstance(estimator, RadiusEstimator) else 1.0
     with blas_threads_for(max(problem.A.shape)):
         attack = _on_intervals if isinstance(estimator, IntervalEstimator) else _on_radius
         for law, (signal, errors) in zip(
@@ -113,7 +113,7 @@ def audit(
             quantile = float(np.quantile(errors, 1 - epsilon, method="inverted_cdf"))
             coverage = float(np.mean(errors <= radius))
             rows.append(AuditRow(law, signal, quantile, lower, upper, coverage, lower > radius))
-    return AuditReport(radius, epsilon, tuple(rows), not isinstance(estimator, Estimator))
+    return AuditReport(radius, epsilon, tuple(rows), not isinstance(estimator, RadiusEstimator))
 
 
 def _badness(
@@ -152,7 +152,7 @@ def _on_intervals(
 
 
 def _errors(
-    estimator: Estimator,
+    estimator: RadiusEstimator,
     linear: Array,
     spike_rate: float,
     x: Array,

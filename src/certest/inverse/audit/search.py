@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.estimators.base import Estimator, innermost
+from certest.inverse.estimators.base import RadiusEstimator, innermost
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope
@@ -17,7 +17,7 @@ _ASCENT_STEPS = 40
 _MOST_SEMINORMS = 4
 
 
-def linearisation(estimator: Estimator) -> Array:
+def linearisation(estimator: RadiusEstimator) -> Array:
     """A matrix (nu, m) that maps an observation, or the repeats' mean, near to the estimate."""
     if isinstance(core := innermost(estimator), LinearEstimator):
         return core.contrast.T

@@ -22,7 +22,7 @@ from certest.inverse.calibration.projection import Projection
 from certest.inverse.calibration.samples import known_truths, sample_numbers
 from certest.inverse.convolution.small_pictures import flattened
 from certest.inverse.estimators.base import (
-    BaseEstimator,
+    Estimator,
     VacuousRadiusWarning,
     wants_weakness_warnings,
 )
@@ -42,7 +42,7 @@ _CHUNK = 20_000  # observations between two reports of progress
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
-class CalibratedEstimator(BaseEstimator):
+class CalibratedEstimator(Estimator):
     """What `IntervalEstimator.calibrate` returns.
 
     If a new observation is exchangeable with the calibration samples, its intervals miss with

@@ -17,7 +17,7 @@ from certest.inverse.certificates.quantities import (
     SPECTRAL_NOISE,
     Quantity,
 )
-from certest.inverse.convolution.problem import ConvolutionProblem
+from certest.inverse.models.problem import ConvolutionProblem
 from certest.inverse.models.tails import NORMAL
 
 

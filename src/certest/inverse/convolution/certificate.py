@@ -9,7 +9,6 @@ import numpy as np
 from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.inverse.convolution.arguments import Argument, Weights
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.convolution.spectra import (
     Filter,
     Sizes,
@@ -20,6 +19,7 @@ from certest.inverse.convolution.spectra import (
 )
 from certest.inverse.convolution.windows import decomposed, doubt
 from certest.inverse.models.forms import EPS
+from certest.inverse.models.problem import ConvolutionProblem
 
 LARGEST_LOGIT = 30.0
 _OVERSAMPLING = {1: 64, 2: 16}  # by dimensions; the grid then misses under 0.04% and 1% of a peak

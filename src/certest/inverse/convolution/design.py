@@ -11,11 +11,11 @@ from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.convolution.arguments import arguments
 from certest.inverse.convolution.certificate import Certificate, FilterProof, samples_in
 from certest.inverse.convolution.estimator import ConvolutionEstimator
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.convolution.reach import wiener_filter
 from certest.inverse.convolution.spectra import Filter, Spectrum
 from certest.inverse.convolution.tuning import Tuned, Tuner, search
 from certest.inverse.estimators.linear_average import LARGEST_EXCESS
+from certest.inverse.models.problem import ConvolutionProblem
 from certest.inverse.solvers.control import Control, Progress
 
 CRITERIA = ("average", "radius")

@@ -17,20 +17,20 @@ from certest.inverse.convolution.certificate import Certificate, FilterProof, sa
 from certest.inverse.convolution.clipping import Mask, affected, filled, unusable
 from certest.inverse.convolution.filtering import Filtering, as_batch
 from certest.inverse.convolution.operator import CONTINUATIONS
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.convolution.recovery import BandedRecovery
 from certest.inverse.convolution.residuals import ResidualTest
 from certest.inverse.convolution.spectra import Filter
-from certest.inverse.estimators.base import Estimator, ModelContradictionWarning
+from certest.inverse.estimators.base import ModelContradictionWarning, RadiusEstimator
 from certest.inverse.estimators.recovery import Recovery
+from certest.inverse.models.problem import ConvolutionProblem
 
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
-class ConvolutionEstimator(Estimator):
+class ConvolutionEstimator(RadiusEstimator):
     """The estimate filter * data + offset. Its radius covers the samples `estimate[region]`."""
 
-    problem: ConvolutionProblem  # type: ignore[assignment]
+    problem: ConvolutionProblem
     filter: Filter
     proof: FilterProof
     criterion: str

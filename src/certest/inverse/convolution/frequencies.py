@@ -9,7 +9,6 @@ from scipy import fft
 from scipy.optimize import brentq
 
 from certest.common.checks import Array
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.convolution.spectra import (
     Filter,
     Sizes,
@@ -19,6 +18,7 @@ from certest.inverse.convolution.spectra import (
     power,
     times_circulant,
 )
+from certest.inverse.models.problem import ConvolutionProblem
 
 _LEAST_NOISE = 1e-7  # of the scene's size: a filter for exact data would grow until rounding won
 _TYPICAL_ROUGHNESS = 0.7  # of the limit's square, since a limit is set with a margin

@@ -6,8 +6,8 @@ import numpy as np
 
 from certest.inverse.convolution.certificate import region_of, samples_in
 from certest.inverse.convolution.frequencies import Frequencies
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.convolution.spectra import Filter, Sizes, fast_grid
+from certest.inverse.models.problem import ConvolutionProblem
 
 _SMALL_TORUS = 2**14  # samples; up to here a periodic filter goes all the way around
 _LONGEST = {1: 2**13, 2: 128}  # by the number of dimensions

@@ -12,9 +12,9 @@ from certest.inverse.convolution.clipping import Mask, affected
 from certest.inverse.convolution.filtering import Filtering
 from certest.inverse.convolution.frequencies import Frequencies
 from certest.inverse.convolution.operator import CONTINUATIONS
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.convolution.spectra import Filter, fast_grid
 from certest.inverse.convolution.tuning import Tuner
+from certest.inverse.models.problem import ConvolutionProblem
 
 _TOL = 1e-2
 _LEAST_COVERED = 0.2  # of the frame

@@ -58,7 +58,7 @@ class GapWarning(UserWarning):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BaseEstimator(ABC):
+class Estimator(ABC):
     """Estimates whose bounds fail with probability at most `epsilon`, whatever the signal."""
 
     problem: InverseProblem
@@ -147,7 +147,7 @@ class BaseEstimator(ABC):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimator(BaseEstimator):
+class RadiusEstimator(Estimator):
     """For every signal in the set, the error exceeds `radius` with probability at most `epsilon`.
 
     `gap` is the proved relative distance of the design's program from its optimum, and
@@ -305,7 +305,7 @@ class Estimator(BaseEstimator):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Wrapper(Estimator):
+class Wrapper(RadiusEstimator):
     """An estimator whose work is done by `core`, on a problem that is derived from its own."""
 
     core: Any
@@ -332,7 +332,7 @@ def evident_ranges(problem: InverseProblem) -> tuple[Array, Array]:
     return implied_range(B, *signals.bounds)
 
 
-def innermost(estimator: Estimator) -> Estimator:
+def innermost(estimator: RadiusEstimator) -> RadiusEstimator:
     """The estimator inside all wrappers."""
     return innermost(estimator.core) if isinstance(estimator, Wrapper) else estimator
 

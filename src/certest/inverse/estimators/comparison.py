@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from certest.common.wording import rounded_up
-from certest.inverse.estimators.base import Estimator, without_weakness_warnings
+from certest.inverse.estimators.base import RadiusEstimator, without_weakness_warnings
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import KINDS, design_repeated, is_redrawn
@@ -17,10 +17,10 @@ from certest.inverse.solvers.control import Control, Progress
 class Comparison:
     """The estimators by kind, in order of radius."""
 
-    estimators: dict[str, Estimator]
+    estimators: dict[str, RadiusEstimator]
 
     @property
-    def best(self) -> Estimator:
+    def best(self) -> RadiusEstimator:
         """The one of least radius. The choice uses no data, so its radius stands."""
         return next(iter(self.estimators.values()))
 
@@ -50,7 +50,7 @@ def compare(
     The other arguments are as in the design functions; `time_limit` covers all the designs.
     """
     require_dense(problem)
-    designs: dict[str, Callable[..., Estimator]] = {}
+    designs: dict[str, Callable[..., RadiusEstimator]] = {}
     if samples == 1:
         designs["linear"] = partial(design_linear, criterion="radius")
         designs["polyhedral"] = partial(design_polyhedral, seed=seed)

@@ -14,7 +14,7 @@ from certest.inverse.certificates.arguments import BOUNDS, MEANINGS, arguments, 
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
-from certest.inverse.estimators.base import Estimator, dominance
+from certest.inverse.estimators.base import RadiusEstimator, dominance
 from certest.inverse.estimators.bounds import NO_DATA, Candidate, ignoring_the_data
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.limits import limited_array
@@ -28,7 +28,7 @@ ANALYSIS_TOL = 1e-6
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearEstimator(Estimator):
+class LinearEstimator(RadiusEstimator):
     """The estimate contrast' omega + offset. `argument` names the bound behind its radius.
 
     Each seminorm of the error takes the least of that bound and the `alternatives`.

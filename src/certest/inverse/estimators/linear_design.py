@@ -12,7 +12,6 @@ from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS, arguments, rms_formula
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.convolution.design import design_filter
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.estimators.base import WEAK, relative_gap
 from certest.inverse.estimators.bounds import Candidate, ignoring_the_data, proposed
 from certest.inverse.estimators.linear import (
@@ -24,7 +23,7 @@ from certest.inverse.estimators.linear import (
 )
 from certest.inverse.estimators.linear_average import least_average
 from certest.inverse.estimators.reductions import reduced
-from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.problem import ConvolutionProblem, InverseProblem
 from certest.inverse.models.workload import batches, require_design_fits
 from certest.inverse.solvers.average import is_picture
 from certest.inverse.solvers.control import Control, Progress

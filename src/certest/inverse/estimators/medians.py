@@ -13,7 +13,7 @@ from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
 from certest.inverse.certificates.tails import MEDIAN_INEXACTNESS, PAPER_EXPONENT, MedianPlan
-from certest.inverse.estimators.base import Estimator, dominance, relative_gap
+from certest.inverse.estimators.base import RadiusEstimator, dominance, relative_gap
 from certest.inverse.estimators.bounds import ignoring_the_data
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.forms import EPS
@@ -34,7 +34,7 @@ def paper_repeats(seminorms: int, epsilon: float) -> int:
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
-class MedianEstimator(Estimator):
+class MedianEstimator(RadiusEstimator):
     """Takes `plan.blocks` independent observations of `problem`, each of them a block's mean."""
 
     pieces: Array  # G_l = R_l^(1/2) H_l', (L, r, m)

@@ -14,7 +14,7 @@ from certest.common.wording import rounded_up
 from certest.inverse.certificates.admissible import AdmissibleSet, PolyhedralProof
 from certest.inverse.certificates.arguments import BOUNDS, PAPER
 from certest.inverse.certificates.consistency import ConsistencyTest
-from certest.inverse.estimators.base import Estimator, relative_gap
+from certest.inverse.estimators.base import RadiusEstimator, relative_gap
 from certest.inverse.estimators.bounds import ignoring_the_data
 from certest.inverse.estimators.contrasts import (
     Contrast,
@@ -36,7 +36,7 @@ from certest.inverse.solvers.spectratope import compatibility
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
-class PolyhedralEstimator(Estimator):
+class PolyhedralEstimator(RadiusEstimator):
     """`radius` is (24) at `contrast`. `relaxation` is Opt of (30), and `gap` is its gap."""
 
     contrast: Array  # H, (m, M)

@@ -19,7 +19,7 @@ from certest.inverse.certificates.held_out import (
     rounding_shares,
     specimens_of,
 )
-from certest.inverse.estimators.base import Estimator, Wrapper
+from certest.inverse.estimators.base import RadiusEstimator, Wrapper
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.noise import AdditiveNoise, Gaussian
 from certest.inverse.models.problem import InverseProblem
@@ -219,7 +219,7 @@ def _unnormalised(problem: InverseProblem, epsilon: float) -> tuple[InverseProbl
 
 
 def _normalised_radius(
-    problem: InverseProblem, epsilon: float, core: Estimator, radius: float
+    problem: InverseProblem, epsilon: float, core: RadiusEstimator, radius: float
 ) -> float:
     linear: Any = core
     if not linear.contrast.any():

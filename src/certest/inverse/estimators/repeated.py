@@ -13,7 +13,7 @@ from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.certificates.disturbance import REPEATS_SHARE, repeats_disagree
 from certest.inverse.certificates.tails import MedianPlan, best_blocks
-from certest.inverse.estimators.base import Estimator, Wrapper
+from certest.inverse.estimators.base import RadiusEstimator, Wrapper
 from certest.inverse.estimators.linear_design import least_radius
 from certest.inverse.estimators.medians import MedianEstimator, median_estimator, paper_repeats
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator, designed
@@ -148,7 +148,7 @@ class _Design:
             return max(2, paper_repeats(seminorms, self.epsilon))
         return max(2, int(np.ceil(2.5 * np.log(len(self.problem.A) * seminorms / self.epsilon))))
 
-    def paper(self) -> Estimator:
+    def paper(self) -> RadiusEstimator:
         if not _independent(self.problem, self.redrawn):
             raise ValueError(
                 'bound="paper" needs redrawn=True, and no replicates: its medians fail when the '
@@ -163,7 +163,7 @@ class _Design:
             )
         return self._core(self.samples, paper=True)
 
-    def candidates(self) -> Iterator[Estimator]:
+    def candidates(self) -> Iterator[RadiusEstimator]:
         """The mean, and the median with the best constant where it could win."""
         yield self._core(1, paper=False)
         if not _independent(self.problem, self.redrawn):
@@ -184,10 +184,10 @@ class _Design:
         weaker = self.problem.second_moments()
         return float(AdmissibleSet(weaker, False, blocks).factor(np.array(level)))
 
-    def _core(self, blocks: int, paper: bool) -> Estimator:
+    def _core(self, blocks: int, paper: bool) -> RadiusEstimator:
         problem = _block_problem(self.problem, self.samples, blocks, self.redrawn)
 
-        def design(known: InverseProblem, epsilon: float) -> Estimator:
+        def design(known: InverseProblem, epsilon: float) -> RadiusEstimator:
             if self.linear:
                 return self.control.best_in_time(partial(least_radius, known, epsilon, "best"))
             return designed(AdmissibleSet(known, paper, blocks), epsilon, self.seed, self.control)
@@ -198,7 +198,7 @@ class _Design:
                 "design_intervals, or --kind intervals."
             )
         if blocks == 1 or not self.linear:
-            core: Estimator = reduced(problem, self.epsilon, design, self.linear)
+            core: RadiusEstimator = reduced(problem, self.epsilon, design, self.linear)
             return core
         plan = MedianPlan.of(blocks, self.epsilon / problem.norm.seminorms)
         return self.control.best_in_time(
@@ -229,7 +229,7 @@ def _independent(problem: InverseProblem, redrawn: bool) -> bool:
     return not problem.uncertainty.measured and (redrawn or not problem.families)
 
 
-def _blocks(core: Estimator) -> int:
+def _blocks(core: RadiusEstimator) -> int:
     if isinstance(core, PolyhedralEstimator):
         return core.proof.admissible.blocks
     return core.plan.blocks if isinstance(core, MedianEstimator) else 1

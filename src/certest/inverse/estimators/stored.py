@@ -11,7 +11,7 @@ from certest.common import archive
 from certest.common.threads import blas_threads_for
 from certest.inverse.calibration.estimator import CalibratedEstimator
 from certest.inverse.convolution.estimator import ConvolutionEstimator
-from certest.inverse.estimators.base import BaseEstimator, Estimator, OutdatedEstimatorWarning
+from certest.inverse.estimators.base import Estimator, OutdatedEstimatorWarning, RadiusEstimator
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator
 from certest.inverse.estimators.reductions import (
@@ -81,11 +81,11 @@ def load(path: str | PathLike[str]) -> Any:
     return estimator
 
 
-def _check(estimator: BaseEstimator) -> None:
+def _check(estimator: Estimator) -> None:
     if isinstance(estimator, IntervalEstimator | CalibratedEstimator):
         estimator.check()  # its intervals are proved anew for each observation
         return
-    assert isinstance(estimator, Estimator)
+    assert isinstance(estimator, RadiusEstimator)
     if "outdated" in estimator.notes:  # it claims nothing
         return
     radius = estimator._proved_radius()
@@ -99,7 +99,7 @@ def _check(estimator: BaseEstimator) -> None:
         )
 
 
-def _migrated(estimator: BaseEstimator, version: int) -> BaseEstimator:
+def _migrated(estimator: Estimator, version: int) -> Estimator:
     """Withdraw the bounds of an older file where they rest on a rule that is known to fail.
 
     Version 1 kept the simplex and normalising in notes, and no replicates. Version 2 guessed the
@@ -125,7 +125,7 @@ def _migrated(estimator: BaseEstimator, version: int) -> BaseEstimator:
         proved = steps if isinstance(estimator, IntervalEstimator) else measured.steps
         if (coarsest > proved * (1 + 1e-6)).any():
             faults.append("rests on a guess of the step to which the replicates were rounded")
-        elif isinstance(estimator, Estimator):
+        elif isinstance(estimator, RadiusEstimator):
             problem = estimator.problem
     if faults:
         notes["outdated"] = (

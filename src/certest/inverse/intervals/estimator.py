@@ -14,7 +14,7 @@ from certest.common.checks import Array, choice, nonnegative, real_array
 from certest.common.threads import blas_threads_for, in_parallel
 from certest.common.wording import confidence
 from certest.inverse.convolution.small_pictures import flattened
-from certest.inverse.estimators.base import BaseEstimator
+from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.readings import model_readings
 from certest.inverse.intervals.cells import Cells, own_cells
 from certest.inverse.intervals.contrasts import middling_signals
@@ -33,7 +33,7 @@ _LARGEST_REDESIGNED = 2000  # quantities times unknowns
 
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
-class IntervalEstimator(BaseEstimator):
+class IntervalEstimator(Estimator):
     """For every signal in the set, the intervals miss with probability at most `epsilon`.
 
     That is for all quantities together if `simultaneous`, and otherwise for each on its own.

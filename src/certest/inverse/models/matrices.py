@@ -11,10 +11,10 @@ from certest.inverse.models.forms import rounding
 from certest.inverse.models.limits import LARGEST_SIDE
 from certest.inverse.models.noise import Noise
 from certest.inverse.models.norms import ErrorNorm
-from certest.inverse.models.perturbations import Family
+from certest.inverse.models.perturbations import Dense, Family, ListedFamily, RankOneColumns
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.models.tall import DiagonalPlusGram
-from certest.inverse.models.uncertainty import Uncertainty
+from certest.inverse.models.uncertainty import Uncertainty, dropout_scale
 
 _LEAST_TALL, _TALL_RATIO = 200, 8  # readings: in all, and for each column of A and the A_a
 
@@ -34,15 +34,37 @@ class RadiusMatrices(ABC):
     def ellitope(self) -> Ellitope:
         """The signal set."""
 
-    @cached_property
+    @property
     @abstractmethod
-    def mean_matrix(self) -> Array:
-        """E A[eta], of shape (m, n)."""
+    def is_sub_gaussian(self) -> bool:
+        """Whether (4)-(5) hold."""
 
     @cached_property
-    @abstractmethod
+    def mean_matrix(self) -> Array:
+        """E A[eta], of shape (m, n): A and its shift, less the fraction that drops out."""
+        return (1 - self.uncertainty.dropout_rate) * self._intact
+
+    @property
+    def _intact(self) -> Array:
+        return self.A if self.uncertainty.offset is None else self.A + self.uncertainty.offset
+
+    @cached_property
     def families(self) -> tuple[Family, ...]:
-        """The A_a."""
+        """The nonzero A_a of known size, scaled for the noise class. Those of dropout come last."""
+        families, n = self.uncertainty.families, self.A.shape[1]
+        if sd := self.uncertainty.gain_sd:
+            families += (Dense(sd * self.mean_matrix[None]),)
+        if (sds := self.uncertainty.source_gain_sd) is not None:
+            families += (RankOneColumns((sds * self.mean_matrix).T, np.eye(n)),)
+        if rate := self.uncertainty.dropout_rate:
+            scale = dropout_scale(rate, self.is_sub_gaussian)
+            families += (RankOneColumns(scale * self._intact.T, np.eye(n)),)
+        return tuple(family for family in families if family.values.any())
+
+    @cached_property
+    def listed_families(self) -> tuple[ListedFamily, ...]:
+        """Those of `families` whose members can be listed one by one."""
+        return tuple(family for family in self.families if isinstance(family, ListedFamily))
 
     @cached_property
     def column_count(self) -> int:

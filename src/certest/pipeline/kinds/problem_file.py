@@ -11,8 +11,8 @@ from pydantic import model_validator
 
 from certest.files.documents import read_document
 from certest.files.problems import named_files, read_problem
-from certest.inverse.convolution.problem import ConvolutionProblem
 from certest.inverse.models.noise import AdditiveNoise
+from certest.inverse.models.problem import ConvolutionProblem
 from certest.pipeline.digests import once_per_version
 from certest.pipeline.inverse_study import Estimator, InverseStudy
 from certest.pipeline.settings import NonNegative

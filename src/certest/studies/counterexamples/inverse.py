@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from certest.inverse.audit import audit
-from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.base import RadiusEstimator
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import relax
 from certest.inverse.estimators.repeated import design_repeated
@@ -58,7 +58,9 @@ def assumptions(m: int, samples: int, epsilon: float, trials: int, seed: int) ->
     normal = replace(problem, noise=Gaussian(1))
     redrawn, shared = (design_repeated(normal, samples, fresh, epsilon) for fresh in (True, False))
 
-    def row(name: str, law: str, wrong: Estimator, right: Estimator) -> dict[str, object]:
+    def row(
+        name: str, law: str, wrong: RadiusEstimator, right: RadiusEstimator
+    ) -> dict[str, object]:
         cells: dict[str, object] = {"assumption": name}
         for label, estimator in (("wrong", wrong), ("right", right)):
             coverage = audit(estimator, trials, seed, laws=[law]).worst.coverage

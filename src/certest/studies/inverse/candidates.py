@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.inverse.estimators import reductions, repeated  # noqa: F401 (archives need them)
-from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.base import RadiusEstimator
 from certest.inverse.estimators.polyhedral import Relaxation
 from certest.inverse.models.problem import InverseProblem
 
@@ -15,7 +15,7 @@ from certest.inverse.models.problem import InverseProblem
 class SolvedDesign:
     """A program's solution, with the problem, confidence and bound to certify it for."""
 
-    solution: Estimator | Relaxation | Array
+    solution: RadiusEstimator | Relaxation | Array
     problem: InverseProblem
     epsilon: float
     bound: str
@@ -28,5 +28,5 @@ class SolvedDesign:
 class Candidate:
     """An estimator under comparison, and whether it was designed for its r.m.s. error."""
 
-    estimator: Estimator
+    estimator: RadiusEstimator
     by_rms: bool

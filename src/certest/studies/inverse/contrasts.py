@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.base import RadiusEstimator
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import Relaxation, extract
 from certest.studies.inverse.candidates import Candidate, SolvedDesign
@@ -21,7 +21,7 @@ def contrast(design: SolvedDesign, settings: ContrastSettings) -> Candidate:
     return Candidate(_estimator(design, settings["seed"]), design.by_rms)
 
 
-def _estimator(design: SolvedDesign, seed: int) -> Estimator:
+def _estimator(design: SolvedDesign, seed: int) -> RadiusEstimator:
     solution = design.solution
     if isinstance(solution, Relaxation):
         return extract(solution, seed=seed)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NotRequired, TypedDict
 
 from certest.common.checks import Array
-from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.base import RadiusEstimator
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import Relaxation, design_polyhedral, relax
 from certest.inverse.estimators.repeated import design_repeated
@@ -58,7 +58,9 @@ def design(case: Case, settings: DesignSettings) -> SolvedDesign:
     )
 
 
-def _solve(problem: InverseProblem, settings: DesignSettings) -> Estimator | Relaxation | Array:
+def _solve(
+    problem: InverseProblem, settings: DesignSettings
+) -> RadiusEstimator | Relaxation | Array:
     method, epsilon, bound = settings["method"], settings["epsilon"], settings["bound"]
     solver, tol = settings["solver"], settings["tol"]
     if method == "linear":

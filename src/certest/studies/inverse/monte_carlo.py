@@ -6,7 +6,7 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.audit.laws import simulate
-from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.base import RadiusEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.models.problem import InverseProblem
 from certest.studies.inverse.candidates import Candidate
@@ -41,7 +41,7 @@ def evaluate(case: Case, candidate: Candidate, settings: EvaluationSettings) -> 
 
 
 def _example(
-    problem: InverseProblem, record: dict[str, Array], estimator: Estimator, seed: int
+    problem: InverseProblem, record: dict[str, Array], estimator: RadiusEstimator, seed: int
 ) -> dict[str, Any]:
     """Return the record with one "observation" of it, and the estimator's answer to that."""
     signal = record["signal"]
@@ -56,7 +56,7 @@ def _example(
 
 
 def _errors(
-    estimator: Estimator, truths: Array, law: str, trials: int, rng: np.random.Generator
+    estimator: RadiusEstimator, truths: Array, law: str, trials: int, rng: np.random.Generator
 ) -> Array:
     problem = estimator.problem
     repeats: dict[str, Any] = {}
