@@ -183,3 +183,32 @@ def test_widths_do_not_depend_on_the_units_of_the_quantities():
         )
         widths.append(np.median(found.upper - found.lower, axis=0) / units)
     np.testing.assert_allclose(*widths, rtol=0.3)
+
+
+def test_own_error_bars_and_missing_readings_are_refused_with_the_reason():
+    omega, x = mixtures(20)
+    calibrated = design().calibrate(omega, x)
+    with pytest.raises(ValueError, match="no sigma for each cell"):
+        calibrated.recover_checked(omega, sigma=0.1)
+    with pytest.raises(ValueError, match="no missing readings"):
+        calibrated.recover_checked(omega, missing="drop")
+    with pytest.raises(TypeError, match="progress must be a function"):
+        calibrated.recover_checked(omega, True)
+    omega[2, 4] = np.nan
+    for use in (calibrated.recover, lambda omega: design().calibrate(omega, x)):
+        with pytest.raises(ValueError, match=r"Observation 3 lacks reading 5\. Calibration takes"):
+            use(omega)
+
+
+@pytest.mark.parametrize("options", [{}, {"outliers": 1}, {"sigma": 0.5}])
+def test_an_observation_is_treated_alike_in_any_batch(options):
+    """The proof by ranks needs this, since the samples are estimated in a batch of their own."""
+    omega, x = mixtures(40)
+    omega[-1] *= 1e6
+    calibrated = design(**options).calibrate(omega[:20], x[:20])
+    together = calibrated.recover_checked(omega[20:])
+    for row in range(3):
+        alone = calibrated.recover_checked(omega[20 + row])
+        np.testing.assert_allclose(alone.signal, together.signal[row], atol=1e-9)
+        np.testing.assert_allclose(alone.upper, together.upper[row], atol=1e-9)
+        np.testing.assert_allclose(calibrated.recover(omega[20 + row]), alone.estimate)

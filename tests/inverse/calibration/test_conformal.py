@@ -124,3 +124,10 @@ def test_one_gross_estimate_does_no_more_harm_than_useless_estimates(seed):
         ends = Regressions(samples[:30], truths[:30]).ends(samples[30:], 0.05, True, ranges)
         widths.append(np.ptp(ends, axis=0))
     assert (widths[1] < 1.5 * widths[0]).all()
+
+
+def test_a_large_baseline_under_the_readings_changes_no_end():
+    X, truths = data(0, 20, 40)
+    X = np.rint(2**20 * X) / 2**20  # so that adding the baseline is exact
+    ends = [joined(X + baseline, truths, 1e-9).ends(2, False) for baseline in (0, 2**31)]
+    np.testing.assert_allclose(*ends, rtol=1e-4)

@@ -100,15 +100,17 @@ class Ridge:
 
     def __init__(self, features: Array, targets: Array, rounding: Array) -> None:
         self._centre, self._level = features.mean(axis=0), targets.mean(axis=0)
+        # Leverages are within 1e-10 of 1, so the rounding in the mean of a large baseline matters.
+        self._remainder = (features - self._centre).mean(axis=0)
         self._left, self._singular, self._right = np.linalg.svd(
-            features - self._centre, full_matrices=False
+            features - self._centre - self._remainder, full_matrices=False
         )
         self._targets, self._floor = targets - self._level, rounding[:, None] ** 2
         self._rotated = self._left.T @ self._targets
 
     def rotated(self, features: Array) -> Array:
         """(B, r + 1): new features on the principal axes, and last their distance from those."""
-        centred = features - self._centre
+        centred = features - self._centre - self._remainder
         along = centred @ self._right.T
         return np.column_stack([along, np.linalg.norm(centred - along @ self._right, axis=1)])
 

@@ -77,9 +77,8 @@ class Regressions:
         if not (misses := allowed_misses(self._count, epsilon)):
             return ends
         rotated = self._on_readings.rotated(new.readings)
-        scatters = _decades(
-            self._on_readings.scatter(rotated)
-        )  # the new sample counts as any other
+        # The penalties follow the scatter of all n + 1 samples, so the new one counts as any other.
+        scatters = _decades(self._on_readings.scatter(rotated))
         step = _CHUNK_NUMBERS // (self._count * ranges.shape[1]) + 1
         for scatter in np.unique(scatters):
             alike = np.flatnonzero(scatters == scatter)

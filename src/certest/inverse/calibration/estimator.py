@@ -26,6 +26,7 @@ from certest.inverse.estimators.base import (
     VacuousRadiusWarning,
     wants_weakness_warnings,
 )
+from certest.inverse.estimators.readings import model_readings
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.intervals.result import IntervalRecovery, interval_recovery
 
@@ -38,6 +39,10 @@ _FAR = 1 / 7
 _MOST_MISFIT = 2  # times the largest among the samples
 _MOST_FOLDS = 25
 _CHUNK = 20_000  # observations between two reports of progress
+_NO_MISSING = (
+    "Calibration takes no missing readings, since its regressions use every reading. Leave out "
+    "the incomplete observations, or design and calibrate without those readings."
+)
 
 
 @storable
@@ -159,7 +164,12 @@ class CalibratedEstimator(Estimator):
         return np.clip(self._projection(corrected, signals), *self.prior_ranges)
 
     def recover_checked(
-        self, omega: ArrayLike, progress: Callable[[int], object] | None = None
+        self,
+        omega: ArrayLike,
+        progress: Callable[[int], object] | None = None,
+        *,
+        sigma: None = None,
+        missing: str = "raise",
     ) -> IntervalRecovery:
         """Corrected estimates, with intervals that are proved by ranks.
 
@@ -167,31 +177,66 @@ class CalibratedEstimator(Estimator):
         ----------
         omega : array_like (..., *observation_shape)
         progress : callable, optional
-            Hears how many observations are done.
+            Called now and then with the number of observations that are done.
+        sigma, missing : optional
+            These options of uncalibrated intervals are refused, since every observation must be
+            treated as the calibration samples were.
 
         Returns
         -------
         IntervalRecovery
             `contradicts` marks the observations that lie far outside the calibrated range.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> rng = np.random.default_rng(0)
+        >>> A, x = rng.uniform(size=(8, 2)), rng.uniform(size=(40, 2))
+        >>> readings = 1.2 * x @ A.T + rng.normal(0, 0.01, (40, 8))
+        >>> signals = ce.Polyhedron.nonnegative(2)
+        >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=signals)
+        >>> calibrated = ce.design_intervals(problem).calibrate(readings, x)
+        >>> calibrated.recover_checked([1.2 * A @ [0.3, 0.6], A @ [5, 5]]).contradicts
+        array([False,  True])
         """
+        if sigma is not None:
+            raise ValueError(
+                "A calibrated estimator takes no sigma for each cell: its widths come from the "
+                "errors on the calibration samples. Leave sigma out, or use `uncalibrated`."
+            )
+        if missing != "raise":
+            raise ValueError(_NO_MISSING)
+        if not (progress is None or callable(progress)):
+            raise TypeError(
+                "progress must be a function that takes the number of observations done."
+            )
+        return self._recover(omega, progress, with_ends=True)
+
+    def _estimated(self, omega: ArrayLike) -> IntervalRecovery:
+        return self._recover(omega, None, with_ends=False)
+
+    def _recover(
+        self, omega: ArrayLike, progress: Callable[[int], object] | None, with_ends: bool
+    ) -> IntervalRecovery:
         batch, shape = _as_given(self.uncalibrated, omega)
         parts = []
         for first in range(0, len(batch), _CHUNK):
-            parts.append(self._recover(batch[first : first + _CHUNK]))
+            parts.append(self._recover_chunk(batch[first : first + _CHUNK], with_ends))
             if progress:
                 progress(min(first + _CHUNK, len(batch)))
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return interval_recovery(self, arrays.pop("readings")[:, None], shape, **arrays)
 
-    def _recover(self, batch: NDArray[Any]) -> dict[str, Any]:
+    def _recover_chunk(self, batch: NDArray[Any], with_ends: bool) -> dict[str, Any]:
         found: Any = self.uncalibrated._estimated(batch)
         new, is_far = self._predictors(found), self._is_far(found)
         estimate = self._inside(self._correction.predict(new), found.signal)
         ranges = np.array(self.prior_ranges)
         lower, upper = np.repeat(ranges[:, None], len(estimate), axis=1)
-        lower[~is_far], upper[~is_far] = self._correction.ends(
-            new[~is_far], self.epsilon, self.simultaneous, ranges
-        )
+        if with_ends:
+            lower[~is_far], upper[~is_far] = self._correction.ends(
+                new[~is_far], self.epsilon, self.simultaneous, ranges
+            )
         return {
             "estimate": estimate,
             "contradicts": is_far,
@@ -311,8 +356,13 @@ def calibrated(
 
 def _as_given(estimator: IntervalEstimator, omega: Any) -> tuple[NDArray[Any], tuple[int, ...]]:
     """A checked, flat batch that the estimator accepts again, and its leading axes."""
-    batch, shape = estimator._readings(flattened(estimator.problem, omega))
-    if not estimator.problem.is_complex:
+    problem, names = estimator.problem, estimator.notes.get("observations")
+    batch, shape = model_readings(
+        problem, flattened(problem, omega), estimator.observation_shape, names, allow_missing=True
+    )
+    for row, *_, column in np.argwhere(np.isnan(batch)):
+        raise ValueError(f"Observation {row + 1} lacks reading {column + 1}. {_NO_MISSING}")
+    if not problem.is_complex:
         return batch, shape
     real, imaginary = np.split(batch, 2, axis=-1)
     return real + 1j * imaginary, shape
