@@ -220,7 +220,7 @@ def test_a_kernel_that_is_off_its_centre_needs_an_origin(certest):
     bell, x = gaussian(1.0), SCENE[:20, :20, 0]
     for padding, peak in (((1, 0), [4, 4]), ([(0, 2), (2, 0)], [3, 5])):
         tifffile.imwrite("psf.tif", np.pad(bell, padding))
-        with pytest.raises(ValueError, match=re.escape(f"`origin: {peak}`")):
+        with pytest.raises(ValueError, match=re.escape(f"`origin` as {peak}")):
             read_problem(state("kernel: psf.tif, image: [20, 20]"))
         problem = read_problem(state(f"kernel: psf.tif, image: [20, 20], origin: {peak}"))
         assert np.allclose(problem.A @ x, ce.Convolution(bell, x.shape) @ x)
@@ -234,6 +234,11 @@ def test_a_kernel_on_a_camera_s_offset_needs_a_background(certest):
         read_problem(state("kernel: psf.tif, image: [20, 20]"))
     problem = read_problem(state("kernel: psf.tif, image: [20, 20], background: 100"))
     assert np.allclose(problem.kernel.taps, counts / counts.sum())
+    np.save("psf.npy", 100 + np.pad(counts, 4))
+    with pytest.raises(ValueError, match="does not fall to 0"):
+        read_problem(state("kernel: psf.npy, image: [20, 20]"))
+    problem = read_problem(state("kernel: psf.npy, image: [20, 20], background: 100"))
+    assert np.allclose(problem.kernel.taps, counts)
 
 
 def test_a_small_picture_assumes_nothing_past_its_edge(certest):

@@ -9,9 +9,15 @@ from certest.common.checks import Array, real_array
 from certest.files import schema
 from certest.files.arrays import load
 from certest.files.pictures import PICTURES, read_picture
-from certest.inverse.convolution.operator import Convolution, off_centre_axes, peak_of
+from certest.inverse.convolution.kernels import (
+    LARGEST_BACKGROUND,
+    centred,
+    checked_origin,
+    without_background,
+)
+from certest.inverse.convolution.operator import Convolution
 from certest.inverse.models.limits import LARGEST_SIDE
-from certest.inverse.models.shapes import grid_shape, middle_tap
+from certest.inverse.models.shapes import grid_shape
 from certest.inverse.models.uncertainty import (
     Uncertainty,
     convolution2d_matrix,
@@ -20,8 +26,6 @@ from certest.inverse.models.uncertainty import (
 
 _FOURIER_KEYS = {"convolution", "uncertainty", "noise", "signals", "epsilon"}
 _FOURIER_ERRORS = {"taps", "relative_taps"}
-# Of a kernel's sum. A background of this share changes the restored contrast by as much.
-_LARGEST_BACKGROUND = 0.01
 
 
 class StatedConvolution:
@@ -61,11 +65,10 @@ class StatedConvolution:
     def _kernel(self) -> Array:
         source, background = self.stated.kernel, self.stated.background
         if Path(source.file or "").suffix.lower() not in PICTURES:
-            if background is not None:
-                raise ValueError("`background` is for a kernel that is a picture.")
             given = load(source, self.folder)
             _require_flat(given.values, given.origin)
-            return given.matrix() if self.stated.image else given.vector()
+            taps = given.matrix() if self.stated.image else given.vector()
+            return without_background(taps, background)
         if source.model_fields_set != {"file"}:
             raise ValueError(
                 "A kernel that is a picture takes no other keys: it is scaled to sum 1."
@@ -81,40 +84,21 @@ class StatedConvolution:
         return np.asarray(taps / taps.sum())
 
     def _origin(self) -> tuple[int, ...]:
-        """The tap at zero delay."""
-        stated, middle = self.stated, middle_tap(self.kernel.shape)
-        if stated.origin:
-            if (np.array(stated.origin) >= self.kernel.shape).any():
-                raise ValueError(f"`origin` must index the kernel, of shape {self.kernel.shape}.")
-            return tuple(stated.origin)
-        if len(stated.shape) == 2:  # a matrix, whose kernel is causal by default
-            return (0,)
-        if self.kernel.any() and off_centre_axes(self.kernel):
-            peak = list(peak_of(self.kernel))
-            raise ValueError(
-                f"The kernel peaks at {peak}, counting from 0, but its middle is {list(middle)}. "
-                "A wrong centre shifts the result, so say which tap is at zero delay: "
-                f"`origin: {peak}` or `origin: {list(middle)}`, for example."
-            )
-        return middle
-
-    def _centred(self, taps: Array) -> Array:
-        """An array of the kernel's shape, with zeros added so that `origin` is its middle."""
-        excess = np.array(taps.shape) - 1 - 2 * np.array(self.origin)  # of the taps after it
-        return np.pad(taps, np.maximum(np.column_stack([excess, -excess]), 0))
+        """The tap at zero delay. A matrix, which has two sizes, is causal by default."""
+        default = [0] if len(self.stated.shape) == 2 else None
+        return checked_origin(self.kernel, self.stated.origin or default)
 
     def matrix(self) -> Array:
         """A, if it `is_formed`."""
         rows, columns = self.sizes[0], self.sizes[-1]
         if self.stated.image:
-            return convolution2d_matrix((rows, columns), self._centred(self.kernel))
+            return convolution2d_matrix((rows, columns), centred(self.kernel, self.origin))
         return convolution_matrix((rows, columns), self.kernel, self.origin[0])
 
     def operator(self) -> Convolution:
         """A, if it is not formed."""
-        return Convolution(
-            self._centred(self.kernel), self.shape, self.stated.boundary or "unknown"
-        )
+        boundary = self.stated.boundary or "unknown"
+        return Convolution(self.kernel, self.shape, boundary, origin=self.origin, background=0)
 
     def errors(self, stated: schema.UncertaintySection | None) -> Uncertainty:
         """Those of the taps."""
@@ -132,7 +116,7 @@ class StatedConvolution:
         if stated and stated.relative_taps:
             levels.append(stated.relative_taps * np.abs(self.kernel))
         parts = (
-            Uncertainty.convolution2d(self.shape, self._centred(sd))
+            Uncertainty.convolution2d(self.shape, centred(sd, self.origin))
             if self.stated.image
             else Uncertainty.convolution(self.sizes, sd, self.origin[0])
             for sd in levels
@@ -165,7 +149,7 @@ def _require_dark_border(taps: Array, path: Path) -> None:
     border = np.ones(taps.shape, bool)
     border[tuple(slice(1, -1) if size > 1 else slice(None) for size in taps.shape)] = False
     level = float(np.median(taps[border])) if border.any() else 0.0
-    if abs(level) * taps.size > _LARGEST_BACKGROUND * taps.sum():
+    if abs(level) * taps.size > LARGEST_BACKGROUND * taps.sum():
         raise ValueError(
             f"The kernel {path} does not fall to 0: its border lies at {level:g}, and its peak at "
             f"{taps.max():g}. If that is the camera's offset, subtract it with `background: "

@@ -54,9 +54,15 @@ def in_unit_range(shape, rough, **options):
     return ce.Ellitope.box(0, np.ones(shape)) & ce.Ellitope.differences(shape, rough, **options)
 
 
+def scipy_convolution(kernel, shape, boundary="unknown"):
+    """Centred as in SciPy, whatever the taps are."""
+    origin = (np.array(np.shape(kernel)) - 1) // 2
+    return ce.Convolution(kernel, shape, boundary, origin=origin, background=0)
+
+
 def blur_problem(kernel, shape, sd, noise, signals, boundary="unknown"):
     return ce.InverseProblem(
-        ce.Convolution(kernel, shape, boundary),
+        scipy_convolution(kernel, shape, boundary),
         uncertainty=ce.Uncertainty.convolution2d(shape, sd),
         noise=noise,
         signals=signals,

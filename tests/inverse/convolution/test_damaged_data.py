@@ -32,12 +32,17 @@ def test_rounding_of_a_smooth_signal_is_covered(tmp_path):
         return ce.design_linear(blur_problem(kernel, (n,), 0 * kernel, noise, signals))
 
     def ratio(estimator):
-        return (
-            np.linalg.norm((estimator.recover(data) - x[5:-5])[estimator.region]) / estimator.radius
-        )
+        errors = estimator.recover_checked(data).estimate - x[5:-5]
+        return np.linalg.norm(errors[estimator.region]) / estimator.radius
 
     as_noise = designed(ce.Gaussian(STEP / 12**0.5))
     assert ratio(as_noise) > 5
+    with pytest.warns(ce.ModelContradictionWarning, match=r"with_resolution\(0.00393\)"):
+        as_noise.recover(data)
+    for undeclared in (as_noise, designed(ce.Gaussian(2 * STEP))):
+        found = undeclared.recover_checked(data)
+        errors = (found.estimate - x[5:-5])[undeclared.region]
+        assert undeclared.rms_radius < np.sqrt(np.mean(errors**2)) < found.rms_radius < 2 * STEP
     for estimator in (designed(ce.Gaussian(0, resolution=STEP)), as_noise.with_resolution(STEP)):
         assert 0.3 < ratio(estimator) <= 1
         found = estimator.recover_checked(data)
@@ -111,9 +116,40 @@ def test_the_affected_outputs_are_those_that_read_a_marked_sample(origin, is_per
     assert np.array_equal(found, reached[:20, :23])
 
 
-def test_noise_and_plateaus_are_not_taken_for_clipping():
+def test_noise_and_smooth_peaks_are_not_taken_for_clipping():
     rng, wave = np.random.default_rng(4), 100 + 40 * np.sin(np.arange(10**5) / 97)
     for sigma in (0, 0.6, 3):
         noise = ce.Gaussian(sigma, resolution=1)
-        for scene in (wave, np.full(10**5, 100.3), np.minimum(wave, 120)):
+        for scene in (wave, np.full(10**5, 100.3), *[np.minimum(wave, 120)] * (sigma > 0)):
             assert unusable(np.rint(rng.normal(scene, sigma)), (0, 255), noise) is None
+
+
+def test_clipping_is_found_under_noise_that_is_less_than_the_step():
+    wave = 200 + 40 * np.sin(np.arange(10**4) / 97)
+    data = np.rint(np.random.default_rng(5).normal(wave, 0.3)).clip(max=235)  # video's white
+    assert np.array_equal(unusable(data, (0, 255), ce.Gaussian(0.3, resolution=1)), data == 235)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5])
+def test_a_few_clipped_samples_are_found_at_any_level(count):
+    n, kernel, rng = 2000, np.array([0.02, 0.96, 0.02]), np.random.default_rng(6)
+    signals, x = ce.Ellitope.box(0, np.ones(n)), np.full(n, 0.2)
+    x[300 : 300 * count + 1 : 300] = 1
+    problem = ce.InverseProblem(ce.Convolution(kernel, n), noise=ce.Gaussian(1e-3), signals=signals)
+    estimator = ce.design_linear(problem)
+    found = estimator.recover_checked(np.minimum(rng.normal(problem.A @ x, 1e-3), 0.62))
+    errors = found.estimate - x
+    assert np.linalg.norm(errors[found.certified]) < estimator.radius < np.abs(errors).max()
+    assert found.certified.mean() > 0.95
+
+
+@pytest.mark.parametrize("fill", [-9999, 1e15, 9.97e36])
+def test_a_repeated_fill_value_does_not_reach_the_certified_estimates(fill):
+    x, kernel = photograph("camera")[:128, :128], gaussian(1.0)
+    estimator = ce.design_linear(problem_of(x, kernel))
+    data = estimator.problem.A @ x + np.random.default_rng(2).normal(0, 0.01, x.shape)
+    whole = estimator.recover(data)
+    data[60:63, 60:63] = fill
+    found = estimator.recover_checked(data)
+    assert found.certified.mean() > 0.4
+    np.testing.assert_allclose(found.estimate[found.certified], whole[found.certified], atol=1e-9)

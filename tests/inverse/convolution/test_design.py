@@ -80,12 +80,13 @@ def test_a_limit_on_curvature_suits_the_filter_to_a_smooth_scene():
     assert after < 0.9 * before
 
 
-def test_rounding_that_sigma_leaves_out_is_noticed():
+def test_rounding_that_sigma_leaves_out_is_allowed_for():
     kernel = gaussian(1.5)
     x, y = observed("astronaut", kernel, 1e-4, share=0)
     estimator = ce.design_linear(problem_of(x, kernel, share=0, sigma=1e-4))
-    found = estimator.recover_checked([y, np.rint(255 * y) / 255])
-    assert found.contradicts.tolist() == [False, True]
+    exact, rounded = map(estimator.recover_checked, (y, np.rint(255 * y) / 255))
+    assert exact.rms_radius == estimator.rms_radius
+    assert rms((rounded.estimate - x)[rounded.certified]) < rounded.rms_radius < np.inf
 
 
 def test_limits_on_the_values_alone_still_give_a_sharper_picture():

@@ -3,7 +3,13 @@ import pytest
 from scipy import ndimage, signal
 
 import certest as ce
-from tests.inverse.convolution.scenes import blur_problem, in_unit_range, roughness
+from tests.inverse.convolution.scenes import (
+    blur_problem,
+    gaussian,
+    in_unit_range,
+    roughness,
+    scipy_convolution,
+)
 
 RNG = np.random.default_rng(0)
 
@@ -23,16 +29,16 @@ def test_a_convolution_is_scipy_s_at_each_boundary(shape, taps):
     origin = [(size - 1) // 2 - size // 2 for size in taps]
     for boundary, mode in (("periodic", "wrap"), ("unknown", "reflect")):
         expected = [ndimage.convolve(each, kernel, mode=mode, origin=origin) for each in x]
-        assert np.allclose(ce.Convolution(kernel, shape, boundary) @ x, expected)
+        assert np.allclose(scipy_convolution(kernel, shape, boundary) @ x, expected)
     assert np.allclose(
-        ce.Convolution(kernel, shape, "zero") @ x[0], signal.convolve(x[0], kernel, "same")
+        scipy_convolution(kernel, shape, "zero") @ x[0], signal.convolve(x[0], kernel, "same")
     )
 
 
 @pytest.mark.parametrize("boundary", ["zero", "periodic"])
 @pytest.mark.parametrize(("shape", "taps"), [((9,), (4,)), ((5, 6), (3, 2)), ((3, 4), (5, 7))])
 def test_its_matrix_does_the_same(boundary, shape, taps):
-    A, x = ce.Convolution(RNG.standard_normal(taps), shape, boundary), RNG.standard_normal(shape)
+    A, x = scipy_convolution(RNG.standard_normal(taps), shape, boundary), RNG.standard_normal(shape)
     assert np.allclose(A.toarray() @ x.ravel(), (A @ x).ravel())
 
 
@@ -44,6 +50,42 @@ def test_an_even_kernel_on_scikit_image_s_centre_is_asked_about():
     assert np.allclose(padded @ x, ndimage.convolve(x, kernel, mode="wrap"))
     with pytest.raises(ValueError, match="3-D kernels"):
         ce.Convolution(np.ones((3, 3, 3)), (8, 8, 8))
+
+
+def test_a_kernel_that_peaks_far_from_its_middle_needs_an_origin():
+    bell, x = gaussian(1.0), RNG.random((20, 20))
+    cropped = np.pad(bell, [(0, 8), (4, 0)])
+    with pytest.raises(ValueError, match=r"`origin` as \[3, 7\] or \[7, 5\]"):
+        ce.Convolution(cropped, x.shape)
+    assert np.allclose(
+        ce.Convolution(cropped, x.shape, origin=(3, 7)) @ x, ndimage.convolve(x, bell)
+    )
+    causal = ce.Convolution([0.6, 0.3, 0.1], 20, "zero", origin=0)
+    assert np.allclose(causal @ x[0], signal.lfilter([0.6, 0.3, 0.1], 1, x[0]))
+    for origin in (3, (3, 11), (-1, 2), (0.5, 1)):
+        with pytest.raises(ValueError, match="must index the kernel"):
+            ce.Convolution(cropped, x.shape, origin=origin)
+
+
+@pytest.mark.parametrize("offset", [100, 1000, -20])
+@pytest.mark.parametrize("rows", [slice(None), 13])
+def test_a_kernel_on_an_offset_needs_a_background(rows, offset):
+    counts = np.pad(30_000 * gaussian(1.0), 10)[rows]
+    measured, shape = counts + RNG.normal(offset, 3, counts.shape), (30,) * counts.ndim
+    with pytest.raises(ValueError, match="does not fall to 0"):
+        ce.Convolution(measured / measured.sum(), shape)
+    assert np.allclose(ce.Convolution(measured, shape, background=offset).kernel, counts, atol=15)
+    assert np.array_equal(ce.Convolution(measured, shape, background=0).kernel, measured)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2])
+@pytest.mark.parametrize("reach", [1, 2, 4, 8, 30])
+def test_the_usual_kernels_are_not_taken_to_lie_on_an_offset(reach, dimensions):
+    distances = np.linalg.norm(np.indices((2 * reach + 1,) * dimensions) - reach, axis=0)
+    for width in np.geomspace(0.3, 100, 20):
+        r = distances / width
+        for kernel in (np.exp(-(r**2)), np.exp(-r), 1 / (1 + r**2), np.sinc(r) ** 2, 1.0 * (r < 1)):
+            assert np.array_equal(ce.Convolution(kernel, (99,) * dimensions).kernel, kernel)
 
 
 @pytest.mark.parametrize("order", [1, 2, 3])

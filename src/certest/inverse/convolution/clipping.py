@@ -1,8 +1,8 @@
-"""Samples that are clipped or missing, and the estimates that depend on them.
+"""Samples that are clipped, missing or rounded, and the estimates that depend on them.
 
-An estimate that reads none of them equals what complete data would have given. So the bounds
-still hold for those estimates, and a sample that is marked in error costs only coverage of the
-frame, never validity.
+An estimate that reads no clipped or missing sample equals what complete data would have given. So
+the bounds still hold for those estimates, and a sample that is marked in error costs only coverage
+of the frame, never validity.
 """
 
 from typing import Any, TypeAlias
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
+from certest.common.wording import ceiling
 from certest.inverse.convolution.spectra import Filter
 from certest.inverse.models.noise import AdditiveNoise
 
@@ -20,13 +21,17 @@ Mask: TypeAlias = NDArray[np.bool_]
 _FULL_SCALES = {0, 1, -(2**15), *(2**bits - 1 for bits in range(8, 33))}
 # A noise-free sinusoid spends longer on its top level than on the next two, but not than on four.
 _NEXT_LEVELS = 4
+# If so many values next to an extreme one have no tie, a tie at it has a chance below 1%.
+_UNTIED = 100
+_PROBED = 1024  # samples, in which a step of rounding is sought
+_FINEST_STEP = 2.0**-20  # of the largest value; a finer step may be single precision's own
 
 
 def unusable(data: NDArray[Any], limits: tuple[float, float], noise: AdditiveNoise) -> Mask | None:
     """The samples of one picture or signal that are clipped or not finite; None if there is none.
 
     The data's least or greatest value counts as clipped if it is the end of a scale or one of the
-    set's `limits`, or if samples pile up on it although the noise should spread them.
+    set's `limits`, or if samples pile up on it. Data that are declared exact may have plateaus.
     """
     values, found = data, []
     if not np.isfinite(ends := [data.min(), data.max()]).all():
@@ -35,19 +40,35 @@ def unusable(data: NDArray[Any], limits: tuple[float, float], noise: AdditiveNoi
         ends = [values.min(), values.max()] if values.size else []
     for end in ends:
         is_limit = end.item() in _FULL_SCALES or end in limits
-        if is_limit or (noise.sigma > noise.resolution / 2 and _piles_up(values, end)):
+        if is_limit or ((noise.sigma or noise.resolution) and _piles_up(values, end)):
             found.append(data == end)
     return np.logical_or.reduce(found) if found else None
 
 
 def _piles_up(values: NDArray[Any], end: Any) -> bool:
-    """Whether the extreme value `end` is more frequent than the next few values together."""
-    if (count := np.count_nonzero(values == end)) <= _NEXT_LEVELS:
+    """Whether the extreme `end` outnumbers the next few values, or is the only one that repeats."""
+    if (count := np.count_nonzero(values == end)) < 2:
         return False
-    distances = np.abs(values[values != end] - float(end))
-    if len(distances) > count:
-        distances = np.partition(distances, count)[:count]
-    return len(np.unique(distances)) > _NEXT_LEVELS
+    nearest, needed = (count, _NEXT_LEVELS + 1) if count > _NEXT_LEVELS else (_UNTIED, _UNTIED)
+    others = values[values != end].astype(float)
+    if len(others) > nearest:
+        others = np.partition(others if others[0] > end else -others, nearest)[:nearest]
+    return len(np.unique(others)) >= needed
+
+
+def undeclared_step(data: NDArray[Any], noise: AdditiveNoise) -> float:
+    """An upper bound on the step of a rounding that `noise` does not declare, or 0 if none shows.
+
+    Noise leaves no ties but at two clipped ends, and rounded values are at least a step apart.
+    """
+    if noise.resolution or not noise.sigma:
+        return 0.0
+    probed = data.flat[:: data.size // _PROBED + 1].astype(float)
+    values, counts = np.unique(probed[np.isfinite(probed)], return_counts=True)
+    if len(values) < 2 or np.count_nonzero(counts > 1) < min(3, len(values)):
+        return 0.0
+    step = float(np.diff(values).min())
+    return ceiling(step, 3) if step > _FINEST_STEP * np.abs(values).max() else 0.0
 
 
 def filled(data: NDArray[Any], level: float) -> Array:

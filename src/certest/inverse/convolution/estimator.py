@@ -14,7 +14,7 @@ from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.arguments import BOUNDS, MEANINGS
 from certest.inverse.convolution.arguments import arguments
 from certest.inverse.convolution.certificate import Certificate, FilterProof, samples_in
-from certest.inverse.convolution.clipping import Mask, affected, filled, unusable
+from certest.inverse.convolution.clipping import Mask, affected, filled, undeclared_step, unusable
 from certest.inverse.convolution.filtering import Filtering, as_batch
 from certest.inverse.convolution.operator import CONTINUATIONS
 from certest.inverse.convolution.recovery import BandedRecovery
@@ -137,6 +137,11 @@ class ConvolutionEstimator(RadiusEstimator):
         return replace(unproved, radius=unproved.certified_radius())
 
     @cached_property
+    def _rounded(self) -> dict[float, "ConvolutionEstimator"]:
+        """`with_resolution`, for each step that data have shown."""
+        return {}
+
+    @cached_property
     def _filtering(self) -> Filtering:
         A = self.problem.A
         return Filtering(
@@ -165,6 +170,15 @@ class ConvolutionEstimator(RadiusEstimator):
                 ModelContradictionWarning,
                 stacklevel=2,
             )
+        if found.estimator is not self:
+            step = found.estimator.problem.noise.resolution
+            warnings.warn(
+                f"The data are rounded in steps of {step:.3g}, for which this estimator's bounds "
+                f"do not allow. Those of with_resolution({step:.3g}) do, and so do those that "
+                "recover_checked returns.",
+                ModelContradictionWarning,
+                stacklevel=2,
+            )
         return found.estimate
 
     def recover_checked(self, omega: ArrayLike) -> BandedRecovery:  # type: ignore[override]
@@ -174,13 +188,15 @@ class ConvolutionEstimator(RadiusEstimator):
     def _recovered(self, omega: ArrayLike, tests_residuals: bool) -> BandedRecovery:
         batch, given = as_batch("omega", omega, self.observation_shape)
         scene, noise = self.problem.scene, self.problem.noise
+        if step := max(undeclared_step(data, noise) for data in batch):
+            if step not in self._rounded:
+                self._rounded[step] = self.with_resolution(step)
+            return self._rounded[step]._recovered(omega, tests_residuals)
         marks = [unusable(data, (scene.lower, scene.upper), noise) for data in batch]
         marked = None
         if any(each is not None for each in marks):
             marked = np.stack([np.zeros(scene.shape, bool) if m is None else m for m in marks])
-            if not np.isfinite(batch).all():
-                level = scene.level * self.problem.A.kernel.sum()
-                batch = np.stack([filled(data, level) for data in batch])
+            batch = self._completed(batch, marked)
         estimates = self._recover(batch).estimate
         contradicts = np.array(list(map(self._is_out_of_range, estimates, marks)))
         if tests_residuals:
@@ -192,6 +208,18 @@ class ConvolutionEstimator(RadiusEstimator):
             None if marked is None else marked.reshape(given),
             estimator=self,
         ).judged()
+
+    def _completed(self, batch: Array, marked: Mask) -> Array:
+        """With neighbours in the place of `marked` samples that are missing or far out of range.
+
+        The rounding errors of transforming a huge fill value would reach every estimate.
+        """
+        scene, kernel = self.problem.scene, self.problem.A.kernel
+        far = 2 * np.abs(kernel).sum() * max(abs(scene.lower), abs(scene.upper))
+        if (np.abs(batch[marked].astype(float)) <= far).all():
+            return batch
+        batch = np.where(marked & (np.abs(batch.astype(float)) > far), np.nan, batch)
+        return np.stack([filled(data, scene.level * kernel.sum()) for data in batch])
 
     def _recover(self, observations: Array) -> Recovery:
         with np.errstate(all="ignore"):
@@ -225,7 +253,7 @@ class ConvolutionEstimator(RadiusEstimator):
         link = "independent of" if problem.noise.independent else "possibly dependent on"
         errors = f"the taps' errors have the declared scales, are {problem.tails.name}, and are"
         return [
-            "the data are linear in the scene, with no gamma curve",
+            "the data are linear in the scene: no gamma curve, and no clipping that goes unmarked",
             "the scene within the frame lies in the declared set",
             problem.noise.describe(),
             f"{errors} {link} the noise" if problem.tap_error else "the kernel is exact",

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from certest.common.archive import storable
 from certest.common.checks import Array, choice, real_array
 from certest.inverse.convolution.filtering import Filtering, as_batch
+from certest.inverse.convolution.kernels import centred, checked_origin, without_background
 from certest.inverse.convolution.spectra import Filter
 from certest.inverse.models.limits import LARGEST_SIDE, require_magnitude
 from certest.inverse.models.shapes import Shape, grid_shape, middle_tap
@@ -25,27 +26,42 @@ class Convolution:
     Parameters
     ----------
     kernel : array_like, of one or two dimensions
-        The taps, centred on index (size - 1) // 2 as in `scipy.signal.convolve(..., "same")`. Other
-        libraries centre an even size on the next tap, so a kernel that peaks there is refused as
-        ambiguous. Pad it with zeros to an odd size.
+        The taps. They are not scaled.
     shape : int or (int, int)
         That of the data: a length, or the rows and columns of a picture.
     boundary : {"unknown", "periodic", "zero"}
         What lies past the edge: a scene of which nothing is assumed, the other side of the scene,
         or zeros.
+    origin : int or (int, int), optional
+        The index of the tap at zero delay. The default is (size - 1) // 2, as in
+        `scipy.signal.convolve(..., "same")`. It must be given if that tap is neither the peak nor
+        the centre of mass. The attribute `kernel` is padded with zeros so that this is its middle.
+    background : float, optional
+        A level to subtract from every tap. It must be given if the kernel levels off away from 0,
+        as one does that was measured on a camera's offset. With 0, that level is part of the blur.
 
     Examples
     --------
     >>> import certest as ce
     >>> (ce.Convolution([0.25, 0.5, 0.25], 5, "zero") @ [0, 0, 4, 0, 0]).round(9) + 0
     array([0., 1., 2., 1., 0.])
+    >>> ce.Convolution([0.7, 0.2, 0.1], 5, origin=0).kernel
+    array([0. , 0. , 0.7, 0.2, 0.1])
     """
 
     kernel: Array
     shape: tuple[int, ...]
     boundary: str
 
-    def __init__(self, kernel: ArrayLike, shape: Shape, boundary: str = "unknown") -> None:
+    def __init__(
+        self,
+        kernel: ArrayLike,
+        shape: Shape,
+        boundary: str = "unknown",
+        *,
+        origin: ArrayLike | None = None,
+        background: float | None = None,
+    ) -> None:
         taps = real_array("kernel", kernel, 1, 2, 3)
         if taps.ndim == 3:
             raise ValueError(
@@ -57,10 +73,10 @@ class Convolution:
                 f"its shape is {taps.shape}. The shape is the data's, not the matrix's; to blur a "
                 "picture along its rows, pass kernel[None]."
             )
-        if not taps.any():
+        if not (taps := without_background(taps, background)).any():
             raise ValueError("kernel is zero, so the data say nothing of the signal.")
         require_magnitude("kernel", float(np.abs(taps).max()))
-        _require_agreed_centre(taps)
+        taps = centred(taps, checked_origin(taps, origin))
         vars(self).update(
             kernel=taps, shape=sizes, boundary=choice("boundary", boundary, CONTINUATIONS)
         )
@@ -99,33 +115,3 @@ class Convolution:
 
     def __repr__(self) -> str:
         return f"Convolution(kernel {self.kernel.shape}, {self.shape}, {self.boundary!r})"
-
-
-def peak_of(kernel: Array) -> tuple[int, ...]:
-    """The index of the largest tap."""
-    return tuple(int(at) for at in np.unravel_index(np.abs(kernel).argmax(), kernel.shape))
-
-
-def off_centre_axes(kernel: Array) -> list[int]:
-    """The axes on which the middle tap is neither a peak nor nearest to the centre of mass."""
-    sizes, found = np.abs(kernel), []
-    for axis, middle in enumerate(middle_tap(kernel.shape)):
-        slices = np.moveaxis(sizes, axis, 0).reshape(kernel.shape[axis], -1)
-        centroid = np.average(np.arange(len(slices)), weights=slices.sum(axis=1))
-        if slices[middle].max() < slices.max() and abs(centroid - middle) > 0.5 + 1e-6:
-            found.append(axis)
-    return found
-
-
-def _require_agreed_centre(kernel: Array) -> None:
-    """SciPy centres an even size on the tap before size // 2, and other libraries on that tap."""
-    sizes, peak = kernel.shape, peak_of(kernel)
-    is_on_other_centre = peak == tuple(size // 2 for size in sizes)
-    if is_on_other_centre and off_centre_axes(kernel):
-        padding = [(0, 1 - size % 2) for size in kernel.shape]
-        raise ValueError(
-            f"kernel has the even shape {kernel.shape}, and peaks at {list(peak_of(kernel))}, away "
-            f"from its centre {list(middle_tap(kernel.shape))}. Pad it with zeros to an odd shape "
-            f"whose middle is the tap at zero delay. numpy.pad(kernel, {padding}) gives the centre "
-            f"of scikit-image and MATLAB, and {[each[::-1] for each in padding]} that of SciPy."
-        )
