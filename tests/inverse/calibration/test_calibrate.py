@@ -212,3 +212,14 @@ def test_an_observation_is_treated_alike_in_any_batch(options):
         np.testing.assert_allclose(alone.signal, together.signal[row], atol=1e-9)
         np.testing.assert_allclose(alone.upper, together.upper[row], atol=1e-9)
         np.testing.assert_allclose(calibrated.recover(omega[20 + row]), alone.estimate)
+
+
+def test_the_last_repeats_of_a_sample_are_covered_as_the_first_are():
+    def series(count, seed):
+        """Each sample is measured eight times, and degrades meanwhile."""
+        (omega, x), rng = mixtures(count, seed, repeats=8), np.random.default_rng(seed)
+        return omega + rng.normal(0, np.tile(0.01 * np.arange(8), count)[:, None], omega.shape), x
+
+    (omega, x), standards = series(50, 2), series(100, 1)
+    calibrated = design(epsilon=0.1).calibrate(*standards, groups=np.arange(800) // 8)
+    assert holds(calibrated.recover_checked(omega), x).all(axis=1).mean() >= 0.88

@@ -124,11 +124,15 @@ class Correction:
 
     @cached_property
     def _ranked(self) -> list[Regressions]:
-        """Of each sample's first row, of its second, and so on; and of all rows, if unsure."""
+        """Of one row of each sample, of the next, and so on; and of all rows, if unsure.
+
+        The first is drawn at random, since later repeats may be worse than early ones.
+        """
         order, starts, sizes = self._rows
         if sizes.max() == 1:
             return [self._of_means]
-        turns = [order[starts + turn % sizes] for turn in range(min(sizes.max(), _MOST_REPEATS))]
+        first, count = np.random.default_rng(0).integers(sizes), min(sizes.max(), _MOST_REPEATS)
+        turns = [order[starts + (first + turn) % sizes] for turn in range(count)]
         subsets = turns if self.stated else [*turns, order]
         return [Regressions(self.known[rows], self.truths[rows]) for rows in subsets]
 
