@@ -4,8 +4,8 @@ from .identification.reports.diagnosis import PoorModelWarning as PoorModelWarni
 from .inverse.audit.laws import simulate as simulate
 from .inverse.audit.report import AuditReport as AuditReport
 from .inverse.audit.report import audit as audit
-from .inverse.calibration.estimator import CalibratedEstimator as CalibratedEstimator
-from .inverse.convolution.estimator import ConvolutionEstimator as ConvolutionEstimator
+from .inverse.calibration.calibrated import CalibratedEstimator as CalibratedEstimator
+from .inverse.convolution.filter_estimator import ConvolutionEstimator as ConvolutionEstimator
 from .inverse.convolution.operator import Convolution as Convolution
 from .inverse.estimators.base import Estimator as Estimator
 from .inverse.estimators.base import GapWarning as GapWarning

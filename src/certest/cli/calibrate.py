@@ -13,7 +13,7 @@ from certest.common.names import or_numbered, select
 from certest.files.observations import Observations, read_observations
 from certest.files.problems import named_files, read_problem_file
 from certest.files.truths import paired
-from certest.inverse.calibration.estimator import CalibratedEstimator
+from certest.inverse.calibration.calibrated import CalibratedEstimator
 from certest.inverse.estimators.base import without_weakness_warnings
 from certest.inverse.estimators.stored import load
 from certest.inverse.intervals.estimator import IntervalEstimator

@@ -23,8 +23,8 @@ from certest.files.cubes import ARRAY_OUTPUTS, array_paths, write_arrays
 from certest.files.observations import read_observations
 from certest.files.pictures import TIFFS
 from certest.files.problems import named_files, read_problem_file
-from certest.inverse.calibration.estimator import CalibratedEstimator
-from certest.inverse.convolution.estimator import ConvolutionEstimator
+from certest.inverse.calibration.calibrated import CalibratedEstimator
+from certest.inverse.convolution.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.stored import load
 from certest.inverse.intervals.design import design_intervals

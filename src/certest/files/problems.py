@@ -14,7 +14,7 @@ from certest.files import schema
 from certest.files.arrays import Labelled, Names, load
 from certest.files.convolutions import StatedConvolution
 from certest.files.documents import read_document
-from certest.files.replicates import entries_like, read_replicates, read_stack
+from certest.files.measured_matrices import entries_like, read_replicates, read_stack
 from certest.files.signal_sets import read_signals
 from certest.inverse.models.noise import (
     Bounded,

@@ -168,7 +168,7 @@ class Source(Section):
 Sources = Annotated[list[Source], BeforeValidator(_as_sources), Field(min_length=1)]
 
 
-class Convolution(Section):
+class ConvolutionSection(Section):
     """A matrix that convolves with `kernel`: of `shape` (m, n) or a signal's length, or `image`."""
 
     kernel: Source
@@ -213,7 +213,7 @@ class UncertaintySection(Section):
     source_gains: Source | None = None
 
 
-class Replicates(Section):
+class ReplicatesSection(Section):
     """Measurements of the whole matrix, of its columns as a table's rows, or their summaries."""
 
     matrices: Sources | None = None
@@ -256,7 +256,7 @@ class NoiseSection(Section):
         return self
 
 
-class SignalSet(Section):
+class SignalSetSection(Section):
     kind: Annotated[str, Keyword]
     size: Positive | None = None
     radius: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
@@ -273,7 +273,7 @@ class SignalSet(Section):
     h: Source | None = None
     E: Source | None = None
     e: Source | None = None
-    sets: "list[SignalSet]" = []
+    sets: "list[SignalSetSection]" = []
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -308,27 +308,27 @@ class Norm(Section):
         return self
 
 
-class Repeats(Section):
+class RepeatsSection(Section):
     samples: Positive
     redrawn: bool
 
 
-class Observations(Section):
+class ObservationsSection(Section):
     normalise: bool = False
 
 
 class ProblemSchema(Section):
     A: Source | None = None
-    convolution: Convolution | None = None
-    replicates: Replicates | None = None
+    convolution: ConvolutionSection | None = None
+    replicates: ReplicatesSection | None = None
     B: Source | None = None
     sums: Annotated[dict[str, Patterns], Field(min_length=1)] | None = None
     uncertainty: UncertaintySection | None = None
     noise: NoiseSection
-    signals: SignalSet
+    signals: SignalSetSection
     norm: Norm | None = None
-    repeats: Repeats | None = None
-    observations: Observations | None = None
+    repeats: RepeatsSection | None = None
+    observations: ObservationsSection | None = None
     epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.05
     typical: Source | None = None
     outliers: Annotated[int, Field(ge=0)] = 0

@@ -28,24 +28,30 @@ _PLAIN_SETS = {
 _L1_SETS = {"l1-ball": Polyhedron.l1_ball, "total-variation": Polyhedron.total_variation}
 
 
-def read_signals(stated: schema.SignalSet, folder: Path, shape: Shape, names: Names) -> SignalSet:
+def read_signals(
+    stated: schema.SignalSetSection, folder: Path, shape: Shape, names: Names
+) -> SignalSet:
     """The set of so many unknowns, or of pictures. Its files are relative to `folder`."""
     return _allowing_for_rounding(stated, _signals(stated, folder, shape, names))
 
 
-def _allowing_for_rounding(stated: schema.SignalSet, signals: SignalSet) -> SignalSet:
+def _allowing_for_rounding(stated: schema.SignalSetSection, signals: SignalSet) -> SignalSet:
     if isinstance(signals, Ellitope) and _has_a_form(stated) and signals.enclosure():
         return widened(signals)
     return signals
 
 
-def _has_a_form(stated: schema.SignalSet) -> bool:
+def _has_a_form(stated: schema.SignalSetSection) -> bool:
     """Whether some part is given by a matrix T, which has to be factored."""
     return bool(stated.T) or any(map(_has_a_form, stated.sets))
 
 
 def _signals(
-    stated: schema.SignalSet, folder: Path, shape: Shape, names: Names, centre: Array | None = None
+    stated: schema.SignalSetSection,
+    folder: Path,
+    shape: Shape,
+    names: Names,
+    centre: Array | None = None,
 ) -> SignalSet:
     n = int(np.prod(shape))
     if stated.size not in (None, n):
@@ -123,7 +129,7 @@ def _check_units(example: Array, lower: float, upper: float) -> None:
         )
 
 
-def _product(stated: schema.SignalSet, folder: Path, n: int, names: Names) -> SignalSet:
+def _product(stated: schema.SignalSetSection, folder: Path, n: int, names: Names) -> SignalSet:
     ends = np.cumsum([0, *(part.size or 0 for part in stated.sets)]).tolist()
     if ends[-1] != n:
         raise ValueError(f"The sizes add up to {ends[-1]}, but there are {n} unknowns.")

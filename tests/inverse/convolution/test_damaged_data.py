@@ -6,7 +6,7 @@ from scipy.signal import fftconvolve
 
 import certest as ce
 from certest.inverse.convolution.clipping import affected, unusable
-from certest.inverse.convolution.spectra import Filter
+from certest.inverse.convolution.filters import Filter
 from tests.inverse.convolution.scenes import (
     blur_problem,
     blurred,

@@ -11,8 +11,8 @@ from skimage.restoration import wiener
 
 import certest as ce
 from certest.inverse.convolution.filtering import Filtering
+from certest.inverse.convolution.filters import Filter
 from certest.inverse.convolution.operator import CONTINUATIONS
-from certest.inverse.convolution.spectra import Filter
 from tests.inverse.convolution.scenes import (
     blur_problem,
     blurred,

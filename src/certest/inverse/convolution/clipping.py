@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.common.wording import ceiling
-from certest.inverse.convolution.spectra import Filter
+from certest.inverse.convolution.filters import Filter
 from certest.inverse.models.noise import AdditiveNoise
 
 Mask: TypeAlias = NDArray[np.bool_]

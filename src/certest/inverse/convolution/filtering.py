@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array, real_array
-from certest.inverse.convolution.spectra import Filter, Sizes, fast_grid, padded_response
+from certest.inverse.convolution.filters import Filter, Sizes, fast_grid, padded_response
 
 _STRIP_SAMPLES = {1: 2**14, 2: 2**19}  # by the number of dimensions
 _THREAD_SAMPLES = 10**6  # the least work that is worth a thread

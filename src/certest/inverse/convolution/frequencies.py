@@ -9,7 +9,7 @@ from scipy import fft
 from scipy.optimize import brentq
 
 from certest.common.checks import Array
-from certest.inverse.convolution.spectra import (
+from certest.inverse.convolution.filters import (
     Filter,
     Sizes,
     Spectrum,

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from certest.common.archive import storable
 from certest.common.checks import Array, choice, real_array
 from certest.inverse.convolution.filtering import Filtering, as_batch
+from certest.inverse.convolution.filters import Filter
 from certest.inverse.convolution.kernels import centred, checked_origin, without_background
-from certest.inverse.convolution.spectra import Filter
 from certest.inverse.models.limits import LARGEST_SIDE, require_magnitude
 from certest.inverse.models.shapes import Shape, grid_shape, middle_tap
 

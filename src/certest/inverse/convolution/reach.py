@@ -4,9 +4,9 @@ from math import prod
 
 import numpy as np
 
-from certest.inverse.convolution.certificate import region_of, samples_in
+from certest.inverse.convolution.filter_bounds import region_of, samples_in
+from certest.inverse.convolution.filters import Filter, Sizes, fast_grid
 from certest.inverse.convolution.frequencies import Frequencies
-from certest.inverse.convolution.spectra import Filter, Sizes, fast_grid
 from certest.inverse.models.problem import ConvolutionProblem
 
 _SMALL_TORUS = 2**14  # samples; up to here a periodic filter goes all the way around

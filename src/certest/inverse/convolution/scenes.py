@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from certest.inverse.convolution.spectra import Sizes
+from certest.inverse.convolution.filters import Sizes
 from certest.inverse.models.grids import GridEllitope, GridLimit
 from certest.inverse.models.sets import Intersection, SignalSet
 

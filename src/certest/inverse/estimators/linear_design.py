@@ -11,7 +11,7 @@ from certest.common.checks import Array, choice, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS, arguments, rms_formula
 from certest.inverse.certificates.formulas import Formula
-from certest.inverse.convolution.design import design_filter
+from certest.inverse.convolution.filter_design import design_filter
 from certest.inverse.estimators.base import WEAK, relative_gap
 from certest.inverse.estimators.bounds import Candidate, ignoring_the_data, proposed
 from certest.inverse.estimators.linear import (

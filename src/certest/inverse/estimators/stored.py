@@ -9,8 +9,8 @@ import numpy as np
 
 from certest.common import archive
 from certest.common.threads import blas_threads_for
-from certest.inverse.calibration.estimator import CalibratedEstimator
-from certest.inverse.convolution.estimator import ConvolutionEstimator
+from certest.inverse.calibration.calibrated import CalibratedEstimator
+from certest.inverse.convolution.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.base import Estimator, OutdatedEstimatorWarning, RadiusEstimator
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator

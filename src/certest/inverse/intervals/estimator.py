@@ -26,7 +26,7 @@ from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.replicates import Specimens
 
 if TYPE_CHECKING:
-    from certest.inverse.calibration.estimator import CalibratedEstimator
+    from certest.inverse.calibration.calibrated import CalibratedEstimator
 
 _LARGEST_REDESIGNED = 2000  # quantities times unknowns
 
@@ -240,7 +240,7 @@ class IntervalEstimator(Estimator):
         >>> calibrated.recover(1.2 * A @ [0.3, 0.6]).round(1)
         array([0.3, 0.6])
         """
-        from certest.inverse.calibration.estimator import calibrated
+        from certest.inverse.calibration.calibrated import calibrated
 
         return calibrated(self, observations, truths, groups, epsilon)
 

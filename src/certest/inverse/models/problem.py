@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, require_type
+from certest.inverse.convolution.filters import Filter
 from certest.inverse.convolution.operator import Convolution
 from certest.inverse.convolution.scenes import Scene, grid_sets
-from certest.inverse.convolution.spectra import Filter
 from certest.inverse.models.limits import LARGEST_SIDE, limited_array, require_room
 from certest.inverse.models.matrices import RadiusMatrices
 from certest.inverse.models.noise import (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.calibration.estimator import CalibratedEstimator
+from certest.inverse.calibration.calibrated import CalibratedEstimator
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.studies.rivals.scores import Answers
 

@@ -12,7 +12,7 @@ from skimage import color, restoration
 from skimage import data as pictures
 
 from certest.common.checks import Array
-from certest.inverse.convolution.estimator import ConvolutionEstimator
+from certest.inverse.convolution.filter_estimator import ConvolutionEstimator
 from certest.inverse.convolution.operator import Convolution
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.models.noise import Gaussian

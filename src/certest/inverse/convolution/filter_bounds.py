@@ -8,8 +8,7 @@ import numpy as np
 
 from certest.common.archive import storable
 from certest.common.checks import Array
-from certest.inverse.convolution.arguments import Argument, Weights
-from certest.inverse.convolution.spectra import (
+from certest.inverse.convolution.filters import (
     Filter,
     Sizes,
     difference_power,
@@ -17,6 +16,7 @@ from certest.inverse.convolution.spectra import (
     padded_response,
     power,
 )
+from certest.inverse.convolution.weighted_squares import Argument, Weights
 from certest.inverse.convolution.windows import decomposed, doubt
 from certest.inverse.models.forms import EPS
 from certest.inverse.models.problem import ConvolutionProblem

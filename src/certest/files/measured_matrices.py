@@ -18,7 +18,7 @@ from certest.inverse.models.rounding import ASK_FOR_RESOLUTION, largest_steps, r
 from certest.inverse.models.uncertainty import Uncertainty
 
 
-def read_replicates(stated: schema.Replicates, folder: Path) -> tuple[Labelled, Uncertainty]:
+def read_replicates(stated: schema.ReplicatesSection, folder: Path) -> tuple[Labelled, Uncertainty]:
     """A, which is the replicates' mean, and the uncertainty that their spread shows."""
     if stated.mean and stated.sd and stated.count:
         return _summaries(stated, [stated.mean, stated.sd, stated.count], folder)
@@ -48,7 +48,7 @@ def read_stack(sources: list[schema.Source], folder: Path, rows: Names, columns:
 
 
 def _summaries(
-    stated: schema.Replicates, sources: list[schema.Source], folder: Path
+    stated: schema.ReplicatesSection, sources: list[schema.Source], folder: Path
 ) -> tuple[Labelled, Uncertainty]:
     A, sd, count = (load(each, folder) for each in sources)
     if stated.resolution:
@@ -63,7 +63,7 @@ def _summaries(
     )
 
 
-def _matrices(stated: schema.Replicates, folder: Path) -> tuple[Labelled, Uncertainty]:
+def _matrices(stated: schema.ReplicatesSection, folder: Path) -> tuple[Labelled, Uncertainty]:
     sources = stated.matrices or []
     first = load(sources[0], folder)
     stack = read_stack(sources, folder, first.rows, first.columns)
@@ -79,7 +79,7 @@ def _matrices(stated: schema.Replicates, folder: Path) -> tuple[Labelled, Uncert
     )
 
 
-def _columns(stated: schema.Replicates, folder: Path) -> tuple[Labelled, Uncertainty]:
+def _columns(stated: schema.ReplicatesSection, folder: Path) -> tuple[Labelled, Uncertainty]:
     assert stated.columns
     table = load(stated.columns, folder, any_length=True)
     groups = _groups(table)

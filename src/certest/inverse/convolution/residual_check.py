@@ -6,21 +6,21 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
-from certest.inverse.convolution.arguments import arguments
-from certest.inverse.convolution.certificate import Certificate, region_of, samples_in
 from certest.inverse.convolution.clipping import Mask, affected
+from certest.inverse.convolution.filter_bounds import Certificate, region_of, samples_in
 from certest.inverse.convolution.filtering import Filtering
+from certest.inverse.convolution.filters import Filter, fast_grid
 from certest.inverse.convolution.frequencies import Frequencies
 from certest.inverse.convolution.operator import CONTINUATIONS
-from certest.inverse.convolution.spectra import Filter, fast_grid
 from certest.inverse.convolution.tuning import Tuner
+from certest.inverse.convolution.weighted_squares import arguments
 from certest.inverse.models.problem import ConvolutionProblem
 
 _TOL = 1e-2
 _LEAST_COVERED = 0.2  # of the frame
 
 
-class ResidualTest:
+class ResidualCheck:
     """Rejects data y if |f * (y - kernel * level)| is past a limit. Sound data are, at `chance`.
 
     A filter's bias g turns data into their residual, and keeps the frequencies that the blur

@@ -12,14 +12,14 @@ from certest.common.archive import storable
 from certest.common.checks import Array, flag
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.arguments import BOUNDS, MEANINGS
-from certest.inverse.convolution.arguments import arguments
-from certest.inverse.convolution.certificate import Certificate, FilterProof, samples_in
+from certest.inverse.convolution.banded import BandedRecovery
 from certest.inverse.convolution.clipping import Mask, affected, filled, undeclared_step, unusable
+from certest.inverse.convolution.filter_bounds import Certificate, FilterProof, samples_in
 from certest.inverse.convolution.filtering import Filtering, as_batch
+from certest.inverse.convolution.filters import Filter
 from certest.inverse.convolution.operator import CONTINUATIONS
-from certest.inverse.convolution.recovery import BandedRecovery
-from certest.inverse.convolution.residuals import ResidualTest
-from certest.inverse.convolution.spectra import Filter
+from certest.inverse.convolution.residual_check import ResidualCheck
+from certest.inverse.convolution.weighted_squares import arguments
 from certest.inverse.estimators.base import ModelContradictionWarning, RadiusEstimator
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.problem import ConvolutionProblem
@@ -149,8 +149,8 @@ class ConvolutionEstimator(RadiusEstimator):
         )
 
     @cached_property
-    def _residual_test(self) -> ResidualTest:
-        return ResidualTest(self.problem, self._certificate.bias, self.epsilon / 10)
+    def _residual_test(self) -> ResidualCheck:
+        return ResidualCheck(self.problem, self._certificate.bias, self.epsilon / 10)
 
     def recover(self, omega: ArrayLike) -> Array:
         """The estimates. To stay fast it tests no residuals; `recover_checked` does."""
