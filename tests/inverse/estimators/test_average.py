@@ -87,3 +87,36 @@ def test_by_default_a_signal_that_the_data_see_in_part_is_not_erased(is_smooth):
     assert errors[0] < 0.7 * errors[1]
     assert default.radius <= 1.25 * least.radius
     assert "least average error" in default.summary()
+
+
+def test_a_picture_in_a_box_is_restored_as_well_as_by_a_penalty_on_its_differences():
+    rng, n = np.random.default_rng(0), 10
+    x = 0.5 + 0.3 * np.sin(np.add.outer(np.arange(n), np.arange(n)).ravel() / 4)
+    A = 1.0 * (rng.random((30, n * n)) < 0.1)
+    y = A @ x + rng.normal(0, 0.1, len(A))
+    steps = np.diff(np.eye(n), axis=0)
+    D = np.vstack([np.kron(steps, np.eye(n)), np.kron(np.eye(n), steps)])
+    tikhonov = [np.linalg.solve(A.T @ A + p * D.T @ D, A.T @ y) for p in np.logspace(-3, 2, 11)]
+    picture, flat = (
+        ce.design_linear(problem_on(ce.Ellitope.box(0, np.ones(shape)), A))
+        for shape in ((n, n), n * n)
+    )
+    errors = [np.linalg.norm(z - x) for z in (picture.recover(y), flat.recover(y), *tikhonov)]
+    assert errors[0] < 1.1 * min(errors[2:])
+    assert errors[0] < 0.6 * errors[1]
+    # The radius is still that of the whole box, rough pictures included.
+    bias = np.eye(n * n) - picture.contrast.T @ A
+    corner = np.sign(np.linalg.svd(bias)[2][0]) / 2
+    assert np.linalg.norm(bias @ corner) <= picture.certified_radius() <= picture.radius
+
+
+def test_an_explicit_average_keeps_the_cap_on_a_picture_even_if_that_is_vacuous():
+    A = 1.0 * (np.random.default_rng(0).random((12, 36)) < 0.2)
+    problem = problem_on(ce.Ellitope.box(0, np.ones((6, 6))), A)
+    least, average = (ce.design_linear(problem, criterion=c) for c in ("radius", "average"))
+    assert average.radius <= 1.25 * least.radius < ce.design_linear(problem).radius
+
+
+def test_a_column_of_limits_is_not_taken_for_a_smooth_picture():
+    column, flat = (problem_on(ce.Ellitope.box(0, np.ones(shape))) for shape in ((6, 1), 6))
+    np.testing.assert_allclose(*(typical_root(p) @ typical_root(p).T for p in (column, flat)))

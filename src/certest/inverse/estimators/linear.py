@@ -157,8 +157,8 @@ class LinearEstimator(RadiusEstimator):
         lines = [f"The radius comes from {MEANINGS[self.argument]}.", dominance(self.split)]
         if self.is_average:
             lines.append(
-                "The design has the least average error among those whose radius is within 25% of "
-                'the least. The criterion "radius" gives the least radius.'
+                "The design is for the least average error, at some cost in radius. "
+                'The criterion "radius" gives the least radius.'
             )
         if self.rivals_left:
             lines.append("The gap is that bound's: the design stopped before ruling out others.")

@@ -1,7 +1,7 @@
 """The linear estimate of least average error, among those whose radius is nearly the least."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from certest.inverse.certificates.arguments import arguments
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.estimators.bounds import Candidate, ignoring_the_data, proposed
 from certest.inverse.estimators.linear import LinearEstimator, analysed, best_of
+from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.average import AverageError
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.linear import propose_contrast
@@ -20,51 +21,71 @@ _MOST_SOLVES = 8
 _NEAR = 0.02  # of the cap: a radius this close to it ends the search
 
 
-def least_average(least: LinearEstimator, bound: str, control: Control) -> LinearEstimator:
-    """Move from the estimator of least radius towards the Wiener filter, as far as the cap allows.
+class AverageDesign:
+    """The Wiener filter of a typical signal, and the contrasts between it and the least radius."""
 
-    If the norm's seminorms have coordinates of their own, each has a cap of its own.
-    """
-    problem, epsilon, norm = least.problem, least.epsilon, least.problem.norm
-    if control.stopped or not problem.B.any():
-        return least
-    formulas, ignoring = arguments(problem, epsilon, bound), ignoring_the_data(problem, control)
-    operators = Operators.for_design(problem, control.xp)
-    average = AverageError(operators)
+    def __init__(
+        self, problem: InverseProblem, epsilon: float, bound: str, control: Control
+    ) -> None:
+        self._problem, self._epsilon, self._control = problem, epsilon, control
+        self._formulas = arguments(problem, epsilon, bound)
 
-    def estimator_of(G: Array) -> LinearEstimator:
-        found = analysed(problem, norm.assemble(G).T, formulas, ignoring, control)
-        return replace(best_of(problem, epsilon, found, ignoring), is_average=True)
+    @cached_property
+    def ignoring(self) -> Candidate:
+        """The estimate that ignores the data."""
+        return ignoring_the_data(self._problem, self._control)
 
-    def judged(radii: Array) -> Array:
-        return radii if norm.is_blockwise else np.full(len(radii), radii.max())
+    @cached_property
+    def _operators(self) -> Operators:
+        return Operators.for_design(self._problem, self._control.xp)
 
-    lowest = judged(least.seminorm_radii())
-    cap = LARGEST_EXCESS * (1 - min(least.gap, 0.1)) * lowest
-    wiener = estimator_of(average.wiener)
-    if (judged(wiener.seminorm_radii()) <= cap).all():
-        return wiener
-    path = _Path(lowest, norm.images(least.contrast.T), cap * (1 - 2 * control.tol))
-    path.add(np.full(len(cap), np.inf), judged(wiener.seminorm_radii()), average.wiener)
-    formula = next((each for each in formulas if each.name == least.argument), formulas[0])
-    weights: Array = cap**2 / (judged(average.excess(path.inner)) + 1e-300 + 1e-20 * cap**2)
-    for _ in range(_MOST_SOLVES):
-        if control.stopped or path.is_settled:
-            break
-        found = _penalised(operators, formula, average, weights, control)
-        path.add(weights, judged(found.radii), norm.images(found.contrast.T))
-        weights = path.next_weights(weights)
-    blended = estimator_of(path.blend())
-    return blended if (judged(blended.seminorm_radii()) <= cap).all() else least
+    @cached_property
+    def _average(self) -> AverageError:
+        return AverageError(self._operators)
 
+    @cached_property
+    def wiener(self) -> LinearEstimator:
+        """The estimator of least average error, whatever its radius."""
+        return self._certified(self._average.wiener)
 
-def _penalised(
-    operators: Operators, formula: Formula, average: AverageError, weights: Array, control: Control
-) -> Candidate:
-    problem, penalised = operators.problem, partial(average.penalised, formula, weights)
-    tied = not problem.norm.is_separable
-    found = propose_contrast(operators, formula, control, tied, penalised=penalised)
-    return proposed(problem, formula, found)
+    def _certified(self, G: Array) -> LinearEstimator:
+        problem, contrast = self._problem, self._problem.norm.assemble(G).T
+        found = analysed(problem, contrast, self._formulas, self.ignoring, self._control)
+        return replace(best_of(problem, self._epsilon, found, self.ignoring), is_average=True)
+
+    def _capped(self, values: Array) -> Array:
+        """(L,): what each cap applies to. Seminorms that share coordinates have one cap."""
+        return values if self._problem.norm.is_blockwise else np.full(len(values), values.max())
+
+    def near(self, least: LinearEstimator) -> LinearEstimator:
+        """Move from the estimator of least radius towards the Wiener filter, up to the cap."""
+        control, norm, capped = self._control, self._problem.norm, self._capped
+        if control.stopped or not self._problem.B.any():
+            return least
+        lowest, highest = (capped(each.seminorm_radii()) for each in (least, self.wiener))
+        cap = LARGEST_EXCESS * (1 - min(least.gap, 0.1)) * lowest
+        if (highest <= cap).all():
+            return self.wiener
+        path = _Path(lowest, norm.images(least.contrast.T), cap * (1 - 2 * control.tol))
+        path.add(np.full(len(cap), np.inf), highest, self._average.wiener)
+        formula = next((f for f in self._formulas if f.name == least.argument), self._formulas[0])
+        excess = capped(self._average.excess(path.inner))
+        weights: Array = cap**2 / (excess + 1e-300 + 1e-20 * cap**2)
+        for _ in range(_MOST_SOLVES):
+            if control.stopped or path.is_settled:
+                break
+            found = self._penalised(formula, weights)
+            path.add(weights, capped(found.radii), norm.images(found.contrast.T))
+            weights = path.next_weights(weights)
+        blended = self._certified(path.blend())
+        return blended if (capped(blended.seminorm_radii()) <= cap).all() else least
+
+    def _penalised(self, formula: Formula, weights: Array) -> Candidate:
+        """The contrast of least squared radius plus `weights` (L,) times the average error."""
+        penalised = partial(self._average.penalised, formula, weights)
+        tied = not self._problem.norm.is_separable
+        found = propose_contrast(self._operators, formula, self._control, tied, penalised=penalised)
+        return proposed(self._problem, formula, found)
 
 
 class _Path:

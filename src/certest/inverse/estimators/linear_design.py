@@ -21,7 +21,7 @@ from certest.inverse.estimators.linear import (
     best_of,
     winners,
 )
-from certest.inverse.estimators.linear_average import least_average
+from certest.inverse.estimators.linear_average import LARGEST_EXCESS, AverageDesign
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.problem import ConvolutionProblem, InverseProblem
 from certest.inverse.models.workload import batches, require_design_fits
@@ -32,7 +32,7 @@ from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.programs import WarmStart
 
 _FINISHING = 3  # a start and its certificate take about this many times as long as the operators
-_CAP_TOL = 0.01  # the least radius only sets a cap, and a picture's last digit triples its time
+_PICTURE_TOL = 0.01  # when 25% of the radius is given up anyway; one more digit triples the time
 
 
 def design_linear(
@@ -107,13 +107,28 @@ def design_linear(
 def least_radius(
     problem: InverseProblem, epsilon: float, bound: str, control: Control
 ) -> LinearEstimator:
-    """Design for each argument in turn, leaving one as soon as duality shows that it loses."""
+    """The linear estimator of least radius."""
+    return _search_bounds(problem, epsilon, bound, control)[0]
+
+
+def _search_bounds(
+    problem: InverseProblem,
+    epsilon: float,
+    bound: str,
+    control: Control,
+    ignoring: Candidate | None = None,
+    ceiling: float = np.inf,
+) -> tuple[LinearEstimator, float]:
+    """The best estimator found, and a lower bound of the least radius.
+
+    Each bound is left once duality shows that it loses to an earlier one, or exceeds `ceiling`.
+    """
     formulas = arguments(problem, epsilon, bound) if problem.B.any() else []
     in_batches = problem.norm.is_separable and bound == "best"
     require_design_fits(problem, together=not in_batches)
     if in_batches and len(batches(problem, problem.norm.seminorms)) > 1:
         formulas = [each for each in formulas if not each.pooled]  # each is above another anyway
-    ignoring = ignoring_the_data(problem, control)
+    ignoring = ignoring or ignoring_the_data(problem, control)
     if not problem.is_tall:
         control.reserve_set_up(problem.A.shape)
     with control.reserving(_FINISHING):
@@ -122,7 +137,7 @@ def least_radius(
     tied = not problem.norm.is_separable
     warm: tuple[WarmStart | None, ...] = ()
     for formula in formulas:
-        cutoff = _radii(problem, candidates)
+        cutoff = np.minimum(_radii(problem, candidates), ceiling)
         # The paper's own design runs in full unless it is proved worse, so "best" never loses.
         is_papers = formula.name.startswith("paper")
         cutoff = cutoff / (1 - control.tol) if is_papers else cutoff
@@ -147,9 +162,9 @@ def least_radius(
     least = float(np.minimum.reduce(np.broadcast_arrays(*lowers.values())).max()) if lowers else 0.0
     gap = partial(relative_gap, best.radius, trivial=best.trivial_radius)
     if gap(least) <= 2 * control.tol:
-        return replace(best, gap=gap(least))
+        return replace(best, gap=gap(least)), least
     own = gap(bounds.get(best.argument, least))
-    return replace(best, gap=own, rivals_left=gap(least) > own)
+    return replace(best, gap=own, rivals_left=gap(least) > own), least
 
 
 def _radii(problem: InverseProblem, candidates: list[Candidate]) -> Array:
@@ -179,12 +194,21 @@ def _least_rms(
 
 
 def _least_average(
-    problem: InverseProblem, epsilon: float, bound: str, control: Control
+    problem: InverseProblem, epsilon: float, bound: str, control: Control, cap_vacuous: bool = True
 ) -> LinearEstimator:
-    rough = replace(control, tol=max(control.tol, _CAP_TOL)) if is_picture(problem) else control
-    least = least_radius(problem, epsilon, bound, rough)
-    control.stopped |= rough.stopped
-    return least_average(least, bound, control)
+    """Without `cap_vacuous`, a cap that is no better than ignoring the data is not imposed."""
+    require_design_fits(problem, together=not problem.norm.is_separable)
+    own = replace(control, tol=max(control.tol, _PICTURE_TOL)) if is_picture(problem) else control
+    design, ceiling = AverageDesign(problem, epsilon, bound, own), np.inf
+    if problem.norm.seminorms == 1 and problem.B.any() and control.time_limit is None:
+        # If the least radius is proved above this, the Wiener filter is within the cap.
+        radius = design.wiener.radius
+        ceiling = (radius if cap_vacuous else min(radius, design.ignoring.radius)) / LARGEST_EXCESS
+    aim = ceiling / (1 - own.tol) ** 2  # the search stops short of its aim by up to this much
+    least, lower = _search_bounds(problem, epsilon, bound, own, design.ignoring, aim)
+    found = design.wiener if lower >= ceiling else design.near(least)
+    control.stopped |= own.stopped
+    return found
 
 
 def _by_default(
@@ -196,10 +220,15 @@ def _by_default(
     """
     is_whole = np.array_equal(problem.B, np.eye(problem.B.shape[1]))
     if is_whole and is_picture(problem):
-        return _least_average(problem, epsilon, bound, control)
+        return _least_average(problem, epsilon, bound, control, cap_vacuous=False)
     least = least_radius(problem, epsilon, bound, control)
-    is_weak = least.radius > WEAK * least.trivial_radius
-    return least_average(least, bound, control) if is_whole and is_weak else least
+    if is_whole and least.radius > WEAK * least.trivial_radius:
+        return AverageDesign(problem, epsilon, bound, control).near(least)
+    return least
 
 
-_CRITERIA = {"radius": least_radius, "average": _least_average, "rms": _least_rms}
+_CRITERIA: dict[str, Callable[..., LinearEstimator]] = {
+    "radius": least_radius,
+    "average": _least_average,
+    "rms": _least_rms,
+}

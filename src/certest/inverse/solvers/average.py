@@ -13,14 +13,17 @@ from scipy.linalg import solve_triangular
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula, Hypot, Leaf
 from certest.inverse.certificates.quantities import NOISE
-from certest.inverse.convolution.scenes import grid_sets
+from certest.inverse.convolution.scenes import Scene, grid_sets
+from certest.inverse.models.grids import GridEllitope, GridLimit
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.arrays import host, identity, inner
 from certest.inverse.solvers.coupling import Coupling
 from certest.inverse.solvers.matrix_errors import MatrixErrors
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.terms import Departure
 
+_PHOTOGRAPH_ROUGHNESS = 0.2  # over the limit on its size, as for the filter of a `Convolution`
 _MOST_STEPS = 30
 _CLOSE = 1.05  # of a variance; the Wiener filter's error is flat in it
 
@@ -30,6 +33,21 @@ def is_picture(problem: InverseProblem) -> bool:
     return any(each and len(each.shape) == 2 for each in grid_sets(problem.signals))
 
 
+def _assumed_set(problem: InverseProblem) -> Ellitope:
+    """The signal set. A picture with no limit on roughness is assumed as smooth as a photograph.
+
+    No radius rests on that. Taking the pixels as independent doubles the error on photographs.
+    """
+    signals = problem.ellitope
+    if not (isinstance(signals, GridEllitope) and len(signals.shape) == 2):
+        return signals
+    if min(signals.shape) == 1 or any(limit.order for limit in signals.limits):
+        return signals
+    size = Scene.enclosing([signals], signals.shape).budgets[0]
+    roughness = GridLimit(1, 2.0, np.asarray(_PHOTOGRAPH_ROUGHNESS * size))
+    return GridEllitope(signals.shape, (*signals.limits, roughness), signals.middle)
+
+
 def typical_root(problem: InverseProblem) -> Array:
     """R (n, n) such that R R' is the covariance of a typical signal.
 
@@ -37,7 +55,7 @@ def typical_root(problem: InverseProblem) -> Array:
     dimension. The precision is a weighted sum of the constraints, and its weights are found by
     the multiplicative algorithm of D-optimal design.
     """
-    signals = problem.ellitope
+    signals = _assumed_set(problem)
     sizes = np.bincount(signals.row_groups)
     weights = sizes + 2.0
     for _ in range(_MOST_STEPS):
