@@ -284,3 +284,8 @@ def test_a_long_signal_gets_a_band(certest):
     assert (table.upper - table.lower)[table.certified].max() < 0.2
     assert np.abs(table.estimate - x[2:])[table.certified].max() < 0.002  # a delay gives 0.008
     assert np.allclose(certest.json("recover filter.npz in.csv")["lower"], [table.lower])
+
+
+def test_rounded_values_in_a_floating_point_file_are_allowed_for(certest, designed):
+    np.save("in.npy", np.rint(255 * BLURRED[..., 0]) / 255)
+    assert certest.json("recover filter.npz in.npy")["radius"] > ce.load("filter.npz").radius

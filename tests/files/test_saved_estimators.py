@@ -202,3 +202,21 @@ def test_a_version_2_file_with_a_declared_step_keeps_its_intervals():
     loaded = ce.load(VERSION_1.with_name("version2") / "declared_step.npz")
     found = loaded.recover_checked([1620, 4.43, 3.72])
     assert found.upper[0] == pytest.approx(0.758, abs=0.05)  # as when it was saved
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("guessed_boundary", (4, 5)), ("guessed_centre", (12, 30))]
+)
+def test_a_version_2_picture_that_rests_on_a_guess_is_restored_but_not_certified(name, shape):
+    with pytest.warns(ce.OutdatedEstimatorWarning, match="rests on a guess"):
+        loaded = ce.load(VERSION_1.with_name("version2") / f"{name}.npz")
+    found = loaded.recover_checked(np.full(shape, 0.4))
+    np.testing.assert_allclose(found.estimate, 0.4, atol=0.06)
+    np.testing.assert_allclose(found.upper - found.lower, 1, atol=1e-8)
+    assert "probability" not in loaded.summary()
+    assert "no certified radius" in repr(loaded)
+
+
+def test_a_version_2_filter_with_a_centred_kernel_keeps_its_radius():
+    loaded = ce.load(VERSION_1.with_name("version2") / "centred_kernel.npz")
+    assert loaded.recover_checked(np.full((12, 30), 0.4)).rms_radius == loaded.rms_radius < 0.1

@@ -144,7 +144,10 @@ def _recovered(
             obstacle = f"the design does not allow for rounding in steps of {channels.step:.3g}"
     if loss := channels.picture.loss:
         obstacle = f"{loss} changed the values by amounts that are not known. Use the original"
-    return _Result(estimator, channels, estimator.recover_checked(batch), limits, obstacle)
+    if estimator.notes.get("outdated"):
+        obstacle = "the saved estimator's bound rests on a guess. Design it again"
+    found = estimator.recover_checked(batch)  # whose estimator allows for rounding that it saw
+    return _Result(found.estimator, channels, found, limits, obstacle)
 
 
 def _read(data: Path, shape: tuple[int, ...], reading: dict[str, Any]) -> Picture | np.ndarray:

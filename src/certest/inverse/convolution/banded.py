@@ -31,7 +31,7 @@ class BandedRecovery(Recovery):
         """
         estimator, shape = self.estimator, self.estimator.observation_shape
         covered = np.zeros(self.estimate.shape, bool).reshape(-1, *shape)
-        covered[:, *estimator.region] = True
+        covered[:, *estimator.region] = not estimator.notes.get("outdated")
         covered[np.ravel(self.contradicts)] = False
         if self.unusable is not None:
             for each, marked in zip(covered, self.unusable.reshape(covered.shape), strict=True):

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import log10, sqrt
+from math import inf, log10, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,19 +66,21 @@ class ConvolutionEstimator(RadiusEstimator):
     @property
     def rms_radius(self) -> float:
         """The radius as a root-mean-square error over `region`."""
-        return self.radius / sqrt(samples_in(self.region))
+        return inf if self.notes.get("outdated") else self.radius / sqrt(samples_in(self.region))
 
     @property
     def psnr(self) -> float:
         """The radius as a least PSNR in decibels. The peak is the range that the set allows."""
         scene = self.problem.scene
-        return 20 * log10((scene.upper - scene.lower) / self.rms_radius)
+        return 20 * (log10(scene.upper - scene.lower) - log10(self.rms_radius))
 
     def band(self, simultaneous: bool = True) -> float:
         """A bound on the error of all samples in `region` at once, or else of any one of them.
 
         It fails with probability at most epsilon, apart from the radius.
         """
+        if self.notes.get("outdated"):
+            return inf
         count = samples_in(self.region) if flag("simultaneous", simultaneous) else 1
         if count not in self._bands:
             self._bands[count] = self._certificate.band(self.epsilon / count) + self._reserved
@@ -134,7 +136,7 @@ class ConvolutionEstimator(RadiusEstimator):
         """
         problem = replace(self.problem, noise=replace(self.problem.noise, resolution=step))
         unproved = replace(self, problem=problem)
-        return replace(unproved, radius=unproved.certified_radius())
+        return replace(unproved, radius=unproved._proved_radius())
 
     @cached_property
     def _rounded(self) -> dict[float, "ConvolutionEstimator"]:
@@ -274,6 +276,8 @@ class ConvolutionEstimator(RadiusEstimator):
 
     def promise(self) -> list[str]:
         """Sentences on what is certified."""
+        if outdated := self.notes.get("outdated"):
+            return [outdated]
         shape, scene = self.observation_shape, self.problem.scene
         unit, count = self._unit, samples_in(self.region)
         covered = ", ".join(f"{axis.start}:{axis.stop}" for axis in self.region)
@@ -303,6 +307,8 @@ class ConvolutionEstimator(RadiusEstimator):
         return lines
 
     def __repr__(self) -> str:
+        if self.notes.get("outdated"):
+            return super().__repr__()
         return (
             f"ConvolutionEstimator(radius={rounded_up(self.radius)}, rms_radius="
             f"{rounded_up(self.rms_radius)}, epsilon={self.epsilon:g}{', vacuous' * self.vacuous})"

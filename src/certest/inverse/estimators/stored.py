@@ -11,6 +11,8 @@ from certest.common import archive
 from certest.common.threads import blas_threads_for
 from certest.inverse.calibration.calibrated import CalibratedEstimator
 from certest.inverse.convolution.filter_estimator import ConvolutionEstimator
+from certest.inverse.convolution.kernels import is_off_centre, pedestal
+from certest.inverse.convolution.small_pictures import picture_shape
 from certest.inverse.estimators.base import Estimator, OutdatedEstimatorWarning, RadiusEstimator
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator
@@ -103,7 +105,7 @@ def _migrated(estimator: Estimator, version: int) -> Estimator:
     """Withdraw the bounds of an older file where they rest on a rule that is known to fail.
 
     Version 1 kept the simplex and normalising in notes, and no replicates. Version 2 guessed the
-    step of rounding.
+    step of rounding, a kernel's centre and zero level, and the boundary of a small picture.
     """
     if version > 2:
         return estimator
@@ -113,6 +115,11 @@ def _migrated(estimator: Estimator, version: int) -> Estimator:
     if notes.pop("normalise", False) or ("outdated" in notes and problem.normalised):
         problem = replace(problem, normalised=True)
         faults.append("leaves out the error of dividing by a noisy sum")
+    if isinstance(estimator, ConvolutionEstimator):
+        if is_off_centre(kernel := estimator.problem.A.kernel) or pedestal(kernel):
+            faults.append("rests on a guess of the kernel's centre, or of its zero level")
+    elif "observations" in notes and picture_shape(problem):  # a problem file with no `boundary`
+        faults.append("rests on a guess that the picture is zero past its edge")
     measured = problem.uncertainty.measured
     if problem.uncertainty.replicate_mean is not None and not measured:
         faults.append("treats replicates by a rule that can fail")
