@@ -41,7 +41,8 @@ def test_the_steps_cover_the_errors_in_the_new_units(tmp_path, form, normalise, 
     found = measured(tmp_path, form.format(keys) + resolution)
     exact = EXACT * FACTORS[:, None]
     exact /= exact.sum(axis=1, keepdims=True) if normalise else 1
-    errors = np.abs(np.stack(found.columns, axis=2) - exact).max(axis=0)
+    read = np.stack(found.columns, axis=2)  # in a shuffled order
+    errors = np.abs(np.sort(read, axis=0) - np.sort(exact, axis=0)).max(axis=0)
     assert (errors <= found.steps / 2).all()
     assert (errors / found.steps).max() > 0.2
     assert found.split[0].steps.any() == (bool(resolution) and not normalise)

@@ -53,7 +53,8 @@ def test_linear_radii_cover(errors, count, epsilon, n):
 def test_one_channel_gets_student_s_interval(design, count, epsilon):
     """That interval misses with probability epsilon exactly, so any less would be false."""
     matrices = 1 + 1e-7 * np.random.default_rng(0).normal(size=(count, 1, 1))
-    held = np.delete(matrices.ravel(), slice(2, None, 3))
+    shuffled = from_replicates(matrices).uncertainty.measured.columns[0]
+    held = np.delete(shuffled.ravel(), slice(2, None, 3))
     exact = student.isf(epsilon / 2, len(held) - 1) * held.std(ddof=1) * np.sqrt(1 + 1 / len(held))
     estimator = design(from_replicates(matrices), epsilon)
     if design is ce.design_linear:
@@ -147,6 +148,11 @@ def test_summaries_assume_nothing_of_how_the_readings_vary_together():
 
 def test_the_held_out_replicates_never_reach_the_design():
     matrices = np.round(draw("smooth", np.random.default_rng(9), 6, 2), 5)
-    changed = matrices + 4e-4 * (np.arange(6) == 0)[:, None, None]
-    first, second = (ce.design_intervals(from_replicates(m)).contrasts for m in (matrices, changed))
+    problem = from_replicates(matrices)
+    measured = problem.uncertainty.measured
+    columns = tuple(each + 4e-4 * (np.arange(6) == 0)[:, None] for each in measured.columns)
+    measured = replace(measured, columns=columns, steps=2 * measured.steps)
+    uncertainty = replace(problem.uncertainty, replicate_mean=measured.mean, measured=measured)
+    changed = replace(problem, A=measured.mean, uncertainty=uncertainty)
+    first, second = (ce.design_intervals(each).contrasts for each in (problem, changed))
     np.testing.assert_allclose(first, second, atol=1e-6)

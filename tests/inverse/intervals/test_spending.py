@@ -96,6 +96,7 @@ def test_replicates(kind, count):
         "summaries": U.summaries(stack.mean(0), stack.std(0, ddof=1), count, 2, resolution=0),
     }[kind]
     estimator = designed(ce.Gaussian(0), measured, measured.replicate_mean)
+    stack = stack if kind == "summaries" else np.stack(measured.measured.columns, axis=2)
     spent, held_out = 0, np.delete(stack, slice(2, None, 3), axis=0)
     for at, (rows, used) in enumerate([(BOTH_SIDES, stack), (estimator.contrasts, held_out)]):
         margins, seen = margins_at(estimator, x, used.mean(axis=0) @ x)[1 + at], used @ x @ rows.T

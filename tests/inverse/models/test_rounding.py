@@ -77,3 +77,20 @@ def test_intervals_allow_for_rounded_readings_in_the_worst_pattern():
     problem = ce.InverseProblem(np.ones((400, 1)), noise=noise, signals=ce.Ellitope.ball(1, 10))
     found = ce.design_intervals(problem).recover_checked(omega)
     assert 2.4 < found.lower.item() <= 2.5 < 3.5 <= found.upper.item() < 3.6
+
+
+def test_sorted_replicates_leave_an_unbiased_part_to_certify_on():
+    samples, means = np.sort(np.random.default_rng(0).normal(size=(1000, 3, 1)), axis=1), []
+    for each in samples:
+        held = ce.Uncertainty.column_replicates([each], resolution=0).measured.split[1]
+        means.append(held.mean.item())
+    assert abs(np.mean(means)) < 0.07  # the two least of three have a mean of -0.42
+
+
+def test_the_shuffle_of_replicates_depends_on_neither_their_order_nor_their_units():
+    def order(values):
+        stored = ce.Uncertainty.replicates(values, resolution=0).measured.columns[1][:, 0]
+        return [values[:, 0, 1].tolist().index(each) for each in stored]
+
+    stack = np.random.default_rng(1).normal(size=(9, 4, 2))
+    assert order(stack) == order(stack[::-1]) == order(1000 * stack + 7) != list(range(9))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import digamma, polygamma
 
 from certest.common.archive import storable
@@ -144,6 +145,24 @@ class Specimens(Replicates):
         trend = np.average(logs[seen], weights=1 / chance[seen]) + np.clip(slope, 0, 2) * sizes
         real = max(0.0, float(np.mean(((logs - trend) ** 2 - chance)[seen])))
         return np.asarray(np.exp(trend + seen * real / (real + chance) * (logs - trend)))
+
+
+def shuffled(columns: list[Array], together: bool) -> tuple[Array, ...]:
+    """The replicates (r_j, m) of each column in a pseudo-random order, for `Specimens.split`.
+
+    Sorted replicates would give it a biased part to certify on. The seed depends on the values but
+    not on their order, so replicates that were in random order remain exactly so.
+    """
+    if together:
+        order = _order(np.hstack(columns))
+        return tuple(samples[order] for samples in columns)
+    return tuple(samples[_order(samples)] for samples in columns)
+
+
+def _order(samples: Array) -> NDArray[np.intp]:
+    gaps = np.diff(np.sort(samples, axis=0), axis=0)
+    shares = gaps / np.maximum(gaps.sum(axis=0), 1e-300)  # which no change of units alters
+    return np.random.default_rng(round(1e6 * np.sum(shares**2))).permutation(len(samples))
 
 
 @storable

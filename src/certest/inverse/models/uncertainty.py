@@ -12,7 +12,7 @@ from certest.common.archive import storable
 from certest.common.checks import Array, count, flag, fraction, nonnegative, real_array, real_number
 from certest.inverse.models.limits import LARGEST_SIDE, limited_array, require_magnitude, side
 from certest.inverse.models.perturbations import Dense, Entrywise, Family
-from certest.inverse.models.replicates import FEWEST, Replicates, Specimens, Summaries
+from certest.inverse.models.replicates import FEWEST, Replicates, Specimens, Summaries, shuffled
 from certest.inverse.models.rounding import ASK_FOR_RESOLUTION, largest_steps, require_unrounded
 from certest.inverse.models.shapes import Shape, grid_shape, middle_tap
 from certest.inverse.models.shifts import Shifts
@@ -141,7 +141,7 @@ class Uncertainty:
         Parameters
         ----------
         matrices : array_like (r, m, n)
-            At least three measurements, in an order that does not depend on their values.
+            At least three measurements.
         entrywise : bool
             Whether a design allows for errors that the replicates did not show. This changes its
             width, and not its coverage.
@@ -404,7 +404,7 @@ def _specimens(
     measured = Specimens(
         steps,
         _pooled(averaged),
-        tuple(columns),
+        shuffled(columns, together),
         together,
         resolution is not None,
         flag("entrywise", entrywise),
