@@ -122,7 +122,8 @@ def calibrate(
     """Correct an estimator, and prove its intervals, on samples of known truth.
 
     The intervals hold however wrong the matrix and the noise are, for new observations that are
-    like these samples. A level of 95% needs 19 samples.
+    like these samples. A level of 95% needs 19 samples. No error bars are needed, since the widths
+    come from the samples' own errors.
 
     \b
     Example:

@@ -57,10 +57,10 @@ def run(
         design_with_progress(given, Request(), None)[0].estimator if is_problem else given
     )
     if (sigma or time_limit is not None) and not isinstance(estimator, IntervalEstimator):
-        raise ValueError(
-            "--sigma and --time-limit are for intervals that are not calibrated. Design the "
-            "estimator with --kind intervals."
-        )
+        advice = "Design the estimator with --kind intervals."
+        if isinstance(estimator, CalibratedEstimator):
+            advice = "The widths of calibrated intervals come from the samples' own errors."
+        raise ValueError(f"--sigma and --time-limit are for uncalibrated intervals. {advice}")
     reading["ignore"] = [*ignore, *([group] if group else ())]
     if not group and pictures.applies(estimator, data):
         pictures.recover(estimator, data, outputs, **reading)
