@@ -197,8 +197,11 @@ def _least_average(
     problem: InverseProblem, epsilon: float, bound: str, control: Control, cap_vacuous: bool = True
 ) -> LinearEstimator:
     """Without `cap_vacuous`, a cap that is no better than ignoring the data is not imposed."""
+    if not is_picture(problem):
+        least = least_radius(problem, epsilon, bound, control)
+        return AverageDesign(problem, epsilon, bound, control).near(least)
     require_design_fits(problem, together=not problem.norm.is_separable)
-    own = replace(control, tol=max(control.tol, _PICTURE_TOL)) if is_picture(problem) else control
+    own = replace(control, tol=max(control.tol, _PICTURE_TOL))
     design, ceiling = AverageDesign(problem, epsilon, bound, own), np.inf
     if problem.norm.seminorms == 1 and problem.B.any() and control.time_limit is None:
         # If the least radius is proved above this, the Wiener filter is within the cap.
