@@ -15,7 +15,7 @@ import numpy as np
 
 import certest as ce
 from benchmarks.harness import Case
-from certest.inverse.certificates.arguments import arguments
+from certest.inverse.certificates.arguments import valid_formulas
 from certest.inverse.solvers.conic import conic_contrast
 from certest.inverse.solvers.control import Control
 from tests.inverse import oracle
@@ -128,7 +128,7 @@ def literal(problem, **solver):
 
 
 def scaled_scs(problem, eps):
-    formula = arguments(problem, 0.05, "paper")[0]
+    formula = valid_formulas(problem, 0.05, "paper")[0]
     G = conic_contrast(problem, formula, False, Control(100 * eps, "scs"))
     return ce.certify_linear(problem, problem.norm.assemble(G).T, bound="paper")
 

@@ -24,7 +24,7 @@ from tests.pipeline.planning import (
 
 def test_a_design_depends_on_its_script_solver_and_libraries_and_on_no_plot():
     source = sources().of("design")
-    expected = {"design.py", "certest/inverse/solvers/linear.py", "certest/inverse/__init__.py"}
+    expected = {"design.py", "certest/inverse/solvers/engine.py", "certest/inverse/__init__.py"}
     assert expected <= {*source.files}
     assert not any(name.startswith(("certest/plots", "certest/cli")) for name in source.files)
     assert source.libraries["numpy"] == metadata.version("numpy")
@@ -35,7 +35,7 @@ def test_a_step_depends_on_its_own_kind_of_study_and_only_a_figure_on_the_plots(
     problem, figure = (sources().of(step, "sunspots").files for step in ("problem", "figure"))
     assert "certest/plots/measured.py" in figure.keys() - problem.keys()
     for files in problem, figure:
-        assert "certest/studies/inverse/sunspots.py" in files
+        assert "certest/studies/inverse/study_cases.py" in files
         assert [name for name in files if "/kinds/" in name] == [
             "certest/pipeline/kinds/sunspots.py"
         ]

@@ -71,7 +71,7 @@ def test_editing_the_plots_reruns_only_the_figure(project):
 def test_editing_the_solver_reruns_its_designs_and_editing_the_command_line_nothing(project):
     project.append("src/certest/cli/main.py")
     assert not project.run("--dry-run")
-    project.append("src/certest/inverse/solvers/linear.py")
+    project.append("src/certest/inverse/solvers/engine.py")
     assert project.run("--dry-run") >= point(0.01, "problem", "design", *AFTER_DESIGN) + RENDERING
 
 
@@ -169,8 +169,8 @@ with pathlib.Path(__file__).open("a") as file:
 
 def test_code_edited_during_a_run_stores_nothing_under_its_old_hash(project):
     before = set(project.folder.rglob("bound.npz"))
-    project.append("src/certest/studies/inverse/bounds.py", EDITING_ITSELF)
-    assert "bounds.py changed after this run was planned" in project.fail("--cores", "1")
+    project.append("src/certest/studies/inverse/design_steps.py", EDITING_ITSELF)
+    assert "design_steps.py changed after this run was planned" in project.fail("--cores", "1")
     assert set(project.folder.rglob("bound.npz")) == before
 
 
@@ -184,7 +184,7 @@ def _estimator(design, seed):
 
 def test_an_exceeded_radius_fails_the_run_and_publishes_nothing(project):
     before = project.published()
-    project.append("src/certest/studies/inverse/contrasts.py", SHRINKING)
+    project.append("src/certest/studies/inverse/design_steps.py", SHRINKING)
     log = project.fail("--cores", "1", estimators={"polyhedral": None})
     assert "The audit refutes the radius of 'linear'" in log
     assert project.published() == before

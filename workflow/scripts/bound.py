@@ -3,8 +3,7 @@
 import sys
 
 from certest.pipeline.jobs import job, load, save
-from certest.studies.inverse.bounds import bound
-from certest.studies.inverse.candidates import Candidate
+from certest.studies.inverse.design_steps import Candidate, bound
 
 contrast, output = sys.argv[1:]
 with job():

@@ -4,9 +4,8 @@ import json
 import sys
 
 from certest.pipeline.jobs import job, load, save
-from certest.studies.inverse.candidates import SolvedDesign
-from certest.studies.inverse.contrasts import contrast
+from certest.studies.inverse.design_steps import SolvedDesign, contrast_step
 
 design, output, settings = sys.argv[1:]
 with job():
-    save(output, contrast(load(design, SolvedDesign), json.loads(settings)))
+    save(output, contrast_step(load(design, SolvedDesign), json.loads(settings)))

@@ -4,9 +4,9 @@ import json
 import sys
 
 from certest.pipeline.jobs import job, load, save
-from certest.studies.inverse.cases import Case
-from certest.studies.inverse.designs import design
+from certest.studies.inverse.design_steps import design_step
+from certest.studies.inverse.study_cases import Case
 
 problem, output, settings = sys.argv[1:]
 with job():
-    save(output, design(load(problem, Case), json.loads(settings)))
+    save(output, design_step(load(problem, Case), json.loads(settings)))

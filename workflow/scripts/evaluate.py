@@ -4,10 +4,12 @@ import json
 import sys
 
 from certest.pipeline.jobs import job, load, save
-from certest.studies.inverse.candidates import Candidate
-from certest.studies.inverse.cases import Case
-from certest.studies.inverse.monte_carlo import evaluate
+from certest.studies.inverse.design_steps import Candidate
+from certest.studies.inverse.simulation_steps import evaluate_step
+from certest.studies.inverse.study_cases import Case
 
 problem, contrast, output, settings = sys.argv[1:]
 with job():
-    save(output, evaluate(load(problem, Case), load(contrast, Candidate), json.loads(settings)))
+    save(
+        output, evaluate_step(load(problem, Case), load(contrast, Candidate), json.loads(settings))
+    )

@@ -10,11 +10,8 @@ from functools import partial
 from certest.pipeline.hashes import chains_of_batch
 from certest.pipeline.inverse_study import InverseStudy
 from certest.pipeline.jobs import BatchResults, job, load_or_save, save
-from certest.studies.inverse.audits import attack
-from certest.studies.inverse.bounds import bound
-from certest.studies.inverse.contrasts import contrast
-from certest.studies.inverse.designs import design
-from certest.studies.inverse.monte_carlo import evaluate
+from certest.studies.inverse.design_steps import bound, contrast_step, design_step
+from certest.studies.inverse.simulation_steps import audit_step, evaluate_step
 
 output, patterns = sys.argv[1], json.loads(sys.argv[2])
 results: list[object] = []
@@ -24,13 +21,15 @@ with job():
         with job(chain.description):
             study = InverseStudy.for_step(settings["problem"])
             case = load_or_save(path["problem"], study.problem, settings["problem"]["files"])
-            solved = load_or_save(path["design"], partial(design, case, settings["design"]))
-            built = load_or_save(path["contrast"], partial(contrast, solved, settings["contrast"]))
+            solved = load_or_save(path["design"], partial(design_step, case, settings["design"]))
+            built = load_or_save(
+                path["contrast"], partial(contrast_step, solved, settings["contrast"])
+            )
             if "evaluate" in settings:
-                simulate = partial(evaluate, case, built, settings["evaluate"])
+                simulate = partial(evaluate_step, case, built, settings["evaluate"])
                 results.append(load_or_save(path["evaluate"], simulate))
             results.append(load_or_save(path["bound"], partial(bound, built)))
             if "audit" in settings:
-                audit = partial(attack, built, settings["audit"], chain.label)
+                audit = partial(audit_step, built, settings["audit"], chain.label)
                 results.append(load_or_save(path["audit"], audit))
     save(output, BatchResults(tuple(results)))

@@ -16,9 +16,9 @@ from certest.inverse.estimators.base import (
     RadiusEstimator,
     without_weakness_warnings,
 )
-from certest.inverse.estimators.comparison import compare
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
+from certest.inverse.estimators.radius_comparison import compare
 from certest.inverse.estimators.repeated import design_repeated
 from certest.inverse.intervals.design import design_intervals
 from certest.inverse.models.problem import ConvolutionProblem, InverseProblem

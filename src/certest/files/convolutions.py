@@ -16,13 +16,9 @@ from certest.inverse.convolution.kernels import (
     without_background,
 )
 from certest.inverse.convolution.operator import Convolution
-from certest.inverse.models.limits import LARGEST_SIDE
-from certest.inverse.models.shapes import grid_shape
-from certest.inverse.models.uncertainty import (
-    Uncertainty,
-    convolution2d_matrix,
-    convolution_matrix,
-)
+from certest.inverse.models.limits import LARGEST_SIDE, grid_shape
+from certest.inverse.models.structured import convolution2d_matrix, convolution_matrix
+from certest.inverse.models.uncertainty import Uncertainty
 
 _FOURIER_KEYS = {"convolution", "uncertainty", "noise", "signals", "epsilon"}
 _FOURIER_ERRORS = {"taps", "relative_taps"}

@@ -12,11 +12,11 @@ from certest.files import schema
 from certest.files.arrays import Names, load
 from certest.files.channels import Channels
 from certest.files.pictures import PICTURES, read_picture
-from certest.inverse.models.forms import root
+from certest.inverse.models.limits import Shape
 from certest.inverse.models.polyhedra import Polyhedron, of_constraints
+from certest.inverse.models.semidefinite import root
 from certest.inverse.models.sets import SignalSet
-from certest.inverse.models.shapes import Shape
-from certest.inverse.models.signals import Ellitope, widened
+from certest.inverse.models.signals import Ellitope, _widened_for_rounding
 
 _PLAIN_SETS = {
     "nonnegative": Polyhedron.nonnegative,
@@ -37,7 +37,7 @@ def read_signals(
 
 def _allowing_for_rounding(stated: schema.SignalSetSection, signals: SignalSet) -> SignalSet:
     if isinstance(signals, Ellitope) and _has_a_form(stated) and signals.enclosure():
-        return widened(signals)
+        return _widened_for_rounding(signals)
     return signals
 
 

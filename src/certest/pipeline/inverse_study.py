@@ -16,11 +16,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from certest.studies.inverse.audits import AuditSettings
-    from certest.studies.inverse.cases import Case
-    from certest.studies.inverse.contrasts import ContrastSettings
-    from certest.studies.inverse.designs import DesignSettings
-    from certest.studies.inverse.monte_carlo import EvaluationSettings
+    from certest.studies.inverse.design_steps import ContrastSettings, DesignSettings
+    from certest.studies.inverse.simulation_steps import AuditSettings, EvaluationSettings
+    from certest.studies.inverse.study_cases import Case
 
 WORST_QUANTILE = "worst quantile"
 MOST_DRAWN_POINTS = 40
@@ -170,7 +168,7 @@ class InverseStudy(Study):
 
     def tabulate(self, label: str, outcomes: Iterable[Outcome]) -> DataFrame:
         from certest.pipeline.tables import rounded
-        from certest.studies.inverse.tables import ratios, summary
+        from certest.studies.inverse.radius_tables import ratios, summary
 
         table = summary((outcome.values, outcome.results) for outcome in outcomes)
         return ratios(rounded(table), self.axes(), self.ratios) if label == "ratios" else table

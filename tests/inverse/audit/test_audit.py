@@ -5,8 +5,7 @@ import pytest
 from scipy.stats import norm
 
 import certest as ce
-from certest.inverse.audit import allowed_laws
-from certest.inverse.audit.laws import LAWS
+from certest.inverse.audit.laws import LAWS, allowed_laws
 from certest.inverse.audit.report import AuditReport
 from tests.inverse import oracle
 from tests.inverse.problems import GEOMETRIC, HANNING, example, small

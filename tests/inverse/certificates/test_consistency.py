@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import certest as ce
-from certest.inverse.audit import allowed_laws
+from certest.inverse.audit.laws import allowed_laws
 from certest.inverse.certificates.consistency import ConsistencyTest
 from tests.inverse.problems import small
 

@@ -6,10 +6,10 @@ from scipy.optimize import minimize_scalar
 from scipy.stats import norm as normal
 
 import certest as ce
-from certest.inverse.certificates.arguments import arguments
+from certest.inverse.certificates.arguments import valid_formulas
 from certest.inverse.certificates.radius import seminorm_radii
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.linear import propose_multipliers
+from certest.inverse.solvers.linear_proposals import propose_radius_multipliers
 from tests.inverse import oracle
 from tests.inverse.problems import every_kind, small
 
@@ -17,9 +17,9 @@ T = np.log(20)
 
 
 def value_of(problem, H, name, epsilon=0.05):
-    formula = next(each for each in arguments(problem, epsilon, "best") if each.name == name)
+    formula = next(each for each in valid_formulas(problem, epsilon, "best") if each.name == name)
     G = problem.norm.roots @ H.T
-    multipliers = propose_multipliers(problem, formula, G, Control(), 1e-7)
+    multipliers = propose_radius_multipliers(problem, formula, G, Control(), 1e-7)
     return seminorm_radii(problem, formula, G, multipliers).max()
 
 
@@ -112,7 +112,7 @@ def test_the_radius_of_any_contrast_is_the_literal_10(kinds):
     ],
 )
 def test_no_argument_assumes_more_than_was_declared(problem, epsilon, forbidden):
-    assert forbidden not in [formula.name for formula in arguments(problem, epsilon, "best")]
+    assert forbidden not in [formula.name for formula in valid_formulas(problem, epsilon, "best")]
 
 
 def test_a_scalar_error_takes_chernoffs_bound():

@@ -12,11 +12,10 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import certest as ce
 from certest.inverse.certificates.consistency import ConsistencyTest
-from certest.inverse.models import limits, matrices, workload
+from certest.inverse.models import limits, radius_matrices
 from certest.inverse.models.perturbations import Dense
-from certest.inverse.models.shifts import Shifts
-from certest.inverse.models.sparse import Sparse, compacted
-from certest.inverse.solvers import descent, programs
+from certest.inverse.models.structured import Shifts, Sparse, compacted
+from certest.inverse.solvers import engine, linear_programs
 from certest.inverse.solvers.control import Control
 from tests.inverse.problems import GEOMETRIC, every_kind, example, small
 
@@ -53,8 +52,8 @@ def test_the_tall_form_gives_the_dense_answers(index, kinds, monkeypatch):
     )
     omega += dense.mean_matrix @ dense.signals.centre
     rejected = ConsistencyTest(dense, 0.05).rejects(omega)
-    monkeypatch.setattr(matrices, "_LEAST_TALL", 0)
-    monkeypatch.setattr(matrices, "_TALL_RATIO", 0)
+    monkeypatch.setattr(radius_matrices, "_LEAST_TALL", 0)
+    monkeypatch.setattr(radius_matrices, "_TALL_RATIO", 0)
     problem = replace(dense)
     found = ce.design_linear(problem)
     assert (problem.is_tall, dense.is_tall, rejected[0], rejected[-1]) == (True, False, False, True)
@@ -85,7 +84,7 @@ def test_the_largest_error_on_a_box_is_designed_in_batches(monkeypatch):
         )
 
     whole, peak = peak_bytes(lambda: ce.design_linear(problem(), tol=1e-2))
-    monkeypatch.setattr(workload, "_BATCH_NUMBERS", 2 * 24**2)
+    monkeypatch.setattr(radius_matrices, "_BATCH_NUMBERS", 2 * 24**2)
     batched, smaller = peak_bytes(lambda: ce.design_linear(problem(), tol=1e-2))
     np.testing.assert_allclose(batched.radii, whole.radii, rtol=1e-2)
     assert smaller < peak / 2
@@ -102,12 +101,12 @@ def test_if_time_is_up_before_the_start_the_data_are_ignored(design, bound, monk
 
 
 def test_past_the_time_limit_the_start_is_certified_without_a_step(monkeypatch):
-    def slow_start(*arguments, start=programs.wiener_start):
+    def slow_start(*arguments, start=linear_programs._wiener_start):
         monkeypatch.setattr(Control, "seconds_left", -10.0)
-        monkeypatch.setattr(descent, "_Descent", None)
+        monkeypatch.setattr(engine, "_Descent", None)
         return start(*arguments)
 
-    monkeypatch.setattr(programs, "wiener_start", slow_start)
+    monkeypatch.setattr(linear_programs, "_wiener_start", slow_start)
     problem = example(
         1e-4, 16, GEOMETRIC, signals=ce.Ellitope.box(0, np.ones(16)), norm=ce.ErrorNorm.linf(8)
     )

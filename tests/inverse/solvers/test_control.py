@@ -6,7 +6,7 @@ import pytest
 
 import certest as ce
 from certest.inverse.certificates import radius
-from certest.inverse.solvers import bases, control, objective
+from certest.inverse.solvers import control, objective, operators
 from tests.inverse.problems import example
 
 
@@ -37,7 +37,7 @@ def charge(monkeypatch, clock, owner, name, seconds):
 @pytest.mark.parametrize("limit", [12, 25, 40])
 @pytest.mark.parametrize("design", [ce.design_linear, ce.design_polyhedral])
 def test_the_certificate_fits_within_the_limit(design, limit, clock, monkeypatch):
-    charge(monkeypatch, clock, bases, "whitening_basis", 1)
+    charge(monkeypatch, clock, operators, "whitening_basis", 1)
     charge(monkeypatch, clock, objective.Values, "__init__", 1)
     charge(monkeypatch, clock, radius, "_signal_squares", 1)
     estimator = design(example(), tol=1e-5, time_limit=limit)
@@ -57,6 +57,6 @@ def test_with_no_time_at_all_a_quick_problem_still_gets_its_start(clock, monkeyp
 def test_a_set_up_that_would_pass_the_limit_is_not_begun(design, clock, monkeypatch):
     monkeypatch.setattr(control, "_TIMED_SIDE", 8)
     monkeypatch.setattr(control, "repeat", lambda *_, **__: [0.1])
-    charge(monkeypatch, clock, bases, "whitening_basis", 32)
+    charge(monkeypatch, clock, operators, "whitening_basis", 32)
     assert not design(example(), time_limit=20).contrast.any()
     assert clock.now == 0

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 
 import certest as ce
-from certest.inverse.certificates.arguments import arguments
-from certest.inverse.solvers.columns import ColumnProgram
+from certest.inverse.certificates.arguments import valid_formulas
 from certest.inverse.solvers.control import Control
+from certest.inverse.solvers.ellipsoids import QuadraticProgram
 from certest.inverse.solvers.factored import Factors
+from certest.inverse.solvers.linear_programs import AnalysisProgram, DesignProgram
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.programs import AnalysisProgram, DesignProgram
-from certest.inverse.solvers.quadratic import QuadraticProgram
-from certest.inverse.solvers.relaxation import RelaxationProgram
+from certest.inverse.solvers.polyhedral_programs import ColumnProgram, RelaxationProgram
 from tests.inverse.problems import SETS, every_kind, form, small
 
 KINDS = [*every_kind(), ("box", "euclidean", "entrywise"), ("lp ball", "linf", "dropout")]
@@ -39,7 +38,7 @@ def test_linear_design_and_analysis(index, kinds, shape):
     problem = small(index, *kinds, noise=noise, shape=shape)
     white, plain = (Operators(problem, np, rescale) for rescale in (True, False))
     G = problem.targets @ np.linalg.pinv(problem.A, 0.3)
-    for formula in arguments(problem, 0.05, "best"):
+    for formula in valid_formulas(problem, 0.05, "best"):
         tied = not problem.norm.is_separable
         assert_gradient(DesignProgram(white, formula, problem.targets, tied, Control()))
         assert_gradient(AnalysisProgram(plain, formula, G, problem.targets))
@@ -68,7 +67,7 @@ def test_theorem_2_1(kind):
 
 def test_an_evaluation_is_untouched_by_later_ones():
     problem = small(0, "box")
-    formula = arguments(problem, 0.05, "best")[0]
+    formula = valid_formulas(problem, 0.05, "best")[0]
     program = DesignProgram(
         Operators(problem, np, True), formula, problem.targets, False, Control()
     )

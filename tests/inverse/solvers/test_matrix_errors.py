@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from certest.inverse.solvers.bases import Basis
-from certest.inverse.solvers.matrix_errors import MatrixErrors
+from certest.inverse.solvers.operators import ContrastBasis, MatrixErrors
 from tests.inverse import oracle
 from tests.inverse.problems import UNCERTAINTIES, small
 
@@ -14,7 +13,7 @@ from tests.inverse.problems import UNCERTAINTIES, small
 @pytest.mark.parametrize("kind", [kind for kind in UNCERTAINTIES if kind != "none"])
 def test_every_product(kind, fastest, signal_rows):
     rng, problem = np.random.default_rng(0), small(uncertainty=kind)
-    basis, W = Basis(problem, np, rescale=True), rng.standard_normal((5, 7))
+    basis, W = ContrastBasis(problem, np, rescale=True), rng.standard_normal((5, 7))
     errors = MatrixErrors(basis, W).fastest() if fastest else MatrixErrors(basis, W)
     members = basis.basis.T @ oracle.expanded(problem) @ W
     V, signals = rng.standard_normal((2, 3, basis.width)), rng.standard_normal((2, signal_rows, 7))

@@ -5,13 +5,11 @@ from scipy.fft import dct
 from scipy.stats import chi
 
 import certest as ce
-from certest.studies.inverse import measured, sunspots, tables
+from certest.studies.inverse import radius_tables, study_cases
 from certest.studies.inverse.baselines import tikhonov, truncated_svd
-from certest.studies.inverse.bounds import bound
-from certest.studies.inverse.candidates import Candidate
-from certest.studies.inverse.cases import Case
-from certest.studies.inverse.generators import cosine_transform, deconvolution
-from certest.studies.inverse.monte_carlo import evaluate
+from certest.studies.inverse.design_steps import Candidate, bound
+from certest.studies.inverse.simulation_steps import evaluate_step
+from certest.studies.inverse.study_cases import Case, cosine_transform, deconvolution
 from tests.pipeline.planning import table
 
 
@@ -66,8 +64,11 @@ def test_simulated_errors_of_the_identity_follow_the_chi_law():
     problem = ce.InverseProblem(np.eye(3), noise=ce.Gaussian(0.1), signals=ce.Ellitope.ball(3))
     identity = Candidate(ce.LinearEstimator.from_contrast(problem, np.eye(3)), False)
     settings = {"law": "gaussian", "signals": 10, "trials": 2000, "seed": 1}
-    results = {"bound": bound(identity), "evaluate": evaluate(Case(problem), identity, settings)}
-    row = tables.summary([({}, {"identity": results})]).iloc[0]
+    results = {
+        "bound": bound(identity),
+        "evaluate": evaluate_step(Case(problem), identity, settings),
+    }
+    row = radius_tables.summary([({}, {"identity": results})]).iloc[0]
     assert row["error_p95"] == pytest.approx(0.1 * chi(3).ppf(0.95), rel=0.02)
     assert row["coverage"] == pytest.approx(chi(3).cdf(row["radius"] / 0.1), abs=0.003)
 
@@ -81,7 +82,7 @@ def test_ratios_end_with_their_geometric_means():
             "worst_quantile": [1.0, 1.0, 1.0, 0.5],
         }
     )
-    ratios = tables.ratios(
+    ratios = radius_tables.ratios(
         summary, ["gamma"], {"gain": ["a", "b"], "slack": ["b", "worst quantile"]}
     )
     assert list(ratios["row"]) == ["point", "point", "geometric mean"]
@@ -89,14 +90,14 @@ def test_ratios_end_with_their_geometric_means():
 
 
 def test_the_sunspots_are_recovered_and_must_lie_in_their_set():
-    record = sunspots.record(32)
+    record = study_cases.record(32)
     assert record["years"][-1] == 2008
     settings = (record, 24, "hanning", 1e-2, 0.1, 60)
     with pytest.raises(ValueError, match="outside the signal set"):
-        measured.blurred(*settings, spread=10, period=12)
-    case = measured.blurred(*settings, spread=200, period=12)
+        study_cases.blurred(*settings, spread=10, period=12)
+    case = study_cases.blurred(*settings, spread=200, period=12)
     robust = Candidate(ce.design_linear(case.problem, tol=1e-2), False)
-    answer = evaluate(case, robust, {"trials": 0, "seed": 0, "example_seed": 0})["example"]
+    answer = evaluate_step(case, robust, {"trials": 0, "seed": 0, "example_seed": 0})["example"]
     error = np.linalg.norm(answer["estimate"] - record["signal"][:24])
     assert answer["error"] == pytest.approx(error)
     assert error < min(answer["radius"], 0.4 * np.linalg.norm(record["signal"][:24] - 60))

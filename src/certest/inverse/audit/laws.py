@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.checks import Array, choice, count, flag, fraction, real_array, require_type
-from certest.inverse.models.forms import root
 from certest.inverse.models.limits import require_square
 from certest.inverse.models.noise import AdditiveNoise, Poisson
 from certest.inverse.models.problem import InverseProblem, require_dense
+from certest.inverse.models.semidefinite import root
 from certest.inverse.models.tails import NORMAL
 from certest.inverse.models.uncertainty import dropout_scale
 

@@ -14,7 +14,7 @@ from certest.common.threads import blas_threads_for
 from certest.common.wording import rounded_up
 from certest.inverse.audit.intervals import awkward_signals, miss_scores
 from certest.inverse.audit.laws import allowed_laws, simulate
-from certest.inverse.audit.search import linearisation, suspects, worst_signal
+from certest.inverse.audit.worst_signal import linearisation, starting_signals, worst_signal
 from certest.inverse.certificates.disturbance import fixes_the_sum
 from certest.inverse.estimators.base import Estimator, RadiusEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
@@ -129,7 +129,7 @@ def _on_radius(
 ) -> Iterator[tuple[Array, Array]]:
     """For each law, the worst signal found, and sorted errors there on fresh draws."""
     linear, few = linearisation(estimator), max(100, trials // _SEARCH_SHARE)
-    starts = suspects(estimator.problem, linear, rng)
+    starts = starting_signals(estimator.problem, linear, rng)
     errors = partial(_errors, estimator, linear, spike_rate)
     for law in laws:
         badness = partial(_badness, errors, estimator.epsilon, law, few, int(rng.integers(2**63)))

@@ -11,13 +11,13 @@ from scipy.special import ndtri
 
 from certest.common.archive import storable
 from certest.common.checks import Array
-from certest.inverse.certificates.arguments import deviation, simplified
+from certest.inverse.certificates.arguments import disturbance_scale, simplified
+from certest.inverse.certificates.binomial import tolerable_rate
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.quadratic import squared_norm_bounds
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii, separate_sizes
-from certest.inverse.certificates.tails import tolerable_rate
-from certest.inverse.models.forms import rounding
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.semidefinite import rounding
 from certest.inverse.models.signals import Ellitope, Indices
 
 _PAPER_MEDIAN_FACTOR = 4.0  # half of the chi = 8 of section 3.7
@@ -40,7 +40,7 @@ class AdmissibleSet:
     @cached_property
     def formula(self) -> Formula:
         """The scale of one column, which is a contrast of height 1."""
-        return simplified(self.problem, Formula("admissible set", deviation(self.problem)))
+        return simplified(self.problem, Formula("admissible set", disturbance_scale(self.problem)))
 
     def factor(self, levels: Array) -> Array:
         """c(delta): the statistic exceeds c times the scale with probability at most delta."""

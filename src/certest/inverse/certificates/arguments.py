@@ -45,7 +45,7 @@ MEANINGS = {
 }
 
 
-def arguments(problem: InverseProblem, epsilon: float, bound: str) -> list[Formula]:
+def valid_formulas(problem: InverseProblem, epsilon: float, bound: str) -> list[Formula]:
     """The valid radii of a linear estimate, most promising first. The paper's is always last."""
     level = epsilon / problem.norm.seminorms
     formulas = _sharper(problem, level) if bound == "best" else []
@@ -65,11 +65,11 @@ def rms_formula(problem: InverseProblem) -> Formula:
 
 def deviation_formula(problem: InverseProblem, name: str, factor: float) -> Formula:
     """The bias, plus `factor` times the root-mean-square deviation from the estimate's mean."""
-    tree = total(BIAS, times(factor, deviation(problem)))
+    tree = total(BIAS, times(factor, disturbance_scale(problem)))
     return simplified(problem, Formula(name, tree, joint=True))
 
 
-def deviation(
+def disturbance_scale(
     problem: InverseProblem, noise: Quantity = NOISE, matrix: Quantity = MATRIX_ERROR
 ) -> Node:
     """The scale of the two disturbances together: squares add only if they are independent."""
@@ -84,7 +84,7 @@ def simplified(problem: InverseProblem, formula: Formula) -> Formula:
 
 def _sharper(problem: InverseProblem, level: float) -> list[Formula]:
     """The radii that hold for each seminorm with probability 1 - level."""
-    whole = hypot(BIAS, deviation(problem))
+    whole = hypot(BIAS, disturbance_scale(problem))
     tail = np.sqrt(2 * np.log(1 / level))
     formulas = []
     if problem.is_gaussian and level <= LARGEST_GAUSSIAN_LEVEL:
@@ -106,8 +106,8 @@ def _sharper(problem: InverseProblem, level: float) -> list[Formula]:
 def _spectral_bounds(problem: InverseProblem) -> dict[str, Node]:
     """Upper bounds of the disturbance's scale in its largest direction."""
     if problem.norm.roots.shape[1] == 1:  # a seminorm of rank one has only one direction
-        return {"sub-gaussian": deviation(problem)}
-    bounds = {"sub-gaussian": deviation(problem, SPECTRAL_NOISE)}
+        return {"sub-gaussian": disturbance_scale(problem)}
+    bounds = {"sub-gaussian": disturbance_scale(problem, SPECTRAL_NOISE)}
     if not problem.families:
         return bounds
     apart = total(SPECTRAL_NOISE, SPECTRAL_ENVELOPE)
@@ -117,5 +117,5 @@ def _spectral_bounds(problem: InverseProblem) -> dict[str, Node]:
         count * max(problem.A.size * problem.norm.seminorms, count**2) < _LARGEST_CROSS_IMAGES
     )
     if problem.listed_families == problem.families and affordable:
-        bounds["sub-gaussian-cross"] = deviation(problem, SPECTRAL_NOISE, CROSS)
+        bounds["sub-gaussian-cross"] = disturbance_scale(problem, SPECTRAL_NOISE, CROSS)
     return bounds

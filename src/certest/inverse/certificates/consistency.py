@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.models.tall import DiagonalPlusGram
+from certest.inverse.models.semidefinite import DiagonalPlusGram
 
 _BLENDS = 1 / (1 + np.exp(np.linspace(-9, 9, 37)))[:, None]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.models.forms import rounding
+from certest.inverse.models.semidefinite import rounding
 from certest.inverse.models.signals import Ellitope
 
 

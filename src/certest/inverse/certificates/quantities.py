@@ -12,8 +12,8 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.certificates.quadratic import top_eigenvalues
-from certest.inverse.models.forms import rounding
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.semidefinite import rounding
 
 SOURCES = FROM_BIAS, FROM_NOISE, FROM_MATRIX = "bias", "noise", "uncertainty"
 

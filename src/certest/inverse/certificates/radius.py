@@ -24,11 +24,11 @@ from certest.inverse.certificates.quantities import (
     Quantity,
     SpectralNorm,
 )
-from certest.inverse.models.forms import rounding
 from certest.inverse.models.perturbations import ColumnFamily, ListedFamily
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.radius_matrices import batches
+from certest.inverse.models.semidefinite import rounding
 from certest.inverse.models.signals import Ellitope
-from certest.inverse.models.workload import batches
 
 
 @storable

@@ -18,8 +18,8 @@ from certest.inverse.convolution.filters import (
 )
 from certest.inverse.convolution.weighted_squares import Argument, Weights
 from certest.inverse.convolution.windows import decomposed, doubt
-from certest.inverse.models.forms import EPS
 from certest.inverse.models.problem import ConvolutionProblem
+from certest.inverse.models.semidefinite import EPS
 
 LARGEST_LOGIT = 30.0
 _OVERSAMPLING = {1: 64, 2: 16}  # by dimensions; the grid then misses under 0.04% and 1% of a peak

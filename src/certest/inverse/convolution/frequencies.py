@@ -1,7 +1,8 @@
 """The periodic problem on a small grid, which stands in for the real one during a design."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from scipy import fft
 from scipy.optimize import brentq
 
 from certest.common.checks import Array
+from certest.common.conjugate_gradients import conjugate_gradients
 from certest.inverse.convolution.filters import (
     Filter,
     Sizes,
@@ -142,16 +144,17 @@ class Frequencies:
         residual = Filter.from_torus(self.taps(weights * miss), reach).taps
         error = floor + float(self.shares @ (weights * power(miss)))
         weights = weights.reshape(*self.grid[:-1], -1)
-        inverse, direction, previous = 1 / weights, np.zeros(taps.shape), np.inf
-        for _ in range(_MOST_FIT_STEPS):
-            step = times_circulant(inverse, self.grid, residual)
-            if not (size := float(np.vdot(residual, step))) > _FIT_TOL * max(error, floor):
+        iterates = conjugate_gradients(
+            partial(times_circulant, weights, self.grid),
+            partial(times_circulant, 1 / weights, self.grid),
+            np.vdot,
+            taps,
+            residual,
+        )
+        for improved, size, decrease in islice(iterates, _MOST_FIT_STEPS + 1):
+            taps, error = improved, error - decrease
+            if not size > _FIT_TOL * max(error, floor):
                 break
-            direction, previous = step + size / previous * direction, size
-            image = times_circulant(weights, self.grid, direction)
-            length = size / float(np.vdot(direction, image))
-            taps, residual = taps + length * direction, residual - length * image
-            error -= length * size
         return Filter(taps, window.origin)
 
     def extremes(self, *values: Array) -> NDArray[np.int64]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.checks import Array, real_array
-from certest.inverse.models.shapes import middle_tap
+from certest.inverse.models.limits import middle_tap
 
 # Of a kernel's sum. A background of this share changes the restored contrast by as much.
 LARGEST_BACKGROUND = 0.01

@@ -11,8 +11,13 @@ from certest.common.checks import Array, choice, real_array
 from certest.inverse.convolution.filtering import Filtering, as_batch
 from certest.inverse.convolution.filters import Filter
 from certest.inverse.convolution.kernels import centred, checked_origin, without_background
-from certest.inverse.models.limits import LARGEST_SIDE, require_magnitude
-from certest.inverse.models.shapes import Shape, grid_shape, middle_tap
+from certest.inverse.models.limits import (
+    LARGEST_SIDE,
+    Shape,
+    grid_shape,
+    middle_tap,
+    require_magnitude,
+)
 
 # How `numpy.pad` continues data past their edge. Of an unknown scene, a mirror image is a guess.
 CONTINUATIONS = {"unknown": "symmetric", "periodic": "wrap", "zero": "constant"}

@@ -8,8 +8,9 @@ from math import prod
 import numpy as np
 
 from certest.inverse.convolution.filters import Sizes
-from certest.inverse.models.grids import GridEllitope, GridLimit
+from certest.inverse.models.grids import GridLimit
 from certest.inverse.models.sets import Intersection, SignalSet
+from certest.inverse.models.signals import GridEllitope
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.convolution.scenes import grid_sets
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.models.shifts import Shifts
+from certest.inverse.models.structured import Shifts
 
 
 def picture_shape(problem: InverseProblem) -> tuple[int, ...] | None:

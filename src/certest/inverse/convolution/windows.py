@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import solveh_banded
 
 from certest.common.checks import Array
-from certest.inverse.models.forms import EPS
+from certest.inverse.models.semidefinite import EPS
 
 Parts = list[tuple[int, Array]]  # the order of the differences that each part acts on, and its taps
 

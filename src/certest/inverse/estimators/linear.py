@@ -10,18 +10,18 @@ from numpy.typing import ArrayLike
 from certest.common.archive import storable
 from certest.common.checks import Array, choice, fraction, real_array
 from certest.common.threads import blas_threads_for
-from certest.inverse.certificates.arguments import BOUNDS, MEANINGS, arguments, rms_formula
+from certest.inverse.certificates.arguments import BOUNDS, MEANINGS, rms_formula, valid_formulas
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
 from certest.inverse.estimators.base import RadiusEstimator, dominance
-from certest.inverse.estimators.bounds import NO_DATA, Candidate, ignoring_the_data
+from certest.inverse.estimators.certified import NO_DATA, CertifiedContrast, ignoring_the_data
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem, require_dense
 from certest.inverse.models.signals import Indices
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.linear import propose_multipliers
+from certest.inverse.solvers.linear_proposals import propose_radius_multipliers
 
 ANALYSIS_TOL = 1e-6
 
@@ -54,7 +54,7 @@ class LinearEstimator(RadiusEstimator):
         require_dense(problem)
         problem.require_radius_model()
         epsilon = fraction("epsilon", epsilon)
-        formulas = arguments(problem, epsilon, choice("bound", bound, BOUNDS))
+        formulas = valid_formulas(problem, epsilon, choice("bound", bound, BOUNDS))
         contrast = limited_array("H", H, 2, power=2)
         if contrast.shape != (shape := (len(problem.A), len(problem.B))):
             raise ValueError(
@@ -80,7 +80,7 @@ class LinearEstimator(RadiusEstimator):
 
     @cached_property
     def _proofs(self) -> list[tuple[Formula, Multipliers]]:
-        formulas = {each.name: each for each in arguments(self.problem, self.epsilon, "best")}
+        formulas = {each.name: each for each in valid_formulas(self.problem, self.epsilon, "best")}
         formulas[NO_DATA.name] = NO_DATA
         proofs = [(self.argument, self.multipliers), *self.alternatives]
         if unknown := [name for name, _ in proofs if name not in formulas]:
@@ -125,7 +125,9 @@ class LinearEstimator(RadiusEstimator):
         """This contrast on another, Gaussian problem, or none where that is no better."""
         control = Control(1e-4)
         ignoring = ignoring_the_data(problem, control)
-        formulas = [f for f in arguments(problem, self.epsilon, "best") if f.name == "gaussian"]
+        formulas = [
+            f for f in valid_formulas(problem, self.epsilon, "best") if f.name == "gaussian"
+        ]
         found = analysed(problem, self.contrast, formulas, ignoring, control)
         return best_of(problem, self.epsilon, [ignoring, *found], ignoring)
 
@@ -135,7 +137,7 @@ class LinearEstimator(RadiusEstimator):
         problem = self.problem.second_moments()
         formula = rms_formula(problem)
         with blas_threads_for(max(problem.A.shape)):
-            multipliers = propose_multipliers(problem, formula, self._G, Control(), 1e-4)
+            multipliers = propose_radius_multipliers(problem, formula, self._G, Control(), 1e-4)
             values = seminorm_radii(problem, formula, self._G, multipliers)
         return float((values + self._offset_errors).max())
 
@@ -197,21 +199,21 @@ def analysed(
     problem: InverseProblem,
     contrast: Array,
     formulas: Sequence[Formula],
-    ignoring: Candidate,
+    ignoring: CertifiedContrast,
     control: Control,
-) -> list[Candidate]:
+) -> list[CertifiedContrast]:
     """The contrast (m, nu) under each formula."""
     if not contrast.any():
         return [ignoring]
-    G, found = problem.norm.images(contrast.T), list[Candidate]()
+    G, found = problem.norm.images(contrast.T), list[CertifiedContrast]()
     for formula in formulas:
         cutoff = np.min([each.radii for each in found], axis=0) if found else np.inf
-        multipliers = propose_multipliers(problem, formula, G, control, control.tol, cutoff)
-        found.append(Candidate.of(problem, contrast, formula, multipliers))
+        multipliers = propose_radius_multipliers(problem, formula, G, control, control.tol, cutoff)
+        found.append(CertifiedContrast.of(problem, contrast, formula, multipliers))
     return found
 
 
-def winners(problem: InverseProblem, candidates: Sequence[Candidate]) -> Indices:
+def winners(problem: InverseProblem, candidates: Sequence[CertifiedContrast]) -> Indices:
     """(L,): the first of the best candidates for each seminorm, or for all if they cannot mix."""
     radii = np.array([each.radii for each in candidates])
     if problem.norm.is_blockwise or all(
@@ -224,8 +226,8 @@ def winners(problem: InverseProblem, candidates: Sequence[Candidate]) -> Indices
 def best_of(
     problem: InverseProblem,
     epsilon: float,
-    candidates: Sequence[Candidate],
-    ignoring: Candidate,
+    candidates: Sequence[CertifiedContrast],
+    ignoring: CertifiedContrast,
     offset: Array | None = None,
 ) -> LinearEstimator:
     """The estimator that is put together from the `winners`. Its gap is NaN."""

@@ -6,14 +6,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.certificates.arguments import arguments
+from certest.inverse.certificates.arguments import valid_formulas
 from certest.inverse.certificates.formulas import Formula
-from certest.inverse.estimators.bounds import Candidate, ignoring_the_data, proposed
+from certest.inverse.estimators.certified import CertifiedContrast, ignoring_the_data, proposed
 from certest.inverse.estimators.linear import LinearEstimator, analysed, best_of
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.solvers.average import AverageError
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.linear import propose_contrast
+from certest.inverse.solvers.linear_proposals import propose_contrast
 from certest.inverse.solvers.operators import Operators
 
 LARGEST_EXCESS = 1.25  # of the radius over the least
@@ -28,10 +28,10 @@ class AverageDesign:
         self, problem: InverseProblem, epsilon: float, bound: str, control: Control
     ) -> None:
         self._problem, self._epsilon, self._control = problem, epsilon, control
-        self._formulas = arguments(problem, epsilon, bound)
+        self._formulas = valid_formulas(problem, epsilon, bound)
 
     @cached_property
-    def ignoring(self) -> Candidate:
+    def ignoring(self) -> CertifiedContrast:
         """The estimate that ignores the data."""
         return ignoring_the_data(self._problem, self._control)
 
@@ -80,7 +80,7 @@ class AverageDesign:
         blended = self._certified(path.blend())
         return blended if (capped(blended.seminorm_radii()) <= cap).all() else least
 
-    def _penalised(self, formula: Formula, weights: Array) -> Candidate:
+    def _penalised(self, formula: Formula, weights: Array) -> CertifiedContrast:
         """The contrast of least squared radius plus `weights` (L,) times the average error."""
         penalised = partial(self._average.penalised, formula, weights)
         tied = not self._problem.norm.is_separable

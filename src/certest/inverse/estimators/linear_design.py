@@ -9,11 +9,11 @@ import numpy as np
 
 from certest.common.checks import Array, choice, fraction, require_type
 from certest.common.threads import blas_threads_for
-from certest.inverse.certificates.arguments import BOUNDS, arguments, rms_formula
+from certest.inverse.certificates.arguments import BOUNDS, rms_formula, valid_formulas
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.convolution.filter_design import design_filter
 from certest.inverse.estimators.base import WEAK, relative_gap
-from certest.inverse.estimators.bounds import Candidate, ignoring_the_data, proposed
+from certest.inverse.estimators.certified import CertifiedContrast, ignoring_the_data, proposed
 from certest.inverse.estimators.linear import (
     ANALYSIS_TOL,
     LinearEstimator,
@@ -24,12 +24,12 @@ from certest.inverse.estimators.linear import (
 from certest.inverse.estimators.linear_average import LARGEST_EXCESS, AverageDesign
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.problem import ConvolutionProblem, InverseProblem
-from certest.inverse.models.workload import batches, require_design_fits
+from certest.inverse.models.radius_matrices import batches, require_design_fits
 from certest.inverse.solvers.average import is_picture
 from certest.inverse.solvers.control import Control, Progress
-from certest.inverse.solvers.linear import propose_contrast
+from certest.inverse.solvers.linear_programs import WarmStart
+from certest.inverse.solvers.linear_proposals import propose_contrast
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.programs import WarmStart
 
 _FINISHING = 3  # a start and its certificate take about this many times as long as the operators
 _PICTURE_TOL = 0.01  # when 25% of the radius is given up anyway; one more digit triples the time
@@ -116,14 +116,14 @@ def _search_bounds(
     epsilon: float,
     bound: str,
     control: Control,
-    ignoring: Candidate | None = None,
+    ignoring: CertifiedContrast | None = None,
     ceiling: float = np.inf,
 ) -> tuple[LinearEstimator, float]:
     """The best estimator found, and a lower bound of the least radius.
 
     Each bound is left once duality shows that it loses to an earlier one, or exceeds `ceiling`.
     """
-    formulas = arguments(problem, epsilon, bound) if problem.B.any() else []
+    formulas = valid_formulas(problem, epsilon, bound) if problem.B.any() else []
     in_batches = problem.norm.is_separable and bound == "best"
     require_design_fits(problem, together=not in_batches)
     if in_batches and len(batches(problem, problem.norm.seminorms)) > 1:
@@ -167,7 +167,7 @@ def _search_bounds(
     return replace(best, gap=own, rivals_left=gap(least) > own), least
 
 
-def _radii(problem: InverseProblem, candidates: list[Candidate]) -> Array:
+def _radii(problem: InverseProblem, candidates: list[CertifiedContrast]) -> Array:
     """(L,): what a further candidate has to beat."""
     chosen = enumerate(winners(problem, candidates))
     radii = np.array([candidates[winner].radii[index] for index, winner in chosen])
@@ -188,7 +188,9 @@ def _least_rms(
     )
     if value < ignoring.radius:
         contrast = problem.norm.assemble(proposal.G).T
-        found = analysed(problem, contrast, arguments(problem, epsilon, bound), ignoring, control)
+        found = analysed(
+            problem, contrast, valid_formulas(problem, epsilon, bound), ignoring, control
+        )
     gap = relative_gap(min(value, ignoring.radius), proposal.lower.max(), ignoring.radius)
     return replace(best_of(problem, epsilon, found, ignoring), gap=gap)
 

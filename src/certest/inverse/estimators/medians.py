@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.inverse.certificates.arguments import PAPER, deviation_formula, rms_formula
+from certest.inverse.certificates.binomial import MEDIAN_INEXACTNESS, PAPER_EXPONENT, MedianPlan
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
-from certest.inverse.certificates.tails import MEDIAN_INEXACTNESS, PAPER_EXPONENT, MedianPlan
 from certest.inverse.estimators.base import RadiusEstimator, dominance, relative_gap
-from certest.inverse.estimators.bounds import ignoring_the_data
+from certest.inverse.estimators.certified import ignoring_the_data
 from certest.inverse.estimators.recovery import Recovery
-from certest.inverse.models.forms import EPS
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.models.workload import require_design_fits
+from certest.inverse.models.radius_matrices import require_design_fits
+from certest.inverse.models.semidefinite import EPS
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.linear import propose_contrast, propose_multipliers
+from certest.inverse.solvers.linear_proposals import propose_contrast, propose_radius_multipliers
 from certest.inverse.solvers.operators import Operators
 from certest.regression.solvers.median import geometric_median
 
@@ -64,7 +64,9 @@ class MedianEstimator(RadiusEstimator):
         formula = rms_formula(self.problem)
         multipliers = self.multipliers
         if not self.paper:
-            multipliers = propose_multipliers(self.problem, formula, self.pieces, Control(), 1e-4)
+            multipliers = propose_radius_multipliers(
+                self.problem, formula, self.pieces, Control(), 1e-4
+            )
         return float(seminorm_radii(self.problem, formula, self.pieces, multipliers).max())
 
     @property

@@ -15,8 +15,8 @@ from certest.inverse.certificates.admissible import AdmissibleSet, PolyhedralPro
 from certest.inverse.certificates.arguments import BOUNDS, PAPER
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.estimators.base import RadiusEstimator, relative_gap
-from certest.inverse.estimators.bounds import ignoring_the_data
-from certest.inverse.estimators.contrasts import (
+from certest.inverse.estimators.certified import ignoring_the_data
+from certest.inverse.estimators.polyhedral_contrasts import (
     Contrast,
     admissible_contrast,
     descended,
@@ -26,11 +26,11 @@ from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem, require_dense
-from certest.inverse.models.workload import require_design_fits
+from certest.inverse.models.radius_matrices import require_design_fits
 from certest.inverse.solvers.control import Control, Progress
 from certest.inverse.solvers.factored import Factors
-from certest.inverse.solvers.recovery import LeastResidual
-from certest.inverse.solvers.relaxation import propose_relaxation, relaxation_tol
+from certest.inverse.solvers.least_residual import LeastResidual
+from certest.inverse.solvers.polyhedral_programs import propose_relaxation, relaxation_tol
 from certest.inverse.solvers.spectratope import compatibility
 
 
@@ -178,7 +178,7 @@ def design_polyhedral(
     epsilon, seed = fraction("epsilon", epsilon), count("seed", seed, 0)
 
     def design(known: InverseProblem, level: float) -> PolyhedralEstimator:
-        return designed(AdmissibleSet(known, paper), level, seed, control)
+        return design_in_admissible_set(AdmissibleSet(known, paper), level, seed, control)
 
     with blas_threads_for(max(problem.A.shape)):
         estimator: PolyhedralEstimator = reduced(problem, epsilon, design, linear=False)
@@ -210,7 +210,7 @@ def certify_polyhedral(
         )
 
 
-def designed(
+def design_in_admissible_set(
     admissible: AdmissibleSet, epsilon: float, seed: int, control: Control
 ) -> PolyhedralEstimator:
     """`design_polyhedral` for any admissible set."""

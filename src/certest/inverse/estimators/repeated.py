@@ -11,12 +11,12 @@ from certest.common.checks import Array, choice, count, flag, fraction
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
+from certest.inverse.certificates.binomial import MedianPlan, best_blocks
 from certest.inverse.certificates.disturbance import REPEATS_SHARE, repeats_disagree
-from certest.inverse.certificates.tails import MedianPlan, best_blocks
 from certest.inverse.estimators.base import RadiusEstimator, Wrapper
 from certest.inverse.estimators.linear_design import least_radius
 from certest.inverse.estimators.medians import MedianEstimator, median_estimator, paper_repeats
-from certest.inverse.estimators.polyhedral import PolyhedralEstimator, designed
+from certest.inverse.estimators.polyhedral import PolyhedralEstimator, design_in_admissible_set
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.estimators.reductions import reduced
 from certest.inverse.models.limits import require_square
@@ -102,7 +102,7 @@ def design_repeated(
     require_dense(problem)
     problem.require_radius_model()
     require_square("Comparing repeats", len(problem.A))
-    design = _Design(
+    design = _RepeatedDesign(
         problem,
         count("samples", samples),
         is_redrawn(redrawn),
@@ -131,7 +131,7 @@ def design_repeated(
 
 
 @dataclass(frozen=True)
-class _Design:
+class _RepeatedDesign:
     problem: InverseProblem
     samples: int
     redrawn: bool
@@ -190,7 +190,9 @@ class _Design:
         def design(known: InverseProblem, epsilon: float) -> RadiusEstimator:
             if self.linear:
                 return self.control.best_in_time(partial(least_radius, known, epsilon, "best"))
-            return designed(AdmissibleSet(known, paper, blocks), epsilon, self.seed, self.control)
+            return design_in_admissible_set(
+                AdmissibleSet(known, paper, blocks), epsilon, self.seed, self.control
+            )
 
         if problem.normalised:
             raise ValueError(

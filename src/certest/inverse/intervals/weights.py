@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.inverse.models.forms import root
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.perturbations import Entrywise, Family, ListedFamily, RankOneColumns
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.replicates import Specimens
+from certest.inverse.models.semidefinite import root
 
 
 def working_families(problem: InverseProblem) -> tuple[Family, ...]:

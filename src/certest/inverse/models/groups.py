@@ -9,8 +9,8 @@ from scipy.linalg import solve_triangular
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
-from certest.inverse.models.forms import narrowed
-from certest.inverse.models.shapes import as_points
+from certest.inverse.models.limits import as_points
+from certest.inverse.models.semidefinite import narrowed
 
 
 @dataclass(frozen=True, eq=False, repr=False)

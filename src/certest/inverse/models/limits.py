@@ -1,11 +1,13 @@
-"""Sizes past which a problem is refused, before anything large is allocated."""
+"""Checks of sizes and shapes, which refuse a problem before anything large is allocated."""
 
 import os
-from typing import Any
+from collections.abc import Sequence
+from math import prod
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from certest.common.checks import Array, count, number_array
+from certest.common.checks import Array, count, number_array, real_array
 
 LARGEST_SIDE = 8192
 MOST_READINGS = 10**6
@@ -15,6 +17,7 @@ SMALLER = (
     "For a blur or a filter, use ce.Convolution(kernel, shape), which is never formed. "
     "Otherwise describe the signal by fewer unknowns, or average neighbouring readings."
 )
+Shape: TypeAlias = int | Sequence[int]
 
 
 def side(name: str, value: object) -> int:
@@ -112,3 +115,36 @@ def _written_out(name: str, value: Any) -> Any:
     if hasattr(value, "toarray"):
         return value.toarray()
     return value.matmat(np.eye(value.shape[1])) if hasattr(value, "matmat") else value
+
+
+def grid_shape(name: str, value: Any, flattened: bool = True) -> tuple[int, ...]:
+    """Return a length, or one or two sizes, as a tuple. `flattened` limits their product too."""
+    if (given := np.asarray(value, dtype=object)).shape not in ((), (1,), (2,)):
+        raise ValueError(
+            f"{name} must be a length or a pair of sizes, not {value!r}. For a colour picture, "
+            "give one channel's shape."
+        )
+    sizes = tuple(count(name, size) for size in given.ravel())
+    if (total := prod(sizes) if flattened else max(sizes)) > LARGEST_ARRAY:
+        raise ValueError(
+            f"{name} has {total:,} samples, past the limit of {LARGEST_ARRAY:,}. Cut the data "
+            "into overlapping pieces."
+        )
+    return sizes
+
+
+def as_points(x: Any, shape: tuple[int, ...]) -> Array:
+    """Signals (..., *shape), or flattened ones, as an array (..., n) of floats."""
+    points, n = np.asarray(x, dtype=None if hasattr(x, "dtype") else object), prod(shape)
+    if points.dtype.kind not in "fiub":
+        points = real_array("x", x, points.ndim)
+    if points.shape[-len(shape) :] == shape:
+        return points.reshape(*points.shape[: -len(shape)], n).astype(float, copy=False)
+    if points.shape[-1:] != (n,):
+        raise ValueError(f"x must end in the signals' shape {shape}, but has {points.shape}.")
+    return points.astype(float, copy=False)
+
+
+def middle_tap(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The tap at zero delay of a centred kernel, as in `scipy.signal.convolve(..., "same")`."""
+    return tuple((size - 1) // 2 for size in shape)

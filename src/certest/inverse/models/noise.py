@@ -11,8 +11,8 @@ from scipy.special import gammainccinv, gammaincinv
 
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, nonnegative
-from certest.inverse.models.forms import root, symmetric
 from certest.inverse.models.limits import limited_array, require_magnitude, require_square
+from certest.inverse.models.semidefinite import root, symmetric
 from certest.inverse.models.tails import FINITE_VARIANCE, NORMAL, SUB_GAUSSIAN, Tails
 
 _LARGEST_EXACT_COUNT = 1e5  # past it, SciPy's series for the lower gamma function stops early

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from certest.common.archive import storable
 from certest.common.checks import Array
-from certest.inverse.models.forms import has_full_column_rank, narrowed, root
 from certest.inverse.models.limits import require_room, side
+from certest.inverse.models.semidefinite import has_full_column_rank, narrowed, root
 
 
 @storable

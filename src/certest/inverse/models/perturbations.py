@@ -14,7 +14,7 @@ import numpy as np
 
 from certest.common.archive import storable
 from certest.common.checks import Array
-from certest.inverse.models.tall import DiagonalPlusGram
+from certest.inverse.models.semidefinite import DiagonalPlusGram
 
 
 @dataclass(frozen=True, eq=False)

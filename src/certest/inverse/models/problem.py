@@ -14,7 +14,6 @@ from certest.inverse.convolution.filters import Filter
 from certest.inverse.convolution.operator import Convolution
 from certest.inverse.convolution.scenes import Scene, grid_sets
 from certest.inverse.models.limits import LARGEST_SIDE, limited_array, require_room
-from certest.inverse.models.matrices import RadiusMatrices
 from certest.inverse.models.noise import (
     AdditiveNoise,
     Bounded,
@@ -24,10 +23,11 @@ from certest.inverse.models.noise import (
     SubGaussian,
 )
 from certest.inverse.models.norms import ErrorNorm
+from certest.inverse.models.radius_matrices import RadiusMatrices
 from certest.inverse.models.replicates import Summaries
 from certest.inverse.models.sets import SignalSet
-from certest.inverse.models.shifts import Shifts
 from certest.inverse.models.signals import Ellitope
+from certest.inverse.models.structured import Shifts
 from certest.inverse.models.tails import NORMAL, SUB_GAUSSIAN, Tails
 from certest.inverse.models.uncertainty import Uncertainty, stacked_parts
 
@@ -171,7 +171,8 @@ class InverseProblem(RadiusMatrices):
 
     @cached_property
     def _enclosure(self) -> Ellitope | None:
-        return self.signals.enclosure()
+        enclosure = self.signals.enclosure()
+        return enclosure if isinstance(enclosure, Ellitope) else None
 
     @cached_property
     def ellitope(self) -> Ellitope:

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,9 +11,6 @@ from scipy.linalg import block_diag
 from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.ranges.propagation import propagated
-
-if TYPE_CHECKING:
-    from certest.inverse.models.signals import Ellitope
 
 
 @storable
@@ -87,7 +83,7 @@ class SignalSet(ABC):
     def description(self) -> Constraints:
         """The constraints that define the set."""
 
-    def enclosure(self) -> "Ellitope | None":
+    def enclosure(self) -> "SignalSet | None":
         """An ellitope that fits the set closely enough to design a radius on, if there is one."""
         return None
 

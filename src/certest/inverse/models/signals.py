@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from math import prod
 from operator import and_
-from typing import TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,11 +21,19 @@ from certest.common.checks import (
     real_array,
     real_number,
 )
-from certest.inverse.models.forms import EPS, has_full_column_rank, root
+from certest.inverse.models.grids import GridLimit, roughness_limits
 from certest.inverse.models.groups import RowGroups
-from certest.inverse.models.limits import limited_array, require_magnitude
-from certest.inverse.models.sets import Constraints, NormBall, SignalSet
-from certest.inverse.models.shapes import Shape, as_points, grid_shape
+from certest.inverse.models.limits import (
+    LARGEST_SIDE,
+    Shape,
+    as_points,
+    grid_shape,
+    limited_array,
+    require_magnitude,
+    require_room,
+)
+from certest.inverse.models.semidefinite import EPS, has_full_column_rank, root
+from certest.inverse.models.sets import Constraints, Intersection, NormBall, SignalSet
 
 Indices: TypeAlias = NDArray[np.int64]
 HIGHEST_ORDER = 8
@@ -45,7 +53,7 @@ class Ellitope(RowGroups, SignalSet):
                 "T must be positive definite, but it is singular, so the signal set is unbounded. "
                 "Add a small multiple of the identity, or intersect it with another set."
             )
-        return widened(Ellitope.lp_ellipsoid(rows, 2, centre))
+        return _widened_for_rounding(Ellitope.lp_ellipsoid(rows, 2, centre))
 
     @staticmethod
     def ball(n: Shape, radius: float = 1.0, centre: ArrayLike | None = None) -> "Ellitope":
@@ -88,9 +96,9 @@ class Ellitope(RowGroups, SignalSet):
 
         It may have another size, or be a batch, such as colour channels, whose roughest counts.
         """
-        from certest.inverse.models.grids import as_rough_as  # which imports this module
-
-        return as_rough_as(example, grid_shape("shape", shape), margin, flag("periodic", periodic))
+        sizes = grid_shape("shape", shape)
+        limits = roughness_limits(example, sizes, margin, flag("periodic", periodic))
+        return GridEllitope(sizes, limits, np.zeros(()))
 
     @staticmethod
     def lp_ellipsoid(P: ArrayLike, p: float, centre: ArrayLike | None = None) -> "Ellitope":
@@ -153,7 +161,7 @@ class Ellitope(RowGroups, SignalSet):
         if len(sizes := {part.dimension for part in parts}) > 1:
             raise ValueError(f"sets must have one dimension, but they have {sorted(sizes)}.")
         shared = _centre(centre, parts[0].dimension)
-        result = joined(parts, np.vstack([part.rows for part in parts]), shared)
+        result = _stacked(parts, np.vstack([part.rows for part in parts]), shared)
         result.require_bounded()
         leeway = 4 * EPS * (np.abs(shared) + result.half_widths)
         if any((np.abs(part.centre - shared) > leeway).any() for part in parts):
@@ -161,7 +169,11 @@ class Ellitope(RowGroups, SignalSet):
                 "Ellitope.intersection needs sets that share one centre. For design_intervals, "
                 "`first & second` intersects any two."
             )
-        return result if all(isinstance(item, Ellitope) for item in sets) else widened(result)
+        return (
+            result
+            if all(isinstance(item, Ellitope) for item in sets)
+            else _widened_for_rounding(result)
+        )
 
     @staticmethod
     def product(sets: "Sequence[Ellitope]") -> "Ellitope":
@@ -170,7 +182,7 @@ class Ellitope(RowGroups, SignalSet):
         if not is_listed or not all(isinstance(part, Ellitope) for part in sets):
             raise ValueError("sets must be a list of one or more Ellitope objects.")
         centre = np.concatenate([part.centre for part in sets])
-        return joined(sets, block_diag(*(part.rows for part in sets)), centre)
+        return _stacked(sets, block_diag(*(part.rows for part in sets)), centre)
 
     def __repr__(self) -> str:
         return f"Ellitope(dimension={self.dimension}, constraints={self.constraints})"
@@ -181,7 +193,7 @@ class Ellitope(RowGroups, SignalSet):
             first = self.about(other.centre)
             second = other.about(first.centre)
             if np.array_equal(first.centre, second.centre):
-                return joined([first, second], np.vstack([first.rows, second.rows]), first.centre)
+                return _stacked([first, second], np.vstack([first.rows, second.rows]), first.centre)
         return super().__and__(other)
 
     def contains(self, x: ArrayLike, tol: float = 1e-9) -> NDArray[np.bool_]:
@@ -259,16 +271,113 @@ class Ellitope(RowGroups, SignalSet):
         return Ellitope.product([centred, Ellitope.ball(1)])
 
 
+def _formed(name: str) -> Any:
+    """One of `Ellitope`'s fields, which is no longer stored, and is formed when it is read."""
+    return property(lambda self: getattr(self.dense, name))
+
+
+@storable
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class GridEllitope(Ellitope):
+    """An ellitope that is stated by `limits`. Only a dense problem makes it form its matrices.
+
+    Pictures are flattened row by row.
+    """
+
+    rows: ClassVar[Array] = _formed("rows")  # type: ignore[misc]
+    starts: ClassVar[Any] = _formed("starts")  # type: ignore[misc]
+    exponents: ClassVar[Array] = _formed("exponents")  # type: ignore[misc]
+    centre: ClassVar[Array] = _formed("centre")  # type: ignore[misc]
+
+    shape: tuple[int, ...]
+    limits: tuple[GridLimit, ...]
+    middle: Array  # the centre: one number, or one for each unknown
+
+    def __init__(
+        self, shape: tuple[int, ...], limits: tuple[GridLimit, ...], middle: Array
+    ) -> None:
+        vars(self).update(shape=shape, limits=limits, middle=middle)
+
+    @property
+    def dimension(self) -> int:
+        return prod(self.shape)
+
+    @cached_property
+    def dense(self) -> Ellitope:
+        """The same set, by its matrices."""
+        if (n := self.dimension) > LARGEST_SIDE:
+            raise ValueError(
+                f"A set of {n:,} unknowns is past the limit of {LARGEST_SIDE:,} for dense "
+                "matrices. For a blur, state A as a Convolution and use design_linear."
+            )
+        require_room("The signal set", n * sum(each.count(self.shape) for each in self.limits))
+        centre, parts = np.full(n, self.middle), []
+        for limit in self.limits:
+            rows = np.ascontiguousarray(limit.images(np.eye(n), self.shape).T)
+            starts = np.arange(len(rows) if limit.p == np.inf else 1)
+            exponents = np.full(len(starts), 2.0 if limit.p == np.inf else limit.p)
+            parts.append(Ellitope(rows, starts, exponents, centre))
+        return _stacked(parts, np.vstack([part.rows for part in parts]), centre)
+
+    @cached_property
+    def _bounded(self) -> bool:
+        return any(limit.order == 0 for limit in self.limits)
+
+    def about(self, centre: Array) -> "GridEllitope":
+        """The same set with that centre, if it can take it: differences ignore any constant."""
+        if self._bounded or np.ptp(centre):
+            return self
+        return GridEllitope(self.shape, self.limits, np.asarray(centre.flat[0]))
+
+    def __and__(self, other: SignalSet) -> SignalSet:
+        if not isinstance(other, GridEllitope) or self.dimension != other.dimension:
+            return super().__and__(other)
+        shape = max(self.shape, other.shape, key=len)
+        if not (self.fits(shape) and other.fits(shape)):
+            raise ValueError(
+                f"Intersected sets must have one shape, not {self.shape} and {other.shape}."
+            )
+        first = self.about(other.middle)
+        second = other.about(first.middle)
+        if (first.middle != second.middle).any():
+            return Intersection((self, other))
+        return GridEllitope(shape, first.limits + second.limits, first.middle)
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        """Whether the limits mean the same for a signal of this shape."""
+        is_flat = len(self.shape) == 1 and not any(limit.order for limit in self.limits)
+        return self.shape == shape or (is_flat and self.dimension == prod(shape))
+
+    def gauge(self, x: ArrayLike) -> Array:
+        """For points (..., n) or pictures, a number that is at most 1 exactly within the set."""
+        z, gauges = as_points(x, self.shape) - self.middle, []
+        for limit in self.limits:
+            sizes = np.abs(limit.images(z, self.shape))
+            largest = np.maximum(sizes.max(axis=-1, keepdims=True), np.finfo(float).tiny)
+            gauges.append(largest[..., 0] * np.linalg.norm(sizes / largest, limit.p, axis=-1))
+        return np.asarray(np.max(gauges, axis=0))
+
+    def contains(self, x: ArrayLike, tol: float = 1e-9) -> NDArray[np.bool_]:
+        if len(self.shape) == 1 and self.dimension <= LARGEST_SIDE:
+            return super().contains(x, tol)
+        return np.asarray(self.gauge(x) <= 1 + nonnegative("tol", tol))
+
+    def __repr__(self) -> str:
+        if len(self.shape) == 1 and self.dimension <= LARGEST_SIDE:
+            return super().__repr__()
+        return f"Ellitope(shape={self.shape}, limits={len(self.limits)})"
+
+
 def _on_grid(
     shape: tuple[int, ...], order: int, p: float, radius: Array, middle: Array, wraps: bool = False
 ) -> Ellitope:
-    from certest.inverse.models.grids import GridEllitope, GridLimit  # a subclass
-
     return GridEllitope(shape, (GridLimit(order, p, _compact(radius), wraps),), _compact(middle))
 
 
 def _are_alike_grids(sets: Sequence[Ellitope]) -> bool:
-    return all(hasattr(each, "limits") and each.dimension == sets[0].dimension for each in sets)
+    return all(
+        isinstance(each, GridEllitope) and each.dimension == sets[0].dimension for each in sets
+    )
 
 
 def _compact(values: Array) -> Array:
@@ -306,7 +415,7 @@ def _centre(centre: ArrayLike | None, n: int) -> Array:
     return np.full(n, point)
 
 
-def widened(signals: Ellitope) -> Ellitope:
+def _widened_for_rounding(signals: Ellitope) -> Ellitope:
     """Enlarge a set by what rounding may have cut off when its matrices T were factored."""
     reach = np.linalg.norm(signals.rows * signals.half_widths) ** 2
     unit = np.abs(signals.rows) / np.linalg.norm(signals.rows, axis=0)
@@ -319,7 +428,7 @@ def widened(signals: Ellitope) -> Ellitope:
     return Ellitope(signals.rows * (1 - doubt), signals.starts, signals.exponents, signals.centre)
 
 
-def joined(parts: Sequence[Ellitope], rows: Array, centre: Array) -> Ellitope:
+def _stacked(parts: Sequence[Ellitope], rows: Array, centre: Array) -> Ellitope:
     """The ellitope with these `rows`, which are grouped as those of `parts` are."""
     offsets = np.cumsum([0, *(len(part.rows) for part in parts[:-1])])
     starts = np.concatenate([part.starts + at for part, at in zip(parts, offsets, strict=True)])

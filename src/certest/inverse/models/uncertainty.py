@@ -2,20 +2,24 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
-from certest.common.checks import Array, count, flag, fraction, nonnegative, real_array, real_number
-from certest.inverse.models.limits import LARGEST_SIDE, limited_array, require_magnitude, side
+from certest.common.checks import Array, flag, fraction, nonnegative, real_array, real_number
+from certest.inverse.models.limits import (
+    Shape,
+    grid_shape,
+    limited_array,
+    middle_tap,
+    require_magnitude,
+)
 from certest.inverse.models.perturbations import Dense, Entrywise, Family
 from certest.inverse.models.replicates import FEWEST, Replicates, Specimens, Summaries, shuffled
 from certest.inverse.models.rounding import ASK_FOR_RESOLUTION, largest_steps, require_unrounded
-from certest.inverse.models.shapes import Shape, grid_shape, middle_tap
-from certest.inverse.models.shifts import Shifts
+from certest.inverse.models.structured import kernel_shifts
 
 
 @storable
@@ -62,14 +66,14 @@ class Uncertainty:
         sizes, taps = grid_shape("shape", shape, flattened=False), _deviations(sd, 1)
         if origin is None:
             origin = middle_tap(taps.shape)[0] if len(sizes) == 1 else 0
-        return Uncertainty((_shifts(taps, (origin,), sizes[:1], sizes[-1:]),))
+        return Uncertainty((kernel_shifts(taps, (origin,), sizes[:1], sizes[-1:]),))
 
     @staticmethod
     def convolution2d(image_shape: Shape, sd: ArrayLike) -> "Uncertainty":
         """Errors in the taps of a centred kernel, of a `Convolution` or `convolution2d_matrix`."""
         grid = grid_shape("image_shape", image_shape)
         taps = _deviations(sd, len(grid))
-        return Uncertainty((_shifts(taps, middle_tap(taps.shape), grid, grid),))
+        return Uncertainty((kernel_shifts(taps, middle_tap(taps.shape), grid, grid),))
 
     @staticmethod
     def dropout(rate: float) -> "Uncertainty":
@@ -305,23 +309,6 @@ def stacked_parts(values: Any, axis: int = -2) -> Array:
     return np.concatenate([values.real, values.imag], axis=axis)
 
 
-def convolution_matrix(shape: tuple[int, int], kernel: ArrayLike, origin: int = 0) -> Array:
-    """The (m, n) matrix sum_a kernel[a] * numpy.eye(m, n, k=origin - a)."""
-    m, n = _pair("shape", shape)
-    return _shifts(real_array("kernel", kernel, 1), (origin,), (m,), (n,)).total()
-
-
-def convolution2d_matrix(image_shape: tuple[int, int], kernel: ArrayLike) -> Array:
-    """The matrix of scipy.signal.convolve2d(image, kernel, "same"), on `image.ravel()`."""
-    grid, taps = _pair("image_shape", image_shape), real_array("kernel", kernel, 2)
-    if prod(grid) > LARGEST_SIDE:
-        raise ValueError(
-            f"The number of pixels is {prod(grid):,}, past the limit of {LARGEST_SIDE:,} for a "
-            "dense matrix. Use Convolution(kernel, shape), which forms none."
-        )
-    return _shifts(taps, middle_tap(taps.shape), grid, grid).total()
-
-
 def dropout_scale(rate: float, sub_gaussian: bool) -> float:
     """The sub-Gaussian scale, or else the standard deviation, of a Bernoulli variable: 1/rho."""
     if not sub_gaussian:
@@ -330,12 +317,6 @@ def dropout_scale(rate: float, sub_gaussian: bool) -> float:
     if abs(skew) < 1e-4:  # the formula is 0/0 at a fair coin, where it peaks at 1/2
         return 0.5
     return float(np.sqrt(skew / (2 * np.log((1 - rate) / rate))))
-
-
-def _pair(name: str, value: Any) -> tuple[int, int]:
-    if np.asarray(value, dtype=object).shape != (2,):
-        raise ValueError(f"{name} must be a pair of sizes, not {value!r}.")
-    return side(f"{name}[0]", value[0]), side(f"{name}[1]", value[1])
 
 
 def _deviations(sd: ArrayLike, rank: int, name: str = "sd") -> Array:
@@ -359,15 +340,6 @@ def _like(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 def _sum(first: Array | None, second: Array | None) -> Array | None:
     return second if first is None else first if second is None else first + second
-
-
-def _shifts(
-    taps: Array, origin: tuple[int, ...], outputs: tuple[int, ...], inputs: tuple[int, ...]
-) -> Shifts:
-    if any(count("origin", at, 0) >= size for at, size in zip(origin, taps.shape, strict=True)):
-        raise ValueError(f"origin must be the index of one of the {len(taps)} taps.")
-    offsets = tuple(map(tuple, (np.argwhere(taps) - np.array(origin, dtype=int)).tolist()))
-    return Shifts(taps[taps != 0], offsets, outputs, inputs)
 
 
 def _require_enough(name: str, samples: Array) -> None:

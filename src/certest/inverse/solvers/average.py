@@ -14,13 +14,12 @@ from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula, Hypot, Leaf
 from certest.inverse.certificates.quantities import NOISE
 from certest.inverse.convolution.scenes import Scene, grid_sets
-from certest.inverse.models.grids import GridEllitope, GridLimit
+from certest.inverse.models.grids import GridLimit
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.models.signals import Ellitope
-from certest.inverse.solvers.arrays import host, identity, inner
+from certest.inverse.models.signals import Ellitope, GridEllitope
 from certest.inverse.solvers.coupling import Coupling
-from certest.inverse.solvers.matrix_errors import MatrixErrors
-from certest.inverse.solvers.operators import Operators
+from certest.inverse.solvers.linalg import host, identity, inner
+from certest.inverse.solvers.operators import MatrixErrors, Operators
 from certest.inverse.solvers.terms import Departure
 
 _PHOTOGRAPH_ROUGHNESS = 0.2  # over the limit on its size, as for the filter of a `Convolution`

@@ -32,7 +32,7 @@ def conic_contrast(
 ) -> Array:
     """The seminorms' contrasts G (L, r, m) that minimise the formula."""
     count, height, _ = problem.targets.shape
-    data = _Scaled(problem)
+    data = _WhitenedProblem(problem)
     shared = cp.Variable((len(problem.B), data.width))
     V = [R @ shared if tied else cp.Variable((height, data.width)) for R in problem.norm.roots]
     constraints: list[Any] = []
@@ -57,7 +57,7 @@ def conic_relaxation(
     problem: InverseProblem, formula: Formula, chi: float, control: Control
 ) -> tuple[Array, Array]:
     """Factors F (L, m, m) of the Theta_l that solve (30), and the mu (L, K)."""
-    data, factors, multipliers = _Scaled(problem), [], []
+    data, factors, multipliers = _WhitenedProblem(problem), [], []
     for target in data.targets:
         Theta, height = cp.Variable((data.width, data.width), PSD=True), cp.Variable()
         form, support = _set_multipliers(problem.ellitope)
@@ -71,7 +71,7 @@ def conic_relaxation(
     return data.size * np.array(factors), data.size**2 * np.array(multipliers)
 
 
-class _Scaled:
+class _WhitenedProblem:
     """The problem in white coordinates with targets of unit size, which conic solvers need."""
 
     def __init__(self, problem: InverseProblem) -> None:

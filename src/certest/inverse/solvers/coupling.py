@@ -1,16 +1,20 @@
 """How the seminorms' contrasts depend on the design variable, and the systems that follow."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
 
 from certest.common.checks import Array
+from certest.common.conjugate_gradients import conjugate_gradients
 from certest.inverse.models.limits import require_room
 from certest.inverse.models.norms import ErrorNorm
-from certest.inverse.models.tall import DiagonalPlusGram
-from certest.inverse.solvers.arrays import double, positive_solve, positive_solver
+from certest.inverse.models.semidefinite import DiagonalPlusGram
+from certest.inverse.solvers.linalg import double, positive_solve, positive_solver
+
+_MOST_STEPS = 500  # of conjugate gradients
 
 Solve = Callable[[Any], Any]
 
@@ -79,17 +83,16 @@ class TiedCoupling(Coupling):
         return super().preconditioner(self.xp.tensordot(diagonals.T, K, axes=1))
 
     def solve(self, K: Any, right: Any) -> Any:
-        precondition = self.preconditioner(K)
-        solution, residual = self.xp.zeros_like(right), right
-        direction = precondition(residual)
-        size = first = float(self.xp.sum(residual * direction))
-        for _ in range(500):
+        iterates = conjugate_gradients(
+            lambda direction: self.gather(self.spread(direction) @ K),
+            self.preconditioner(K),
+            lambda first, second: self.xp.sum(first * second),
+            self.xp.zeros_like(right),
+            right,
+        )
+        first = None
+        for solution, size, _ in islice(iterates, _MOST_STEPS):
+            first = size if first is None else first
             if size <= 1e-16 * first:
                 return solution
-            image = self.gather(self.spread(direction) @ K)
-            length = size / float(self.xp.sum(direction * image))
-            solution, residual = solution + length * direction, residual - length * image
-            scaled = precondition(residual)
-            size, previous = float(self.xp.sum(residual * scaled)), size
-            direction = scaled + size / previous * direction
         return None

@@ -19,13 +19,17 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.models.noise import FiniteVariance
 from certest.inverse.models.problem import InverseProblem
-from certest.inverse.solvers.arrays import cholesky, lazy, triangular_inverse, triangular_solve
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.descent import MOST_ROUNDS, minimise
-from certest.inverse.solvers.eigen import largest_eigenvalues
+from certest.inverse.solvers.engine import MOST_ROUNDS, ProgramValue, SmoothProgram, descend
+from certest.inverse.solvers.linalg import (
+    cholesky,
+    largest_eigenvalues,
+    lazy,
+    triangular_inverse,
+    triangular_solve,
+)
 from certest.inverse.solvers.objective import Objective, Values
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.program import Evaluation, Program
 from certest.inverse.solvers.smoothing import STIFFNESS, Maximum, SmoothTopEigenvalue
 
 _LEAST_MULTIPLIER = 1e-12  # of the largest
@@ -68,7 +72,7 @@ def resolvable(problem: InverseProblem) -> InverseProblem:
     return replace(problem.averaged(1, redrawn=True), noise=noise)
 
 
-class FactoredProgram(Program):
+class FactoredProgram(SmoothProgram):
     """The variable is F in the operators' basis, then log(mu), then the cost's `logs`.
 
     Signals are in the coordinates of the set's axes.
@@ -133,7 +137,7 @@ class FactoredProgram(Program):
             self.single_error = self.objective.single_error(self.as_contrasts(F), tol, len(F))
         if control.is_late and not self.frozen:
             return Factors(self.operators.contrast(F), np.exp(log_mu), np.nan, 0.0)
-        found = minimise(self, control, tol, rounds=rounds)
+        found = descend(self, control, tol, rounds=rounds)
         self.single_error = 0.0
         best = self.evaluate(found.point)
         top = best.top.exact[:, None]
@@ -177,7 +181,7 @@ class FactoredProgram(Program):
 
     @abstractmethod
     def lower_bounds(self, at: "FactoredEvaluation", tol: float) -> list[Iterator[Array]]:
-        """As `Evaluation.lower_bounds`."""
+        """As `ProgramValue.lower_bounds`."""
 
 
 def _whitener(K: Array) -> Array:
@@ -191,7 +195,7 @@ def _whitener(K: Array) -> Array:
     )
 
 
-class FactoredEvaluation(Evaluation):
+class FactoredEvaluation(ProgramValue):
     """The value is total * top, plus a barrier: log(total) less the mean logarithm of its parts."""
 
     def __init__(

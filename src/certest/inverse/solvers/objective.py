@@ -14,8 +14,8 @@ from certest.inverse.certificates.quantities import (
 )
 from certest.inverse.certificates.radius import Multipliers
 from certest.inverse.models.signals import Indices
-from certest.inverse.solvers.arrays import add, lazy, numpy_errors
 from certest.inverse.solvers.ellipsoids import multipliers_from
+from certest.inverse.solvers.linalg import add, lazy, numpy_errors
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.signal_terms import SignalTerm
 from certest.inverse.solvers.smoothing import STIFFNESS

@@ -12,8 +12,8 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Group
 from certest.inverse.certificates.quantities import BIAS, MATRIX_ERROR, Quantity
-from certest.inverse.solvers.arrays import add, double, host, identity, inner, lazy, scaled
 from certest.inverse.solvers.ellipsoids import Ellipsoid, MovingEllipsoid
+from certest.inverse.solvers.linalg import add, double, host, identity, inner, lazy, scaled
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 from certest.inverse.solvers.terms import Term, TermValue, Weights

@@ -11,8 +11,15 @@ from typing import Any
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.solvers.arrays import double, host, inner, lazy, scaled
-from certest.inverse.solvers.eigen import eigenpairs, largest_eigenvalues
+from certest.inverse.solvers.linalg import (
+    double,
+    eigenpairs,
+    host,
+    inner,
+    largest_eigenvalues,
+    lazy,
+    scaled,
+)
 
 STIFFNESS = 0.3  # the fraction of the smoothing's curvature that a preconditioner allows for
 _MOMENTUM = 0.35

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.fft import dct
 
 from certest.common.checks import Array, real_array, real_number
-from certest.inverse.models.forms import has_full_column_rank, root
+from certest.inverse.models.semidefinite import has_full_column_rank, root
 
 _TRIES = 10  # each misses the factor kappa with probability at most 1/2
 
@@ -23,7 +23,9 @@ def square_root(F: Array) -> Array:
     return np.asarray((rows.T * singular) @ rows)
 
 
-def rounded(Z: Array, gauge: Callable[[Array], Array], rng: np.random.Generator) -> Array:
+def randomised_rounding(
+    Z: Array, gauge: Callable[[Array], Array], rng: np.random.Generator
+) -> Array:
     """G = Z Diag(signs) O, with O the cosine transform, so G G' = Z Z'.
 
     Of several random sign vectors, the one whose worst column has the least `gauge` is kept.
@@ -81,7 +83,7 @@ class Spectratope:
         """
         Z, rng = square_root(self._root(Sigma)), np.random.default_rng(seed)
         while True:
-            G = rounded(Z, self.gauge, rng)
+            G = randomised_rounding(Z, self.gauge, rng)
             size = self.gauge(G).max()
             if len(G) * size**2 <= self.kappa * self.cone_height(Sigma):
                 return G / (size or 1), np.full(len(G), size**2)

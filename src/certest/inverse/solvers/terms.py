@@ -12,7 +12,7 @@ from typing import Any
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Group
 from certest.inverse.certificates.quantities import Quantity
-from certest.inverse.solvers.arrays import Map, double, inner, lazy, reshaped, scaled
+from certest.inverse.solvers.linalg import Map, double, inner, lazy, reshaped, scaled
 from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothTopEigenvalue, Unsmoothed
 

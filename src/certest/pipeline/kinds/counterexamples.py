@@ -42,10 +42,10 @@ class Counterexamples(Study):
 
     def tabulate(self, label: str, outcomes: Iterable[Outcome]) -> DataFrame:
         if label == "regression":
-            from certest.studies.counterexamples.regression import printed_bounds
+            from certest.studies.counterexamples.outlier_claims import printed_bounds
 
             return printed_bounds()
-        from certest.studies.counterexamples.inverse import assumptions, double_sum
+        from certest.studies.counterexamples.radius_claims import assumptions, double_sum
 
         if label == "double_sum":
             return double_sum(self.n, self.size, self.epsilon)

@@ -11,7 +11,7 @@ from certest.pipeline.settings import Count, NonNegative
 from certest.pipeline.study import uses
 
 if TYPE_CHECKING:
-    from certest.studies.inverse.cases import Case
+    from certest.studies.inverse.study_cases import Case
 
 
 class Deconvolution(InverseStudy):
@@ -41,8 +41,7 @@ class Deconvolution(InverseStudy):
 
     @uses("n", "estimated", "kernel", "uncertainty", "gamma", "sigma", "noise", "signals", "norm")
     def problem(self) -> Case:
-        from certest.studies.inverse.cases import Case
-        from certest.studies.inverse.generators import deconvolution
+        from certest.studies.inverse.study_cases import Case, deconvolution
 
         problem = deconvolution(
             self.n,

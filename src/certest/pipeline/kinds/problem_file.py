@@ -17,10 +17,10 @@ from certest.pipeline.digests import once_per_version
 from certest.pipeline.inverse_study import Estimator, InverseStudy
 from certest.pipeline.settings import NonNegative
 from certest.pipeline.study import uses
-from certest.studies.inverse.cases import Case
+from certest.studies.inverse.study_cases import Case
 
 if TYPE_CHECKING:
-    from certest.studies.inverse.designs import DesignSettings
+    from certest.studies.inverse.design_steps import DesignSettings
 
 ELSEWHERE = (
     "The kind problem_file studies only the radii of dense problems; run this file with "

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from certest.studies.inverse.cases import Case
-    from certest.studies.inverse.monte_carlo import EvaluationSettings
+    from certest.studies.inverse.simulation_steps import EvaluationSettings
+    from certest.studies.inverse.study_cases import Case
 
 
 class Sunspots(InverseStudy):
@@ -41,8 +41,7 @@ class Sunspots(InverseStudy):
 
     @uses("n", "estimated", "kernel", "gamma", "sigma", "level", "spread", "period")
     def problem(self) -> Case:
-        from certest.studies.inverse.measured import blurred
-        from certest.studies.inverse.sunspots import record
+        from certest.studies.inverse.study_cases import blurred, record
 
         return blurred(
             record(self.n),

@@ -1,1 +1,1 @@
-"""Studies of inverse problems: one module for each step."""
+"""Studies of inverse problems."""

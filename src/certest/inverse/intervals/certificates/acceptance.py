@@ -19,9 +19,9 @@ from certest.inverse.intervals.certificates.accepted import Tests
 from certest.inverse.intervals.certificates.bands import Bands
 from certest.inverse.intervals.certificates.counts import DevianceTest, quantile_majorant
 from certest.inverse.intervals.certificates.residuals import Compression, ResidualTest
-from certest.inverse.models.forms import root, rounding
 from certest.inverse.models.noise import Bounded, Poisson
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.semidefinite import root, rounding
 from certest.inverse.models.tails import FINITE_VARIANCE
 from certest.ranges.duality import images
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.inverse.certificates.disturbance import Disturbance
-from certest.inverse.models.forms import rounding
+from certest.inverse.models.semidefinite import rounding
 from certest.ranges.duality import images
 from certest.ranges.margin import raised_limits, ranks
 

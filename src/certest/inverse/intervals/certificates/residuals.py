@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.models.forms import rounding
+from certest.inverse.models.semidefinite import rounding
 from certest.ranges.duality import images, product
 from certest.ranges.programs import Ball, taken
 

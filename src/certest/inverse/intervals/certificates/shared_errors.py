@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.models.forms import EPS
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.perturbations import Dense, Entrywise, Family, RankOneColumns
 from certest.inverse.models.polyhedra import of_constraints
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.semidefinite import EPS
 from certest.inverse.models.sets import Constraints, NormBall
 from certest.inverse.models.uncertainty import Uncertainty
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from certest.common.checks import Array
-from certest.inverse.models.forms import rounding
+from certest.inverse.models.semidefinite import rounding
 
 _BALANCING_STEPS = 4  # enough to undo units; many more can diverge on a sparse pattern
 

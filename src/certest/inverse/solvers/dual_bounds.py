@@ -19,8 +19,8 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.certificates.quantities import BIAS, MATRIX_ERROR, Quantity
-from certest.inverse.solvers.arrays import add, double, inner, lazy, scaled
 from certest.inverse.solvers.coupling import Coupling
+from certest.inverse.solvers.linalg import add, double, inner, lazy, scaled
 from certest.inverse.solvers.objective import Values
 from certest.inverse.solvers.signal_terms import SignalValue
 from certest.inverse.solvers.terms import SpectralValue, Weights

@@ -1,4 +1,4 @@
-"""The matrices of a problem from which radii are built, each computed once when first needed."""
+"""The matrices from which radii are built, and the memory that a design on them takes."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.models.forms import rounding
-from certest.inverse.models.limits import LARGEST_SIDE
+from certest.inverse.models.limits import LARGEST_SIDE, SMALLER, require_memory, require_square
 from certest.inverse.models.noise import Noise
 from certest.inverse.models.norms import ErrorNorm
 from certest.inverse.models.perturbations import Dense, Family, ListedFamily, RankOneColumns
+from certest.inverse.models.semidefinite import DiagonalPlusGram, rounding
 from certest.inverse.models.signals import Ellitope
-from certest.inverse.models.tall import DiagonalPlusGram
 from certest.inverse.models.uncertainty import Uncertainty, dropout_scale
 
 _LEAST_TALL, _TALL_RATIO = 200, 8  # readings: in all, and for each column of A and the A_a
+_BATCH_NUMBERS = 2**20
+_MATRICES_HELD = 30  # by a design, for each seminorm that it works on
 
 
 class RadiusMatrices(ABC):
@@ -148,3 +149,27 @@ class RadiusMatrices(ABC):
         """(m,): the least change in each observation that floating point resolves with ease."""
         reach = 1e-7 * self.ellitope.half_widths + 1e-13 * np.abs(self.ellitope.centre)
         return np.asarray(np.abs(self.mean_matrix) @ reach)
+
+
+def _matrix_numbers(problem: RadiusMatrices) -> int:
+    return len(problem.A) * problem.column_count if problem.is_tall else max(problem.A.shape) ** 2
+
+
+def batches(problem: RadiusMatrices, count: int, numbers: int | None = None) -> list[slice]:
+    """Runs of `count` seminorms or columns. Each needs `numbers`, or else matrices of its own."""
+    step = max(1, _BATCH_NUMBERS // (numbers or _matrix_numbers(problem)))
+    return [slice(first, min(first + step, count)) for first in range(0, count, step)]
+
+
+def require_design_fits(problem: RadiusMatrices, together: bool) -> None:
+    """Refuse a design that would not fit. `together` says that it cannot take batches."""
+    if not problem.is_tall:
+        require_square("Correlated noise", len(problem.A))
+    numbers, count = _MATRICES_HELD * _matrix_numbers(problem), problem.norm.seminorms
+    require_memory("A design of this size", numbers + 4 * problem.B.size + count * len(problem.A))
+    if together:
+        advice = (
+            'Under a norm such as linf, design_linear with bound="best" takes them a few at a '
+            f"time. {SMALLER}"
+        )
+        require_memory(f"Designing for {count:,} seminorms at once", count * numbers, advice)

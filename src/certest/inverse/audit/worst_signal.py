@@ -31,7 +31,7 @@ def linearisation(estimator: RadiusEstimator) -> Array:
     return np.linalg.lstsq(steps @ problem.mean_matrix.T, moved, rcond=1e-6)[0].T
 
 
-def suspects(problem: InverseProblem, linear: Array, rng: np.random.Generator) -> Array:
+def starting_signals(problem: InverseProblem, linear: Array, rng: np.random.Generator) -> Array:
     """Boundary signals (k, n) at which a linear map's bias or variance, or a blend, is largest."""
     signals, G = problem.ellitope, problem.norm.roots @ linear
     E = problem.targets - G @ problem.mean_matrix

@@ -14,7 +14,7 @@ from certest.inverse.solvers.control import Control, Progress
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RadiusComparison:
     """The estimators by kind, in order of radius."""
 
     estimators: dict[str, RadiusEstimator]
@@ -42,7 +42,7 @@ def compare(
     tol: float = 1e-3,
     time_limit: float | None = None,
     progress: Callable[[Progress], bool | None] | None = None,
-) -> Comparison:
+) -> RadiusComparison:
     """Design the linear and the polyhedral estimate, from one observation or from `samples`.
 
     With repeats, `redrawn` must be given, and each kind chooses between means and medians.
@@ -78,6 +78,6 @@ def compare(
             )
             if control.stopped:
                 break
-    comparison = Comparison(dict(sorted(found.items(), key=lambda item: item[1].radius)))
+    comparison = RadiusComparison(dict(sorted(found.items(), key=lambda item: item[1].radius)))
     comparison.best.warn_if_weak(control.tol)
     return comparison

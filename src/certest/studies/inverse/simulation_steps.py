@@ -1,4 +1,4 @@
-"""The evaluate step: simulate observations, and measure an estimator's errors."""
+"""The evaluate and audit steps: simulate an estimator's errors, and test its radius."""
 
 from typing import Any, NotRequired, TypedDict
 
@@ -6,11 +6,12 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.audit.laws import simulate
+from certest.inverse.audit.report import audit
 from certest.inverse.estimators.base import RadiusEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.models.problem import InverseProblem
-from certest.studies.inverse.candidates import Candidate
-from certest.studies.inverse.cases import Case
+from certest.studies.inverse.design_steps import Candidate
+from certest.studies.inverse.study_cases import Case
 
 
 class EvaluationSettings(TypedDict):
@@ -21,7 +22,7 @@ class EvaluationSettings(TypedDict):
     example_seed: NotRequired[int]  # of one observation of the record, to be drawn
 
 
-def evaluate(case: Case, candidate: Candidate, settings: EvaluationSettings) -> dict[str, Any]:
+def evaluate_step(case: Case, candidate: Candidate, settings: EvaluationSettings) -> dict[str, Any]:
     """Return the "errors", (signals, trials), at random boundary signals or at the case's record.
 
     Estimators that take data of the same shape see the same draws. With an `example_seed`, the
@@ -67,3 +68,27 @@ def _errors(
     )
     estimates = estimator.recover_checked(observations).estimate.reshape(len(truths), trials, -1)
     return np.asarray(problem.norm(estimates - (truths @ problem.B.T)[:, None]))
+
+
+class AuditSettings(TypedDict):
+    trials: int
+    seed: int
+
+
+class RadiusExceededError(ValueError):
+    """Simulation refuted a certificate."""
+
+
+def audit_step(candidate: Candidate, settings: AuditSettings, label: str) -> dict[str, str | float]:
+    """Return the largest error quantile found over all signals and allowed laws."""
+    report = audit(candidate.estimator, trials=settings["trials"], seed=settings["seed"])
+    print(f"{label}: {report}")
+    if not report.passed:
+        raise RadiusExceededError(f"The audit refutes the radius of {label!r}.")
+    return {
+        "worst_law": report.worst.law,
+        "worst_quantile": report.worst.quantile,
+        "worst_lower": report.worst.lower,
+        "worst_upper": report.worst.upper,
+        "worst_coverage": min(row.coverage for row in report.rows),
+    }

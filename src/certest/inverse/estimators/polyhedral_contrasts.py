@@ -10,14 +10,13 @@ from certest.inverse.certificates.admissible import AdmissibleSet, PolyhedralPro
 from certest.inverse.certificates.quantities import MATRIX_ERROR
 from certest.inverse.models.limits import require_square
 from certest.inverse.models.signals import Indices
-from certest.inverse.solvers.columns import descend_columns
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.ellipsoids import multipliers_from
+from certest.inverse.solvers.ellipsoids import multipliers_from, propose_quadratic_multipliers
 from certest.inverse.solvers.factored import Factors, resolvable
-from certest.inverse.solvers.linear import propose_multipliers
+from certest.inverse.solvers.linear_proposals import propose_radius_multipliers
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.quadratic import propose_quadratic_multipliers
-from certest.inverse.solvers.spectratope import rounded, square_root
+from certest.inverse.solvers.polyhedral_programs import descend_columns
+from certest.inverse.solvers.spectratope import randomised_rounding, square_root
 
 Contrast: TypeAlias = tuple[Array, PolyhedralProof]
 
@@ -35,7 +34,8 @@ def paper_rounding(
     require_square("The paper's rounding", m)
     uniform = np.ones((m, problem.ellitope.homogenised.constraints))
     blocks = [
-        rounded(square_root(F), lambda G: admissible.scales(G, uniform), rng) for F in start.F
+        randomised_rounding(square_root(F), lambda G: admissible.scales(G, uniform), rng)
+        for F in start.F
     ]
     levels = np.full(count * m, epsilon / (count * m))
     owners = tuple(np.arange(count * m).reshape(count, m))
@@ -117,5 +117,5 @@ def _column_multipliers(admissible: AdmissibleSet, columns: Array, control: Cont
     shape = columns.shape[1], problem.ellitope.homogenised.constraints
     if shape[0] == 0 or shape[1] == 1 or (MATRIX_ERROR,) not in formula.terms:
         return np.ones(shape)
-    found = propose_multipliers(problem, formula, columns.T[:, None], control, control.tol)
+    found = propose_radius_multipliers(problem, formula, columns.T[:, None], control, control.tol)
     return found.signal[formula.terms.index((MATRIX_ERROR,))]

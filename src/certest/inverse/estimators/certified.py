@@ -11,12 +11,12 @@ from certest.inverse.certificates.formulas import Formula, Leaf
 from certest.inverse.certificates.quadratic import quadratic_bounds
 from certest.inverse.certificates.quantities import BIAS
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii
-from certest.inverse.models.forms import symmetric
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.semidefinite import symmetric
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.control import Control
-from certest.inverse.solvers.linear import Proposal, propose_multipliers
-from certest.inverse.solvers.quadratic import propose_quadratic_multipliers
+from certest.inverse.solvers.ellipsoids import propose_quadratic_multipliers
+from certest.inverse.solvers.linear_proposals import ContrastProposal, propose_radius_multipliers
 
 NO_DATA = Formula("no-data", Leaf(BIAS))
 
@@ -38,7 +38,7 @@ def quadratic_bound(C: ArrayLike, signals: Ellitope, tol: float = 1e-4) -> float
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class CertifiedContrast:
     """A contrast H (m, nu), with the radii (L,) that a formula and its multipliers prove."""
 
     contrast: Array
@@ -49,10 +49,10 @@ class Candidate:
     @staticmethod
     def of(
         problem: InverseProblem, contrast: Array, formula: Formula, multipliers: Multipliers
-    ) -> "Candidate":
+    ) -> "CertifiedContrast":
         """Compute the radii."""
         radii = seminorm_radii(problem, formula, problem.norm.images(contrast.T), multipliers)
-        return Candidate(contrast, formula, multipliers, radii)
+        return CertifiedContrast(contrast, formula, multipliers, radii)
 
     @property
     def radius(self) -> float:
@@ -60,13 +60,21 @@ class Candidate:
         return float(self.radii.max())
 
 
-def ignoring_the_data(problem: InverseProblem, control: Control) -> Candidate:
+def ignoring_the_data(problem: InverseProblem, control: Control) -> CertifiedContrast:
     """The estimate B centre."""
     G = np.zeros((*problem.targets.shape[:2], len(problem.A)))
-    multipliers = propose_multipliers(problem, NO_DATA, G, control, min(control.tol, 1e-3) / 2)
-    return Candidate.of(problem, np.zeros((len(problem.A), len(problem.B))), NO_DATA, multipliers)
+    multipliers = propose_radius_multipliers(
+        problem, NO_DATA, G, control, min(control.tol, 1e-3) / 2
+    )
+    return CertifiedContrast.of(
+        problem, np.zeros((len(problem.A), len(problem.B))), NO_DATA, multipliers
+    )
 
 
-def proposed(problem: InverseProblem, formula: Formula, proposal: Proposal) -> Candidate:
+def proposed(
+    problem: InverseProblem, formula: Formula, proposal: ContrastProposal
+) -> CertifiedContrast:
     """A solver's proposal, with the radii that its multipliers prove."""
-    return Candidate.of(problem, problem.norm.assemble(proposal.G).T, formula, proposal.multipliers)
+    return CertifiedContrast.of(
+        problem, problem.norm.assemble(proposal.G).T, formula, proposal.multipliers
+    )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from certest.inverse.certificates.tails import (
+from certest.inverse.certificates.binomial import (
     PAPER_EXPONENT,
     MedianPlan,
     best_blocks,

@@ -7,8 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from certest.inverse.solvers.arrays import numpy_errors
-from certest.inverse.solvers.eigen import eigenpairs, largest_eigenvalues
+from certest.inverse.solvers.linalg import eigenpairs, largest_eigenvalues, numpy_errors
 from certest.inverse.solvers.smoothing import SmoothTopEigenvalue, simplex_weights
 
 

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 
-from certest.inverse.audit import audit
+from certest.inverse.audit.report import audit
 from certest.inverse.estimators.base import RadiusEstimator
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import relax

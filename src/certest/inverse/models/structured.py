@@ -1,4 +1,4 @@
-"""The A_a of a convolution with an uncertain kernel, in one dimension or two."""
+"""Matrices A_a with a structure: the shifts of a convolution, and sparse matrices."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,11 +6,21 @@ from math import prod
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import blas
+from scipy.sparse import csr_array
 
 from certest.common.archive import storable
-from certest.common.checks import Array
-from certest.inverse.models.perturbations import ListedFamily
+from certest.common.checks import Array, count, real_array
+from certest.inverse.models.limits import (
+    LARGEST_SIDE,
+    middle_tap,
+    side,
+)
+from certest.inverse.models.perturbations import Dense, Family, ListedFamily
+
+_LARGEST_DENSITY = 0.02
+_LEAST_ENTRIES = 96**2  # of one member: below that, dense products are faster
 
 
 @storable
@@ -130,3 +140,94 @@ class _ShiftedSum:
                 total[: size - start] += weight * flat[start:]
         kept = xp.reshape(total, padded.shape)[:, *self._kept]
         return xp.reshape(kept, (count, self._side, self._side))
+
+
+def compacted(family: Family, dtype: Any) -> Family:
+    """The same A_a on NumPy arrays: as shifts or as sparse matrices, if they are such."""
+    if not isinstance(family, Dense) or prod(family.shape) < _LEAST_ENTRIES:
+        return family.moved(np, dtype)
+    if np.count_nonzero(family.values) > _LARGEST_DENSITY * family.values.size:
+        return family.moved(np, dtype)
+    members = [csr_array(member) for member in family.values]
+    shifts = [_as_shift(member) for member in members]
+    if all(shifts):
+        scales, offsets = zip(*filter(None, shifts), strict=True)
+        return Shifts(np.array(scales), offsets, family.shape[:1], family.shape[1:])
+    return Sparse(tuple(member.astype(dtype) for member in members))
+
+
+def _as_shift(member: Any) -> tuple[float, tuple[int]] | None:
+    """The scale and the offset of a matrix that is one whole, constant diagonal."""
+    rows, columns = member.nonzero()
+    if not len(rows) or np.ptp(rows - columns) or np.ptp(member.data):
+        return None
+    offset = int(rows[0] - columns[0])
+    return (float(member.data[0]), (offset,)) if member.diagonal(-offset).all() else None
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse(ListedFamily):
+    """`values` is a tuple of SciPy's sparse matrices."""
+
+    @property
+    def count(self) -> int:
+        return len(self.values)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values[0].shape[0], self.values[0].shape[1]
+
+    def images(self, G: Any, xp: Any) -> Any:
+        return np.stack([_times(G, member) for member in self.values], axis=1)
+
+    def pull(self, D: Any, xp: Any) -> Any:
+        return sum(_times(D[:, a], member.T) for a, member in enumerate(self.values))
+
+    def applied(self, signals: Any, xp: Any) -> Any:
+        return np.concatenate([_times(signals, member.T) for member in self.values], axis=1)
+
+    def gram(self, G: Any, xp: Any) -> Any:
+        return _congruent_sum(G.mT @ G, [member.T for member in self.values])
+
+    def covariance(self, X: Any, xp: Any) -> Any:
+        return _congruent_sum(X, list(self.values))
+
+
+def _times(rows: Any, matrix: Any) -> Any:
+    return (rows.reshape(-1, rows.shape[2]) @ matrix).reshape(*rows.shape[:2], -1)
+
+
+def _congruent_sum(forms: Any, members: list[Any]) -> Any:
+    return np.array([sum(M @ (M @ form).T for M in members) for form in forms])
+
+
+def convolution_matrix(shape: tuple[int, int], kernel: ArrayLike, origin: int = 0) -> Array:
+    """The (m, n) matrix sum_a kernel[a] * numpy.eye(m, n, k=origin - a)."""
+    m, n = _pair("shape", shape)
+    return kernel_shifts(real_array("kernel", kernel, 1), (origin,), (m,), (n,)).total()
+
+
+def convolution2d_matrix(image_shape: tuple[int, int], kernel: ArrayLike) -> Array:
+    """The matrix of scipy.signal.convolve2d(image, kernel, "same"), on `image.ravel()`."""
+    grid, taps = _pair("image_shape", image_shape), real_array("kernel", kernel, 2)
+    if prod(grid) > LARGEST_SIDE:
+        raise ValueError(
+            f"The number of pixels is {prod(grid):,}, past the limit of {LARGEST_SIDE:,} for a "
+            "dense matrix. Use Convolution(kernel, shape), which forms none."
+        )
+    return kernel_shifts(taps, middle_tap(taps.shape), grid, grid).total()
+
+
+def _pair(name: str, value: Any) -> tuple[int, int]:
+    if np.asarray(value, dtype=object).shape != (2,):
+        raise ValueError(f"{name} must be a pair of sizes, not {value!r}.")
+    return side(f"{name}[0]", value[0]), side(f"{name}[1]", value[1])
+
+
+def kernel_shifts(
+    taps: Array, origin: tuple[int, ...], outputs: tuple[int, ...], inputs: tuple[int, ...]
+) -> Shifts:
+    if any(count("origin", at, 0) >= size for at, size in zip(origin, taps.shape, strict=True)):
+        raise ValueError(f"origin must be the index of one of the {len(taps)} taps.")
+    offsets = tuple(map(tuple, (np.argwhere(taps) - np.array(origin, dtype=int)).tolist()))
+    return Shifts(taps[taps != 0], offsets, outputs, inputs)

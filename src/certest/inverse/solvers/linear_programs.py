@@ -1,29 +1,31 @@
 """Design and analysis of a linear contrast, as programs for the descent."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula, Group
-from certest.inverse.certificates.quantities import BIAS
-from certest.inverse.solvers.arrays import double, host, reshaped
+from certest.inverse.certificates.quantities import BIAS, NOISE, SPECTRAL_ENVELOPE
 from certest.inverse.solvers.control import Control
 from certest.inverse.solvers.coupling import Coupling, TiedCoupling
-from certest.inverse.solvers.descent import Outcome
-from certest.inverse.solvers.duality import FLOOR, DualBounds
+from certest.inverse.solvers.dual_bounds import FLOOR, DualBounds
+from certest.inverse.solvers.engine import DescentResult, ProgramValue, SmoothProgram
+from certest.inverse.solvers.linalg import double, host, numpy_errors, reshaped
 from certest.inverse.solvers.objective import Objective, Values
 from certest.inverse.solvers.operators import Operators
-from certest.inverse.solvers.program import Evaluation, Program
 from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
-from certest.inverse.solvers.starts import wiener_start
 
 NEGLIGIBLE = 1e-12  # of the targets' size
+_RATIO, _MOST_STEPS = 8.0, 6  # between the emphases that are tried, and in either direction
+_WORTH = {1: 0.02, -1: 0.002}  # in each direction: a smaller gain in the radius ends the search
 
 
-class _SeminormProgram(Program):
+class _SeminormProgram(SmoothProgram):
     """What design and analysis have in common: how the terms of all seminorms make one number.
 
     Seminorms that do not compete are solved side by side, each relative to its own size. Otherwise
@@ -54,7 +56,7 @@ class _SeminormProgram(Program):
         self.objective.recentre(last.values, penalty, totals)
 
 
-class _SeminormEvaluation(Evaluation):
+class _SeminormEvaluation(ProgramValue):
     def __init__(self, program: _SeminormProgram, values: Values) -> None:
         self._overall, self.values, self._competing = program.overall, values, program.largest
         terms = values.smoothed()
@@ -109,10 +111,10 @@ class AnalysisProgram(_SeminormProgram):
         """The columns of a polyhedral contrast, which have no bias, count by their mean."""
         return radii.mean(axis=-1, keepdims=True) if self._columns else super().overall(radii)
 
-    def evaluate(self, point: Any) -> Evaluation:
+    def evaluate(self, point: Any) -> ProgramValue:
         return _AnalysisEvaluation(self, self.objective.evaluate(self._V, host(point)))
 
-    def evaluate_again(self, point: Any, last: "_SeminormEvaluation") -> Evaluation:
+    def evaluate_again(self, point: Any, last: "_SeminormEvaluation") -> ProgramValue:
         return _AnalysisEvaluation(self, last.values.again())
 
 
@@ -168,7 +170,7 @@ class DesignProgram(_SeminormProgram):
         sizes = np.linalg.norm(targets * problem.ellitope.half_widths, axis=(1, 2))
         self.negligible = NEGLIGIBLE * self.overall(sizes) / np.sqrt(height)
         variable = (
-            wiener_start(objective, self.coupling, targets, control)
+            _wiener_start(objective, self.coupling, targets, control)
             if warm is None
             else warm.variable
         )
@@ -199,7 +201,7 @@ class DesignProgram(_SeminormProgram):
         variable = reshaped(point[: self.first_log], *self.coupling.shape)
         return variable, host(point[self.first_log :]) if self.objective.log_count else np.empty(0)
 
-    def warm_start(self, found: Outcome) -> WarmStart | None:
+    def warm_start(self, found: DescentResult) -> WarmStart | None:
         """From the end of a run, if the formula is joint."""
         if found.last is None or not self.objective.formula.joint:
             return None
@@ -242,3 +244,54 @@ class _DesignEvaluation(_SeminormEvaluation):
         program = self._program
         bounds = DualBounds(self.values, program.coupling, self.importance, tol, program.apart)
         return [bounds.exactly(), bounds.nearby(0.01), bounds.nearby(1.0)]
+
+
+def _wiener_start(objective: Objective, coupling: Coupling, targets: Any, control: Control) -> Any:
+    """The starting variable for `targets` (L, r, n): a Wiener filter, slightly over-regularised.
+
+    The filter for a signal that is uniform on the enclosing ellipsoid has one free number, the
+    weight of the disturbance. If that is too large, the multipliers reduce the bias in a few steps.
+    If it is too small, the descent is slow, as the radius is nearly flat there. But if the radius
+    only falls with the weight, the best contrast has no bias, and the start has almost none.
+    """
+    operators, formula, xp = objective.operators, objective.formula, objective.operators.xp
+    domain, systems = operators.domain((BIAS,)), operators.wiener_systems
+    usual = float(formula.factors.max() / formula.factors.min()) ** 2
+    right = coupling.gather(domain.A.adjoint(domain.centred(xp.asarray(targets))))
+    disturbance = float(targets.shape[2]) * operators.form(NOISE)[0]
+    if operators.problem.families:
+        disturbance = disturbance + operators.form(SPECTRAL_ENVELOPE)[0]
+
+    @cache
+    def wiener(steps: int) -> Any:
+        if (emphasis := usual * _RATIO**steps) not in systems or coupling.tied:
+            system = domain.uniform_covariance(BIAS) + emphasis * disturbance
+            systems.clear()  # the last one serves the next batch of seminorms
+            systems[emphasis] = coupling.preconditioner(system)
+        return systems[emphasis](right)
+
+    if targets.shape[1] == 1:  # for single rows the preconditioner is nearly exact
+        return wiener(0)
+    apart = Objective(operators, replace(formula, joint=False), targets.shape, targets)
+
+    @cache
+    def radius(steps: int) -> float:
+        V = coupling.spread(wiener(steps))
+        values = apart.evaluate(
+            V.astype("f") if apart.may_be_single else V, np.zeros(apart.log_count)
+        )
+        squares = values.exact[apart.term_of_leaf].T / values.weights
+        return float(formula.value(np.sqrt(np.abs(squares))).max())
+
+    best = 0
+    with numpy_errors(xp), suppress(np.linalg.LinAlgError):
+        for way in (1, -1):
+            while 0 <= way * best < _MOST_STEPS:
+                if control.seconds_left <= 0:
+                    return wiener(best)
+                if not radius(best + way) < (1 - _WORTH[way]) * radius(best):
+                    break
+                best += way
+        if best <= 0 and radius(best - 1) < radius(best):
+            return wiener(best - 1)
+    return wiener(best + 1)
