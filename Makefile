@@ -4,6 +4,7 @@
 #   make STUDY=figure1 POINT="gamma=0.01"    one study, or one point of it
 #   make CONFIG=my.yaml ARGS="--cores 4"     more configuration, and options for Snakemake
 #   make test                                linters, tests and the quick configuration
+#   make docs                                the manual, as a site in docs/_site/
 #   make regenerate                          recompute everything and compare with results/
 
 PYTHON ?= python3
@@ -18,7 +19,7 @@ SELECTION := $(if $(CONFIG),--configfile $(CONFIG)) \
 	$(if $(STUDY),--config "run=$(STUDY)") $(if $(POINT),--config "point=$(POINT)")
 FRESH := results/regenerated
 
-.PHONY: all quick heavy cluster report rulegraph regenerate benchmark test install-test lint setup setup-cluster clean
+.PHONY: all quick heavy cluster report rulegraph regenerate benchmark docs test install-test lint setup setup-cluster clean
 .NOTPARALLEL:
 
 all: $(READY)
@@ -44,6 +45,11 @@ regenerate: $(READY)
 benchmark: $(READY)
 	$(SYNC) --group benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(READY)
+	$(SYNC) --group docs
+	rm -rf docs/_site docs/examples docs/reference/generated
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_site
 
 test: lint
 	$(BIN)/pytest --numprocesses auto
