@@ -35,7 +35,7 @@ report: all
 	$(SNAKEMAKE) $(SELECTION) $(ARGS) --report results/report.html
 
 rulegraph: $(READY)
-	$(SNAKEMAKE) --configfile workflow/configs/quick.yaml --rulegraph | dot -Tsvg > docs/rulegraph.svg
+	$(SNAKEMAKE) --configfile workflow/configs/quick.yaml --rulegraph | dot -Tsvg > docs/pipeline/rulegraph.svg
 
 regenerate: $(READY)
 	rm -rf $(FRESH)
@@ -48,7 +48,7 @@ benchmark: $(READY)
 
 docs: $(READY)
 	$(SYNC) --group docs
-	rm -rf docs/_site docs/examples docs/reference/generated
+	rm -rf docs/_site docs/examples
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_site
 
 test: lint

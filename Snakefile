@@ -1,4 +1,4 @@
-# Run the studies of config.yaml. docs/sweeps.md has the options, and docs/pipeline.md the design.
+# Run the studies of config.yaml. docs/pipeline/sweeps.md has the options, and docs/pipeline/pipeline.md the design.
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-# Every parameter of every study; docs/sweeps.md explains the keys.
+# Every parameter of every study; docs/pipeline/sweeps.md explains the keys.
 
 store: results/store        # the cache, addressed by hashes
 output: results             # tables/, figures/ and manifests/ are published here

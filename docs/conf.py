@@ -1,6 +1,12 @@
 """Sphinx's settings. `make docs` runs the examples, and fails on any warning."""
 
 from importlib.metadata import version as installed_version
+from pathlib import Path
+
+from typer.main import get_command
+from typer.testing import CliRunner
+
+from certest.cli.main import app
 
 project = "certest"
 release = installed_version("certest")
@@ -8,11 +14,7 @@ extensions = [
     "myst_parser",
     "numpydoc",
     "sphinx.ext.autodoc",
-    "sphinx.ext.autosummary",
-    "sphinx_gallery.gen_gallery",
-    "sphinxcontrib.typer",
 ]
-templates_path = ["_templates"]
 exclude_patterns = ["_site"]
 
 html_theme = "furo"
@@ -26,12 +28,14 @@ numpydoc_show_class_members = False
 # Every check but those for an extended summary, See Also, and the place of the quotation marks.
 numpydoc_validation_checks = {"all", "ES01", "SA01", "GL01", "GL02", "EX01"}
 
-sphinx_gallery_conf = {
-    "examples_dirs": "../examples",
-    "gallery_dirs": "examples",
-    "filename_pattern": r"\.py$",
-    "within_subsection_order": "FileNameSortKey",
-    "download_all_examples": False,
-    "write_computation_times": False,
-    "show_signature": False,
-}
+
+def commands_page() -> str:
+    """Each command's help, as the terminal shows it."""
+    page = "# Commands\n"
+    for name in get_command(app).commands:
+        shown = CliRunner().invoke(app, [name, "--help"], prog_name="certest", terminal_width=84)
+        page += f"\n## certest {name}\n\n```text\n{shown.stdout}```\n"
+    return page
+
+
+Path("reference/commands.md").write_text(commands_page(), encoding="utf-8")

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def text_of(page):
@@ -41,7 +41,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_paper_map_names_real_code_and_tests():
     tests = "".join(map(text_of, (ROOT / "tests").rglob("test_*.py")))
-    sections = text_of(ROOT / "docs" / "paper-map.md").split("\n## ")[1:]
+    sections = text_of(ROOT / "docs/theory/paper-map.md").split("\n## ")[1:]
     for section in sections:
         for name in re.findall(r"`(\w+\.[\w.]+)`", section):
             assert resolve_name(f"certest.{name}")

@@ -9,7 +9,7 @@ import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = ["command-line", "regression", "identification", "tables"]
-MANUAL = "".join((DOCS / f"{page}.md").read_text() for page in PAGES)
+MANUAL = "".join(next(DOCS.rglob(f"{page}.md")).read_text() for page in PAGES)
 COMMANDS = ["design", "calibrate", "recover", "regress", "identify"]
 OPTION = r"--[a-z][a-z-]*"
 

@@ -32,7 +32,7 @@ BASE = {
 }
 WIDE, INTERVAL = "{kind: ball, radius: 9}", "{kind: ball, size: 1, radius: %d}"
 ELLIPSE = "{kind: ellipsoid, T: thin.npy}"
-PAGE = (Path(__file__).parents[2] / "docs" / "problem-files.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/problem-files.md").read_text()
 
 
 @pytest.fixture

@@ -86,7 +86,7 @@ def test_a_table_is_swept_and_its_text_stays_text(tmp_path):
 
 
 def test_the_manuals_example_plans(tmp_path, study, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/pipeline/sweeps.md").read_text()
     config = yaml.safe_load(manual.split("```yaml")[1].split("```")[0])
     (tmp_path / "survey.csv").write_text("x,y\n0,1\n1,3\n2,5\n")
     (tmp_path / "data").symlink_to(tmp_path)

@@ -163,7 +163,7 @@ STUDY = Refitted
 
 
 def test_the_manuals_new_kind_needs_no_other_change(project):
-    code = (ROOT / "docs/pipeline.md").read_text().split("```python")[1].split("```")[0]
+    code = (ROOT / "docs/pipeline/pipeline.md").read_text().split("```python")[1].split("```")[0]
     project.append("src/certest/pipeline/kinds/means.py", code)
     config = "studies={means: {kind: means, sweep: {size: [10, 10000]}}}"
     snakemake(project, project.folder, "--config", config, "run=means")

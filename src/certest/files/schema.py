@@ -1,4 +1,4 @@
-"""What a problem file may say. docs/problem-files.md describes each key."""
+"""What a problem file may say. docs/reference/problem-files.md describes each key."""
 
 from collections.abc import Iterator
 from contextlib import suppress

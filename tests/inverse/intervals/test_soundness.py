@@ -1,6 +1,6 @@
 """Every signal that passes the tests lies within the ends.
 
-The tests are written out here from docs/intervals-proofs.md. Each observation is pushed in a
+The tests are written out here from docs/theory/intervals-proofs.md. Each observation is pushed in a
 harmful direction until its signal only just passes them.
 """
 

@@ -1,7 +1,7 @@
 """Certified bounds of a model's coefficients, from bounds of the sensors' errors.
 
 The regression's certificate needs a bound of the equation error, and that depends on the true
-coefficients: it is |dy + |A| dy + |B| du|. docs/identification-methods.md has the proof.
+coefficients: it is |dy + |A| dy + |B| du|. docs/theory/identification-methods.md has the proof.
 """
 
 import textwrap

@@ -1,7 +1,7 @@
 """Certified intervals from equations that went through 1 / A(q), for an A near the plant's.
 
 A sensor's error e enters the equations as A(q) e, which is far larger than e. The filter undoes
-that. docs/identification-methods.md has the proof.
+that. docs/theory/identification-methods.md has the proof.
 """
 
 import numpy as np

@@ -2,7 +2,7 @@
 
 A trial value of the new truth joins the n known samples. All n + 1 are fitted, by the regression of
 least leave-one-out error on them. The trial is kept unless its standardised residual is among the
-largest floor((n + 1) epsilon). docs/calibration.md derives the closed forms.
+largest floor((n + 1) epsilon). docs/guide/calibration.md derives the closed forms.
 """
 
 from collections.abc import Sequence

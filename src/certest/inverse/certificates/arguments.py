@@ -1,4 +1,4 @@
-"""Which radii the declared noise justifies. docs/radii.md derives each one."""
+"""Which radii the declared noise justifies. docs/theory/radii.md derives each one."""
 
 from dataclasses import replace
 

@@ -4,7 +4,7 @@
 
 The first two terms hold errors of any pattern, and the root holds the random ones. A spread that
 is estimated from replicates takes Student's factor, column by column, by Banerjee's inequality.
-docs/intervals-proofs.md has the proofs.
+docs/theory/intervals-proofs.md has the proofs.
 """
 
 from dataclasses import dataclass, replace

@@ -2,7 +2,7 @@
 
 A contrast H is designed on a third of the replicates. Given those, the error along H is normal,
 and the held-out replicates give an independent estimate of its variance. Enlarging that estimate
-by Student's factor makes the Gaussian radius true. docs/radii.md has the proof.
+by Student's factor makes the Gaussian radius true. docs/theory/radii.md has the proof.
 """
 
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The norms of a contrast from which radii are built. docs/radii.md gives their symbols.
+"""The norms of a contrast from which radii are built. docs/theory/radii.md gives their symbols.
 
 For one seminorm R of the error norm, G = R^(1/2) H', E = R^(1/2) B - G A and C_a = G A_a.
 N is the noise's scale matrix, and V and P are the problem's envelope and enclosure.

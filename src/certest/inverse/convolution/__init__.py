@@ -1,1 +1,1 @@
-"""Convolutions at their real size: no matrix is formed. docs/convolutions.md has the proofs."""
+"""Convolutions at their real size: no matrix is formed."""

@@ -1,4 +1,4 @@
-"""The radius of a filter, from any multipliers. It knows no solver; see docs/convolutions.md."""
+"""The radius of a filter, from any multipliers. It knows no solver."""
 
 from dataclasses import dataclass
 from functools import cached_property

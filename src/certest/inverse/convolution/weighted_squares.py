@@ -1,4 +1,4 @@
-"""The radii of docs/radii.md that apply to a filter, as weighted sums of four squares."""
+"""The radii of docs/theory/radii.md that apply to a filter, as weighted sums of four squares."""
 
 from dataclasses import dataclass
 from functools import cached_property

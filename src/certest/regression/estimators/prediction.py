@@ -1,7 +1,7 @@
 """Prediction intervals by split conformal prediction, which proves their level by ranks.
 
 Half of the rows give a fit, a local scale, and two quantiles of the residuals over it. The other
-half says how much further the ends must go. docs/regression-methods.md has the proof.
+half says how much further the ends must go. docs/theory/regression-methods.md has the proof.
 """
 
 from dataclasses import dataclass

@@ -2,7 +2,7 @@
 
 A batch's coefficient is above the truth with probability at most 1/2, and likewise below. So the
 interval from the k-th least to the k-th greatest of B misses with probability at most
-2 P(Binomial(B, 1/2) < k). docs/regression-methods.md has the proof.
+2 P(Binomial(B, 1/2) < k). docs/theory/regression-methods.md has the proof.
 """
 
 from dataclasses import dataclass

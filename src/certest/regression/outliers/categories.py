@@ -2,7 +2,7 @@
 
 The small categories are set apart, with the changes of the fit that move them alone. Their rows act
 on the other coefficients as outliers would, at most. Once those are bounded, a category's own
-coefficient is a weighted quantile of its rows. docs/outlier-proofs.md has the proof.
+coefficient is a weighted quantile of its rows. docs/theory/outlier-proofs.md has the proof.
 """
 
 import numpy as np

@@ -59,7 +59,7 @@ class RepeatSettings(TypedDict):
 
 
 class DesignSettings(TypedDict):
-    """The keys of an estimator and of its study, which docs/sweeps.md explains."""
+    """The keys of an estimator and of its study, which docs/pipeline/sweeps.md explains."""
 
     method: str
     bound: str

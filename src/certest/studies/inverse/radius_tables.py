@@ -13,7 +13,7 @@ OF_SOME_ESTIMATORS = ("rms_bound", "relaxation", "a_priori")
 
 
 def summary(points: Iterable[tuple[dict[str, Any], dict[str, dict[str, Any]]]]) -> pd.DataFrame:
-    """Return a row for each estimator at each point; docs/sweeps.md explains the columns.
+    """Return a row for each estimator at each point; docs/pipeline/sweeps.md explains the columns.
 
     A point is its value on each axis, and its results by estimator and step.
     """

@@ -2,7 +2,7 @@
 
 Write the rows as w_k u_k with |u_k| = 1, and t_k = u_k'lam for a unit lam. If
 sum w t^2 >= a and sum w t^4 <= b for every lam, the loss sum w |t| cannot be small, and cannot
-sit on a few rows. docs/outlier-proofs.md has the derivation.
+sit on a few rows. docs/theory/outlier-proofs.md has the derivation.
 """
 
 from dataclasses import dataclass

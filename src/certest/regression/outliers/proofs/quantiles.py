@@ -4,7 +4,7 @@ With u = X lam, d outliers are survived if and only if, in every direction, the 
 
     (the sum of the d largest |u_k| + |t| |sum_k u_k| / 2) / |u|_1
 
-is below 1/2. It is at most r(d) + |t| / 2. docs/outlier-proofs.md has the proof.
+is below 1/2. It is at most r(d) + |t| / 2. docs/theory/outlier-proofs.md has the proof.
 """
 
 import numpy as np
