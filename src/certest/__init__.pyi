@@ -5,8 +5,6 @@ from .inverse.audit.laws import simulate as simulate
 from .inverse.audit.report import AuditReport as AuditReport
 from .inverse.audit.report import audit as audit
 from .inverse.calibration.calibrated import CalibratedEstimator as CalibratedEstimator
-from .inverse.convolution.filter_estimator import ConvolutionEstimator as ConvolutionEstimator
-from .inverse.convolution.operator import Convolution as Convolution
 from .inverse.estimators.base import Estimator as Estimator
 from .inverse.estimators.base import GapWarning as GapWarning
 from .inverse.estimators.base import ModelContradictionWarning as ModelContradictionWarning
@@ -14,6 +12,7 @@ from .inverse.estimators.base import OutdatedEstimatorWarning as OutdatedEstimat
 from .inverse.estimators.base import RadiusEstimator as RadiusEstimator
 from .inverse.estimators.base import VacuousRadiusWarning as VacuousRadiusWarning
 from .inverse.estimators.certified import quadratic_bound as quadratic_bound
+from .inverse.estimators.filter_estimator import ConvolutionEstimator as ConvolutionEstimator
 from .inverse.estimators.linear import LinearEstimator as LinearEstimator
 from .inverse.estimators.linear import certify_linear as certify_linear
 from .inverse.estimators.linear_design import design_linear as design_linear
@@ -29,6 +28,7 @@ from .inverse.intervals.design import design_intervals as design_intervals
 from .inverse.intervals.diagnosis import Diagnosis as Diagnosis
 from .inverse.intervals.estimator import IntervalEstimator as IntervalEstimator
 from .inverse.intervals.result import IntervalRecovery as IntervalRecovery
+from .inverse.models.convolution import Convolution as Convolution
 from .inverse.models.noise import Bounded as Bounded
 from .inverse.models.noise import FiniteVariance as FiniteVariance
 from .inverse.models.noise import Gaussian as Gaussian

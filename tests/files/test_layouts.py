@@ -9,7 +9,7 @@ import pytest
 from openpyxl import Workbook
 
 from certest.files.regressions import read_regression
-from certest.files.tables import Table
+from certest.files.table_reader import Table
 
 
 @pytest.fixture

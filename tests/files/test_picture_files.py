@@ -5,8 +5,8 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from certest.files import pictures
-from certest.files.pictures import read_picture, write_picture
+from certest.files import picture_formats
+from certest.files.picture_formats import read_picture, write_picture
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 7, 3), dtype=np.uint8)
 GREY = COLOUR[..., 0]
@@ -79,7 +79,7 @@ def test_appended_pages_are_read_and_thumbnails_are_not(path, first):
 
 
 def test_the_size_limit_counts_every_page(path, monkeypatch):
-    monkeypatch.setattr(pictures, "LARGEST_ARRAY", 2 * DEEP.size)
+    monkeypatch.setattr(picture_formats, "LARGEST_ARRAY", 2 * DEEP.size)
     for _ in range(3):
         tifffile.imwrite(path, DEEP, append=True)
     with pytest.raises(ValueError, match="126 numbers, past the limit"):

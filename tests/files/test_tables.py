@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from certest.files import delimited, opening
-from certest.files.output import write_csv
-from certest.files.tables import Table
+from certest.files.table_reader import Table
+from certest.files.table_writer import write_csv
 
 CLEAN = "site,température,y\nNord,-1.5,10\nSüd,2.25,1200.5\nNord,3e-4,30\n"
 COLUMNS = {

@@ -10,9 +10,8 @@ import pandas as pd
 from certest.cli.estimator_choice import Request, design_with_progress, guarantee, is_problem_file
 from certest.cli.terminal import Outputs, working, wrapped
 from certest.common.names import or_numbered, select
-from certest.files.observations import Observations, read_observations
+from certest.files.observations import Observations, paired, read_observations
 from certest.files.problems import named_files, read_problem_file
-from certest.files.truths import paired
 from certest.inverse.calibration.calibrated import CalibratedEstimator
 from certest.inverse.estimators.base import without_weakness_warnings
 from certest.inverse.estimators.stored import load

@@ -13,13 +13,13 @@ from certest.common.checks import real_array
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.files.binary import BINARY, read_stored
 from certest.files.channels import WRITTEN, Channels
-from certest.files.pictures import PICTURES, Picture, read_picture
-from certest.inverse.convolution.banded import BandedRecovery
-from certest.inverse.convolution.clipping import unusable
-from certest.inverse.convolution.filter_estimator import ConvolutionEstimator
-from certest.inverse.convolution.small_pictures import recovered_shape
+from certest.files.picture_formats import PICTURES, Picture, read_picture
+from certest.inverse.convolution.data_checks import unusable
+from certest.inverse.estimators.banded import BandedRecovery
 from certest.inverse.estimators.base import RadiusEstimator, without_weakness_warnings
+from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.linear_design import design_linear
+from certest.inverse.estimators.model_readings import recovered_shape
 
 if TYPE_CHECKING:
     import pandas as pd

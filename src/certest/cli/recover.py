@@ -19,13 +19,13 @@ from certest.cli.estimator_choice import (
 from certest.cli.recovery_report import RecoveryReport
 from certest.cli.terminal import Outputs, working
 from certest.common.checks import Array
-from certest.files.cubes import ARRAY_OUTPUTS, array_paths, write_arrays
+from certest.files.channels import ARRAY_OUTPUTS, array_paths, write_arrays
 from certest.files.observations import read_observations
-from certest.files.pictures import TIFFS
+from certest.files.picture_formats import TIFFS
 from certest.files.problems import named_files, read_problem_file
 from certest.inverse.calibration.calibrated import CalibratedEstimator
-from certest.inverse.convolution.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.stored import load
 from certest.inverse.intervals.design import design_intervals
 from certest.inverse.intervals.diagnosis import Diagnosis

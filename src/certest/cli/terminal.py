@@ -101,7 +101,7 @@ class Outputs:
     def write_table(self, path: Path | None, make: Callable[[], "pd.DataFrame"]) -> None:
         """Write a CSV table, if it was asked for."""
         if path is not None:
-            from certest.files.output import write_csv
+            from certest.files.table_writer import write_csv
 
             if path == _STANDARD_OUTPUT:
                 table = make()

@@ -8,10 +8,10 @@ import numpy as np
 from certest.common.checks import Array, number_array
 from certest.common.names import key, overlap, positions, select
 from certest.files.binary import BINARY, read_binary
+from certest.files.cell_kinds import is_axis, is_identifier
 from certest.files.delimited import MOST_CELLS
-from certest.files.numbering import is_axis, is_identifier
 from certest.files.schema import Source
-from certest.files.tables import Table
+from certest.files.table_reader import Table
 from certest.inverse.models.limits import MOST_READINGS
 
 __all__ = ["BINARY", "Labelled", "Names", "label_column", "load", "normalised", "read_binary"]

@@ -8,14 +8,14 @@ import numpy as np
 from certest.common.checks import Array, real_array
 from certest.files import schema
 from certest.files.arrays import load
-from certest.files.pictures import PICTURES, read_picture
-from certest.inverse.convolution.kernels import (
+from certest.files.picture_formats import PICTURES, read_picture
+from certest.inverse.models.convolution import (
     LARGEST_BACKGROUND,
+    Convolution,
     centred,
     checked_origin,
     without_background,
 )
-from certest.inverse.convolution.operator import Convolution
 from certest.inverse.models.limits import LARGEST_SIDE, grid_shape
 from certest.inverse.models.structured import convolution2d_matrix, convolution_matrix
 from certest.inverse.models.uncertainty import Uncertainty

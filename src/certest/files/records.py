@@ -10,7 +10,7 @@ import pandas as pd
 from certest.common.dates import is_clock
 from certest.common.names import listed, select
 from certest.files.regressions import DROP_ADVICE
-from certest.files.tables import Table
+from certest.files.table_reader import Table
 from certest.identification.readings.sampling import read_sampling
 
 _TIME_NAME = re.compile(

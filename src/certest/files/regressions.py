@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from certest.common.names import key, listed, select
+from certest.files.cell_kinds import counts_rows, is_identifier
 from certest.files.delimited import MOST_CELLS
-from certest.files.numbering import counts_rows, is_identifier
-from certest.files.tables import Table
+from certest.files.table_reader import Table
 
 MOST_LEVELS = 1000
 _FORMULA_SHAPE = 'A formula has one ~, with columns to its left, and no |: "y ~ x + log(z)".'

@@ -11,7 +11,7 @@ from certest.common.checks import Array
 from certest.files import schema
 from certest.files.arrays import Names, load
 from certest.files.channels import Channels
-from certest.files.pictures import PICTURES, read_picture
+from certest.files.picture_formats import PICTURES, read_picture
 from certest.inverse.models.limits import Shape
 from certest.inverse.models.polyhedra import Polyhedron, of_constraints
 from certest.inverse.models.semidefinite import root

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from certest.files.output import write_csv
+from certest.files.table_writer import write_csv
 
 
 def write(path: Path, table: pd.DataFrame) -> None:

@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 from scipy.signal import convolve
 
 import certest as ce
-from certest.inverse.convolution.windows import decomposed
+from certest.inverse.convolution.filter_bounds import decomposed
 from tests.inverse.convolution.scenes import (
     blur_problem,
     framed,

@@ -5,8 +5,8 @@ import pytest
 from scipy.signal import fftconvolve
 
 import certest as ce
-from certest.inverse.convolution.clipping import affected, unusable
-from certest.inverse.convolution.filters import Filter
+from certest.inverse.convolution.data_checks import affected, unusable
+from certest.inverse.models.filters import Filter
 from tests.inverse.convolution.scenes import (
     blur_problem,
     blurred,

@@ -10,9 +10,8 @@ from scipy.signal import fftconvolve
 from skimage.restoration import wiener
 
 import certest as ce
-from certest.inverse.convolution.filtering import Filtering
-from certest.inverse.convolution.filters import Filter
-from certest.inverse.convolution.operator import CONTINUATIONS
+from certest.inverse.models.convolution import CONTINUATIONS
+from certest.inverse.models.filters import Filter, Filtering
 from tests.inverse.convolution.scenes import (
     blur_problem,
     blurred,

@@ -12,9 +12,14 @@ from certest.common.archive import storable
 from certest.common.checks import Array, count, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.common.wording import rounded_up
-from certest.inverse.audit.intervals import awkward_signals, miss_scores
 from certest.inverse.audit.laws import allowed_laws, simulate
-from certest.inverse.audit.worst_signal import linearisation, starting_signals, worst_signal
+from certest.inverse.audit.worst_cases import (
+    awkward_signals,
+    linearisation,
+    miss_scores,
+    starting_signals,
+    worst_signal,
+)
 from certest.inverse.certificates.disturbance import fixes_the_sum
 from certest.inverse.estimators.base import Estimator, RadiusEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator

@@ -16,17 +16,15 @@ from certest.common.frames import check_row_labels
 from certest.common.names import or_numbered
 from certest.common.wording import ceiling, confidence
 from certest.inverse.calibration.conformal import allowed_misses
-from certest.inverse.calibration.correction import Correction, Predictors
+from certest.inverse.calibration.correction import Correction, Predictors, Projection
 from certest.inverse.calibration.performance import Performance, performance_table
-from certest.inverse.calibration.projection import Projection
 from certest.inverse.calibration.samples import known_truths, sample_numbers
-from certest.inverse.convolution.small_pictures import flattened
 from certest.inverse.estimators.base import (
     Estimator,
     VacuousRadiusWarning,
     wants_weakness_warnings,
 )
-from certest.inverse.estimators.readings import model_readings
+from certest.inverse.estimators.model_readings import flattened, model_readings
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.intervals.result import IntervalRecovery, interval_recovery
 

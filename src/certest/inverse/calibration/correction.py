@@ -1,4 +1,4 @@
-"""Predict truths from calibration samples, by whichever regression cross-validates best."""
+"""Predict truths by whichever regression cross-validates best, and keep them within the set."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +9,18 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.inverse.calibration.conformal import ROUNDING, Ridge, allowed_misses, conformal_ends
+from certest.inverse.intervals.design import design_intervals
+from certest.inverse.intervals.estimator import IntervalEstimator
+from certest.inverse.models.noise import Gaussian
+from certest.inverse.models.problem import InverseProblem
 
 # Of the readings' sum of squares. Noisy sensors pick the first, and near-infrared spectra the last.
 _PENALTIES = 10.0 ** -np.arange(1, 11)
 _RANK_PENALTY = 1e-12  # on standardised estimates, which may be dependent, as shares are
 _MOST_REPEATS = 3  # each one that is ranked can only widen the intervals; all serve the estimate
 _CHUNK_NUMBERS = 2**16
+
+_PRECISION = 1e-3  # of the scales: noise this small makes the fit plain least squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,3 +150,27 @@ class Correction:
         """(2, B, nu): the hull of the intervals that each choice of rows gives."""
         ends = np.array([each.ends(new, epsilon, simultaneous, ranges) for each in self._ranked])
         return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
+
+
+class Projection:
+    """The nearest B x with x in the set, where quantity j is measured in units of `scales[j]`."""
+
+    def __init__(self, problem: InverseProblem, scales: Array) -> None:
+        self._problem, self._inverse = problem, np.linalg.pinv(problem.B)
+        self._scales = np.maximum(scales, 1e-9 * scales.max() or 1)
+
+    @cached_property
+    def _fitter(self) -> IntervalEstimator:
+        """An estimator whose readings are the quantities themselves."""
+        B, noise = self._problem.B, Gaussian(_PRECISION, covariance=self._scales**2)
+        direct = InverseProblem(B, B, noise=noise, signals=self._problem.signals)
+        return design_intervals(direct, time_limit=0)
+
+    def __call__(self, values: Array, signals: Array) -> Array:
+        """Project `values` (B, nu). A shift of the nearby `signals` (B, n) often gives them."""
+        B = self._problem.B
+        shifted = signals + (values - signals @ B.T) @ self._inverse.T
+        projected: Array = shifted @ B.T
+        if len(outside := np.flatnonzero(~self._problem.signals.contains(shifted))):
+            projected[outside] = self._fitter._estimated(values[outside]).estimate
+        return projected

@@ -1,14 +1,30 @@
-"""The radius of a filter, from any multipliers. It knows no solver."""
+"""The radius of a filter, from any multipliers. It knows no solver.
+
+A radius is a weighted sum of four squares, and the filter's bias is split into filters of the
+signal and of its differences. docs/theory/convolution-proofs.md has the proofs.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import hypot, prod, sqrt
+from math import prod, sqrt
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solveh_banded
+from scipy.special import ndtri
 
 from certest.common.archive import storable
 from certest.common.checks import Array
-from certest.inverse.convolution.filters import (
+from certest.inverse.certificates.arguments import LARGEST_GAUSSIAN_LEVEL
+from certest.inverse.certificates.formulas import Formula, Node, hypot, times, total, without
+from certest.inverse.certificates.quantities import (
+    BIAS,
+    MATRIX_ERROR,
+    NOISE,
+    SPECTRAL_NOISE,
+    Quantity,
+)
+from certest.inverse.models.filters import (
     Filter,
     Sizes,
     difference_power,
@@ -16,16 +32,135 @@ from certest.inverse.convolution.filters import (
     padded_response,
     power,
 )
-from certest.inverse.convolution.weighted_squares import Argument, Weights
-from certest.inverse.convolution.windows import decomposed, doubt
 from certest.inverse.models.problem import ConvolutionProblem
 from certest.inverse.models.semidefinite import EPS
+from certest.inverse.models.tails import NORMAL
+
+Parts = list[tuple[int, Array]]  # the order of the differences that each part acts on, and its taps
 
 LARGEST_LOGIT = 30.0
 _OVERSAMPLING = {1: 64, 2: 16}  # by dimensions; the grid then misses under 0.04% and 1% of a peak
 _MOST_FREQUENCIES = 2**22
 _RESERVE, _LEAST_SINGLE_SAMPLES = 0.005, 2**17
 _ROUNDING = 2**10 * EPS  # of a few Fourier transforms in turn, relative to the l_1 norms
+
+
+class Weights(NamedTuple):
+    """radius^2 <= the sum of these times the squares of the `quantities` so named."""
+
+    bias: float
+    matrix_error: float
+    noise: float
+    spectral_noise: float
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A radius, whose sums are bounded by weighted squares. `size` numbers choose the weights."""
+
+    formula: Formula
+
+    @property
+    def name(self) -> str:
+        """A key of `MEANINGS`."""
+        return self.formula.name
+
+    @cached_property
+    def _free_edges(self) -> Array:
+        """(size, E): picks every edge of a sum but its first."""
+        siblings = self.formula.siblings
+        return np.asarray(np.eye(len(siblings))[np.tril(siblings, -1).any(axis=1)])
+
+    @cached_property
+    def _quantities(self) -> Array:
+        """(J, 4): 1 where a leaf is each quantity."""
+        order = (BIAS, MATRIX_ERROR, NOISE, SPECTRAL_NOISE)
+        return np.eye(len(order))[[order.index(each) for each in self.formula.quantities]]
+
+    @property
+    def size(self) -> int:
+        """The number of logits."""
+        return len(self._free_edges)
+
+    def weights(self, logits: Array) -> Weights:
+        """Valid weights, whatever the `logits` (size,)."""
+        shares = self.formula.shares(np.exp(logits @ self._free_edges))
+        return Weights(*(self.formula.weights(shares) @ self._quantities).tolist())
+
+
+def arguments(problem: ConvolutionProblem, epsilon: float, bound: str = "best") -> list[Argument]:
+    """Those that the declared noise justifies, leaving out any that another never exceeds."""
+    joined = hypot if problem.is_independent else total
+    deviation, tail = joined(NOISE, MATRIX_ERROR), np.sqrt(2 * np.log(1 / epsilon))
+    trees: dict[str, Node] = {}
+    if bound == "paper" and problem.is_sub_gaussian:
+        factor = 1 + np.sqrt(2 * np.log(2 / epsilon))
+        trees["paper"] = total(BIAS, times(factor, total(NOISE, MATRIX_ERROR)))
+    elif bound == "paper":
+        trees["paper-markov"] = times(epsilon**-0.5, total(BIAS, NOISE, MATRIX_ERROR))
+    else:
+        if problem.tails is NORMAL and epsilon <= LARGEST_GAUSSIAN_LEVEL:
+            trees["gaussian"] = total(BIAS, times(-ndtri(epsilon / 2), deviation))
+        if problem.is_sub_gaussian:
+            peak = times(tail, joined(SPECTRAL_NOISE, MATRIX_ERROR))
+            trees["sub-gaussian"] = total(hypot(BIAS, deviation), peak)
+        if not problem.is_sub_gaussian or epsilon**-0.5 < 1 + tail:
+            trees["chebyshev"] = total(BIAS, times(epsilon**-0.5, deviation))
+            trees["markov"] = times(epsilon**-0.5, hypot(BIAS, deviation))
+    absent: set[Quantity] = set() if problem.tap_error else {MATRIX_ERROR}
+    absent |= set() if problem.noise.sigma else {NOISE, SPECTRAL_NOISE}
+    return [Argument(Formula(name, without(tree, absent) or tree)) for name, tree in trees.items()]
+
+
+def decomposed(taps: Array, weights: dict[int, float]) -> Parts:
+    """g_0, and a g_j for each order and axis, with taps = g_0 + sum_j D_j' g_j.
+
+    They have the least sum of |g_j|^2 / weights[order], as far as rounding allows. g_0 is whatever
+    the others leave, so the identity does not depend on that.
+    """
+    potential, rest, parts = _solved(taps, weights), taps.copy(), Parts()
+    for order in filter(None, weights):
+        for axis, size in enumerate(taps.shape):
+            part: Array = np.zeros((1,) * taps.ndim)  # if the window holds no difference
+            if size > order:
+                part = weights[order] * np.diff(potential, order, axis)
+                rest -= (-1) ** order * np.diff(_padded(part, order, axis), order, axis)
+            parts.append((order, part))
+    return [(0, rest), *parts]
+
+
+def doubt(parts: Parts) -> float:
+    """A bound on the l_1 norm of what rounding leaves out of that identity."""
+    return float(8 * EPS * sum((j + 1) * 2**j * np.abs(part).sum() for j, part in parts))
+
+
+def _padded(part: Array, order: int, axis: int) -> Array:
+    return np.pad(part, [(order, order) if each == axis else (0, 0) for each in range(part.ndim)])
+
+
+def _solved(taps: Array, weights: dict[int, float]) -> Array:
+    """v with sum_j weights[j] D_j' D_j v = taps, where D_0 is the identity."""
+    bands = [_bands(size, weights) for size in taps.shape]
+    ridge = max(weights[0], 1e-13 * max(band[0].max() for band in bands))
+    if taps.ndim == 1:
+        bands[0][0] += ridge
+        return np.asarray(solveh_banded(bands[0], taps, lower=True, check_finite=False))
+    (down, U), (across, V) = (
+        np.linalg.eigh(sum(np.diag(row[: len(row) - k], -k) for k, row in enumerate(band)))
+        for band in bands
+    )
+    return np.asarray(U @ (U.T @ taps @ V / (ridge + np.abs(down[:, None] + across))) @ V.T)
+
+
+def _bands(size: int, weights: dict[int, float]) -> Array:
+    """The diagonal and subdiagonals of the differences' sum_j weights[j] D_j' D_j on one axis."""
+    orders = [order for order in weights if 0 < order < size]
+    bands = np.zeros((max(orders, default=0) + 1, size))
+    for order in orders:
+        stencil = np.diff(np.eye(order + 1), order, axis=0)[0]
+        for i, j in zip(*np.tril_indices(order + 1), strict=True):
+            bands[i - j, j : j + size - order] += weights[order] * stencil[i] * stencil[j]
+    return bands
 
 
 @storable
@@ -54,7 +189,7 @@ def with_level(top: float, bias: float, gain: float, cross: float, level: float)
     """
     if not level:
         return top
-    half_gap = hypot((gain - bias) / 2, cross)
+    half_gap = float(np.hypot((gain - bias) / 2, cross))
     first, second = (bias + gain) / 2 + half_gap, max((bias + gain) / 2 - half_gap, 0)
     along = 0.5 + (gain - bias) / (4 * half_gap) if half_gap else 1.0
     bound = max(top, first * (1 + 1e-5) + sqrt(level * max(along, 0) * first), 1e-300)
@@ -194,7 +329,7 @@ class Certificate:
         problem, scene = self.problem, self.problem.scene
         blurred = abs(scene.level * self.h.taps.sum()) + self._largest_output(self.h.taps)
         scales = problem.noise.sigma * np.linalg.norm(self.h.taps), problem.tap_error * blurred
-        deviation = hypot(*scales) if problem.is_independent else sum(scales)
+        deviation = np.hypot(*scales) if problem.is_independent else sum(scales)
         size = abs(scene.level) * sqrt(prod(scene.shape)) + scene.budgets[0]
         random = problem.tails.factor(level, sides=2) * deviation
         bias = self._largest_output(self.bias.taps)

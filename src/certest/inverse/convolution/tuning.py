@@ -9,10 +9,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from certest.common.checks import Array
-from certest.inverse.convolution.filter_bounds import unpacked, with_level
-from certest.inverse.convolution.filters import Spectrum, power
+from certest.inverse.convolution.filter_bounds import Argument, Weights, unpacked, with_level
 from certest.inverse.convolution.frequencies import Frequencies
-from certest.inverse.convolution.weighted_squares import Argument, Weights
+from certest.inverse.models.filters import Spectrum, power
 
 _MOST_FREQUENCIES = 600  # that a search looks at, besides the extremes
 _LEVEL_STEPS = np.linspace(0, 1, 41)[1:-1] ** 2

@@ -17,8 +17,7 @@ from certest.common import archive
 from certest.common.checks import Array
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.disturbance import fixes_the_sum
-from certest.inverse.convolution.small_pictures import as_pictures, flattened
-from certest.inverse.estimators.readings import model_readings
+from certest.inverse.estimators.model_readings import as_pictures, flattened, model_readings
 from certest.inverse.estimators.recovery import RadiusRecovery, Recovery
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem

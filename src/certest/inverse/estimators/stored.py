@@ -10,11 +10,10 @@ import numpy as np
 from certest.common import archive
 from certest.common.threads import blas_threads_for
 from certest.inverse.calibration.calibrated import CalibratedEstimator
-from certest.inverse.convolution.filter_estimator import ConvolutionEstimator
-from certest.inverse.convolution.kernels import is_off_centre, pedestal
-from certest.inverse.convolution.small_pictures import picture_shape
 from certest.inverse.estimators.base import Estimator, OutdatedEstimatorWarning, RadiusEstimator
+from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.linear import LinearEstimator
+from certest.inverse.estimators.model_readings import picture_shape
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator
 from certest.inverse.estimators.reductions import (
     HeldOutEstimator,
@@ -23,6 +22,7 @@ from certest.inverse.estimators.reductions import (
 )
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.intervals.estimator import IntervalEstimator
+from certest.inverse.models.convolution import is_off_centre, pedestal
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.replicates import Specimens
 from certest.inverse.models.rounding import largest_steps

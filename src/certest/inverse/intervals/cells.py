@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from certest.common.checks import Array, number_array
-from certest.inverse.estimators.readings import by_name
+from certest.inverse.estimators.model_readings import by_name
 from certest.inverse.models.limits import require_magnitude
 from certest.inverse.models.noise import AdditiveNoise
 from certest.inverse.models.problem import InverseProblem

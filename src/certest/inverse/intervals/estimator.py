@@ -13,9 +13,8 @@ from certest.common.archive import storable
 from certest.common.checks import Array, choice, nonnegative, real_array
 from certest.common.threads import blas_threads_for, in_parallel
 from certest.common.wording import confidence
-from certest.inverse.convolution.small_pictures import flattened
 from certest.inverse.estimators.base import Estimator
-from certest.inverse.estimators.readings import model_readings
+from certest.inverse.estimators.model_readings import flattened, model_readings
 from certest.inverse.intervals.cells import Cells, own_cells
 from certest.inverse.intervals.contrasts import middling_signals
 from certest.inverse.intervals.diagnosis import Diagnosis, diagnosed

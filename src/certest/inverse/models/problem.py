@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, require_type
-from certest.inverse.convolution.filters import Filter
-from certest.inverse.convolution.operator import Convolution
-from certest.inverse.convolution.scenes import Scene, grid_sets
+from certest.inverse.models.convolution import Convolution
+from certest.inverse.models.filters import Filter
 from certest.inverse.models.limits import LARGEST_SIDE, limited_array, require_room
 from certest.inverse.models.noise import (
     AdditiveNoise,
@@ -25,6 +24,7 @@ from certest.inverse.models.noise import (
 from certest.inverse.models.norms import ErrorNorm
 from certest.inverse.models.radius_matrices import RadiusMatrices
 from certest.inverse.models.replicates import Summaries
+from certest.inverse.models.scenes import Scene, grid_sets
 from certest.inverse.models.sets import SignalSet
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.models.structured import Shifts

@@ -21,8 +21,7 @@ from certest.common.checks import (
     real_array,
     real_number,
 )
-from certest.inverse.models.grids import GridLimit, roughness_limits
-from certest.inverse.models.groups import RowGroups
+from certest.inverse.models.ellitope_constraints import GridLimit, RowGroups, roughness_limits
 from certest.inverse.models.limits import (
     LARGEST_SIDE,
     Shape,

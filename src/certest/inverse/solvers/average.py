@@ -13,9 +13,9 @@ from scipy.linalg import solve_triangular
 from certest.common.checks import Array
 from certest.inverse.certificates.formulas import Formula, Hypot, Leaf
 from certest.inverse.certificates.quantities import NOISE
-from certest.inverse.convolution.scenes import Scene, grid_sets
-from certest.inverse.models.grids import GridLimit
+from certest.inverse.models.ellitope_constraints import GridLimit
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.scenes import Scene, grid_sets
 from certest.inverse.models.signals import Ellitope, GridEllitope
 from certest.inverse.solvers.coupling import Coupling
 from certest.inverse.solvers.linalg import host, identity, inner

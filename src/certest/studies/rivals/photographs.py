@@ -12,9 +12,9 @@ from skimage import color, restoration
 from skimage import data as pictures
 
 from certest.common.checks import Array
-from certest.inverse.convolution.filter_estimator import ConvolutionEstimator
-from certest.inverse.convolution.operator import Convolution
+from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.linear_design import design_linear
+from certest.inverse.models.convolution import Convolution
 from certest.inverse.models.noise import Gaussian
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.signals import Ellitope

@@ -1,19 +1,26 @@
-"""Samples that are clipped, missing or rounded, and the estimates that depend on them.
+"""Check a filter's data for clipped or missing samples, and for residuals that are too large.
 
 An estimate that reads no clipped or missing sample equals what complete data would have given. So
-the bounds still hold for those estimates, and a sample that is marked in error costs only coverage
-of the frame, never validity.
+the bounds still hold for those estimates. Marking a sound sample only shrinks the area that they
+cover.
 """
 
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
+from certest.common.threads import blas_threads_for
 from certest.common.wording import ceiling
-from certest.inverse.convolution.filters import Filter
+from certest.inverse.convolution.filter_bounds import Certificate, arguments, region_of, samples_in
+from certest.inverse.convolution.frequencies import Frequencies
+from certest.inverse.convolution.tuning import Tuner
+from certest.inverse.models.convolution import CONTINUATIONS
+from certest.inverse.models.filters import Filter, Filtering, fast_grid
 from certest.inverse.models.noise import AdditiveNoise
+from certest.inverse.models.problem import ConvolutionProblem
 
 Mask: TypeAlias = NDArray[np.bool_]
 
@@ -25,6 +32,9 @@ _NEXT_LEVELS = 4
 _UNTIED = 100
 _PROBED = 1024  # samples, in which a step of rounding is sought
 _FINEST_STEP = 2.0**-20  # of the largest value; a finer step may be single precision's own
+
+_TOL = 1e-2
+_LEAST_COVERED = 0.2  # of the frame
 
 
 def unusable(data: NDArray[Any], limits: tuple[float, float], noise: AdditiveNoise) -> Mask | None:
@@ -89,3 +99,42 @@ def affected(marked: Mask, h: Filter, is_periodic: bool) -> Mask:
     origin = [last - size // 2 for (_, last), size in zip(h.delays, h.taps.shape, strict=True)]
     mode = "wrap" if is_periodic else "constant"
     return np.asarray(maximum_filter(marked, h.taps.shape, mode=mode, origin=origin))
+
+
+class ResidualCheck:
+    """Rejects data y if |f * (y - kernel * level)| is past a limit. Sound data are, at `chance`.
+
+    A filter's bias g turns data into their residual, and keeps the frequencies that the blur
+    removes, where there is little but noise. f is g twice over, which lets less signal through,
+    or g itself on a frame too small for that.
+    """
+
+    def __init__(self, problem: ConvolutionProblem, g: Filter, chance: float) -> None:
+        A, f = problem.A, g.then(g)
+        covered = samples_in(region_of(problem, f.delays)) / prod(A.shape)
+        if covered < _LEAST_COVERED or (np.array(f.taps.shape) > A.shape).any():
+            f = g
+        certificate = Certificate(problem, f, target=0.0)
+        self._region, self._filter, self._is_periodic = certificate.region, f, problem.is_periodic
+        self.limit = _limit(certificate, chance) if samples_in(self._region) else np.inf
+        offset = -problem.scene.level * f.taps.sum() * A.kernel.sum()
+        self._filtering = Filtering(f, A.shape, CONTINUATIONS[A.boundary], offset)
+
+    def rejects(self, data: Array, marked: Mask | None) -> bool:
+        """For one finite picture or signal. Residuals that read a `marked` sample are left out."""
+        with np.errstate(all="ignore"):
+            residuals = self._filtering(data[None])[0]
+            if marked is not None:
+                residuals[affected(marked, self._filter, self._is_periodic)] = 0
+            return bool(np.linalg.norm(residuals[self._region]) > self.limit)
+
+
+def _limit(certificate: Certificate, chance: float) -> float:
+    problem, f = certificate.problem, certificate.h
+    fine = fast_grid(2 * np.add(f.taps.shape, problem.kernel.taps.shape) + 16)
+    frequencies = Frequencies(problem, problem.A.shape if certificate.wraps else fine)
+    tuner = Tuner(frequencies, samples_in(certificate.region), _TOL, certificate.target)
+    response, starts = frequencies.response(f), map(tuner.start, arguments(problem, chance))
+    with blas_threads_for(1):
+        best = min((tuner.multipliers(response, s) for s in starts), key=lambda each: each.radius)
+        return certificate.radius(best.argument, best.logits)

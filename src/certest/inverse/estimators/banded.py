@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from certest.common.checks import Array
-from certest.inverse.convolution.clipping import Mask, affected
+from certest.inverse.convolution.data_checks import Mask, affected
 from certest.inverse.estimators.recovery import Recovery
 
 

@@ -1,6 +1,7 @@
-"""Turn users' observations into the array that an estimator's model describes."""
+"""Turn users' observations, also small pictures, into the array that a model describes."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from certest.common.checks import Array, number_array
 from certest.common.names import key, listed, overlap, positions
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.scenes import grid_sets
+from certest.inverse.models.structured import Shifts
 from certest.inverse.models.uncertainty import stacked_parts
 
 
@@ -94,3 +97,33 @@ def _places(names: Sequence[str], found: Sequence[str]) -> list[int]:
     if absent := [name for name in names if key(name) not in set(map(key, found))]:
         raise ValueError(f"omega lacks the estimator's observations {listed(absent)}.")
     return positions(names, found, "omega", "column")
+
+
+def picture_shape(problem: InverseProblem) -> tuple[int, ...] | None:
+    """That of the observations, if the signal set or the errors say that they are a picture."""
+    stated = [each.shape for each in grid_sets(problem.signals) if each]
+    stated += [f.output_grid for f in problem.uncertainty.families if isinstance(f, Shifts)]
+    return next((s for s in stated if len(s) == 2 and prod(s) == len(problem.A)), None)
+
+
+def flattened(problem: InverseProblem, omega: Any) -> Any:
+    """Pictures (..., rows, columns) as rows of readings. Anything else is returned itself."""
+    shape = picture_shape(problem)
+    if shape is None or shape[1] == len(problem.A) or np.shape(omega)[-2:] != shape:
+        return omega
+    return np.reshape(np.asanyarray(omega), (*np.shape(omega)[:-2], -1))
+
+
+def recovered_shape(problem: InverseProblem) -> tuple[int, ...] | None:
+    """`picture_shape`, if what is estimated is the pixels, in the Euclidean norm."""
+    shape = picture_shape(problem)
+    is_plain = shape and np.array_equal(problem.norm.roots @ problem.B, np.eye(prod(shape))[None])
+    return shape if is_plain else None
+
+
+def as_pictures(problem: InverseProblem, estimates: Array) -> Array:
+    """Estimates (..., nu) as pictures, if they are the pixels."""
+    shape = picture_shape(problem)
+    if shape is None or not np.array_equal(problem.B, np.eye(prod(shape))):
+        return estimates
+    return estimates.reshape(*estimates.shape[:-1], *shape)

@@ -7,8 +7,8 @@ from math import prod
 
 import numpy as np
 
-from certest.inverse.convolution.filters import Sizes
-from certest.inverse.models.grids import GridLimit
+from certest.inverse.models.ellitope_constraints import GridLimit
+from certest.inverse.models.filters import Sizes
 from certest.inverse.models.sets import Intersection, SignalSet
 from certest.inverse.models.signals import GridEllitope
 

@@ -12,16 +12,25 @@ from certest.common.archive import storable
 from certest.common.checks import Array, flag
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.arguments import BOUNDS, MEANINGS
-from certest.inverse.convolution.banded import BandedRecovery
-from certest.inverse.convolution.clipping import Mask, affected, filled, undeclared_step, unusable
-from certest.inverse.convolution.filter_bounds import Certificate, FilterProof, samples_in
-from certest.inverse.convolution.filtering import Filtering, as_batch
-from certest.inverse.convolution.filters import Filter
-from certest.inverse.convolution.operator import CONTINUATIONS
-from certest.inverse.convolution.residual_check import ResidualCheck
-from certest.inverse.convolution.weighted_squares import arguments
+from certest.inverse.convolution.data_checks import (
+    Mask,
+    ResidualCheck,
+    affected,
+    filled,
+    undeclared_step,
+    unusable,
+)
+from certest.inverse.convolution.filter_bounds import (
+    Certificate,
+    FilterProof,
+    arguments,
+    samples_in,
+)
+from certest.inverse.estimators.banded import BandedRecovery
 from certest.inverse.estimators.base import ModelContradictionWarning, RadiusEstimator
 from certest.inverse.estimators.recovery import Recovery
+from certest.inverse.models.convolution import CONTINUATIONS
+from certest.inverse.models.filters import Filter, Filtering, as_batch
 from certest.inverse.models.problem import ConvolutionProblem
 
 

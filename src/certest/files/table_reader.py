@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from certest.common.dates import as_times, is_time
 from certest.common.names import key, positions
-from certest.files.cells import (
+from certest.files.cell_kinds import (
     MISSING,
     NUMBER_LIKE,
     UNCALCULATED,

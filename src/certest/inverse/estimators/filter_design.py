@@ -8,13 +8,17 @@ import numpy as np
 from certest.common.checks import Array, choice, fraction
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS
-from certest.inverse.convolution.filter_bounds import Certificate, FilterProof, samples_in
-from certest.inverse.convolution.filter_estimator import ConvolutionEstimator
-from certest.inverse.convolution.filters import Filter, Spectrum
-from certest.inverse.convolution.reach import wiener_filter
+from certest.inverse.convolution.filter_bounds import (
+    Certificate,
+    FilterProof,
+    arguments,
+    samples_in,
+)
+from certest.inverse.convolution.frequencies import wiener_filter
 from certest.inverse.convolution.tuning import Tuned, Tuner, search
-from certest.inverse.convolution.weighted_squares import arguments
+from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.linear_average import LARGEST_EXCESS
+from certest.inverse.models.filters import Filter, Spectrum
 from certest.inverse.models.problem import ConvolutionProblem
 from certest.inverse.solvers.control import Control, Progress
 
