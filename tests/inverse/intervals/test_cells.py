@@ -99,3 +99,22 @@ def test_a_frame_of_sigma_is_matched_by_name():
 def test_a_mistake_is_named(name, omega, options, message):
     with pytest.raises(ValueError, match=message):
         MODELS[name].design().recover_checked(omega, **options)
+
+
+def test_own_error_bars_go_with_summaries():
+    stated = ce.Uncertainty.summaries(A, 0.01 * A, 9, resolution=0)
+    problem = ce.InverseProblem(A, None, stated, noise=ce.Gaussian(0.01), signals=P.simplex(N))
+    estimator, omega = ce.design_intervals(problem), A @ [0.5, 0.3, 0.2]
+    own, usual = estimator.recover_checked(omega, sigma=0.01), estimator.recover_checked(omega)
+    np.testing.assert_allclose([own.lower, own.upper], [usual.lower, usual.upper], 1e-6)
+
+
+def test_own_error_bars_may_depend_on_the_matrix_although_the_stated_sigma_is_zero():
+    errors, x = ce.Uncertainty.entrywise([[0.1]]), P.box(0.5, [1.5])
+    own, usual = (
+        ce.design_intervals(
+            ce.InverseProblem([[1]], None, errors, noise=ce.SubGaussian(sigma), signals=x)
+        ).recover_checked([1], sigma=0.05)
+        for sigma in (0, 0.05)
+    )
+    np.testing.assert_allclose([own.lower, own.upper], [usual.lower, usual.upper], 1e-3)

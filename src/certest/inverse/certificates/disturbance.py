@@ -79,7 +79,7 @@ class Disturbance:
             slopes = slopes + sizes @ measured.steps * measured.rounding(student)
         fixed = (sizes @ problem.noise.limits(m)).reshape(shape)
         noise = factors.reshape(shape) ** 2 * _variances_along(problem, H, variances)
-        if not problem.is_independent:
+        if problem.families and not problem.noise.independent:
             fixed, noise = fixed + np.sqrt(noise), np.zeros(shape)
         members = [np.empty((len(levels), 0, n))]
         for family, factor in families:
@@ -200,7 +200,9 @@ class Disturbance:
             centres = self._member_images(middle, self.members)
             slope = slope + 2 * np.vecmat(centres, self.members)
         at_near = at_middle + np.einsum("...n,...n", slope, near - middle[:, None])
-        root = np.sqrt(np.maximum(at_near, 1e-10 * at_middle))
+        # On a loose box, a tangent near 0 would be so steep that it narrowed nothing.
+        least = at_middle * (1 + 1e-10) - self.variance(middle)
+        root = np.sqrt(np.maximum(at_near, least))
         half = 0.5 / np.where(root > 0, root, np.inf)
         b = slope * half[..., None]
         if self.slopes.any():

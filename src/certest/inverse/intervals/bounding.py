@@ -15,6 +15,10 @@ from certest.ranges.duality import images
 from certest.ranges.one_ball import Frame
 from certest.ranges.programs import Program, joined
 
+_POWER_STEPS = 5
+_LEAST_FEEDBACK = 0.01  # keeps every scale positive
+_OUTWARD = 10  # the scales also grow, so that the set's own limits count for more than the readings
+
 
 @dataclass(frozen=True, eq=False)
 class Enclosure:
@@ -81,24 +85,50 @@ def reading_groups(space: Space, tests: Tests) -> NDArray[np.intp]:
 
 
 def _closed(space: Space, tests: Tests, known: Enclosure, spared: int) -> tuple[Array, Array]:
-    """Close open sides, by the multipliers of a program that is loosened until it has a point."""
+    """Close the open sides of `known`, in place.
+
+    Whether the margins' growth lets a side close depends on the unknowns' relative scales. The best
+    are an eigenvector of the feedback, so steps of the power method follow while sides stay open.
+    """
+    going, worst = np.arange(len(known.point)), np.inf
+    for _ in range(1 if tests.readings.disturbance.is_constant else _POWER_STEPS):
+        now = known[going]
+        sides = np.flatnonzero(np.isinf(np.hstack([now.lower, now.upper])).any(axis=0))
+        excess = _excess(space, tests[going], now, sides, spared)
+        lower, upper = closed_box(excess, sides, now.lower, now.upper, now.scales)
+        known.lower[going], known.upper[going] = lower, upper
+        feedback = np.zeros((len(going), 2 * lower.shape[1]))
+        feedback[:, sides] = np.nan_to_num(excess.feedback, nan=1, posinf=1)
+        feedback = np.maximum(*np.split(feedback * np.isinf(np.hstack([lower, upper])), 2, axis=1))
+        is_open, largest = np.isinf(upper - lower), feedback.max(axis=1)
+        factors = (feedback + _LEAST_FEEDBACK) / (largest[:, None] + _LEAST_FEEDBACK)
+        known.scales[going] *= np.where(is_open, _OUTWARD * factors, 1)
+        is_hopeful = is_open.any(axis=1) & (largest < worst)
+        if not len(going := going[is_hopeful]):
+            break
+        worst = 0.99 * largest[is_hopeful]
+    return known.lower, known.upper
+
+
+def _excess(
+    space: Space, tests: Tests, known: Enclosure, sides: NDArray[np.intp], spared: int
+) -> Excess:
+    """From the multipliers of a program that is loosened until it has a point."""
     (batch, size), n, readings = known.lower.shape, space.n, tests.readings
-    box, stated = (known.lower, known.upper), readings.disturbance
-    sides, unit = np.flatnonzero(np.isinf(np.hstack(box)).any(axis=0)), np.eye(size)
+    box, stated, unit = (known.lower, known.upper), readings.disturbance, np.eye(size)
     origin = np.clip(space.smallest, *box)
     program, first = known.region(space), space.region.rows.shape[1]
     rates: Array = np.zeros((1, 0, size))
     joint: Array = np.zeros((batch, 0))
     if tests.ball and not tests.matrix_errors:
-        program = tests.with_ball(program)
-        (*others, ball), origin = program.balls, np.clip(known.point, *box)
-        reach = np.hypot(np.linalg.norm(ball.residuals(origin), axis=1), ball.radius / 2)
-        shown = replace(program, balls=(*others, replace(ball, radius=reach)))
+        program, origin = tests.with_ball(program), np.clip(known.point, *box)
+        shown = _around(program, origin)
     else:
         rows, scales = widened(readings.rows, program), known.scales[:, :n]
         margins = stated.margin(scales) + readings.allowance + 1e-6 * images(readings.sizes, scales)
         limits = np.where(np.isinf(readings.seen), np.inf, images(rows, origin) + margins)
-        program, shown = program.cut(rows, readings.limits), program.cut(rows, limits)
+        shown = _around(program, origin).cut(rows, limits)
+        program = program.cut(rows, readings.limits)
         rates = widened(np.broadcast_to(stated.growth[1], readings.rows.shape), program)
         joint = stated.joint_growth(scales * np.isinf(known.upper - known.lower)[:, :n])
         joint = np.broadcast_to(joint, readings.seen.shape)
@@ -120,4 +150,16 @@ def _closed(space: Space, tests: Tests, known: Enclosure, spared: int) -> tuple[
         found = Excess.proved(minorant, growth, own_sides, own_box, known.scales[sets])
         for worst, part in zip(vars(excess).values(), vars(found).values(), strict=True):
             np.maximum.at(worst, (solved.branches.sets, solved.branches.objectives), part[present])
-    return closed_box(excess, sides, *box, known.scales)
+    return excess
+
+
+def _around(program: Program, points: Array) -> Program:
+    """With its rows and balls moved so that they hold the `points` (B, N)."""
+    balls = tuple(
+        replace(
+            ball, radius=np.hypot(np.linalg.norm(ball.residuals(points), axis=1), ball.radius / 2)
+        )
+        for ball in program.balls
+    )
+    limits = np.maximum(program.limits, images(program.rows, points))
+    return replace(program, limits=limits, balls=balls)

@@ -34,7 +34,7 @@ _USEFUL = 0.02  # the least share of an end's distance that the data must accoun
 _NUMBERS_AT_ONCE = 2**18  # objectives times unknowns, between reports of progress
 
 
-def has_contrasts(space: Space) -> bool:
+def has_contrasts(space: Space, cells: Cells) -> bool:
     """Whether anything is random, and its spread along a contrast can be known."""
     problem, stated = space.problem, space.problem.uncertainty
     if isinstance(stated.measured, Summaries):
@@ -43,7 +43,7 @@ def has_contrasts(space: Space) -> bool:
     if stated.measured and stated.measured.counts.min() == FEWEST:
         return False
     noisy = isinstance(problem.noise, Poisson) or problem.noise.variances(len(problem.A)).any()
-    return bool(noisy or problem.families or stated.measured)
+    return bool(noisy or cells.variances is not None or problem.families or stated.measured)
 
 
 def contrast_level(epsilon: float, problem: InverseProblem, simultaneous: bool) -> float:

@@ -237,18 +237,20 @@ class Acceptance:
 
     @cached_property
     def _whitener(self) -> Array:
-        """W (B or 1, m, m) with W N W' = I, or its diagonal (B or 1, m) if N is diagonal."""
+        """W (B or 1, m, m) with W N W' <= I, or its diagonal (B or 1, m) if N is diagonal."""
         noise, m, present = self.problem.noise, len(self.problem.A), self.cells.present
         variances = (
             noise.variances(m)[None] if self.cells.variances is None else self.cells.variances
         )
         if noise.is_uncorrelated:
             return np.asarray(variances**-0.5 * (1 if present is None else present))
+        # The diagonal outweighs the rounding of the factor, which matters if N is nearly singular.
+        N = noise.scale_matrix(m) + m * rounding(m) * np.diag(noise.variances(m))
         if present is None:
-            lower = np.linalg.cholesky(noise.scale_matrix(m))
+            lower = np.linalg.cholesky(N)
             return np.asarray(solve_triangular(lower, np.eye(m), lower=True)[None])
         pairs = present[:, None] & present[..., None]
-        lower = np.linalg.cholesky(np.where(pairs, noise.scale_matrix(m), np.eye(m)))
+        lower = np.linalg.cholesky(np.where(pairs, N, np.eye(m)))
         return np.asarray(np.linalg.inv(lower) * pairs)
 
     @cached_property

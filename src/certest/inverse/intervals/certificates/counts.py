@@ -9,7 +9,7 @@ from certest.common.checks import Array
 from certest.ranges.duality import images, product
 from certest.ranges.programs import Ball, taken
 
-BERRY_ESSEEN = 0.3041  # Korolev and Shevtsova's constant for compound Poisson sums
+BERRY_ESSEEN = 0.33554  # Shevtsova's constant (2011), of which a compound Poisson sum needs no more
 _SEARCH_STEPS = 10
 _SPREAD_OF_FEW = 3.0  # counts: the deviance of a nearly empty bin grows linearly, not as a square
 
@@ -17,7 +17,8 @@ _SPREAD_OF_FEW = 3.0  # counts: the deviance of a nearly empty bin grows linearl
 def deviance(counts: Array, means: Array) -> Array:
     """The least Poisson deviance of each mean from a number within 1 of its count."""
     nearest = np.clip(means, np.maximum(counts - 1, 0), counts + 1)
-    return np.asarray(2 * (xlogy(nearest, nearest / np.maximum(means, 1e-300)) - nearest + means))
+    ratios = nearest / np.maximum(means, 1e-200 * nearest + 1e-300)
+    return np.asarray(2 * (xlogy(nearest, ratios) - nearest + means))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +83,10 @@ class DevianceBall(Ball):
         sets, which = np.nonzero(lengths)
         v, counts, limit = y[sets, which] * self.weights[sets], self.counts[sets], self.limit[sets]
         k = np.where(v > 0, counts + 1, np.maximum(counts - 1, 0))
-        floor = np.maximum(v.max(axis=-1), 0) / 2 * (1 + 1e-9) + 1e-300
+        floor = np.maximum(v.max(axis=-1), 0) / 2 * (1 + 1e-9) + 1e-100 * np.abs(v).max(axis=-1)
         excess = np.sqrt(np.vecdot(k, v**2) / (4 * limit))
         for _ in range(_SEARCH_STEPS):  # towards the s at which the maximiser spends the limit
-            ratio = np.maximum(v / (2 * (floor + excess))[:, None], -1e100)
+            ratio = v / (2 * (floor + excess))[:, None]
             spent = 2 * np.vecdot(k, np.log1p(-ratio) + ratio / (1 - ratio))
             excess = excess * np.clip(np.sqrt(np.abs(spent) / limit), 0.1, 10)
         s = floor + excess
