@@ -9,6 +9,7 @@ which is linear in u. A linear program proposes y. The ranges that follow give a
 smaller M_k, so the step is repeated. With groups, the rows of one add up their y_k M_k.
 """
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,6 +55,7 @@ def gross_ranges(
     inequalities: tuple[Array, Array] | None = None,
     reach: Array | None = None,
     branch: bool = False,
+    deadline: float = np.inf,
 ) -> GrossRanges:
     """Bound `functions` u, (K, n), over the u in a finite `box` that fit all but `outliers` rows.
 
@@ -64,11 +66,12 @@ def gross_ranges(
     inequalities : (G, h), for G u <= h, which holds without exception.
     reach : (N,) proved bounds of |X u|, if they are better than the box's.
     branch : whether to spend up to a second or two on making the ranges of a small problem exact.
+    deadline : of `time.monotonic`, past which the ranges are left as they are.
     """
-    search = _Search(X, limits, outliers, box, groups, inequalities, reach)
+    search = _Search(X, limits, outliers, box, groups, inequalities, reach, deadline)
     in_full, slow, stalls = False, False, 0
     for _ in range(MOST_ROUNDS):
-        if not search.classify():
+        if not search.classify() or time.monotonic() > deadline:
             break
         allowed, shrinkage = search.allowed, search.shrink_box(in_full)
         if (search.lower > search.upper).any():
@@ -109,8 +112,9 @@ class _Search:
         groups: NDArray[np.intp] | None,
         inequalities: tuple[Array, Array] | None,
         reach: Array | None,
+        deadline: float,
     ) -> None:
-        total, side = X.shape
+        (total, side), self.deadline = X.shape, deadline
         self.lower, self.upper = box
         self.allowed, self.grouped = outliers, groups is not None
         self.groups = np.arange(total) if groups is None else groups
@@ -305,7 +309,9 @@ class _Search:
             budget = np.full((1, count), 1 / self.allowed)
             matrix = sparse.block_array([[matrix, degrees], [None, budget]], format="csr")
             limits, floor = np.append(limits, 1), np.append(floor, np.zeros(count))
-        found, points = propose_multipliers(matrix, limits, floor, scaled / sizes[:, None])
+        found, points = propose_multipliers(
+            matrix, limits, floor, scaled / sizes[:, None], self.deadline
+        )
         self.optima = middle + points * radius
         with np.errstate(over="ignore"):
             multipliers = found[:, : len(rows)] * sizes[:, None] / units

@@ -1,5 +1,6 @@
 """Propose multipliers for many objectives over one sparse polytope, with HiGHS's simplex method."""
 
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,18 +16,18 @@ PENALTY = 1e5
 
 
 def propose_multipliers(
-    rows: sparse.csr_array, limits: Array, lower: Array, objectives: Array
+    rows: sparse.csr_array, limits: Array, lower: Array, objectives: Array, deadline: float = np.inf
 ) -> tuple[Array, Array]:
     """Minimise each of `objectives`, (K, n), where `rows` v <= `limits` and `lower` <= v <= 1.
 
     The entries should be of order 1. Returns the multipliers, (K, r), and the first n variables at
-    each optimum, (K, n); neither is verified.
+    each optimum, (K, n); neither is verified. Both are 0 past a `deadline` of `time.monotonic`.
     """
     # HiGHS fixes its number of threads at the first solve on each thread, and then refuses any
     # other. On a thread of its own, it can neither fail for that reason nor make the user's fail.
     with ThreadPoolExecutor(1) as thread:
         multipliers, points, failures = thread.submit(
-            _solved, rows, limits, lower, objectives
+            _solved, rows, limits, lower, objectives, deadline
         ).result()
     if failures:
         warnings.warn(
@@ -39,7 +40,7 @@ def propose_multipliers(
 
 
 def _solved(
-    rows: sparse.csr_array, limits: Array, lower: Array, objectives: Array
+    rows: sparse.csr_array, limits: Array, lower: Array, objectives: Array, deadline: float
 ) -> tuple[Array, Array, int]:
     """Each solve starts from the last one's basis, or afresh if that fails."""
     (total, width), side = rows.shape, objectives.shape[1]
@@ -63,6 +64,8 @@ def _solved(
 
     failures = 0
     for at, objective in enumerate(objectives):
+        if time.monotonic() > deadline:
+            break
         if not solves(objective):
             solver.clearSolver()
             failures += not solves(objective)

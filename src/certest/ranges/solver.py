@@ -20,6 +20,7 @@ from certest.ranges.one_ball import Frame, Omissions, Proposal, best_fits, minim
 from certest.ranges.programs import Ball, Program
 
 LARGEST_FACTORED = 1000  # unknowns; past that, only products with the matrices are taken
+BALL_EXCESS = 1e-6  # by which a fit may exceed the squared gauge 1
 _TOLERANCE = 2e-3  # the share of the move from the origin by which an optimum may exceed a ball
 _FIRST_WEIGHT = 1e-3  # of the balls before the last, which often do not bind
 _THINNEST = 3e-8  # of the box: the least radius that a ball is given
@@ -121,7 +122,7 @@ def least_squares(program: Program, fit: Ball, frame: Frame, exact: bool = True)
             weights, excess
         )
         # A weight times its ball's excess is about what the sum of squares has yet to change.
-        going = np.asarray(((excess > 2e-4) | (weights * np.abs(excess) > 2e-2)).any(axis=1))
+        going = np.asarray(((excess > BALL_EXCESS) | (weights * np.abs(excess) > 2e-2)).any(axis=1))
         better = np.flatnonzero((values > search.best) | ~going)
         found.take((sets[better], 0 * better), trial, better)
         found.axes[sets[better]] = trial.axes[better]

@@ -139,6 +139,12 @@ def test_they_are_saved(tmp_path):
             lambda: unfolded(noise=ce.Poisson(background_counts=[1, 2], background_scale=1)),
             "one for each row",
         ),
+        (
+            lambda: unfolded(
+                U.dropout(0.01), noise=ce.Poisson(background_counts=5, background_scale=0.2)
+            ),
+            "does not go with dropout",
+        ),
     ],
 )
 def test_a_mistake_is_named(attempt, message):

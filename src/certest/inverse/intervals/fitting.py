@@ -20,6 +20,7 @@ from certest.inverse.intervals.weights import Covariance, working_families
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.perturbations import Entrywise
 from certest.ranges.active_set import Indices
+from certest.ranges.duality import images
 from certest.ranges.one_ball import Frame
 from certest.ranges.programs import Ball, joined
 from certest.ranges.solver import LARGEST_FACTORED, least_squares
@@ -31,9 +32,8 @@ _TIE_BREAK = 0.3  # times the squared logarithm of a strength over the usual one
 _PRICE = 2.8  # of a degree of freedom: 1.4 times C_p's own, as is usual against undersmoothing
 _STEIN = 3  # dimensions; shrinking fewer cannot lower the risk for every signal (Stein, 1956)
 _NEGLIGIBLE = 0.04  # a fit's variance, in the prior's, that the usual penalty moves by 0.1 SD
-_ACCURATE = (
-    0.04  # a fit's variance, over its squared distance from the prior, that needs no penalty
-)
+_ACCURATE = 0.04  # a fit's variance, over its squared distance from the prior, that needs none
+_WEAK = 0.01  # of the columns' mean square: above it, standardising a column changes little
 _LEAST_HEIGHT = 1e-3  # of the prior's, below which the entropy's slope grows no further
 
 
@@ -51,6 +51,11 @@ class Fit:
     def objective(self, which: NDArray[np.intp]) -> Ball:
         """That sum of squares, for some of the fits."""
         return _with_penalty(self.data[which], self.weights[which], self.prior[which])
+
+    def risk(self) -> Array:
+        """(B,): Mallows' C_p, apart from a constant."""
+        residuals = self.data.residuals(self.signal)
+        return np.asarray(np.vecdot(residuals, residuals) + _PRICE * self.freedom)
 
     def pressure(self) -> Array:
         """(B,): the length of the residual that only the set or the penalty leaves unfitted.
@@ -127,7 +132,20 @@ class Fitter:
             frame = replace(frame, guesses=fit.active)
             x, means = fit.signal, fit.signal @ space.A.T if left else means
         fit.signal[:] = space.inside(x)
+        if fit.weights.any():
+            fit.signal[:] = self._rescaled(fit)
         return fit
+
+    def _rescaled(self, fit: Fit) -> Array:
+        """The signals times the factor that fits best, where the set allows it.
+
+        A penalty biases all unknowns one way, which would add up in their sums.
+        """
+        means = images(fit.data.rows, fit.signal)
+        factors = np.vecdot(means, fit.data.centre) / (np.vecdot(means, means) + 1e-300)
+        scaled, space = factors[:, None] * fit.signal, self._space
+        is_inside = ((space.lower <= scaled) & (scaled <= space.upper)).all(axis=1)
+        return np.where((is_inside & space.contains(scaled))[:, None], scaled, fit.signal)
 
     @property
     def _background(self) -> Array | float:
@@ -192,8 +210,29 @@ class Fitter:
         return prior, precision
 
     def _fitted(self, system: Ball, frame: Frame, is_last: bool) -> Fit:
+        """The fit about the prior, unless the data reject it and accept standardised columns.
+
+        The prior takes the unknowns to be of like size, which is wrong if their units differ.
+        """
+        prior, precision = self._prior(system)
+        fit = self._fitted_about(system, prior, precision, frame, is_last)
+        if not (is_last and fit.weights.any()):
+            return fit
+        powers = np.einsum("bij,bij->bj", system.rows, system.rows) * self._shape**2
+        shares = np.where(powers > 0, powers / (powers.mean(axis=1, keepdims=True) + 1e-300), 1)
+        is_doubtful = fit.weights.any(axis=1) & (shares.min(axis=1) < _WEAK) & (fit.pressure() > 0)
+        if len(poor := np.flatnonzero(is_doubtful)):
+            precision = (precision * np.minimum(shares, 1))[poor]
+            other = self._fitted_about(system[poor], prior[poor], precision, frame[poor], is_last)
+            is_accepted = other.pressure() < fit.pressure()[poor] / 2
+            fit.take(poor, other, is_accepted & (other.risk() < fit.risk()[poor]))
+        return fit
+
+    def _fitted_about(
+        self, system: Ball, prior: Array, precision: Array, frame: Frame, is_last: bool
+    ) -> Fit:
         """Plain least squares, unless it is noisy and the penalty lowers the risk."""
-        (prior, precision), (batch, size) = self._prior(system), frame.origin.shape
+        batch, size = frame.origin.shape
         noise, distance = _plain_fit(system, prior, precision, frame)
         fit = Fit(
             prior.copy(), np.zeros(batch), 0 * prior, prior, system, np.full((batch, size + 1), -1)

@@ -24,10 +24,12 @@ _ABSURD = 1e5  # times the largest reading that must be sound
 _FAR = 1e3  # times an unknown's scale
 
 
-def with_fill_values_clipped(readings: Bands, outliers: int) -> Bands:
+def with_fill_values_clipped(space: Space, readings: Bands, outliers: int) -> Bands:
     """Weaken the tests of absurd readings, such as fill values, which would swamp a solver."""
     sizes = np.where(np.isinf(readings.seen), 0, np.abs(readings.seen))
-    largest = np.sort(sizes + readings.disturbance.growth[0], axis=1)[:, [-1 - 2 * outliers]]
+    factors = space.row_factors[readings.tested]
+    largest = np.sort((sizes + readings.disturbance.growth[0]) * factors, axis=1)
+    largest = largest[:, [-1 - 2 * outliers]] / factors
     is_absurd = (sizes > _ABSURD * largest) & (largest > 0)
     clipped = np.where(readings.seen > 0, _ABSURD * largest, -np.inf)
     return replace(
@@ -73,7 +75,13 @@ def relaxed_ranges(
             reach = (own.seen - own.largest_margins(box[0][None, :n], box[1][None, :n]))[0]
             inequalities = region.rows[0], region.limits[0]
             found = gross_ranges(
-                X, (reach[:m], -reach[m:]), outliers, box, targets, inequalities=inequalities
+                X,
+                (reach[:m], -reach[m:]),
+                outliers,
+                box,
+                targets,
+                inequalities=inequalities,
+                deadline=deadline,
             )
             if found.empty:
                 known.is_empty[at] = True
@@ -110,6 +118,7 @@ def _close(space: Space, readings: Bands, known: Enclosure, at: int, outliers: i
         np.eye(len(cube) + 1)[:1],
         groups=np.arange(len(X)) % (len(X) // 2),
         inequalities=(np.column_stack([G * cube, -h]), 1e-12 * (np.abs(G) @ cube)),
+        deadline=known.deadline,
     )
     if not found.empty and np.abs(found.box)[:, :-1].max() < 0.99:
         known.lower[at], known.upper[at] = np.maximum(lower, -cube), np.minimum(upper, cube)

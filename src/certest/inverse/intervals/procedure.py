@@ -17,6 +17,7 @@ from certest.inverse.intervals.certificates.shared_errors import (
     Restated,
     with_background_as_unknowns,
     with_gains_as_unknowns,
+    without_common_gain,
 )
 from certest.inverse.intervals.contrasts import (
     contrast_level,
@@ -35,7 +36,7 @@ GUESSED_SHARE = 0.25  # and when they can only be guessed
 _CHUNK_NUMBERS = 2**22  # in one array of a chunk of observations
 _CHUNKS = 8  # at least, if there is enough work, so that all cores have some
 _LEAST_NUMBERS = 2**16
-_LARGEST_READING = 1e100
+_LARGEST_READING = 1e60  # a larger one must be an outlier; its square times a weight would overflow
 
 
 class Plan(NamedTuple):
@@ -82,6 +83,9 @@ class Procedure:
             counts = None if further is None else further * self._samples
             self._tested = Space(restated.problem)
             self._tested_fitter = Fitter(self._tested, restated.typical, self.space.n, counts)
+        self._fitter_at_unit_gain = self.fitter
+        if restated.gain:
+            self._fitter_at_unit_gain = Fitter(Space(without_common_gain(of_mean)), typical)
         self._matrix_weight = matrix_weight(self._tested, restated.typical)
         self._evident_ranges = evident_ranges(problem)
 
@@ -90,7 +94,7 @@ class Procedure:
     ) -> Plan:
         """Choose the contrasts. `stop` hears the share that is done, and may end the design."""
         space, restated, cells = self._tested, self._restated, cells or Cells()
-        if self._outliers or not (has_contrasts(space) or cells.variances is not None):
+        if self._outliers or not has_contrasts(space, cells):
             return Plan(np.empty((0, len(space.A))), np.empty(0, dtype=np.intp), 0.0)
         is_aimed = self.space.is_bounded or restated.typical is not None
         share = AIMED_SHARE if is_aimed else GUESSED_SHARE
@@ -183,7 +187,18 @@ class Procedure:
             return explained.signal
         cells, used = cells or Cells(), ~self.suspects(explained)
         used = used if cells.present is None else used & cells.present
-        return self.fitter(np.where(used, repeats.mean(axis=1), 0), used, cells.variances).signal
+        mean, gain = np.where(used, repeats.mean(axis=1), 0), self._restated.gain
+        fit = self._fitter_at_unit_gain(mean, used, cells.variances)
+        # A penalty would shrink the signal and blame the gain. So the gain is 1 unless the set
+        # objects, and a fit that needs a gain outside its interval is not taken.
+        if gain and not gain.is_free and len(held := np.flatnonzero(fit.pressure() > 0)):
+            freed = self.fitter(mean[held], used[held], cells[held].variances).signal
+            before, after = (
+                np.linalg.norm(x @ self.space.A.T, axis=1) for x in (fit.signal[held], freed)
+            )
+            is_likely = np.abs(before - after) <= (gain.high - gain.low) * after
+            fit.signal[held[is_likely]] = freed[is_likely]
+        return fit.signal
 
     def disagree(self, repeats: Array, lower: Array, upper: Array) -> NDArray[np.bool_]:
         """(B,): whether the repeats fit no one signal in the box. With outliers, each is tested."""
@@ -199,11 +214,11 @@ class Procedure:
         """The arrays of `interval_recovery`. Without a `deadline`, the ends are the set's own."""
         repeats = np.asarray(repeats, dtype=float)
         extended, tested_cells = self._extended(repeats, cells)
-        search, n = self._search, self.space.n
+        search, n, own = self._search, self.space.n, extended[..., : len(self.space.A)]
         if cells:
             search = self._searching(self.designed(cells=tested_cells), tested_cells)
         explained = search.explain(extended, np.inf if deadline is None else deadline)
-        signal = self.signals(repeats, explained, cells)
+        signal = self.signals(own, explained, cells)
         estimate = np.clip(signal @ self.space.targets.T, *self._evident_ranges)
         lower, upper = np.outer([-np.inf, np.inf], np.ones(estimate.size)).reshape(
             2, *estimate.shape
@@ -215,7 +230,8 @@ class Procedure:
             lower[going], upper[going], known = search.ends(sound, deadline or np.inf)
             if self._tested is self.space:
                 box[:, going] = known.lower[:, :n], known.upper[:, :n]
-        contradicts = explained.contradicts | self.disagree(repeats, *box)
+        contradicts = explained.contradicts | self.disagree(own, *box)
+        contradicts |= np.sum(np.abs(repeats) > _LARGEST_READING, axis=(1, 2)) > self._outliers
         lower, upper = self._determined(lower, upper)
         if contradicts.any():
             lower[contradicts], upper[contradicts] = self.prior_ranges

@@ -26,6 +26,8 @@ from certest.inverse.intervals.outliers import (
     with_fill_values_clipped,
 )
 from certest.inverse.intervals.space import Space
+from certest.inverse.models.noise import Poisson
+from certest.inverse.models.perturbations import Entrywise
 from certest.ranges.branching import most_branches
 from certest.ranges.duality import Minorant
 from certest.ranges.solver import minimise
@@ -74,17 +76,18 @@ class Search:
     def _purest(self) -> NDArray[np.intp] | None:
         """The readings that each unknown dominates most, if the others would narrow no end.
 
-        That is so where many readings have random errors of known size, since contrasts or a ball
-        then average them.
+        That is so where many readings each have a random error of their own, of known size, since
+        contrasts or a ball then average them.
         """
         acceptance, problem, n = self.acceptance, self.space.problem, self.space.n
-        stated, sizes = problem.uncertainty, np.abs(problem.mean_matrix)
-        is_hard = (
-            stated.measured or stated.limits is not None or problem.noise.limits(len(sizes)).any()
+        stated, sizes, noise = problem.uncertainty, np.abs(problem.mean_matrix), problem.noise
+        is_hard = stated.measured or stated.limits is not None or noise.limits(len(sizes)).any()
+        is_own = all(isinstance(family, Entrywise) for family in problem.families) and (
+            isinstance(noise, Poisson) or noise.variances(len(sizes)).all()
         )
         has_contrasts = len(acceptance.groups) >= 2 * len(problem.B) and self._owners is None
         is_averaged = has_contrasts or (acceptance.ball_level and problem.is_exact)
-        if len(sizes) < _TALL * n or is_hard or acceptance.cells or not is_averaged:
+        if len(sizes) < _TALL * n or is_hard or acceptance.cells or not (is_own and is_averaged):
             return None
         sizes = sizes / (sizes.max(axis=0) + 1e-300)
         purity = sizes**2 / (sizes.sum(axis=1, keepdims=True) + 1e-300)
@@ -120,7 +123,7 @@ class Search:
         """A fit that fails is trimmed again from an accepted signal, and then made to pass."""
         space, n, outliers = self.space, self.space.n, self._outliers
         tests = self.acceptance.tests(repeats, np.zeros((len(repeats), n)))
-        tests = replace(tests, readings=with_fill_values_clipped(tests.readings, outliers))
+        tests = replace(tests, readings=with_fill_values_clipped(space, tests.readings, outliers))
         signal, freedom = np.empty((len(repeats), len(space.lower))), np.empty(len(repeats))
         suspects = np.empty((len(repeats), tests.readings.seen.shape[1] // 2), dtype=bool)
         (misfit, pressure), contradicts = (
@@ -154,15 +157,14 @@ class Search:
     ) -> tuple[Fit, NDArray[np.bool_]]:
         """Least trimmed squares for `which` observations, and the readings that it rejects."""
         cells, tests, repeats = self.acceptance.cells[which], tests[which], repeats[which]
+        usable = np.isfinite(np.add(*np.split(tests.readings.seen, 2, axis=1)))  # no fill values
 
         def fitted(used: NDArray[np.bool_]) -> Fit:
-            used = used.reshape(repeats.shape)
-            if cells.present is not None:
-                used = used & cells.present[:, None]
+            used = (used & usable).reshape(repeats.shape)
             mean = np.sum(repeats * used, axis=1) / np.maximum(used.sum(axis=1), 1)
             return self.fitter(mean, np.asarray(used.any(axis=1)), cells.variances)
 
-        n, used = self.space.n, np.isfinite(np.add(*np.split(tests.readings.seen, 2, axis=1)))
+        n, used = self.space.n, usable
         if start is not None:
             used = best_fitting(tests.readings, start[:, :n], self._outliers)
         for _ in range(_TRIMMING_STEPS):

@@ -13,7 +13,7 @@ from certest.inverse.intervals.certificates.unseen import balancing_factors, uns
 from certest.inverse.models.problem import InverseProblem
 from certest.ranges.one_ball import Frame
 from certest.ranges.programs import Ball, Program
-from certest.ranges.solver import least_squares
+from certest.ranges.solver import BALL_EXCESS, least_squares
 
 # In units of an unknown's scale: a wider box counts as open, and a solver takes an open one to have
 # the second width. It looks a few hundred times as far.
@@ -56,25 +56,29 @@ class Space:
     @cached_property
     def region(self) -> Program:
         """The set, cut across those lines, which leaves the other quantities' ranges alone."""
-        across = self._unseen * self._balance[1] ** 2
+        across = self._unseen * self._column_sizes**2
         return self.whole.cut(np.vstack([across, -across])[None], np.zeros((1, 2 * len(across))))
 
     @cached_property
-    def _balance(self) -> tuple[Array, Array]:
-        """Factors on the rows (m,) that undo the readings' units, and the columns' sizes then."""
-        rows, _ = balancing_factors(self.A)
-        lengths = np.abs(rows[:, None] * self.A).max(axis=0)
-        return rows, np.where(lengths > 0, lengths, lengths.max() or 1)
+    def row_factors(self) -> Array:
+        """(m,): those that undo the readings' units."""
+        return balancing_factors(self.A)[0]
+
+    @cached_property
+    def _column_sizes(self) -> Array:
+        lengths = np.abs(self.row_factors[:, None] * self.A).max(axis=0)
+        return np.where(
+            lengths > 0, lengths, lengths[lengths > 0].min(initial=np.inf) if lengths.any() else 1
+        )
 
     def scales(self, readings: Array, rows: Any = slice(None), spared: int = 0) -> Array:
         """(B, N): how large each unknown would be if it alone gave the `readings` (B, k).
 
         They are those of some `rows` of the matrix. The `spared` largest do not count.
         """
-        factors, lengths = self._balance
-        sizes = np.abs(readings) * factors[rows]
+        sizes = np.abs(readings) * self.row_factors[rows]
         size = np.sort(sizes, axis=1)[:, -1 - spared] if spared else sizes.max(axis=1)
-        scales = size[:, None] / lengths + np.abs(self.smallest)
+        scales = size[:, None] / self._column_sizes + np.abs(self.smallest)
         return _or_one(np.where(self.A.any(axis=0), scales, scales + np.abs(self.anchor)))
 
     def frame(
@@ -105,7 +109,8 @@ class Space:
         is_open = np.isinf(self.upper - self.lower)
         units = _or_one(self.own_scales + is_open * np.abs(points).max(axis=1, keepdims=True))
         units[:, self.n :] *= 1e3  # only the signal has to be near
-        distance = Ball(np.eye(points.shape[1]) / units[:, None], points / units, np.ones(1))
+        weights = 1e3 / units  # a fit is accurate to a fraction of 1
+        distance = Ball(np.eye(points.shape[1]) * weights[:, None], points * weights, np.ones(1))
         balls = tuple(replace(ball, radius=shrinkage * ball.radius) for ball in region.balls)
         found = least_squares(
             replace(region, balls=balls), distance, Frame(points, HORIZON * units)
@@ -141,8 +146,12 @@ class Space:
         """`points` (B, N), moved into the set if a solver has left them just outside it."""
         points = np.where(np.isfinite(points).all(axis=1, keepdims=True), points, self.anchor)
         points = np.clip(points, self.lower, self.upper)
-        if len(outside := np.flatnonzero(~self.contains(points))):
-            points[outside] = self.nearest(points[outside], 1 - 1e-6)
+        outside = np.flatnonzero(~self.contains(points))
+        if len(outside) and self.whole.balls:
+            points[outside] += 2 * BALL_EXCESS * (self.anchor - points[outside])
+            outside = outside[~self.contains(points[outside])]
+        if len(outside):
+            points[outside] = self.nearest(points[outside], 1 - BALL_EXCESS)
             outside = outside[~self.contains(points[outside])]
         if len(outside):
             steps, kept = points[outside] - self.anchor, np.zeros((len(outside), 1))

@@ -64,9 +64,11 @@ def with_gains_as_unknowns(
 ) -> Restated:
     """Restate the members of the matrix's errors that are multiples of it or of its columns."""
     restated = Restated(problem, epsilon, typical)
-    if problem.uncertainty.measured or problem.normalised:
+    if problem.uncertainty.measured or problem.normalised or problem.uncertainty.dropout_rate:
         return restated
-    common, sources, others = _gains(problem)
+    # Contrasts allow for the sources' gains more narrowly, except among many small counts.
+    is_counted = isinstance(problem.noise, Poisson) and len(problem.A) >= 2 * problem.A.shape[1]
+    common, sources, others = _gains(problem, is_counted and problem.signals.bounds[0].min() >= 0)
     sizes = np.array([common, sources.max()])
     if not sizes.any():
         return restated
@@ -79,19 +81,22 @@ def with_gains_as_unknowns(
         return restated
     stated = Uncertainty(tuple(others), limits=problem.uncertainty.limits)
     stated = stated.scaled(1 / low)  # these act on x, which is at most z / low in size
-    exact = replace(problem.averaged(1, False), A=problem.mean_matrix, uncertainty=stated)
+    exact = replace(problem, A=problem.mean_matrix, uncertainty=stated)
     restated = Restated(exact, epsilon - levels.sum(), typical)
     if sources.any():
         restated = _with_source_gains(restated, factors[1] * sources / low)
     return _with_common_gain(restated, low, high) if common else restated
 
 
-def _gains(problem: InverseProblem) -> tuple[float, Array, list[Family]]:
+def without_common_gain(problem: InverseProblem) -> InverseProblem:
+    """The problem whose gain is exactly 1."""
+    stated = Uncertainty(tuple(_gains(problem, False)[2]), limits=problem.uncertainty.limits)
+    return replace(problem, A=problem.mean_matrix, uncertainty=stated)
+
+
+def _gains(problem: InverseProblem, has_sources: bool) -> tuple[float, Array, list[Family]]:
     """The deviations of the common gain and of each source's (n,), and the other errors."""
-    A, (m, n) = problem.mean_matrix, problem.A.shape
-    # Contrasts allow for the sources' gains more narrowly, except among many small counts.
-    has_sources = isinstance(problem.noise, Poisson) and m >= 2 * n
-    has_sources = has_sources and bool((problem.signals.bounds[0] >= 0).all())
+    A, n = problem.mean_matrix, problem.A.shape[1]
     common, sources = 0.0, np.zeros(n)
     others: list[Family] = []
     for family in problem.families:
@@ -161,6 +166,8 @@ def with_background_as_unknowns(restated: Restated) -> Restated:
         return restated
     if problem.uncertainty.measured:
         raise ValueError("A counted background does not go with replicates of the matrix.")
+    if problem.uncertainty.dropout_rate:
+        raise ValueError("A counted background does not go with dropout.")
     (m, n), counts = problem.A.shape, np.atleast_1d(noise.background_counts)
     k, scale = len(counts), np.broadcast_to(noise.background_scale, m)
     shapes = np.diag(scale) if k == m else scale[:, None]
