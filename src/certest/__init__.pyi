@@ -1,6 +1,6 @@
-from .identification.fit import identify as identify
+from .identification.identify_plant import identify as identify
 from .identification.model import ARXModel as ARXModel
-from .identification.reports.diagnosis import PoorModelWarning as PoorModelWarning
+from .identification.reports.model_checks import PoorModelWarning as PoorModelWarning
 from .inverse.audit.laws import simulate as simulate
 from .inverse.audit.report import AuditReport as AuditReport
 from .inverse.audit.report import audit as audit

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from certest.files.records import read_record
+from certest.files.record_tables import read_record
 from certest.files.regressions import read_regression
 
 TABLE = """name,Air.Flow,my dose,site,batch,y

@@ -12,10 +12,9 @@ from scipy.optimize import linprog
 from scipy.signal import lfilter
 
 import certest as ce
-from certest.identification.equation_error.equations import Equations
-from certest.identification.equation_error.filtered_bounds import filtered_intervals
-from certest.identification.equation_error.orthants import MOST_SIGNS, ranges
-from certest.identification.reports.diagnosis import PoorModelWarning
+from certest.identification.certified.equations import Equations
+from certest.identification.certified.filtered_bounds import MOST_SIGNS, filtered_intervals, ranges
+from certest.identification.reports.model_checks import PoorModelWarning
 from tests.identification.plants import A, B, random_plant, record, second_order
 
 pytestmark = pytest.mark.filterwarnings("error")

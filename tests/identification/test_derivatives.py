@@ -11,10 +11,10 @@ from certest.identification.candidates.equation_error import fit_equations
 from certest.identification.candidates.lags import LagProducts
 from certest.identification.candidates.output_error import fit_free_run
 from certest.identification.given_orders import Choices
-from certest.identification.noise import HUBER_CORNER, deviation
+from certest.identification.noise_model import HUBER_CORNER, deviation
 from certest.identification.readings.records import Reader
 from certest.identification.readings.segments import Segments
-from certest.identification.reports.uncertainty import (
+from certest.identification.reports.delta_method import (
     frequency_response,
     gain_intervals,
     static_gains,

@@ -7,7 +7,7 @@ import pytest
 from scipy.signal import lfilter
 
 import certest as ce
-from certest.identification.reports.diagnosis import PoorModelWarning
+from certest.identification.reports.model_checks import PoorModelWarning
 from tests.identification.plants import A, B, faulty_record, second_order
 
 pytestmark = pytest.mark.filterwarnings("error")

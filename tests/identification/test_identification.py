@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 import certest as ce
-from certest.identification.reports.diagnosis import PoorModelWarning
+from certest.identification.reports.model_checks import PoorModelWarning
 from tests.identification.plants import A, B, record, second_order
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import freqz, lfilter
 
 import certest as ce
-from certest.identification.reports.diagnosis import PoorModelWarning
+from certest.identification.reports.model_checks import PoorModelWarning
 from tests.identification.plants import percent_fit, record, second_order
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -10,9 +10,9 @@ import pandas as pd
 
 from certest.cli.terminal import Outputs, working, wrapped
 from certest.common.checks import count
-from certest.files.records import RecordFile, read_record
-from certest.identification.equation_error.bounds import ErrorBounds
-from certest.identification.fit import identify
+from certest.files.record_tables import RecordFile, read_record
+from certest.identification.certified.sensor_bounds import ErrorBounds
+from certest.identification.identify_plant import identify
 from certest.identification.model import ARXModel
 from certest.identification.readings.faults import Fault
 from certest.identification.readings.records import labels_of

@@ -6,7 +6,7 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.identification.candidates.candidate import Candidate
-from certest.identification.noise import HUBER_CORNER, correlation_time, deviations
+from certest.identification.noise_model import HUBER_CORNER, correlation_time, deviations
 
 # Two equally good models differ by up to about this much in twice the log-likelihood.
 BY_CHANCE = 10.0

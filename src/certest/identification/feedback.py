@@ -18,7 +18,7 @@ from certest.common.checks import Array
 from certest.identification.arx import Dynamics
 from certest.identification.candidates.algebra import eliminated, lagged, solve, with_held_past
 from certest.identification.given_orders import GivenOrders
-from certest.identification.noise import median
+from certest.identification.noise_model import median
 from certest.identification.readings.segments import Segments
 
 LAGS = 6

@@ -10,19 +10,18 @@ from scipy.signal import StateSpace
 
 from certest.common.checks import Array, count, flag, nonnegative
 from certest.identification.arx import Dynamics, Orders
-from certest.identification.equation_error.bounds import ErrorBounds, SensorErrors, certify
-from certest.identification.equation_error.certificate import ModelCertificate
-from certest.identification.equation_error.equations import Equations
+from certest.identification.certified.equations import Equations, ModelCertificate
+from certest.identification.certified.sensor_bounds import ErrorBounds, SensorErrors, certify
 from certest.identification.evaluation import Evaluation
 from certest.identification.readings.faults import fault_table
 from certest.identification.readings.records import Record, is_several
-from certest.identification.reports.diagnosis import diagnose
+from certest.identification.reports.delta_method import parameter_covariance, static_gains
+from certest.identification.reports.model_checks import diagnose
 from certest.identification.reports.summary import ModelSummary, summarise
-from certest.identification.reports.uncertainty import parameter_covariance, static_gains
 from certest.identification.reports.validation import held_out_fit
 from certest.identification.runs import Part, run_on
-from certest.identification.search import Choice
 from certest.identification.setting import Setting
+from certest.identification.stages import Choice
 from certest.regression.estimators.regressor import RobustRegressor
 
 if TYPE_CHECKING:

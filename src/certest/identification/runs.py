@@ -11,7 +11,7 @@ from certest.common.checks import Array
 from certest.identification.arx import Dynamics, run_recursion, stabilised
 from certest.identification.candidates.algebra import responses, solve
 from certest.identification.candidates.candidate import Candidate
-from certest.identification.noise import autoregression, robust_weights
+from certest.identification.noise_model import autoregression, robust_weights
 from certest.identification.readings.records import Record
 from certest.identification.readings.screening import interpolated
 from certest.identification.readings.segments import spans_of

@@ -9,13 +9,13 @@ from certest.common.checks import Array
 from certest.identification.evaluation import Evaluation
 from certest.identification.model import ARXModel
 from certest.identification.readings.records import Record
-from certest.identification.reports.residuals import correlations, one_step_errors
-from certest.identification.reports.uncertainty import (
+from certest.identification.reports.delta_method import (
     NORMAL_POINT,
     frequency_response,
     standard_errors,
     step_response,
 )
+from certest.identification.reports.model_checks import correlations, one_step_errors
 from certest.plots.panels import label_text
 from certest.plots.style import PALETTE
 

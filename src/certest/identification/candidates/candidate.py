@@ -7,7 +7,7 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics, Orders, feedback, largest_pole
-from certest.identification.noise import correlation_time
+from certest.identification.noise_model import correlation_time
 from certest.identification.readings.segments import Segments
 
 # A free run whose errors are correlated can follow a disturbance by bending its slow modes, and

@@ -9,7 +9,7 @@ from certest.identification.arx import Orders, feedback, run_recursion
 from certest.identification.candidates.algebra import lagged, solve, with_held_past
 from certest.identification.candidates.candidate import Candidate
 from certest.identification.given_orders import GivenOrders
-from certest.identification.noise import deviations, huber_weights
+from certest.identification.noise_model import deviations, huber_weights
 from certest.identification.readings.segments import Block, Segments
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 20)

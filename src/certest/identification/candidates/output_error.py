@@ -14,7 +14,7 @@ from certest.common.checks import Array
 from certest.identification.arx import Orders, feedback, stabilised
 from certest.identification.candidates.algebra import ROUNDING, responses, solve, with_held_past
 from certest.identification.candidates.candidate import Candidate
-from certest.identification.noise import autoregression, robust_weights
+from certest.identification.noise_model import autoregression, robust_weights
 from certest.identification.readings.segments import Segments
 
 MOST_STEPS = 30

@@ -13,7 +13,7 @@ from certest.identification.candidates.equation_error import RIDGES, fit_equatio
 from certest.identification.candidates.lags import NO_FILTER, LagProducts, Structure
 from certest.identification.candidates.output_error import fit_free_run
 from certest.identification.given_orders import Choices, GivenOrders
-from certest.identification.noise import autoregression
+from certest.identification.noise_model import autoregression
 from certest.identification.readings.segments import Segments
 
 LOW_PASS = np.reshape([1.8, -0.81], (2, 1, 1))  # a double pole at 0.9

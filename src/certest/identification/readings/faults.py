@@ -13,7 +13,7 @@ from scipy.ndimage import median_filter, percentile_filter
 from scipy.signal import fftconvolve
 
 from certest.common.checks import Array
-from certest.identification.noise import deviation
+from certest.identification.noise_model import deviation
 from certest.identification.readings.records import Mask, Record
 from certest.identification.readings.screening import (
     fill_values,

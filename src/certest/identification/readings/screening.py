@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import maximum_filter1d, median_filter
 
 from certest.common.checks import Array
-from certest.identification.noise import ENOUGH_FOR_A_MEDIAN, median
+from certest.identification.noise_model import ENOUGH_FOR_A_MEDIAN, median
 from certest.identification.readings.records import Mask, Record
 
 # What loggers write for "no reading": runs of nines, and the ends of 16-bit and 32-bit integers.

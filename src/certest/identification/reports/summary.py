@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from certest.common.wording import rounded_outward, with_bound
-from certest.identification.equation_error.bounds import WIDTH
+from certest.identification.certified.sensor_bounds import WIDTH
 from certest.identification.readings.segments import starts_with_its_step
-from certest.identification.reports.residuals import SIGNIFICANT, residual_test
-from certest.identification.reports.uncertainty import (
+from certest.identification.reports.delta_method import (
     gain_intervals,
     standard_errors,
     static_gains,
     time_constants,
 )
+from certest.identification.reports.model_checks import SIGNIFICANT, residual_test
 
 if TYPE_CHECKING:
     from certest.identification.model import ARXModel

@@ -11,14 +11,14 @@ import pandas as pd
 from certest.common.checks import Array
 from certest.identification.arx import Orders
 from certest.identification.candidates.equation_error import fit_equations, full_orders
+from certest.identification.certified.equations import Equations
 from certest.identification.choice import Comparison
-from certest.identification.equation_error.equations import Equations
 from certest.identification.evaluation import percent_fit
 from certest.identification.given_orders import GivenOrders
 from certest.identification.readings.records import Record
 from certest.identification.readings.segments import BLOCKS, Segments, most_excited
 from certest.identification.runs import Part, run_on
-from certest.identification.search import refitted
+from certest.identification.stages import refitted
 
 if TYPE_CHECKING:
     from certest.identification.model import ARXModel

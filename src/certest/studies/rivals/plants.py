@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize, signal
 
 from certest.common.checks import Array
-from certest.identification.fit import identify
+from certest.identification.identify_plant import identify
 from certest.studies.rivals.linear_fits import least_squares
 from certest.studies.rivals.scores import Answers, Named, about, scores, stacked
 

@@ -16,9 +16,8 @@ import pandas as pd
 from certest.common.checks import Array, count, nonnegative
 from certest.common.wording import with_bound
 from certest.identification.arx import Dynamics
-from certest.identification.equation_error.certificate import SAFE
-from certest.identification.equation_error.equations import Equations
-from certest.identification.equation_error.filtered_bounds import filtered_intervals
+from certest.identification.certified.equations import SAFE, Equations
+from certest.identification.certified.filtered_bounds import filtered_intervals
 from certest.identification.readings.records import Mask
 from certest.ranges.margin import hard_factor
 from certest.regression.estimators.regressor import RobustRegressor

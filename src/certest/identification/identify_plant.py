@@ -10,16 +10,16 @@ import numpy as np
 from certest.common.checks import choice, flag, nonnegative, real_number
 from certest.common.threads import blas_threads_for
 from certest.identification.arx import Orders
-from certest.identification.equation_error.equations import Equations
+from certest.identification.certified.equations import Equations
 from certest.identification.evaluation import Evaluation
 from certest.identification.given_orders import LONGEST_DELAY, MOST_TAPS, GivenOrders
 from certest.identification.model import ARXModel
 from certest.identification.readings.records import Reader, Record
 from certest.identification.readings.screening import LARGEST_READING
-from certest.identification.reports.diagnosis import PoorModelWarning
+from certest.identification.reports.model_checks import PoorModelWarning
 from certest.identification.runs import Part
-from certest.identification.search import Search, SearchProgress, Watch
 from certest.identification.setting import Setting
+from certest.identification.stages import ModelSearch, SearchProgress, Watch
 
 METHODS = ("auto", "arx", "output-error")
 MOST_LAGGED_VALUES = 2 * 10**8
@@ -193,7 +193,7 @@ def _fit(setting: Setting, method: str, check_inputs: bool, watch: Watch) -> ARX
         "the orders are too high for an output-error fit": too_large,
     }
     causes = [f"ARX is used because {each}." for each, applies in reasons.items() if applies][:1]
-    search = Search(
+    search = ModelSearch(
         given, "arx" if causes else method, options["fit_intercept"], check_inputs, watch
     )
     found, evaluation = search.run(records)

@@ -97,7 +97,7 @@ class Choice:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class ModelSearch:
     """`method` is as in `identify`. With "arx", the orders are chosen by prediction."""
 
     given: GivenOrders

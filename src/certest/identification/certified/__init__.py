@@ -1,0 +1,1 @@
+"""The certified bounds of a model, and the regression on which they rest."""

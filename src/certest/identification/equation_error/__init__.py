@@ -1,1 +1,0 @@
-"""The fit of the equations, and what it certifies."""
