@@ -41,6 +41,36 @@ def test_they_cover_under_heavy_tails_unequal_scales_and_dependence(grouped):
     assert (covered < 0.985).all()
 
 
+def test_a_table_that_is_sorted_by_its_response_is_covered():
+    """One fixed shuffle of these 205 rows covered two times in three."""
+    tables = np.sort(np.random.default_rng(0).normal(size=(100, 205)))
+    fits = (ce.RobustRegressor(balance=None).fit(None, y) for y in tables)
+    lower, upper = np.vstack([fit.conf_int(method="exact") for fit in fits]).T
+    assert np.mean((lower <= 0) & (upper >= 0)) >= 0.9
+
+
+def test_the_unit_of_y_does_not_change_the_batches():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 1)), rng.normal(size=100).round(1)
+    ends = [
+        ce.RobustRegressor().fit(X, each).conf_int(method="exact") for each in (y, 1.8 * y + 32)
+    ]
+    assert_allclose(ends[1][0], 1.8 * ends[0][0], rtol=1e-7)
+
+
+def test_one_row_cannot_choose_the_batches():
+    """The attacker sees all errors, and tries many values of x and y in one row."""
+    rng, missed = np.random.default_rng(0), []
+    for _ in range(10):
+        X, y = (np.arange(24) < 12)[:, None] * 1.0, rng.normal(size=24)
+        ends = []
+        for X[0, 0], y[0] in rng.integers(-9, 9, (8, 2)):
+            fit = ce.RobustRegressor(balance=None).fit(X, y)
+            ends.append(fit.conf_int(0.8, "exact", outliers=1)[1])
+        missed.append(any(lower > 0 or upper < 0 for lower, upper in ends))
+    assert np.mean(missed) <= 0.2
+
+
 def test_arbitrary_rows_are_allowed_for():
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=(300, 1)), rng.normal(size=(300, 300))

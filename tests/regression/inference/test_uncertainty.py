@@ -71,8 +71,8 @@ def test_under_normal_noise_the_covariances_are_the_textbook_ones():
 def test_prediction_intervals_follow_the_variance(regressor):
     rng, inside, at_mean = np.random.default_rng(0), [], []
     for _ in range(60):
-        regressor.fit(*draw(rng, 400, "unequal"))
-        X, y = draw(rng, 400, "unequal")
+        regressor.fit(*draw(rng, 1000, "unequal"))
+        X, y = draw(rng, 1000, "unequal")
         lower, upper = regressor.predict_interval(X).T
         hit, calm = (lower <= y) & (y <= upper), np.abs(X[:, 0]) < 0.67
         inside.append([hit[calm].mean(), hit[~calm].mean()])

@@ -14,11 +14,13 @@ from scipy.special import chdtri
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
-from certest.regression.breakdown.forward import Bulk, forward_search
-from certest.regression.breakdown.search import s_estimate
-from certest.regression.breakdown.standard import standardise
+from certest.regression.breakdown.forward import START, Bulk, forward_search
+from certest.regression.breakdown.search import ScaledFit, s_estimate
+from certest.regression.breakdown.standard import StandardOutput, standardise
+from certest.regression.models.design import indicator_changes, moved_rows
 from certest.regression.models.loss import Loss
 from certest.regression.models.matrices import probe, row_lengths, take_rows
+from certest.regression.models.readings import scale_off_the_floor
 from certest.regression.solvers.fit import Minimiser, minimise
 
 Mask = NDArray[np.bool_]
@@ -71,18 +73,22 @@ def fit_checked(
     with blas_threads_for(standard.rank):
         for at in checked:
             output = standard.output(responses[:, at], loss.dead_zone / 2)
-            bulk = forward_search(output, s_estimate(output, SEARCH_STEPS))
+            start = s_estimate(output, SEARCH_STEPS)
+            bulk = forward_search(_with_noise_of_the_others(output, start), start)
             rows, own_pull, own_side = _faults_and_pull(bulk, loss.tilt)
             faults[rows], most, pull = True, max(most, len(rows)), max(pull, own_pull)
             one_sided |= own_side
-            floors.append(output.floor)
+            floors.append(bulk.output.floor)
 
     stands = CheckedFit(
         plain, plain, standard.has_spare_rows, checked, faults, np.zeros_like(faults)
     )
     if pull < LEAST_PULL and not one_sided:  # the test would find nothing, so its fit is spared
         return stands
-    dropped = _farthest(_whole_groups(faults, groups), basis.reach, most)
+    dropped = _whole_groups(faults & ~_in_noisy_categories(design, intercept, faults), groups)
+    dropped = _farthest(dropped, basis.reach, most)
+    if not dropped.any():
+        return stands
     kept = np.flatnonzero(~dropped)
     given = take_rows(design, kept), responses[kept], standard.weights_at(kept)
     guarded = minimise(*given, loss, intercept)
@@ -97,6 +103,30 @@ def fit_checked(
     if rank > basis.rank or (rank == basis.rank and ratio > by_chance):
         return replace(stands, chosen=guarded, excluded=dropped)
     return stands
+
+
+def _with_noise_of_the_others(output: StandardOutput, start: ScaledFit) -> StandardOutput:
+    """If most rows are fitted exactly, take the least scale from the others, as with a floor in y.
+
+    That does not hold if those are farther from the fit than the exact responses from their mean.
+    """
+    sizes = np.abs(output.targets - output.design.sampled[0] @ start.fit)
+    if start.scale > output.floor or not (exact := sizes <= START * output.floor).any():
+        return output
+    noise, responses = scale_off_the_floor(sizes * ~exact), output.targets[exact]
+    if noise > np.abs(responses - responses.mean()).mean():
+        return output
+    return replace(output, floor=max(noise, output.floor))
+
+
+def _in_noisy_categories(design: Array, intercept: bool, faults: Mask) -> Mask:
+    """Mark the categories that are mostly `faults`, so that their other rows are no majority."""
+    noisy = np.zeros_like(faults)
+    for change in indicator_changes(design, intercept):
+        rows = moved_rows(design, change)
+        if 2 * np.count_nonzero(rows & faults) > np.count_nonzero(rows):
+            noisy |= rows
+    return noisy
 
 
 def _mean_losses(residuals: Array, fit: Minimiser) -> Array:
@@ -126,23 +156,25 @@ def _faults_and_pull(bulk: Bulk, tilt: float) -> tuple[NDArray[np.intp], float, 
     is the length of sum_k w_k sign(r_k) x_k in the metric of the sound rows.
     """
     design = bulk.output.design
-    picked = _faults_in_x(bulk) if tilt else bulk.faults
+    picked, residuals = _faults_in_x(bulk) if tilt else bulk.faults()
     if not len(picked):
         return picked, 0.0, False
-    matrix = take_rows(design.design, picked)
-    rows = design.express(matrix)[0] @ bulk.whitener
-    residuals = bulk.output.responses[picked] - bulk.predict(matrix)
-    total = len(design.design)
-    weights = np.ones(total) if design.weights is None else design.weights / design.weights.max()
-    pull = np.linalg.norm((weights[picked] * (np.sign(residuals) + tilt)) @ rows)
+    total, forces = len(design.design), np.zeros(len(design.design))
+    forces[picked], squares = np.sign(residuals) + tilt, float(total)
+    if design.weights is not None:
+        weights = design.weights / design.weights.max()
+        forces, squares = forces * weights, float(weights @ weights)
+    with np.errstate(over="ignore", invalid="ignore"):
+        force = forces @ design.design - forces.sum() * design.centre
+        pull = np.nan_to_num(np.linalg.norm(force @ design.transform @ bulk.whitener), nan=np.inf)
     remote = np.abs(residuals) / REMOTE > bulk.scale
     surplus = abs(np.sign(residuals) @ remote) - np.count_nonzero(~remote)  # a long tail has none
     one_sided = surplus > np.sqrt(max(chdtri(1, LEVEL) * remote.sum(), LEAST_SHIFT**2 * total))
-    return picked, float(pull / np.sqrt((1 - tilt**2) * (weights @ weights))), bool(one_sided)
+    return picked, float(pull / np.sqrt((1 - tilt**2) * squares)), bool(one_sided)
 
 
-def _faults_in_x(bulk: Bulk) -> NDArray[np.intp]:
-    """Return the faults that lie well outside the sound rows in X.
+def _faults_in_x(bulk: Bulk) -> tuple[NDArray[np.intp], Array]:
+    """Return the faults that lie well outside the sound rows in X, and their residuals.
 
     An outer quantile is meant to follow extreme responses, so for it only a wrong x is a fault.
     """
@@ -150,9 +182,11 @@ def _faults_in_x(bulk: Bulk) -> NDArray[np.intp]:
     lengths = row_lengths(design.sampled[0] @ bulk.whitener)
     limit = OUTSIDE * lengths[bulk.sound].max()
     if lengths.max() <= limit:  # the sample favours such rows, so the table has none that matter
-        return np.empty(0, dtype=np.intp)
-    rows = design.express(take_rows(design.design, bulk.faults))[0]
-    return np.compress(row_lengths(rows @ bulk.whitener) > limit, bulk.faults)
+        return np.empty(0, dtype=np.intp), np.empty(0)
+    faults, residuals = bulk.faults()
+    rows = design.express(take_rows(design.design, faults))[0]
+    outside = row_lengths(rows @ bulk.whitener) > limit
+    return faults[outside], residuals[outside]
 
 
 def _whole_groups(faults: Mask, groups: NDArray[np.intp] | None) -> Mask:

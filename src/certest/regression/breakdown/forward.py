@@ -15,7 +15,7 @@ from scipy.special import betainc, stdtrit
 from certest.common.checks import Array
 from certest.regression.breakdown.search import ScaledFit
 from certest.regression.breakdown.standard import StandardOutput
-from certest.regression.models.matrices import MEDIAN_SIZE, row_blocks, row_lengths, take_rows
+from certest.regression.models.matrices import MEDIAN_SIZE, map_blocks, row_lengths, take_rows
 from certest.regression.models.spread import Spread, fit_spread
 from certest.regression.solvers.grams import weighted_grams
 
@@ -26,7 +26,6 @@ START = 3  # in scales
 # errors have long tails. With more, real tables lose sound rows; with fewer, values that were
 # typed ten times too large pass for sound. Past MOST_TESTED rows it stays at 6.1.
 FALSE_ALARM, MOST_DEGREES, MOST_TESTED = 0.05, 12, 1000
-MOST_REACH = 1  # in scales; a far-out row gets no more allowance for the fit's own error
 # A noisy region has so many rows at least, and so many scales of noise at most, as in a series of
 # doses over three decades. Less of its errors than EXPLAINED is a linear function of x.
 FEWEST_NOISY, LOUDEST, EXPLAINED, BY_CHANCE = 3, 300, 0.25, 0.01
@@ -42,8 +41,7 @@ class Bulk:
     fit: Array  # (rank,)
     residuals: Array  # of the sound rows
     scale: float
-    whitener: Array  # (rank, seen); it gives the sound rows a mean square of 1 in each direction
-    unseen: Array  # (rank, rank - seen), the directions that move no sound row
+    whitener: Array  # it gives the sound rows a mean square of 1 in each direction
 
     @property
     def cutoff(self) -> float:
@@ -64,9 +62,12 @@ class Bulk:
         """Return the fit, (B,), at rows of X, (B, n)."""
         design, fitted = self.output.design, np.empty(len(matrix))
         slopes = design.transform @ self.fit
-        with np.errstate(over="ignore", invalid="ignore"):
-            for part in row_blocks(*matrix.shape):
-                fitted[part] = (matrix[part] - design.centre) @ slopes + self.output.offset
+
+        @np.errstate(over="ignore", invalid="ignore")
+        def fill(part: slice) -> None:
+            fitted[part] = (matrix[part] - design.centre) @ slopes + self.output.offset
+
+        map_blocks(fill, *matrix.shape)
         fitted[np.isnan(fitted)] = np.inf
         return fitted
 
@@ -81,15 +82,13 @@ class Bulk:
         design = self.output.design
         rows, mass = design.express(matrix)[0], design.sample.mass[self.sound]
         reach = row_lengths(rows @ self.whitener) * (np.linalg.norm(mass) / mass.sum())
-        reach = np.minimum(reach, MOST_REACH) * self.scale
+        reach = np.minimum(reach, 1) * self.scale  # the fit's own error; more would hide a wrong x
         sizes = np.abs(responses - self.predict(matrix)) / self.cutoff
         far: Mask = sizes > np.hypot(self.scale, reach)
         # No noise is larger than every sound residual, so remote rows need no fit of the spread.
         remote = sizes > np.hypot(np.abs(self.residuals).max(), reach)
         if local and not remote.all():
             far &= remote | (sizes > np.hypot(self.deviations(matrix, weights), reach))
-        if self.unseen.size:  # the sound rows say nothing of a category that has none of them
-            far &= row_lengths(rows @ self.unseen) < 1e-5 * row_lengths(rows) + 1e-100
         return far
 
     def scatters_beyond(self, scale: float) -> bool:
@@ -99,16 +98,21 @@ class Bulk:
         signs = np.sign(self.residuals[beyond])
         return len(rows) >= FEWEST_NOISY and not _follow_a_fit(rows, signs, EXPLAINED)
 
-    @cached_property
-    def faults(self) -> NDArray[np.intp]:
-        """The rejected rows of the whole table."""
+    def faults(self) -> tuple[NDArray[np.intp], Array]:
+        """Return the rejected rows of the whole table, and their residuals."""
         design, responses = self.output.design, self.output.responses
-        far = np.abs(responses - self.predict(design.design)) > self.cutoff * self.scale
+        residuals = self.predict(design.design)
+        np.subtract(responses, residuals, out=residuals)
+        far = np.abs(residuals) > self.cutoff * self.scale
         far[design.sample.rows[self.sound]] = False
-        if not len(rows := np.flatnonzero(far)):
-            return rows
-        given = take_rows(design.design, rows), responses[rows], design.weights_at(rows)
-        return rows[self.rejects(*given, local=True)]
+        rows = np.flatnonzero(far)
+        # Most faults lie beyond the allowance of any x, and need no closer look.
+        largest = np.hypot(np.abs(self.residuals).max(), self.scale)
+        if len(near := rows[np.abs(residuals[rows]) / self.cutoff <= largest]):
+            given = take_rows(design.design, near), responses[near], design.weights_at(near)
+            far[near] = self.rejects(*given, local=True)
+            rows = np.compress(far[rows], rows)
+        return rows, residuals[rows]
 
 
 def forward_search(output: StandardOutput, start: ScaledFit) -> Bulk:
@@ -188,4 +192,4 @@ def _fit_bulk(output: StandardOutput, sound: Mask, fit: Array) -> Bulk:
     unit = max(float(np.abs(residuals).max()), output.floor)  # so that no square overflows
     variance = mass @ (residuals / unit) ** 2 * len(rows) / max(len(rows) - len(fit), 1)
     scale = max(unit * float(np.sqrt(variance)), output.floor)
-    return Bulk(output, sound, fit + move, residuals, scale, whitener, axes[:, ~seen])
+    return Bulk(output, sound, fit + move, residuals, scale, whitener)

@@ -1,7 +1,7 @@
 """The S-estimate: the fit whose residuals have the least bisquare M-scale.
 
 The search is that of Salibian-Barrera and Yohai (2006), with all candidates in one array: exact
-fits through few rows, one reweighting step on the better ones, and more on the best.
+fits through few rows, and reweighting steps on the best of them.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ GROSS = 4  # in scales, for a row of length 1 and one coefficient
 MOST_SUBSETS = 500  # as in lmrob
 SUBSETS_FOR_HALF = 5  # times 2^n: with half of the rows bad, one is clean with probability 99%
 SUBSET_OPERATIONS = 6e7
-SEMIFINALISTS, FINALISTS = 40, 4
+FINALISTS = 4
 FINAL_STEPS = 3  # on the whole sample; the scale's error is then the square of the fit's
 
 
@@ -47,12 +47,9 @@ def s_estimate(output: StandardOutput, steps: int) -> ScaledFit:
     lengths = row_lengths(searched.rows)
     count = int(min(wanted, MOST_SUBSETS, affordable))
     fits = _exact_fits(searched.rows / lengths[:, None], searched.targets / lengths, count)
-    scales = searched.rough_scales(fits)
-    promising = np.argsort(scales)[:SEMIFINALISTS]
-    fits, scales = searched.descend(fits[:, promising], scales[promising], 1)
-    starts = [isotropic, *fits.T[np.argsort(scales)[:FINALISTS]]]
+    starts = [isotropic, *fits.T[np.argsort(searched.rough_scales(fits))[:FINALISTS]]]
     if count < wanted:  # no subset may be free of bad rows
-        starts += _central_fits(output, gross)
+        starts.append(_central_fit(output, gross))
     fits = np.column_stack(starts)
     fits, scales = searched.descend(fits, searched.rough_scales(fits), steps)
     scales = searched.scales(fits, scales)
@@ -98,8 +95,8 @@ def _descent(output: StandardOutput, subset: Subset, gross: NDArray[np.bool_]) -
     return Descent(rows, output.targets[picked], mass, level, output.floor)
 
 
-def _central_fits(output: StandardOutput, gross: NDArray[np.bool_]) -> list[Array]:
-    """Return least-squares fits of the half of the rows that is least far out in X.
+def _central_fit(output: StandardOutput, gross: NDArray[np.bool_]) -> Array:
+    """Return the least-squares fit of the half of the rows that is least far out in X.
 
     The columns' medians measure that, since a large cluster of bad rows does not move them.
     """
@@ -107,13 +104,11 @@ def _central_fits(output: StandardOutput, gross: NDArray[np.bool_]) -> list[Arra
     picked = design.searched.rows[~gross[design.searched.rows]]
     with np.errstate(over="ignore"):
         sizes = np.abs(design.design[design.sample.rows[picked]] - design.centre) / design.units
-    rows, fits = design.sampled[0][picked], []
-    for distances in (row_lengths(sizes.clip(max=1e100)), sizes.max(axis=1)):
-        # The other rows decide only what the central ones leave open, such as a rare category.
-        weights = np.where(distances <= np.median(distances), 1, 1e-8)[:, None]
-        grams = add_ridge(weighted_grams(rows, weights), 1e-14)
-        fits.append(solve_columns(grams, rows.T @ (weights * output.targets[picked, None]))[:, 0])
-    return fits
+    rows, distances = design.sampled[0][picked], sizes.max(axis=1)
+    # The other rows decide only what the central ones leave open, such as a rare category.
+    weights = np.where(distances <= np.median(distances), 1, 1e-8)[:, None]
+    grams = add_ridge(weighted_grams(rows, weights), 1e-14)
+    return solve_columns(grams, rows.T @ (weights * output.targets[picked, None]))[:, 0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from certest.common.checks import Array
 from certest.regression.estimators.fitted import Fitted
+from certest.regression.inference.exact import checksum
 from certest.regression.models.matrices import row_lengths
 from certest.regression.models.readings import FINEST
 
@@ -48,7 +49,8 @@ def prediction_band(fitted: Fitted, level: float) -> Band:
     units = np.arange(len(rows)) if units is None else units
     count = int(units.max()) + 1
     wanted = max(count // 2, int(np.ceil(level / (1 - level) - 1e-9)))
-    held = (np.random.default_rng(0).permutation(count) < wanted)[units]
+    random = np.random.default_rng(checksum(data.responses[rows]))
+    held = (random.permutation(count) < wanted)[units]
     if np.count_nonzero(~held) < ROWS_PER_COEFFICIENT * data.design.matrix.shape[1]:
         return _unproved_band(fitted, level)
 

@@ -6,12 +6,15 @@ interval from the k-th least to the k-th greatest of B misses with probability a
 """
 
 from dataclasses import dataclass
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtr, ndtri
 
 from certest.common.checks import Array
+from certest.regression.models.balancing import in_robust_units
+from certest.regression.models.design import indicator_changes, moved_rows
 from certest.regression.models.loss import Loss
 from certest.regression.models.matrices import EPS, low_median, probe, take_rows
 from certest.regression.solvers.fit import Minimiser, minimise
@@ -27,6 +30,7 @@ class Batching:
 
     count: int
     place: int
+    outliers: int = 0  # that `place` allows for
 
 
 def choose_batching(
@@ -38,16 +42,24 @@ def choose_batching(
     """
     fewest = 2 * outliers + int(np.ceil(1 - np.log2(1 - level)))
     most = min(fewest + MOST_BATCHES[0] + MOST_BATCHES[1] * outliers, units, rows // side)
-    best, narrowest = None, np.inf
+    widths: dict[Batching, float] = {}
     for count in range(fewest, most + 1):
         # Each outlier spoils one batch at most, which moves an end by one place.
         place = int(np.sum(2 * bdtr(np.arange(count), count, 0.5) <= 1 - level)) - outliers
         if place > 0:
             # Blom's normal order statistic, times the error of a fit of so many rows.
-            width = -ndtri((place - 0.375) / (count + 0.25)) / np.sqrt(rows / count - side + 0.5)
-            if width < narrowest:
-                best, narrowest = Batching(count, place), width
-    return best
+            normal = -ndtri((place - 0.375) / (count + 0.25))
+            widths[Batching(count, place, outliers)] = normal / np.sqrt(rows / count - side + 0.5)
+    return min(widths, key=widths.__getitem__, default=None)
+
+
+def checksum(responses: Array) -> int:
+    """Return a seed for shuffling the rows, which does not depend on the unit of `responses`.
+
+    A fixed seed would deal the same ranks together in every table that is sorted by its response.
+    """
+    sample = in_robust_units(responses[probe(len(responses))], centre=True)
+    return crc32((sample.clip(-1e3, 1e3).astype(np.float32) + 0).tobytes())  # -0 + 0 is 0
 
 
 def exact_intervals(
@@ -59,20 +71,28 @@ def exact_intervals(
     batching: Batching,
 ) -> Array:
     """Return the intervals (m, n, 2). `groups`, (N,), numbered from 0, stay whole."""
-    random = np.random.default_rng(0)
-    batches = _deal(design, groups, batching.count, random)
-    # Unequal weights make each minimiser unique, so the solver's choice cannot favour a side.
-    weights = (1 if weights is None else weights) * (1 + JITTER * random.random(len(design)))
-    loss, ends = Loss(1, 0, responses.shape[1]), []
-    for batch in range(batching.count):
-        rows = np.flatnonzero(batches == batch)
-        ends.append(
-            _ends(
-                minimise(take_rows(design, rows), responses[rows], weights[rows], loss, intercept)
-            )
-        )
-    ranked = np.sort(ends, axis=0)
-    return np.stack([ranked[batching.place - 1, ..., 0], ranked[-batching.place, ..., 1]], axis=-1)
+    units = np.arange(len(design)) if groups is None else groups
+    seeds, strata = [checksum(responses)], np.zeros(units.max() + 1)
+    if batching.outliers:
+        # Arbitrary rows could steer the checksum and the categories, but not a fixed shuffle.
+        seeds.append(0)
+    else:
+        np.minimum.at(strata, units, _rarest_categories(design, intercept))
+
+    loss, lower, upper = Loss(1, 0, responses.shape[1]), [], []
+    for random in map(np.random.default_rng, seeds):
+        batches = _deal(strata, batching.count, random)[units]
+        # Unequal weights make each minimiser unique, so the solver's choice cannot favour a side.
+        jittered = (1 if weights is None else weights) * (1 + JITTER * random.random(len(design)))
+        ends = []
+        for batch in range(batching.count):
+            rows = np.flatnonzero(batches == batch)
+            given = take_rows(design, rows), responses[rows], jittered[rows]
+            ends.append(_ends(minimise(*given, loss, intercept)))
+        ranked = np.sort(ends, axis=0)
+        lower.append(ranked[batching.place - 1, ..., 0])
+        upper.append(ranked[-batching.place, ..., 1])
+    return np.stack([np.min(lower, axis=0), np.max(upper, axis=0)], axis=-1)
 
 
 def _ends(fit: Minimiser) -> Array:
@@ -91,27 +111,19 @@ def _ends(fit: Minimiser) -> Array:
     return np.stack([estimates - errors, estimates + errors], axis=-1)
 
 
-def _deal(
-    design: Array, groups: NDArray[np.intp] | None, count: int, random: np.random.Generator
-) -> NDArray[np.intp]:
-    """Deal the rows, or groups, to `count` batches in turn, without looking at the responses.
+def _rarest_categories(design: Array, intercept: bool) -> Array:
+    """Return a number (N,) for each row's rarest category: the least for the rarest, 0 for none."""
+    categories = [moved_rows(design, each) for each in indicator_changes(design, intercept)]
+    numbers = np.zeros(len(design))
+    for at, rows in enumerate(sorted(categories, key=np.count_nonzero, reverse=True)):
+        numbers[rows] = -1 - at
+    return numbers
 
-    They are shuffled, since a table may be sorted by its response, and then sorted by their
-    rarest category, so that each category is spread over the batches.
-    """
-    total = len(design)
-    rarity = np.full(total, float(total * design.shape[1]))
-    for at, column in enumerate(design.T):
-        if len(levels := np.unique(column[probe(total)])) <= 2:
-            others = column != levels[0]
-            rare = others if 2 * others.sum() <= total else ~others
-            rarity[rare] = np.minimum(rarity[rare], rare.sum() * design.shape[1] + at)
-    if groups is not None:
-        of_groups = np.full(groups.max() + 1, np.inf)
-        np.minimum.at(of_groups, groups, rarity)
-        rarity = of_groups
-    order = random.permutation(len(rarity))
-    order = order[np.argsort(rarity[order], kind="stable")]
+
+def _deal(strata: Array, count: int, random: np.random.Generator) -> NDArray[np.intp]:
+    """Shuffle the rows, or groups, and deal each stratum to the `count` batches in turn."""
+    order = random.permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
     batches = np.empty(len(order), dtype=np.intp)
     batches[order] = np.arange(len(order)) % count
-    return batches if groups is None else batches[groups]
+    return batches

@@ -9,6 +9,7 @@ from certest.common.checks import Array
 from certest.regression.models.matrices import (
     EPS,
     low_median,
+    map_blocks,
     probe,
     qr_triangle,
     row_blocks,
@@ -52,9 +53,12 @@ class Basis:
     def reach(self) -> Array:
         """The length (M,) of each row of Q: how far a unit change of the fit can move it."""
         squares = np.empty(len(self.rows))
-        for part in row_blocks(*self.rows.shape):
+
+        def fill(part: slice) -> None:
             block = self.whitened(part)
             np.einsum("kj,kj->k", block, block, out=squares[part])
+
+        map_blocks(fill, *self.rows.shape)
         squares += 1e-200
         return np.sqrt(squares, out=squares)
 
@@ -102,8 +106,8 @@ def _whiten_by_gram(rows: Array) -> tuple[Array, Array, Array] | None:
     total, side = rows.shape
     if total < side:
         return None
-    with np.errstate(over="ignore", invalid="ignore"):
-        gram = rows.T @ rows
+    quiet = np.errstate(over="ignore", invalid="ignore")
+    gram = quiet(np.sum)(map_blocks(quiet(lambda part: rows[part].T @ rows[part]), total, side), 0)
     sizes = np.sqrt(gram.diagonal())
     if not 1e-100 < sizes.min() <= sizes.max() < 1e100:
         return None

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from certest.common.checks import Array, nonnegative, real_array
 from certest.common.frames import check_row_labels, read_frame
-from certest.regression.models.matrices import row_blocks
+from certest.regression.models.matrices import map_blocks, probe
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +84,35 @@ def read_design(X: ArrayLike, intercept: bool, sample_weight: Any, groups: Any) 
     return Design(matrix, intercept, names, index, weights, read_groups(groups, len(columns)))
 
 
+def indicator_changes(matrix: Array, intercept: bool) -> list[Array]:
+    """Return, for each category, the change of the coefficients that raises its rows alone by 1.
+
+    A category is where an indicator is 1. With an intercept it is also where a run of indicators
+    that exclude each other are all 0: the level that has no column.
+    """
+    axes, changes, covered = np.eye(matrix.shape[1]), list[Array](), None
+    sample = matrix[probe(len(matrix))]
+    for at in range(len(axes) - intercept):
+        if not all(((each == 0) | (each == 1)).all() for each in (sample[:, at], matrix[:, at])):
+            covered = None
+            continue
+        high = matrix[:, at] == 1
+        changes.insert(0, axes[at])
+        if intercept:
+            if covered is None or (covered & high).any():
+                covered = np.zeros(len(matrix), dtype=bool)
+                changes.append(axes[-1].copy())
+            covered |= high
+            changes[-1][at] = -1
+    return changes
+
+
+def moved_rows(matrix: Array, change: Array) -> NDArray[np.bool_]:
+    """Mark the rows whose fit a `change` of few coefficients moves."""
+    moved: NDArray[np.bool_] = sum(change[at] * matrix[:, at] for at in np.flatnonzero(change)) != 0
+    return moved
+
+
 def refuse_cells(refused: np.ndarray, values: Array, index: Any, names: list[str]) -> None:
     """Name the first of the `refused` cells of `values`, which are not finite, if there is one."""
     if refused.any():
@@ -97,8 +126,7 @@ def design_matrix(columns: Array, intercept: bool) -> Array:
     """Copy `columns` into a matrix stored by columns, with ones last if there is an `intercept`."""
     total, width = columns.shape
     design = np.empty((total, width + intercept), order="F")
-    for part in row_blocks(*design.shape):
-        design[part, :width] = columns[part]
+    map_blocks(lambda part: np.copyto(design[part, :width], columns[part]), *design.shape)
     design[:, width:] = 1
     return design
 

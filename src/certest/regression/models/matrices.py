@@ -1,11 +1,19 @@
 """Operations on tall matrices that the fit and the certificates share."""
 
+from collections.abc import Callable
+from itertools import chain
+from typing import TypeVar
+
 import numpy as np
 
 from certest.common.checks import Array
+from certest.common.threads import in_parallel
+
+Result = TypeVar("Result")
 
 EPS = float(np.finfo(float).eps)
 BLOCK_ENTRIES = 2**16  # stays in the processor's cache
+BLOCKS_PER_TASK = 20  # about a millisecond, which repays starting a thread
 PROBE_ROWS = 2000
 MEDIAN_SIZE = 0.6744897501960817  # of a standard normal variable
 GOLDEN_RATIO = 1.618033988749895
@@ -20,6 +28,15 @@ def blocks(total: int, size: int) -> list[slice]:
 def row_blocks(rows: int, width: int) -> list[slice]:
     """Cut `rows` rows of `width` entries into blocks that stay in the cache."""
     return blocks(rows, max(1024, BLOCK_ENTRIES // max(width, 1)))
+
+
+def map_blocks(work: Callable[[slice], Result], rows: int, width: int) -> list[Result]:
+    """Apply `work` to each of the `row_blocks`, on all cores if they are many."""
+    parts = row_blocks(rows, width)
+    if len(parts) <= BLOCKS_PER_TASK:
+        return list(map(work, parts))
+    tasks = blocks(len(parts), BLOCKS_PER_TASK)
+    return list(chain.from_iterable(in_parallel(lambda task: list(map(work, parts[task])), tasks)))
 
 
 def take_rows(matrix: Array, rows: np.ndarray) -> Array:

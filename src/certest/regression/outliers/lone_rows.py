@@ -12,7 +12,7 @@ from scipy.linalg import qr
 
 from certest.common.checks import Array
 from certest.regression.models.basis import Basis
-from certest.regression.models.design import Design
+from certest.regression.models.design import Design, indicator_changes, moved_rows
 
 LARGEST_WHOLE = 2**20  # sums of products of such numbers are exact
 
@@ -51,26 +51,13 @@ def no_rows(design: Array, _: Basis) -> LoneRows:
 def find_small_categories(design: Design, rows: NDArray[np.intp], most: float) -> LoneRows:
     """Return the places among `rows` of the categories that have at `most` so many rows, or groups.
 
-    A category is where a column is not 0. With an intercept it is also where a run of indicators
-    that exclude each other are all 0: the level that has no column.
+    The rows in which a column is not 0 count as a category too.
     """
     matrix = design.matrix if len(rows) == len(design.matrix) else design.matrix[rows]
     side = matrix.shape[1]
-    columns = range(side - design.intercept)
-    changes, covered = [np.eye(side)[at] for at in columns], None
-    for at in columns if design.intercept else ():
-        high = matrix[:, at] == 1
-        if not (high | (matrix[:, at] == 0)).all():
-            covered = None
-            continue
-        if covered is None or (covered & high).any():
-            covered = np.zeros(len(rows), dtype=bool)
-            changes.append(np.eye(side)[-1])
-        covered |= high
-        changes[-1][at] = -1
-    moved = (sum(each[at] * matrix[:, at] for at in np.flatnonzero(each)) != 0 for each in changes)
-    pairs = zip(changes, moved, strict=True)
-    small = [each for each, marked in pairs if design.tally(np.compress(marked, rows)) <= most]
+    references = [each for each in indicator_changes(matrix, design.intercept) if each.min() < 0]
+    changes = [*np.eye(side)[: side - design.intercept], *references]
+    small = [each for each in changes if design.tally(rows[moved_rows(matrix, each)]) <= most]
     found = LoneRows(rows[:0], np.reshape(small, (-1, side)))
     return LoneRows(np.flatnonzero(found.moves(matrix)), found.changes)
 

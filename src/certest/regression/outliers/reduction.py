@@ -11,9 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from certest.common.checks import Array
 from certest.ranges.margin import hard_factor
+from certest.ranges.simplex import propose_multipliers
+from certest.regression.models.basis import build_basis
 from certest.regression.models.design import Design
 from certest.regression.models.loss import Loss
 from certest.regression.outliers.counting import Count, balanced_count, count_outliers
@@ -22,6 +25,7 @@ from certest.regression.outliers.lone_rows import find_lone_rows, find_small_cat
 
 LOOSE_SHARE = 0.9  # beyond it, a better starting box is looked for
 SMALL_CATEGORY = 1.5  # rows for each allowed outlier
+ROWS_PER_ROUND, MOST_ROUNDS = 10, 20  # for each coefficient, in the search for a minimax fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,21 +41,29 @@ class Claim:
 
     def changes_with_margin(self, count: Count, observed: Observed) -> Array | None:
         """`changes` for a limit that is raised by `ranges.margin`; None if the stated one fails."""
-        if (misfit := self._misfit(observed, 0.0)) > 1:
-            if (stated := self.changes(count, observed)) is None or np.isinf(stated).all():
+        residuals = observed.responses - self.design.matrix @ observed.coefficients
+        best = self._best_rows(residuals)
+        residuals = residuals[best]
+        if np.abs(residuals).max(initial=0) > self.noise:
+            residuals = np.column_stack(
+                [_minimax_residuals(self.design.matrix[best], each) for each in residuals.T]
+            )
+        needed = float(np.abs(residuals).max(initial=0))
+        if needed > self.noise:  # no coefficients are known to obey the claim, so it may be false
+            stated = self.changes(count, observed)
+            if stated is None or np.isinf(stated).all():
                 return stated
-            misfit = self._misfit(observed, np.where(np.isinf(stated), 0, stated).mean(axis=-1).T)
-        factor = hard_factor(self.design.matrix.shape[1], int(self.rows.sum()), min(misfit, 1))
+        misfit = needed / self.noise if needed < self.noise else 1.0
+        factor = hard_factor(self.design.matrix.shape[1], int(self.rows.sum()), misfit)
         return replace(self, noise=factor * self.noise).changes(count, observed)
 
-    def _misfit(self, observed: Observed, change: Array | float) -> float:
-        """The share of `noise` that the fit, after a `change` (n, m), needs for all but d rows."""
-        residuals = observed.responses - self.design.matrix @ (observed.coefficients + change)
-        sizes, groups = np.abs(residuals).max(axis=1) * self.rows, self.design.groups
-        worst = np.zeros(len(sizes))
-        np.maximum.at(worst, np.arange(len(sizes)) if groups is None else groups.numbers, sizes)
-        needed = float(np.sort(worst)[max(-1 - self.outliers, -len(worst))])
-        return needed / self.noise if needed < 2 * self.noise else 2.0
+    def _best_rows(self, residuals: Array) -> NDArray[np.bool_]:
+        """Mark the `rows` that are left without the d rows, or groups, that are fitted worst."""
+        groups = self.design.groups
+        numbers = np.arange(len(self.rows)) if groups is None else groups.numbers
+        worst = np.zeros(numbers.max() + 1)
+        np.maximum.at(worst, numbers, np.abs(residuals).max(axis=1) * self.rows)
+        return self.rows & ~np.isin(numbers, np.argsort(-worst)[: self.outliers])
 
     def changes(self, count: Count, observed: Observed) -> Array | None:
         """Return the ranges (m, n, 2) of truth - fit, or None if no coefficients obey the claim."""
@@ -106,3 +118,29 @@ class Claim:
         rows = self.rows & ~np.isin(numbers, numbers[failed])
         outliers = self.outliers - self.design.tally(failed)
         return replace(self, weights=self.weights * rows, rows=rows, outliers=outliers)
+
+
+def _minimax_residuals(design: Array, residuals: Array) -> Array:
+    """Correct a fit so that the largest of its `residuals`, (M,), is least; return the new ones.
+
+    Each round adds the rows that are fitted worst to a linear program. The result is some fit's
+    residuals even if the program fails.
+    """
+    unit = np.abs(residuals).max()
+    if not 0 < unit < 1e300:
+        return residuals
+    basis = build_basis(design, None, intercept=False)
+    # The best correction has a mean square below 4 units, which puts the unknowns within [-1, 1].
+    rows, targets = basis.whitened() * 2 * np.sqrt(len(design)), residuals / unit
+    left, watched = targets, np.zeros(len(rows), dtype=bool)
+    for _ in range(MOST_ROUNDS):
+        worst = np.argsort(-np.abs(left))[: ROWS_PER_ROUND * (basis.rank + 1)]
+        if watched[worst[0]]:
+            break
+        watched[worst] = True
+        signed = np.vstack([rows[watched], -rows[watched]])
+        matrix = sparse.csr_array(np.column_stack([signed, np.full(len(signed), -1.0)]))
+        limits, axes = np.append(targets[watched], -targets[watched]), np.eye(basis.rank + 1)
+        point = propose_multipliers(matrix, limits, -axes.sum(axis=0), axes[-1:])[1][0]
+        left = targets - rows @ point[:-1]
+    return unit * left

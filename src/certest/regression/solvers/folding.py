@@ -6,13 +6,14 @@ last round keeps every kink in a narrow band and verifies the sign of every othe
 preprocessing of Portnoy and Koenker.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.models.basis import Basis
-from certest.regression.models.matrices import row_blocks
+from certest.regression.models.matrices import row_blocks, take_rows
 from certest.regression.solvers.grams import add_ridge
 from certest.regression.solvers.interior import FAR, TOLERANCE, solve_lad
 
@@ -23,6 +24,7 @@ MAX_ROUNDS = 6
 ROUGH = 1e-3
 TIED = 1e-9  # in typical residuals
 MARGIN = 5  # the band's half-width, in expected moves of a residual
+GATHERING_COST = 15  # of a row picked from anywhere, in rows that are read in order
 
 
 def worth_folding(basis: Basis) -> bool:
@@ -41,20 +43,38 @@ class _Position:
     signs: Array
     distances: Array  # how far the fit must move, at least, to change a row's sign
     slope: Array  # Q'(signs + tilt)
-    ranked: Array  # some of the distances, sorted
 
     @classmethod
     def at(cls, basis: Basis, targets: Array, tilt: float, fit: Array) -> "_Position":
-        coefficients, slope = basis.whitener @ fit, np.zeros(len(basis.sizes))
-        signs, distances = np.empty_like(targets), np.empty_like(targets)
-        for part in row_blocks(*basis.rows.shape):
-            residuals = targets[part] - basis.rows[part] @ coefficients
-            np.sign(residuals, out=signs[part])
-            slope += (signs[part] + tilt if tilt else signs[part]) @ basis.rows[part]
-            with np.errstate(over="ignore"):
-                np.divide(np.abs(residuals, out=residuals), basis.reach[part], out=distances[part])
-        ranked = np.sort(distances[:: len(targets) // RANKED_ROWS | 1])
-        return cls(basis, targets, tilt, fit, signs, distances, basis.whitener.T @ slope, ranked)
+        residuals = basis.rows @ (basis.whitener @ fit)
+        np.subtract(targets, residuals, out=residuals)
+        signs, distances = np.sign(residuals), np.abs(residuals, out=residuals)
+        slope = basis.whitener.T @ ((signs + tilt if tilt else signs) @ basis.rows)
+        with np.errstate(over="ignore"):
+            distances /= basis.reach
+        return cls(basis, targets, tilt, fit, signs, distances, slope)
+
+    def moved(self, move: Array, horizon: float) -> "_Position":
+        """Return the position after `move`, which takes over this one's arrays.
+
+        Distances beyond `horizon` may be lower bounds, so a short move visits only the near rows.
+        """
+        basis, fit, length = self.basis, self.fit + move, float(np.linalg.norm(move))
+        if GATHERING_COST * self.rows_within(length + horizon) > len(self.signs):
+            return self.at(basis, self.targets, self.tilt, fit)
+        signs, distances = self.signs, self.distances
+        distances -= 1.01 * length
+        near = np.flatnonzero(distances <= horizon)
+        rows = take_rows(basis.rows, near)
+        residuals = self.targets[near] - rows @ (basis.whitener @ fit)
+        slope = self.slope + basis.whitener.T @ ((np.sign(residuals) - signs[near]) @ rows)
+        signs[near], distances[near] = np.sign(residuals), np.abs(residuals) / basis.reach[near]
+        return replace(self, fit=fit, slope=slope)
+
+    @cached_property
+    def ranked(self) -> Array:
+        """Some of the distances, sorted."""
+        return np.sort(self.distances[:: len(self.distances) // RANKED_ROWS | 1])
 
     def rows_within(self, distance: float) -> float:
         return float(np.searchsorted(self.ranked, distance) / len(self.ranked) * len(self.signs))
@@ -81,8 +101,8 @@ class _Position:
 
 def solve_folded(basis: Basis, targets: Array, scale: float, tilt: float) -> tuple[Array, Array]:
     """Do as `solve_lad` does, for `targets` (M,) of typical size `scale`; return b and a."""
-    here, expected = _approach(basis, targets, scale, tilt)
     tied = TIED * scale / float(basis.reach.mean())
+    here, expected = _approach(basis, targets, scale, tied, tilt)
     if here.rows_within(tied) > 2 * _sample_size(basis) and (ties := _dual_on_ties(here, tied)):
         return ties
     expected = max(expected, tied)
@@ -107,13 +127,17 @@ def solve_folded(basis: Basis, targets: Array, scale: float, tilt: float) -> tup
     return move[:, 0], dual[:, 0]
 
 
-def _approach(basis: Basis, targets: Array, scale: float, tilt: float) -> tuple[_Position, float]:
+def _approach(
+    basis: Basis, targets: Array, scale: float, tied: float, tilt: float
+) -> tuple[_Position, float]:
     """Return a position near the best fit, and the expected distance to it."""
     reach, rank = basis.reach, basis.rank
     size = _sample_size(basis)
     random = np.random.default_rng(0)
     # High leverage is favoured, so that rare categories are not missed.
-    picked, weights = _draw(reach * (reach * (0.4 * reach.sum() / rank) + 1), size, random)
+    merit = reach + rank / (0.4 * reach.sum())
+    merit *= reach
+    picked, weights = _draw(merit, size, random)
     rows = basis.whitened(picked) * weights[:, None]
     typical = np.array([scale * np.median(weights)])
     fit = solve_lad(rows, (targets[picked] * weights)[:, None], typical, ROUGH, tilt)[0][:, 0]
@@ -124,7 +148,7 @@ def _approach(basis: Basis, targets: Array, scale: float, tilt: float) -> tuple[
     for _ in range(MAX_ROUNDS):
         if here.rows_within(MARGIN * expected) <= 2 * size or expected == 0:
             break
-        merit = here.distances + 2 * expected
+        np.add(here.distances, 2 * expected, out=merit)
         np.divide(expected, merit, out=merit)
         merit *= merit
         merit *= reach
@@ -135,9 +159,9 @@ def _approach(basis: Basis, targets: Array, scale: float, tilt: float) -> tuple[
         if dual[-1] < 0.9 or np.linalg.norm(move) > 100 * rank * expected:
             break  # the sample does not hold the fit in some direction
         moved = np.sqrt(np.mean((basis.whitened(picked) @ move / reach[picked]) ** 2))
-        here = _Position.at(basis, targets, tilt, here.fit + move)
         expected = 2 * progress * max(moved, expected / 2)
-        if here.rows_within(TIED * scale / float(reach.mean())) > 2 * size:
+        here = here.moved(move, 2 * MARGIN * expected)
+        if here.rows_within(tied) > 2 * size:
             break
     return here, expected
 
