@@ -48,6 +48,6 @@ from .regression.estimators.regressor import DependentColumnsWarning as Dependen
 from .regression.estimators.regressor import MMRegressor as MMRegressor
 from .regression.estimators.regressor import RobustRegressor as RobustRegressor
 from .regression.estimators.summary import RegressionSummary as RegressionSummary
-from .regression.outliers.certificate import OutlierCertificate as OutlierCertificate
-from .regression.outliers.certificate import UncertifiedWarning as UncertifiedWarning
 from .regression.outliers.certify import certify_outliers as certify_outliers
+from .regression.outliers.outlier_certificate import OutlierCertificate as OutlierCertificate
+from .regression.outliers.outlier_certificate import UncertifiedWarning as UncertifiedWarning

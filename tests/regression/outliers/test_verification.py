@@ -5,11 +5,14 @@ import pytest
 
 import certest as ce
 from certest.regression.models.basis import build_basis
-from certest.regression.outliers.proofs import leverages
 from certest.regression.outliers.proofs.coordinates import find_coordinates
-from certest.regression.outliers.proofs.moments import Moments
-from certest.regression.outliers.search.descent import propose_slopes
-from certest.regression.outliers.search.interior import propose_duals
+from certest.regression.outliers.proofs.shares import (
+    attained_leverages,
+    bound_by_duals,
+    bound_by_slopes,
+)
+from certest.regression.outliers.proofs.zonotope import Moments
+from certest.regression.outliers.search.directions import propose_duals, propose_slopes
 from tests.regression.outliers import oracles
 from tests.regression.outliers.oracles import FAMILIES, draw_design, with_ones
 
@@ -25,20 +28,20 @@ def test_solvers_bracket_the_leverage_and_damaged_duals_still_bound_it(family):
     targets = coordinates.rows[:6]
     exact = np.array([oracles.least_sup_norm(coordinates.rows * 400, row * 400) for row in targets])
     duals, directions = propose_duals(coordinates.zonotope, targets)
-    assert leverages.bound_by_duals(coordinates, targets, duals) == pytest.approx(exact, rel=1e-7)
-    assert leverages.attained(coordinates, targets, directions) == pytest.approx(exact, rel=1e-7)
+    assert bound_by_duals(coordinates, targets, duals) == pytest.approx(exact, rel=1e-7)
+    assert attained_leverages(coordinates, targets, directions) == pytest.approx(exact, rel=1e-7)
     slopes = propose_slopes(coordinates.zonotope, targets)
-    assert leverages.bound_by_slopes(coordinates, targets, slopes) == pytest.approx(exact, rel=0.03)
+    assert bound_by_slopes(coordinates, targets, slopes) == pytest.approx(exact, rel=0.03)
 
     noise = np.random.default_rng(0).normal(size=duals.shape)
     for damaged in (2 * duals, duals + 0.01 * noise, noise, 0 * duals, duals[::-1], duals * np.nan):
-        assert (leverages.bound_by_duals(coordinates, targets, damaged) >= exact * (1 - 1e-8)).all()
+        assert (bound_by_duals(coordinates, targets, damaged) >= exact * (1 - 1e-8)).all()
 
 
 def test_a_broken_solver_cannot_raise_a_count(monkeypatch):
     X = draw_design("heavy-tailed", 300, 7)
     sound = ce.certify_outliers(X)
-    module = "certest.regression.outliers.search.brackets"
+    module = "certest.regression.outliers.search.evidence"
     monkeypatch.setattr(f"{module}.propose_slopes", lambda _, targets, floor: 1e3 * targets[::-1])
     monkeypatch.setattr(
         f"{module}.propose_duals", lambda zonotope, targets: (targets @ zonotope.units.T, targets)

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
 
-from certest.regression.breakdown.bisquare import closeness, rho
-from certest.regression.breakdown.mm import BisquareLoss
+from certest.regression.breakdown.mm_estimate import BisquareLoss
+from certest.regression.breakdown.s_estimate import closeness, rho
 from certest.regression.models.loss import Loss
 from certest.regression.outliers.proofs.zonotope import Zonotope
 from certest.regression.solvers.newton import _Hessians, derivatives

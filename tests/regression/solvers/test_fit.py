@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
-from certest.regression.solvers import folding, interior, newton, refinement
+from certest.regression.solvers import absolute_deviations, folding, newton, refinement
 from tests.regression.estimators.fit_oracles import (
     by_cvxpy,
     contaminated,
@@ -111,7 +111,7 @@ def test_many_responses_equal_their_own_fits():
 def test_a_solver_cut_short_warns_and_its_gap_still_holds(monkeypatch, outputs, norm, steps):
     X, Y = contaminated(40, 2, outputs)
     least = objective(X, Y, by_cvxpy(X, Y, norm), norm)
-    monkeypatch.setattr(interior, "MAX_STEPS", steps)
+    monkeypatch.setattr(absolute_deviations, "MAX_STEPS", steps)
     monkeypatch.setattr(newton, "MAX_STEPS", steps)
     monkeypatch.setattr(refinement, "MAX_PASSES", 1)
     with pytest.warns(ConvergenceWarning, match="duality gap"):

@@ -11,7 +11,7 @@ from certest.common.checks import Array
 from certest.identification.arx import Dynamics, Orders
 from certest.identification.readings.records import Mask, Record, labels_of
 from certest.regression.estimators.regressor import RobustRegressor
-from certest.regression.outliers.certificate import OutlierCertificate
+from certest.regression.outliers.outlier_certificate import OutlierCertificate
 
 SAFE = 1 + 1e-9  # covers the rounding of a few sums
 

@@ -14,14 +14,14 @@ from scipy.special import chdtri
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
-from certest.regression.breakdown.forward import START, Bulk, forward_search
-from certest.regression.breakdown.search import ScaledFit, s_estimate
+from certest.regression.breakdown.forward_search import START, Bulk, forward_search
+from certest.regression.breakdown.s_estimate import ScaledFit, s_estimate
 from certest.regression.breakdown.standard import StandardOutput, standardise
-from certest.regression.models.design import indicator_changes, moved_rows
+from certest.regression.models.design_matrix import indicator_changes, moved_rows
 from certest.regression.models.loss import Loss
 from certest.regression.models.matrices import probe, row_lengths, take_rows
-from certest.regression.models.readings import scale_off_the_floor
-from certest.regression.solvers.fit import Minimiser, minimise
+from certest.regression.models.scales import scale_off_the_floor
+from certest.regression.solvers.minimiser import Minimiser, minimise
 
 Mask = NDArray[np.bool_]
 

@@ -10,7 +10,7 @@ from certest.common.checks import Array
 from certest.regression.models.balancing import robust_units
 from certest.regression.models.basis import Basis, build_basis
 from certest.regression.models.matrices import low_median, row_blocks, row_lengths
-from certest.regression.models.readings import least_scale, scale_off_the_floor
+from certest.regression.models.scales import least_scale, scale_off_the_floor
 
 # A sample has so many rows, and so many more for each coefficient that a rare category decides.
 SAMPLE = 4000, 60  # gives the scale to about 2%

@@ -19,8 +19,8 @@ from certest.regression.estimators.inputs import confidence_level, incomplete_ro
 from certest.regression.estimators.prediction import Band, prediction_band
 from certest.regression.estimators.reports import joint_test
 from certest.regression.estimators.summary import RegressionSummary, summarise
-from certest.regression.models.design import design_matrix, sample_weights
-from certest.regression.outliers.certificate import OutlierCertificate, UncertifiedWarning
+from certest.regression.models.design_matrix import design_matrix, sample_weights
+from certest.regression.outliers.outlier_certificate import OutlierCertificate, UncertifiedWarning
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

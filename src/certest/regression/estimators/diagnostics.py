@@ -8,7 +8,7 @@ import pandas as pd
 from certest.common.checks import Array
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.models.basis import build_basis
-from certest.regression.models.design import Design
+from certest.regression.models.design_matrix import Design
 from certest.regression.models.loss import lengths
 
 

@@ -11,19 +11,18 @@ from scipy.special import log_ndtr, ndtri_exp
 from certest.common.checks import Array, nonnegative
 from certest.common.threads import blas_threads_for
 from certest.common.wording import abridged
-from certest.regression.breakdown.forward import Bulk, forward_search
-from certest.regression.breakdown.search import ScaledFit
+from certest.regression.breakdown.forward_search import Bulk, forward_search
+from certest.regression.breakdown.s_estimate import ScaledFit
 from certest.regression.breakdown.standard import standardise
 from certest.regression.estimators.inputs import Data
-from certest.regression.inference.asymptotic import Asymptotic
-from certest.regression.inference.clusters import Clusters
-from certest.regression.inference.deviation import least_listing_scale, robust_deviation
+from certest.regression.inference.asymptotic import Asymptotic, Influence
 from certest.regression.inference.exact import Batching, choose_batching, exact_intervals
-from certest.regression.inference.freedom import Influence
+from certest.regression.inference.sandwich import Clusters
 from certest.regression.models.balancing import in_robust_units
 from certest.regression.models.basis import Basis, build_basis
 from certest.regression.models.loss import Loss, lengths
-from certest.regression.outliers.certificate import OutlierCertificate
+from certest.regression.models.scales import least_listing_scale, robust_deviation
+from certest.regression.outliers.outlier_certificate import OutlierCertificate
 
 CUTOFF = 3.0
 COLUMNS_NAMED = 12

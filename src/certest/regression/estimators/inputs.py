@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array
 
 from certest.common.checks import Array, choice, flag, real_number
 from certest.common.frames import NamedArray, check_row_labels, read_frame
-from certest.regression.models.design import (
+from certest.regression.models.design_matrix import (
     Design,
     design_matrix,
     read_groups,

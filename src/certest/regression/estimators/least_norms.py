@@ -11,19 +11,17 @@ from certest.common.wording import abridged
 from certest.regression.breakdown.check import CheckedFit, fit_checked
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.inputs import Data
-from certest.regression.inference.clusters import Clusters
-from certest.regression.inference.covariance import norm_covariance
-from certest.regression.inference.freedom import Influence
+from certest.regression.inference.asymptotic import Influence
+from certest.regression.inference.sandwich import Clusters, norm_covariance
 from certest.regression.models.balancing import BALANCES, row_weights
 from certest.regression.models.basis import Basis
 from certest.regression.models.loss import Loss
-from certest.regression.models.readings import least_scale
-from certest.regression.outliers.certificate import OutlierCertificate
+from certest.regression.models.scales import least_scale
+from certest.regression.outliers.consistent_fits import Observed
 from certest.regression.outliers.counting import count_outliers
-from certest.regression.outliers.intervals import Observed
+from certest.regression.outliers.outlier_certificate import OutlierCertificate
 from certest.regression.outliers.proofs.shares import safe_count
-from certest.regression.solvers.fit import Minimiser, minimise
-from certest.regression.solvers.uniqueness import is_unique
+from certest.regression.solvers.minimiser import Minimiser, is_unique, minimise
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from certest.common.checks import Array
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.inference.exact import checksum
 from certest.regression.models.matrices import row_lengths
-from certest.regression.models.readings import FINEST
+from certest.regression.models.scales import FINEST
 
 ROWS_PER_COEFFICIENT = 3  # in the fitted half, at the least
 # Gross outliers are left out only if they would make the band so many times wider, and wider than

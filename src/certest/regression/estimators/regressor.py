@@ -10,7 +10,7 @@ from certest.regression.estimators.base import LinearRegressor
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.inputs import read_data
 from certest.regression.estimators.least_norms import NormFit, fit_norms
-from certest.regression.estimators.mm import fit_mm
+from certest.regression.estimators.mm_fit import fit_mm
 from certest.regression.models.loss import Loss
 
 

@@ -13,7 +13,7 @@ from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.least_norms import NormFit
 from certest.regression.estimators.reports import LEVEL, category_tests, exact_report, remarks
 from certest.regression.models.loss import lengths
-from certest.regression.outliers.certificate import OutlierCertificate
+from certest.regression.outliers.outlier_certificate import OutlierCertificate
 
 ROWS_SHOWN = 10
 OUTPUTS_SHOWN = 8

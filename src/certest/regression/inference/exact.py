@@ -14,10 +14,10 @@ from scipy.special import bdtr, ndtri
 
 from certest.common.checks import Array
 from certest.regression.models.balancing import in_robust_units
-from certest.regression.models.design import indicator_changes, moved_rows
+from certest.regression.models.design_matrix import indicator_changes, moved_rows
 from certest.regression.models.loss import Loss
 from certest.regression.models.matrices import EPS, low_median, probe, take_rows
-from certest.regression.solvers.fit import Minimiser, minimise
+from certest.regression.solvers.minimiser import Minimiser, minimise
 
 MOST_BATCHES = 25, 8  # beyond the fewest, and more for each outlier; the width then hardly falls
 JITTER = 0.01  # of the weights

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.regression.models.design import Design
+from certest.regression.models.design_matrix import Design
 from certest.regression.models.loss import Loss
 from certest.regression.models.matrices import EPS
 from certest.regression.outliers.counting import Count, count_outliers

@@ -4,10 +4,10 @@ from numpy.typing import ArrayLike
 
 from certest.common.checks import count, flag, nonnegative
 from certest.regression.models.balancing import row_weights
-from certest.regression.models.design import read_design
+from certest.regression.models.design_matrix import read_design
 from certest.regression.models.loss import Loss
-from certest.regression.outliers.certificate import OutlierCertificate
 from certest.regression.outliers.counting import count_outliers
+from certest.regression.outliers.outlier_certificate import OutlierCertificate
 
 
 def certify_outliers(

@@ -1,90 +1,52 @@
-"""A certificate in words: what it proves and, if that is little, why and what would help."""
+"""A count of outliers in words: what it proves and, if that is little, which rows are the cause."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.wording import abridged
+from certest.regression.outliers.counting import Count
+from certest.regression.outliers.proofs.shares import safe_count
 
-if TYPE_CHECKING:
-    from certest.regression.outliers.certificate import OutlierCertificate
-
-# A certificate is called weak if it covers less than this part of the rows.
-WEAK = 0.15
-HIGH_LEVERAGE = 3
+HIGH_LEVERAGE = 3  # in median leverages
 
 
-def explain(certificate: "OutlierCertificate", names: Collection[object]) -> str:
-    """Describe `certificate`, calling its rows by `names`."""
-    count, safe = certificate.count, certificate.max_outliers
-    total = len(count.coordinates.by_group(count.coordinates.weights))
-    among = f"the {total} {certificate.unit}" + " that were kept" * bool(certificate.excluded)
-    minimiser = certificate.observed is None or certificate.observed.minimises_loss
-    if safe == 0:
+def describe_count(count: Count, among: str, breaks_at: int | None) -> str:
+    """Say what is proved `among` some rows. Only a minimiser of the loss has a `breaks_at`."""
+    if (safe := safe_count(count.shares)) == 0:
         proved = f"Not one outlier among {among} is certified"
-    elif minimiser:
-        proved = f"Any {safe} of {among} may be outliers of any size"
-    else:
+    elif breaks_at is None:
         proved = f"The fit's error is bounded if any {safe} of {among} are outliers"
-    sentences = [f"{proved}."]
-    if minimiser:
-        sentences = [f"{proved}; {certificate.breaks_at}, badly placed, can break the fit."]
-        sentences.append("" if certificate.exact else "The counts in between are undecided.")
-    if certificate.balance == "auto":
-        sentences.append(
-            "This is about the fit of these data: with other responses, other rows may be kept."
-        )
-    if certificate.uncertified:
-        sentences.append(
-            f"It does not cover {abridged(certificate.uncertified)}, which these rows decide "
-            f"alone, as a category seen once does: {_named(count.lone.rows, names)}."
-        )
-    if (strongest := certificate.coefficient_counts.max()) > safe:
-        sentences.append(
-            f"Small categories limit that count; other coefficients survive up to {strongest}."
-        )
-    elif safe < WEAK * total * (1 - abs(certificate.loss.tilt)):
-        cause = _rows_to_blame(certificate, names)
-        sentences.append(
-            cause
-            or f"No row stands out in leverage; more {certificate.unit} or fewer columns would "
-            "raise the count."
-        )
-        sentences.append(_remedy(certificate, bool(cause)) if minimiser else "")
-    return " ".join(filter(None, sentences))
+    else:
+        proved = f"Any {safe} of {among} may be outliers of any size"
+    if breaks_at is None:
+        return f"{proved}."
+    undecided = " The counts in between are undecided." * (breaks_at > safe + 1)
+    return f"{proved}; {breaks_at}, badly placed, can break the fit.{undecided}"
 
 
-def _named(rows: NDArray[np.intp], names: Collection[object]) -> str:
-    labels = list(names)
-    return abridged([labels[row] for row in rows.tolist()])
-
-
-def _rows_to_blame(certificate: "OutlierCertificate", names: Collection[object]) -> str:
-    if len(alone := certificate.count.nearly_lone):
+def describe_high_leverage(count: Count, names: Collection[object]) -> str:
+    """Name the rows that limit the count, or return "" if none stands out."""
+    if len(count.nearly_lone):
         return (
             "These rows each decide a coefficient alone, as a category seen once or a huge "
-            f"value does: {_named(alone, names)}."
+            f"value does: {named_rows(count.nearly_lone, names)}."
         )
-    leverages = certificate.leverages.copy()
-    leverages[certificate.count.lone.rows] = 0
+    leverages = count.leverages.copy()
+    leverages[count.lone.rows] = 0
     typical = np.median(leverages[leverages > 0])
     high = np.flatnonzero(leverages > HIGH_LEVERAGE * typical)
     if not len(high):
         return ""
     order = high[np.argsort(-leverages[high], kind="stable")]
     return (
-        f"These rows have high leverage: {_named(order, names)}. The first can carry up to "
+        f"These rows have high leverage: {named_rows(order, names)}. The first can carry up to "
         f"{100 * leverages.max():.3g}% of the loss, and a typical row {100 * typical:.3g}%."
     )
 
 
-def _remedy(certificate: "OutlierCertificate", rows_stand_out: bool) -> str:
-    if certificate.balance == "isotropic":
-        return ""
-    if (reached := certificate.balanced_count) is None:
-        return "Isotropic balancing may certify more." if rows_stand_out else ""
-    if reached > certificate.max_outliers:
-        return f"Isotropic balancing would certify {reached}."
-    return "Isotropic balancing would certify no more."
+def named_rows(rows: NDArray[np.intp], names: Collection[object]) -> str:
+    """List the first few `rows` by their `names`."""
+    labels = list(names)
+    return abridged([labels[row] for row in rows.tolist()])

@@ -12,7 +12,7 @@ from scipy.linalg import qr
 
 from certest.common.checks import Array
 from certest.regression.models.basis import Basis
-from certest.regression.models.design import Design, indicator_changes, moved_rows
+from certest.regression.models.design_matrix import Design, indicator_changes, moved_rows
 
 LARGEST_WHOLE = 2**20  # sums of products of such numbers are exact
 

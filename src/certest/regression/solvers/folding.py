@@ -13,9 +13,8 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.models.basis import Basis
-from certest.regression.models.matrices import row_blocks, take_rows
-from certest.regression.solvers.grams import add_ridge
-from certest.regression.solvers.interior import FAR, TOLERANCE, solve_lad
+from certest.regression.models.matrices import add_ridge, row_blocks, take_rows
+from certest.regression.solvers.absolute_deviations import FAR, TOLERANCE, solve_lad
 
 SAMPLE_PER_COLUMN = 120
 BAND_PER_COLUMN = 40

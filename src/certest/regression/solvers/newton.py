@@ -11,8 +11,13 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.models.loss import lengths
-from certest.regression.models.matrices import BLOCK_ENTRIES, blocks, low_median, probe
-from certest.regression.solvers.grams import weighted_grams
+from certest.regression.models.matrices import (
+    BLOCK_ENTRIES,
+    blocks,
+    low_median,
+    probe,
+    weighted_grams,
+)
 
 FIRST_WIDTH = 0.1
 LAST_WIDTH = 1e-11  # in typical residuals

@@ -12,13 +12,18 @@ from scipy.linalg import qr
 from certest.common.checks import Array
 from certest.regression.models.basis import Basis
 from certest.regression.models.loss import lengths
-from certest.regression.models.matrices import EPS, low_median, probe
-from certest.regression.solvers.duality import row_gaps
+from certest.regression.models.matrices import (
+    EPS,
+    add_ridge,
+    low_median,
+    probe,
+    solve_columns,
+    weighted_grams,
+)
+from certest.regression.solvers.absolute_deviations import FAR, solve_lad
+from certest.regression.solvers.duality_gap import Problem, row_gaps
 from certest.regression.solvers.folding import solve_folded, worth_folding
-from certest.regression.solvers.grams import add_ridge, solve_columns, weighted_grams
-from certest.regression.solvers.interior import FAR, solve_lad
 from certest.regression.solvers.newton import solve_coupled
-from certest.regression.solvers.problem import Problem
 
 TOLERANCE = 1e-9  # on the gap per row, in median residuals: outliers must not loosen it
 BALANCED = 1e-7  # on |Q'G|

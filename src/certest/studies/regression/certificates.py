@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.outliers.certificate import OutlierCertificate
 from certest.regression.outliers.certify import certify_outliers
+from certest.regression.outliers.outlier_certificate import OutlierCertificate
 
 # The methods that have a certificate: least absolute deviations, with each kind of balancing.
 BALANCE_OF = {"LAD": None, "LAD, unit rows": "unit", "LAD, isotropic": "isotropic"}

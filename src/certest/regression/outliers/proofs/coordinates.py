@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from certest.common.checks import Array
 from certest.regression.models.basis import Basis
 from certest.regression.models.matrices import EPS, blocks, row_lengths
-from certest.regression.outliers.proofs.moments import Moments, bound_moments
-from certest.regression.outliers.proofs.zonotope import Zonotope
+from certest.regression.outliers.proofs.zonotope import Moments, Zonotope, bound_moments
 
 MOST_LEWIS_ROUNDS = 30
 LARGEST_SLACK = 0.25

@@ -7,19 +7,18 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
-from certest.regression.breakdown.bisquare import psi_slope
-from certest.regression.breakdown.mm import MMEstimate, mm_estimate
+from certest.regression.breakdown.mm_estimate import MMEstimate, mm_estimate
+from certest.regression.breakdown.s_estimate import psi_slope
 from certest.regression.breakdown.standard import standardise
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.inputs import Data
-from certest.regression.inference.clusters import Clusters
-from certest.regression.inference.covariance import sandwich
-from certest.regression.inference.freedom import Influence
+from certest.regression.inference.asymptotic import Influence
+from certest.regression.inference.sandwich import Clusters, sandwich
 from certest.regression.models.basis import Basis, build_basis
 from certest.regression.models.loss import Loss
-from certest.regression.outliers.certificate import OutlierCertificate
+from certest.regression.outliers.consistent_fits import Observed
 from certest.regression.outliers.counting import count_outliers
-from certest.regression.outliers.intervals import Observed
+from certest.regression.outliers.outlier_certificate import OutlierCertificate
 
 FOLLOWED = 0.5  # a hat value
 

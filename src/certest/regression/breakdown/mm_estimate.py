@@ -6,12 +6,16 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from certest.common.checks import Array
-from certest.regression.breakdown.bisquare import MM_TUNING, closeness, psi_slope
-from certest.regression.breakdown.forward import START, forward_search
-from certest.regression.breakdown.search import ScaledFit, s_estimate
+from certest.regression.breakdown.forward_search import START, forward_search
+from certest.regression.breakdown.s_estimate import (
+    MM_TUNING,
+    ScaledFit,
+    closeness,
+    psi_slope,
+    s_estimate,
+)
 from certest.regression.breakdown.standard import StandardOutput, levelled
-from certest.regression.models.matrices import EPS, row_blocks
-from certest.regression.solvers.grams import add_ridge
+from certest.regression.models.matrices import EPS, add_ridge, row_blocks
 
 SEARCH_STEPS = 20
 MOST_STEPS = 500

@@ -13,11 +13,16 @@ from numpy.typing import NDArray
 from scipy.special import betainc, stdtrit
 
 from certest.common.checks import Array
-from certest.regression.breakdown.search import ScaledFit
+from certest.regression.breakdown.s_estimate import ScaledFit
 from certest.regression.breakdown.standard import StandardOutput
-from certest.regression.models.matrices import MEDIAN_SIZE, map_blocks, row_lengths, take_rows
+from certest.regression.models.matrices import (
+    MEDIAN_SIZE,
+    map_blocks,
+    row_lengths,
+    take_rows,
+    weighted_grams,
+)
 from certest.regression.models.spread import Spread, fit_spread
-from certest.regression.solvers.grams import weighted_grams
 
 Mask = NDArray[np.bool_]
 

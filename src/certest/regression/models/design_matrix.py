@@ -109,8 +109,7 @@ def indicator_changes(matrix: Array, intercept: bool) -> list[Array]:
 
 def moved_rows(matrix: Array, change: Array) -> NDArray[np.bool_]:
     """Mark the rows whose fit a `change` of few coefficients moves."""
-    moved: NDArray[np.bool_] = sum(change[at] * matrix[:, at] for at in np.flatnonzero(change)) != 0
-    return moved
+    return np.asarray(sum(change[at] * matrix[:, at] for at in np.flatnonzero(change)) != 0)
 
 
 def refuse_cells(refused: np.ndarray, values: Array, index: Any, names: list[str]) -> None:

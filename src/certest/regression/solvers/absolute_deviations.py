@@ -4,8 +4,7 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.common.interior import centring, step_to_boundary
-from certest.regression.models.matrices import low_median
-from certest.regression.solvers.grams import add_ridge, solve_columns, weighted_grams
+from certest.regression.models.matrices import add_ridge, low_median, solve_columns, weighted_grams
 
 FAR = 1e3  # in typical residuals; a row beyond it acts by its sign alone
 TOLERANCE = 1e-12

@@ -1,4 +1,4 @@
-"""The least scale that residuals can be said to have, given how the response was recorded.
+"""The scale of residuals, and the least that it can be, given how the response was recorded.
 
 All of it scales with the unit of the response.
 """
@@ -6,11 +6,12 @@ All of it scales with the unit of the response.
 import numpy as np
 
 from certest.common.checks import Array
-from certest.regression.models.matrices import EPS, low_median, probe
+from certest.regression.models.matrices import EPS, MEDIAN_SIZE, low_median, probe
 
 FINEST = 1e3 * EPS  # of a typical reading
 ON_THE_GRID = 1e-3  # in steps; single precision is this far off
 FEWEST_OFF_THE_FLOOR = 5  # readings, and as many in a hundred
+OFF_THE_FLOOR = 3  # in median departures; what rises from a floor is skewed, and reaches far
 
 
 def least_scale(readings: Array) -> float:
@@ -63,3 +64,22 @@ def _recording_step(sample: Array) -> float:
         on_grid = ~(np.abs(places - np.rint(places)) > ON_THE_GRID)
     confirmed = len(np.unique(np.rint(places[on_grid]))) > 2
     return step if confirmed and on_grid[:-1][counts > 1].all() else 0.0
+
+
+def robust_deviation(responses: Array, residuals: Array, rank: int) -> float:
+    """Return the median size of `residuals`, (M,), over 0.6745, where that can be trusted.
+
+    It is never below half the step to which `responses` were recorded. If most of them are equal,
+    as with coarse readings or many zeros, the others give the scale.
+    """
+    sizes, floor = np.abs(residuals), least_scale(responses)
+    # The fit can pass through `rank` rows, which say nothing of the noise.
+    middle = min((len(sizes) + rank - 1) // 2, len(sizes) - 1)
+    deviation = max(float(np.partition(sizes, middle)[middle]) / MEDIAN_SIZE, floor)
+    others = departures(responses)
+    return max(deviation, float(low_median(others))) if len(others) else deviation
+
+
+def least_listing_scale(responses: Array) -> float:
+    """Return the least scale by which outliers are listed, or 0 if `responses` have no floor."""
+    return OFF_THE_FLOOR * scale_off_the_floor(responses)

@@ -10,13 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.regression.breakdown.bisquare import S_TUNING, closeness, m_scale
 from certest.regression.breakdown.standard import StandardOutput, Subset
 from certest.regression.models.balancing import balancing_weights
 from certest.regression.models.loss import Loss
-from certest.regression.models.matrices import MEDIAN_SIZE, row_lengths
-from certest.regression.solvers.fit import minimise
-from certest.regression.solvers.grams import add_ridge, solve_columns, weighted_grams
+from certest.regression.models.matrices import (
+    MEDIAN_SIZE,
+    add_ridge,
+    row_lengths,
+    solve_columns,
+    weighted_grams,
+)
+from certest.regression.solvers.minimiser import minimise
 
 ROUGH = 0.01  # the tolerance of the isotropic weights
 GROSS = 4  # in scales, for a row of length 1 and one coefficient
@@ -25,6 +29,9 @@ SUBSETS_FOR_HALF = 5  # times 2^n: with half of the rows bad, one is clean with 
 SUBSET_OPERATIONS = 6e7
 FINALISTS = 4
 FINAL_STEPS = 3  # on the whole sample; the scale's error is then the square of the fit's
+S_TUNING = 1.547645  # E rho(Z / c) = 1/2 for a standard normal Z: a breakdown point of one half
+MM_TUNING = 4.685061  # 95% Gaussian efficiency
+MOST_STEPS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,3 +183,41 @@ def _exact_fits(units: Array, targets: Array, count: int) -> Array:
         misses = targets[drawn] - np.einsum("kj,kj->k", units[drawn], fits)
         fits += axes[:, known] * (np.clip(misses, -1e200, 1e200) / sizes)[:, None]
     return fits.T
+
+
+def closeness(residuals: Array, width: Array | float) -> Array:
+    """Return max(0, 1 - u^2) for u = residuals / width. Its square is the weight of a row."""
+    with np.errstate(over="ignore"):
+        result: Array = residuals / width
+        result *= result
+    np.minimum(result, 1, out=result)
+    return np.subtract(1, result, out=result)
+
+
+def rho(near: Array) -> Array:
+    """Return the loss, from the `closeness`."""
+    return 1 - near * near * near
+
+
+def psi_slope(near: Array) -> Array:
+    """Return the derivative of psi(u) = u (1 - u^2)^2, from the `closeness`."""
+    return near * (5 * near - 4)
+
+
+def m_scale(
+    residuals: Array, mass: Array, level: float, floor: float, start: Array, steps: int = MOST_STEPS
+) -> Array:
+    """Solve sum_k mass_k rho(r_k / (c s)) = `level` for s >= `floor`, in each column of (M, K).
+
+    Newton's method on log s, from `start`, (K,), with steps limited to a factor e.
+    """
+    scale = start
+    for _ in range(steps):
+        near = closeness(residuals, S_TUNING * scale)
+        squares = near * near
+        cubes = mass @ (squares * near)
+        move = (1 - cubes - level) / np.maximum(6 * (mass @ squares - cubes), 0.3)
+        scale, before = np.maximum(scale * np.exp(np.clip(move, -1, 1)), floor), scale
+        if steps == 1 or np.abs(scale / before - 1).max() < 1e-7:
+            break
+    return scale

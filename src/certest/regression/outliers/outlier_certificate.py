@@ -13,19 +13,24 @@ from numpy.typing import ArrayLike, NDArray
 from certest.common import checks
 from certest.common.checks import Array, nonnegative, real_array
 from certest.common.frames import read_frame
-from certest.regression.models.design import Design
+from certest.common.wording import abridged
+from certest.regression.models.design_matrix import Design
 from certest.regression.models.loss import Loss, lengths
 from certest.regression.outliers.categories import coefficient_counts
+from certest.regression.outliers.consistent_fits import Claim, Observed, residual_loss
 from certest.regression.outliers.counting import Count, balanced_count, count_outliers
-from certest.regression.outliers.explanation import explain
-from certest.regression.outliers.intervals import Observed, residual_loss
+from certest.regression.outliers.explanation import (
+    describe_count,
+    describe_high_leverage,
+    named_rows,
+)
 from certest.regression.outliers.lone_rows import no_rows
 from certest.regression.outliers.proofs.shares import distortion, safe_count
 from certest.regression.outliers.proofs.witness import Witness
-from certest.regression.outliers.reduction import Claim
 
 # Up to this many entries, explaining a weak certificate also certifies the balanced design.
 MOST_RECERTIFIED = 200_000
+WEAK = 0.15  # a certificate that covers a smaller share of the rows is explained
 
 
 class UncertifiedWarning(UserWarning):
@@ -230,7 +235,33 @@ class OutlierCertificate:
         names = index if row_names is None else row_names
         if len(names) != len(index):
             raise ValueError(f"row_names has {len(names)} entries, but X has {len(index)} rows.")
-        return explain(self, names)
+        total, safe = self.design.tally(self.count.rows), self.max_outliers
+        among = f"the {total} {self.unit}" + " that were kept" * bool(self.excluded)
+        minimises = self.observed is None or self.observed.minimises_loss
+        sentences = [describe_count(self.count, among, self.breaks_at if minimises else None)]
+        if self.balance == "auto":
+            sentences.append(
+                "This is about the fit of these data: with other responses, other rows may be kept."
+            )
+        if self.uncertified:
+            sentences.append(
+                f"It does not cover {abridged(self.uncertified)}, which these rows decide alone, "
+                f"as a category seen once does: {named_rows(self.count.lone.rows, names)}."
+            )
+        if (strongest := self.coefficient_counts.max()) > safe:
+            sentences.append(
+                f"Small categories limit that count; other coefficients survive up to {strongest}."
+            )
+        elif safe < WEAK * total * (1 - abs(self.loss.tilt)):
+            cause = describe_high_leverage(self.count, names)
+            sentences.append(
+                cause
+                or f"No row stands out in leverage; more {self.unit} or fewer columns would "
+                "raise the count."
+            )
+            if minimises and self.balance != "isotropic":
+                sentences.append(self._effect_of_balancing(bool(cause)))
+        return " ".join(filter(None, sentences))
 
     @property
     def unit(self) -> str:
@@ -268,6 +299,13 @@ class OutlierCertificate:
             return self.count
         effort = self.count.gains.effort
         return count_outliers(self.design, self.weights, self.loss, effort, apart=no_rows)
+
+    def _effect_of_balancing(self, rows_stand_out: bool) -> str:
+        if (reached := self.balanced_count) is None:
+            return "Isotropic balancing may certify more." if rows_stand_out else ""
+        if reached > self.max_outliers:
+            return f"Isotropic balancing would certify {reached}."
+        return "Isotropic balancing would certify no more."
 
     def _warn(self, message: str, stacklevel: int = 3) -> None:
         if self.warns:
