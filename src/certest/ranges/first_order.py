@@ -104,9 +104,7 @@ class _Scaled:
                 break
             moves = _lengths(y - first_y), _lengths(v - first_v)
             has_moved = (moves[0] > 0) & (moves[1] > 0)
-            balance = np.sqrt(
-                balance * np.where(has_moved, moves[0] / (moves[1] + 1e-300), balance)
-            )
+            balance = np.sqrt(balance * np.divide(*moves, out=balance.copy(), where=has_moved))
         return v, y
 
     def proposal(self, v: Array, y: Array) -> Proposal:

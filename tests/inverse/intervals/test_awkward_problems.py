@@ -121,3 +121,26 @@ def test_the_time_limit_also_stops_the_relaxation(monkeypatch):
     monkeypatch.setattr(simplex.highspy.Highs, "run", runs.append)
     assert np.isinf(estimator.recover_checked(matrix[:, 0], time_limit=0).upper).all()
     assert not runs
+
+
+@pytest.mark.parametrize("precise", [0, 1e-5])
+def test_the_wrong_reading_is_named_even_if_the_others_just_contradict_the_model(precise):
+    matrix = np.array([[9, 0], [0, 7], [-5, 5], [4, 4], [8, -3], [2, 6], [6, -4]])
+    noise = ce.Gaussian(1, covariance=np.append([0.01] * 6, precise) ** 2)
+    errors = 0.01 * np.random.default_rng(0).normal(size=(140, 7)) * (np.arange(7) < 6)
+    wrong = np.resize(np.eye(7, dtype=bool), errors.shape)
+    omega = matrix @ [0.02, 0.03] + 1.2 * errors + 0.5 * wrong
+    found = recovered(matrix, P.box(-1, [1, 1]), noise, omega, outliers=1)
+    assert found.contradicts.any()
+    np.testing.assert_array_equal(found.suspects, wrong)
+    assert np.abs(found.estimate - [0.02, 0.03]).max() < 0.005
+
+
+@pytest.mark.parametrize("signals", [P.box(-2, [2] * 40), free(40)], ids=["box", "free"])
+@pytest.mark.parametrize("precise", [0, 1e-6])
+def test_an_exact_balance_does_not_spoil_the_estimate(signals, precise):
+    matrix, x = np.vstack([BLUR, np.ones(40)]), np.sin(2 * np.pi * GRID)
+    sigma = np.append([0.05] * 40, precise)
+    omega = matrix @ x + sigma * np.random.default_rng(0).normal(size=(10, 41))
+    found = recovered(matrix, signals, ce.Gaussian(1, covariance=sigma**2), omega, B=SUMS)
+    assert np.std(found.signal - x) < 0.1

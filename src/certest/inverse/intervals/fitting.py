@@ -34,6 +34,7 @@ _STEIN = 3  # dimensions; shrinking fewer cannot lower the risk for every signal
 _NEGLIGIBLE = 0.04  # a fit's variance, in the prior's, that the usual penalty moves by 0.1 SD
 _ACCURATE = 0.04  # a fit's variance, over its squared distance from the prior, that needs none
 _WEAK = 0.01  # of the columns' mean square: above it, standardising a column changes little
+_DOMINANT = 1e3  # times the median signal-to-noise ratio, in power; the strengths span that much
 _LEAST_HEIGHT = 1e-3  # of the prior's, below which the entropy's slope grows no further
 
 
@@ -125,10 +126,13 @@ class Fitter:
         x, means = np.broadcast_to(space.anchor, origin.shape), data
         for left in reversed(range(self._passes)):
             if used is None and variances is None and self._fixed_weights:
-                system = self._with_fixed_weights(data)
+                S, system = self._fixed_weights[0], self._with_fixed_weights(data)
             else:
-                system = self._weighted(data, used, variances, x, means)
-            fit = self._fitted(system, frame, is_last=not left)
+                S = Covariance.at(space.problem, self._families, x[:, : space.n], means, variances)
+                system = self._weighted(S, data, used)
+            noisier = self._with_capped_weights(S)
+            capped = self._weighted(noisier, data, used) if noisier else system
+            fit = self._fitted(system, capped, frame, is_last=not left)
             frame = replace(frame, guesses=fit.active)
             x, means = fit.signal, fit.signal @ space.A.T if left else means
         fit.signal[:] = space.inside(x)
@@ -179,21 +183,30 @@ class Fitter:
         centre = np.column_stack([along, np.sqrt(np.vecdot(rest, rest))])
         return Ball(np.pad(rows, [(0, 1), (0, 0)])[None], centre, np.ones(1))
 
-    def _weighted(
-        self,
-        data: Array,
-        used: NDArray[np.bool_] | None,
-        variances: Array | None,
-        x: Array,
-        means: Array,
-    ) -> Ball:
+    def _weighted(self, S: Covariance, data: Array, used: NDArray[np.bool_] | None) -> Ball:
         """The whitened residuals, in at most N + 1 rows that have the same sum of squares."""
         space, (m, size) = self._space, self._space.A.shape
-        S = Covariance.at(space.problem, self._families, x[:, : space.n], means, variances)
         sides = joined(space.A.T[None], data[:, None]).mT
         both = S.whitened(sides) if used is None else S.of(used).whitened(sides * used[..., None])
         both = np.asarray(np.linalg.qr(both, mode="r")) if is_worth_compressing(m, size) else both
         return Ball(both[..., :-1], both[..., -1], np.ones(1))
+
+    def _with_capped_weights(self, S: Covariance) -> Covariance | None:
+        """With more noise in readings that are far more precise than most, if there are any.
+
+        An exact reading that agrees with the prior would otherwise make the prior seem exact too.
+        """
+        powers, variances = self._row_powers, S.variances
+        if not powers.any():
+            return None
+        usual = np.median((powers / variances)[:, powers > 0], axis=1, keepdims=True)
+        extra = np.maximum(powers / (_DOMINANT * usual) - variances, 0)
+        return replace(S, own=S.own + extra) if extra.any() else None
+
+    @cached_property
+    def _row_powers(self) -> Array:
+        """(m,): each reading's variance under the prior, apart from one factor."""
+        return np.asarray(self._space.A**2 @ self._shape**2)
 
     def _prior(self, system: Ball) -> tuple[Array, Array]:
         """The prior signal (B, N) that fits best, and one over the signal's variance about it."""
@@ -209,31 +222,40 @@ class Fitter:
         prior = np.clip(self._base + level * self._level, space.lower + room, space.upper - room)
         return prior, precision
 
-    def _fitted(self, system: Ball, frame: Frame, is_last: bool) -> Fit:
+    def _fitted(self, system: Ball, capped: Ball, frame: Frame, is_last: bool) -> Fit:
         """The fit about the prior, unless the data reject it and accept standardised columns.
 
-        The prior takes the unknowns to be of like size, which is wrong if their units differ.
+        The prior takes the unknowns to be of like size, which is wrong if their units differ. It is
+        chosen from the system whose weights are `capped`.
         """
-        prior, precision = self._prior(system)
-        fit = self._fitted_about(system, prior, precision, frame, is_last)
+        prior, precision = self._prior(capped)
+        fit = self._fitted_about(system, capped, prior, precision, frame, is_last)
         if not (is_last and fit.weights.any()):
             return fit
-        powers = np.einsum("bij,bij->bj", system.rows, system.rows) * self._shape**2
+        powers = np.einsum("bij,bij->bj", capped.rows, capped.rows) * self._shape**2
         shares = np.where(powers > 0, powers / (powers.mean(axis=1, keepdims=True) + 1e-300), 1)
         is_doubtful = fit.weights.any(axis=1) & (shares.min(axis=1) < _WEAK) & (fit.pressure() > 0)
         if len(poor := np.flatnonzero(is_doubtful)):
             precision = (precision * np.minimum(shares, 1))[poor]
-            other = self._fitted_about(system[poor], prior[poor], precision, frame[poor], is_last)
+            other = self._fitted_about(
+                system[poor], capped[poor], prior[poor], precision, frame[poor], is_last
+            )
             is_accepted = other.pressure() < fit.pressure()[poor] / 2
             fit.take(poor, other, is_accepted & (other.risk() < fit.risk()[poor]))
         return fit
 
     def _fitted_about(
-        self, system: Ball, prior: Array, precision: Array, frame: Frame, is_last: bool
+        self,
+        system: Ball,
+        capped: Ball,
+        prior: Array,
+        precision: Array,
+        frame: Frame,
+        is_last: bool,
     ) -> Fit:
         """Plain least squares, unless it is noisy and the penalty lowers the risk."""
         batch, size = frame.origin.shape
-        noise, distance = _plain_fit(system, prior, precision, frame)
+        noise, distance = _plain_fit(capped, prior, precision, frame)
         fit = Fit(
             prior.copy(), np.zeros(batch), 0 * prior, prior, system, np.full((batch, size + 1), -1)
         )
