@@ -24,9 +24,9 @@ from .inverse.estimators.recovery import Recovery as Recovery
 from .inverse.estimators.repeated import RepeatedEstimator as RepeatedEstimator
 from .inverse.estimators.repeated import design_repeated as design_repeated
 from .inverse.estimators.stored import load as load
-from .inverse.intervals.design import design_intervals as design_intervals
 from .inverse.intervals.diagnosis import Diagnosis as Diagnosis
 from .inverse.intervals.estimator import IntervalEstimator as IntervalEstimator
+from .inverse.intervals.interval_design import design_intervals as design_intervals
 from .inverse.intervals.result import IntervalRecovery as IntervalRecovery
 from .inverse.models.convolution import Convolution as Convolution
 from .inverse.models.noise import Bounded as Bounded

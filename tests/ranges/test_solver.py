@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from certest.ranges.one_ball import Frame
 from certest.ranges.programs import Ball, Program
 from certest.ranges.simplex import propose_multipliers
-from certest.ranges.solver import least_squares, minimise
+from certest.ranges.solver import least_squares, linear_minima
 
 
 def random_program(seed, balls):
@@ -41,7 +41,7 @@ def random_program(seed, balls):
 def test_proved_minima_are_those_of_the_literal_program(seed, balls):
     rng, program, frame, u, literal = random_program(seed, balls)
     objectives = rng.normal(size=(1, 3, u.size))
-    least = program.least(objectives, minimise(program, objectives, frame).multipliers)[0]
+    least = program.least(objectives, linear_minima(program, objectives, frame).multipliers)[0]
     exact = np.array(
         [cp.Problem(cp.Minimize(c @ u), literal).solve("CLARABEL") for c in objectives[0]]
     )

@@ -20,7 +20,7 @@ from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.radius_comparison import compare
 from certest.inverse.estimators.repeated import design_repeated
-from certest.inverse.intervals.design import design_intervals
+from certest.inverse.intervals.interval_design import design_intervals
 from certest.inverse.models.problem import ConvolutionProblem, InverseProblem
 from certest.inverse.models.signals import Ellitope
 from certest.inverse.solvers.control import Progress

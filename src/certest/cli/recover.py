@@ -27,9 +27,9 @@ from certest.inverse.calibration.calibrated import CalibratedEstimator
 from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.stored import load
-from certest.inverse.intervals.design import design_intervals
 from certest.inverse.intervals.diagnosis import Diagnosis
 from certest.inverse.intervals.estimator import IntervalEstimator
+from certest.inverse.intervals.interval_design import design_intervals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

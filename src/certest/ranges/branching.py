@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from certest.common.checks import Array
 from certest.ranges.active_set import NONE, Indices
 from certest.ranges.one_ball import Frame, Omissions, Proposal
-from certest.ranges.programs import Multipliers, Program, taken
-from certest.ranges.solver import minimise
+from certest.ranges.programs import DualVariables, Program, taken
+from certest.ranges.solver import linear_minima
 
 _BLOCK_NUMBERS = 2**21
 
@@ -146,7 +146,7 @@ def _roots(
         aims = np.broadcast_to(taken(objectives, some.sets), (*shape, n))
         each = some[np.repeat(np.arange(shape[0]), count)]
         each = replace(each, objectives=np.tile(np.arange(count), shape[0]))
-        found = minimise(own, aims, frame[some.sets])
+        found = linear_minima(own, aims, frame[some.sets])
         yield Solved(some.sets, own, aims, found, np.ones(shape, bool), each)
 
 
@@ -213,9 +213,9 @@ def _children(
             enough[is_last] = cutoffs[places][is_last]
         own, is_solved = some.programs(program, groups), present | (np.arange(count + 1) == 0)
         asked = np.where(is_solved[..., None], aims, np.nan)
-        found = minimise(own, asked, frame[some.sets], Omissions(groups, dropped, enough))
+        found = linear_minima(own, asked, frame[some.sets], Omissions(groups, dropped, enough))
         y = found.multipliers
         values = np.where(groups.take(y.active, mode="clip") == dropped[..., None], 0, y.values)
-        found = replace(found, multipliers=Multipliers(y.active, values, y.balls))
+        found = replace(found, multipliers=DualVariables(y.active, values, y.balls))
         children = _without(some[np.nonzero(present)[0]], dropped[present])
         yield Solved(some.sets, own, aims, found, present, children)

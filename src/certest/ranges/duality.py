@@ -17,13 +17,13 @@ EPS = float(np.finfo(float).eps)
 class Minorant:
     """Functions slope'u + constant that lie below the objectives on the feasible set.
 
-    `slope` is (..., K, n) and `constant` (..., K). The doubts bound their rounding errors.
+    `slope` is (..., K, n) and `constant` (..., K). Each roundoff bounds a rounding error.
     """
 
     slope: Array
     constant: Array
-    slope_doubt: Array
-    constant_doubt: Array
+    slope_roundoff: Array
+    constant_roundoff: Array
 
     @staticmethod
     def of(objectives: Array) -> "Minorant":
@@ -51,20 +51,23 @@ class Minorant:
         return Minorant(
             slope,
             constant,
-            self.slope_doubt + error * slopes[1] + EPS * np.abs(slope) * (slopes[1] > 0),
-            self.constant_doubt + error * constants[1] + EPS * np.abs(constant),
+            self.slope_roundoff + error * slopes[1] + EPS * np.abs(slope) * (slopes[1] > 0),
+            self.constant_roundoff + error * constants[1] + EPS * np.abs(constant),
         )
 
     def lowered(self, amount: Array) -> "Minorant":
         """Less `amount` (..., K), as when an equality holds only to within a norm."""
-        doubt = (self.slope.shape[-1] + 8) * EPS * (np.abs(amount) + np.abs(self.constant))
+        roundoff = (self.slope.shape[-1] + 8) * EPS * (np.abs(amount) + np.abs(self.constant))
         return Minorant(
-            self.slope, self.constant - amount, self.slope_doubt, self.constant_doubt + doubt
+            self.slope,
+            self.constant - amount,
+            self.slope_roundoff,
+            self.constant_roundoff + roundoff,
         )
 
     def slopes(self) -> tuple[Array, Array]:
         """The least and the greatest that each entry of the exact slope can be."""
-        return self.slope - self.slope_doubt, self.slope + self.slope_doubt
+        return self.slope - self.slope_roundoff, self.slope + self.slope_roundoff
 
     def least(self, lower: Array, upper: Array) -> Array:
         """Lower bounds (..., K) of the objectives, given a box (..., n) whose ends may be inf."""
@@ -73,7 +76,7 @@ class Minorant:
         ]
         terms = np.minimum(np.minimum(*corners[:2]), np.minimum(*corners[2:]))
         sizes = np.abs(terms).sum(axis=-1) + np.abs(self.constant)
-        error = (terms.shape[-1] + 8) * EPS * sizes + self.constant_doubt
+        error = (terms.shape[-1] + 8) * EPS * sizes + self.constant_roundoff
         with np.errstate(invalid="ignore"):
             bound = terms.sum(axis=-1) + self.constant - error
         return np.where(np.isnan(bound), -np.inf, bound)

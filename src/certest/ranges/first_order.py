@@ -16,7 +16,7 @@ from scipy.sparse import csr_array, diags_array, vstack
 from certest.common.checks import Array
 from certest.common.threads import in_parallel
 from certest.ranges.one_ball import Frame, Proposal
-from certest.ranges.programs import Ball, Multipliers, Program
+from certest.ranges.programs import Ball, DualVariables, Program
 
 _GAP = 0.01
 _FIT_GAP = 1e-2  # in the sum of squares
@@ -111,7 +111,7 @@ class _Scaled:
         """In the user's coordinates, for one set."""
         y = (y * self.factors).T[None]
         active = np.broadcast_to(self.present, y[..., self.rows].shape)
-        multipliers = Multipliers(active, y[..., self.rows], tuple(y[..., b] for b in self.balls))
+        multipliers = DualVariables(active, y[..., self.rows], tuple(y[..., b] for b in self.balls))
         points = (self.origin + v.T * self.units)[None]
         return Proposal(points, multipliers, np.ones(points.shape[:2], bool), np.empty((1, 0, 0)))
 
@@ -178,7 +178,7 @@ def _stacked(parts: list[Proposal]) -> Proposal:
         return np.pad(array, [(0, 0), (0, 0), (0, width - array.shape[2])])
 
     each = [part.multipliers for part in parts]
-    multipliers = Multipliers(
+    multipliers = DualVariables(
         np.concatenate([padded(y.active) for y in each]),
         np.concatenate([padded(y.values) for y in each]),
         tuple(map(np.concatenate, zip(*(y.balls for y in each), strict=True))),

@@ -23,14 +23,12 @@ from certest.ranges.simplex import propose_multipliers
 MOST_ROUNDS = 60
 SLOW, STALLED = 0.8, 0.98  # the mean ratio of the box's widths to the last ones
 MOST_SUSPECTS = 250
-TURNS = 6
+DIRECTION_STEPS = 6
 MOST_SEPARATED = 2e7  # products of a point with a limit, for the suspects of a round
 MOST_IN_FULL = 1200  # limits that get a row of the linear program each
 MOST_BLOCK_ENTRIES = 2**22
-MOST_BRANCHED, MOST_PROGRAMS = (
-    200,
-    40_000,
-)  # limits and programs, for a second of branching at worst
+MOST_BRANCHED = 200  # limits; with the next, branching takes a second at worst
+MOST_PROGRAMS = 40_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,11 +185,11 @@ class _Search:
         return self.classify()
 
     def _rough_minima(self, objectives: Array) -> Array:
-        """Bound many objectives with one summed inequality each, turned until it faces them."""
+        """Bound many objectives with one summed inequality each, made nearly parallel to it."""
         middle, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
         wanted = _unit_rows(-objectives * radius)
         points = wanted.copy()
-        for _ in range(TURNS):
+        for _ in range(DIRECTION_STEPS):
             ratios = ((middle + radius * points) @ self.rows.T - self.limits) / self.excess
             exceeded = self._worst_of_each_group(ratios)
             slopes = exceeded @ (self.rows * radius / self.excess[:, None])
@@ -285,8 +283,10 @@ class _Search:
         zero = Minorant.of(np.zeros(points.shape))
         cuts = self._less_outliers(zero, exceeded / self.excess, slice(None))
         sizes = np.maximum(np.abs(self.lower), np.abs(self.upper))
-        doubts = 2 * (cuts.slope_doubt @ sizes + cuts.constant_doubt + EPS * np.abs(cuts.constant))
-        limits = doubts - cuts.constant
+        roundoffs = 2 * (
+            cuts.slope_roundoff @ sizes + cuts.constant_roundoff + EPS * np.abs(cuts.constant)
+        )
+        limits = roundoffs - cuts.constant
         useful = np.einsum("kj,kj->k", cuts.slope, points) > limits
         self.cuts = np.vstack([self.cuts, cuts.slope[useful]])
         self.cut_limits = np.concatenate([self.cut_limits, limits[useful]])

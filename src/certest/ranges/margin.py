@@ -35,9 +35,9 @@ def raised_squares(limits: Array, values: Array, typical: Array, slopes: Array) 
     return np.maximum(limits, values + reach**2 + 2 * slopes * reach)
 
 
-def ranks(strains: Array) -> Array:
-    """The place of each of `strains` (..., k) among them, from 1 for the largest."""
-    return 1.0 + np.argsort(np.argsort(-strains, axis=-1), axis=-1)
+def ranks(misfits: Array) -> Array:
+    """The place of each of `misfits` (..., k) among them, from 1 for the largest."""
+    return 1.0 + np.argsort(np.argsort(-misfits, axis=-1), axis=-1)
 
 
 def typical_hard_slack(places: Array, unknowns: float, readings: float) -> Array:

@@ -16,7 +16,7 @@ from certest.common.checks import Array
 from certest.common.threads import in_parallel
 from certest.ranges.active_set import Indices, Sets, Solutions, Tasks, solve
 from certest.ranges.duality import images
-from certest.ranges.programs import Ball, Multipliers, Program, joined, taken
+from certest.ranges.programs import Ball, DualVariables, Program, joined, taken
 
 _TOLERANCE = 1e-7  # the share of a row's slack at the origin by which an optimum may exceed it
 _FIT_TOLERANCE = 1e-12
@@ -65,7 +65,7 @@ class Proposal:
     """
 
     points: Array
-    multipliers: Multipliers
+    multipliers: DualVariables
     is_feasible: NDArray[np.bool_]  # (B, K): whether the rows could be met
     axes: Array
 
@@ -232,7 +232,7 @@ def _proposal(
     for ball, scale in zip(balls, scales, strict=True):
         residuals = ball.residuals(origin)[:, None] + moves @ ball.rows.mT
         on_balls.append(curvatures * scale[:, None, None] ** 2 * residuals)
-    multipliers = Multipliers(found.active, found.multipliers * sizes, tuple(on_balls))
+    multipliers = DualVariables(found.active, found.multipliers * sizes, tuple(on_balls))
     axes = found.axes
     if len(axes):
         axes = sets.transforms - sets.transforms @ axes.mT @ axes

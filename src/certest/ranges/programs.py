@@ -51,7 +51,7 @@ class PowerBall(Ball):
 
 
 @dataclass(frozen=True, eq=False)
-class Multipliers:
+class DualVariables:
     """For K objectives on each of B sets. The rows that are not `active` have the multiplier 0."""
 
     active: NDArray[np.intp]  # (B, K, j): numbers of rows, wherever the value is positive
@@ -104,7 +104,7 @@ class Program:
         """With further rows (B, k, n) after its own."""
         return replace(self, rows=joined(self.rows, rows), limits=joined(self.limits, limits))
 
-    def minorant(self, objectives: Array, multipliers: Multipliers) -> Minorant:
+    def minorant(self, objectives: Array, multipliers: DualVariables) -> Minorant:
         """Affine functions below the objectives (B, K, n) on each set."""
         weighted, limits = multipliers.weighted_sum, self.limits[..., None]
         found = Minorant.of(objectives).added(
@@ -117,7 +117,7 @@ class Program:
             found = found.given_equal(ball.rows, ball.centre, y).lowered(ball.support(y))
         return found
 
-    def least(self, objectives: Array, multipliers: Multipliers) -> Array:
+    def least(self, objectives: Array, multipliers: DualVariables) -> Array:
         """Proved lower bounds (B, K) of the objectives. One above them all proves a set empty."""
         return self.minorant(objectives, multipliers).least(self.lower, self.upper)
 

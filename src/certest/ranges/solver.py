@@ -31,7 +31,7 @@ _LONGEST_STEP = 4.0  # in the logarithm of a weight
 _BLOCK_NUMBERS = 2**18
 
 
-def minimise(
+def linear_minima(
     program: Program, objectives: Array, frame: Frame, omissions: Omissions | None = None
 ) -> Proposal:
     """Minimise each of `objectives` (B or 1, K, n) on its set. An objective of NaN is skipped."""
@@ -88,11 +88,13 @@ def _with_own_weights(
         values = np.where(trial.is_feasible, np.vecdot(moves, aims), np.inf)[:, 0]
         better = np.flatnonzero(values > np.maximum(floor, search.best))
         found.take((sets[better], which[better]), trial, better)
-        going = (_is_outside(own.balls, trial.points, frame.origin[sets]) & trial.is_feasible)[:, 0]
+        pending = (_is_outside(own.balls, trial.points, frame.origin[sets]) & trial.is_feasible)[
+            :, 0
+        ]
         # The sum may have room to spare at a vertex, so the gauges are only made equal.
-        search.advance(values, _newton_steps(own.balls, weights, trial, weights), going)
-        sets, which, floor = sets[going], which[going], floor[going]
-        guesses = trial.multipliers.active[going, 0]
+        search.advance(values, _newton_steps(own.balls, weights, trial, weights), pending)
+        sets, which, floor = sets[pending], which[pending], floor[pending]
+        guesses = trial.multipliers.active[pending, 0]
 
 
 def least_squares(program: Program, fit: Ball, frame: Frame, exact: bool = True) -> Proposal:
@@ -122,12 +124,14 @@ def least_squares(program: Program, fit: Ball, frame: Frame, exact: bool = True)
             weights, excess
         )
         # A weight times its ball's excess is about what the sum of squares has yet to change.
-        going = np.asarray(((excess > BALL_EXCESS) | (weights * np.abs(excess) > 2e-2)).any(axis=1))
-        better = np.flatnonzero((values > search.best) | ~going)
+        pending = np.asarray(
+            ((excess > BALL_EXCESS) | (weights * np.abs(excess) > 2e-2)).any(axis=1)
+        )
+        better = np.flatnonzero((values > search.best) | ~pending)
         found.take((sets[better], 0 * better), trial, better)
         found.axes[sets[better]] = trial.axes[better]
-        search.advance(values, _newton_steps(own.balls, weights, trial, 0 * weights), going)
-        sets = sets[going]
+        search.advance(values, _newton_steps(own.balls, weights, trial, 0 * weights), pending)
+        sets = sets[pending]
     return found
 
 
@@ -143,12 +147,12 @@ class _WeightSearch:
         """(B, L): those to try next."""
         return np.exp(np.clip(self._logs + self._steps, -30, 70))
 
-    def advance(self, values: Array, steps: Array, going: np.ndarray) -> None:
-        """Take the bounds that `weights` gave and the steps from there, and keep those `going`."""
+    def advance(self, values: Array, steps: Array, pending: np.ndarray) -> None:
+        """Take the bounds that `weights` gave and the next steps, and keep those `pending`."""
         is_better = (values >= self.best - 1e-5 * np.abs(self.best))[:, None]
-        self._logs = (self._logs + is_better * self._steps)[going]
-        self._steps = np.where(is_better, steps, self._steps / 2)[going]
-        self.best = np.fmax(self.best, values)[going]
+        self._logs = (self._logs + is_better * self._steps)[pending]
+        self._steps = np.where(is_better, steps, self._steps / 2)[pending]
+        self.best = np.fmax(self.best, values)[pending]
 
 
 def _newton_steps(balls: Sequence[Ball], weights: Array, found: Proposal, mean: Array) -> Array:
@@ -207,7 +211,7 @@ def _thickened(program: Program, frame: Frame) -> Program:
 
 
 def _tilted(program: Program, objectives: Array, frame: Frame) -> Array:
-    """Lean a little towards open sides, so that what is left of the true slope leans away."""
+    """Perturb the objectives, so that the true ones' reduced costs point away from open sides."""
     outward = 1.0 * np.isinf(program.upper) - np.isinf(program.lower)
     if not outward.any():
         return objectives

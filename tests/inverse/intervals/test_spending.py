@@ -16,7 +16,7 @@ def margins_at(estimator, x, omega):
     repeats = np.tile(omega, (1, estimator.samples or 1, 1))
     tests = estimator._procedure._search.acceptance.tests(repeats, x[None])
     slack = [
-        (b.disturbance.margin(x[None]) + b.disturbance.matrix @ x - b.seen).ravel() if b else []
+        (b.disturbance.margin(x[None]) + b.disturbance.matrix @ x - b.observed).ravel() if b else []
         for b in (tests.readings, tests.contrasts)
     ]
     return tests, *slack
@@ -165,7 +165,7 @@ def test_own_error_bars_and_missing_readings():
     tests = procedure._searching(plan, cells).acceptance.tests(omega, np.tile(X, (4, 1)))
     spent = chi2.sf(tests.ball.limit, present.sum(axis=1))
     for bands, rows in [(tests.readings, BOTH_SIDES), (tests.contrasts, plan.contrasts)]:
-        margins = bands.disturbance.margin(X[None]) + bands.disturbance.matrix @ X - bands.seen
+        margins = bands.disturbance.margin(X[None]) + bands.disturbance.matrix @ X - bands.observed
         spent += norm.sf(margins / np.sqrt(np.matvec(rows**2, sigma**2) + 1e-300)).sum(axis=1)
     assert not (plan.contrasts * ~present[:, None]).any()
     assert ((spent > 0.99 * EPSILON) & (spent < EPSILON * (1 + 1e-6))).all()

@@ -177,9 +177,9 @@ def _minima(rows: Array, limits: Array, box: Array, objectives: Array) -> Array:
     # These load the compiler, which takes longer than most fits.
     from certest.ranges.one_ball import Frame
     from certest.ranges.programs import Program
-    from certest.ranges.solver import minimise
+    from certest.ranges.solver import linear_minima
 
     may_bind = np.abs(rows) @ box > limits
     program = Program(-box[None], box[None], rows[None, may_bind], limits[None, may_bind])
-    found = minimise(program, objectives[None], Frame.of_box(-box, box))
+    found = linear_minima(program, objectives[None], Frame.of_box(-box, box))
     return np.asarray(program.least(objectives[None], found.multipliers)[0])

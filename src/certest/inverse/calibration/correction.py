@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.inverse.calibration.conformal import ROUNDING, Ridge, allowed_misses, conformal_ends
-from certest.inverse.intervals.design import design_intervals
 from certest.inverse.intervals.estimator import IntervalEstimator
+from certest.inverse.intervals.interval_design import design_intervals
 from certest.inverse.models.noise import Gaussian
 from certest.inverse.models.problem import InverseProblem
 

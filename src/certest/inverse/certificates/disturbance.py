@@ -209,8 +209,8 @@ class Disturbance:
             chord = (np.abs(upper) - np.abs(lower)) / np.where(reach > 0, 2 * reach, np.inf)
             b += self.slopes * chord[:, None]
         value = self.hard_margin((np.abs(lower) + np.abs(upper)) / 2) + at_middle * half + root / 2
-        doubt = 1e-15 * (b.shape[-1] + 8) * (value + images(np.abs(b), np.abs(middle)))
-        return value - images(b, middle) + doubt, b
+        roundoff = 1e-15 * (b.shape[-1] + 8) * (value + images(np.abs(b), np.abs(middle)))
+        return value - images(b, middle) + roundoff, b
 
 
 def _variances_along(problem: InverseProblem, H: Array | None, variances: Array | None) -> Array:
@@ -221,8 +221,8 @@ def _variances_along(problem: InverseProblem, H: Array | None, variances: Array 
         return own
     if variances is not None or problem.noise.is_uncorrelated:
         return images(H**2, own)
-    doubt = 1e-15 * m * (np.abs(H) @ np.sqrt(own)) ** 2  # if h'Nh cancels
-    return np.asarray(np.maximum(np.vecdot(H @ problem.noise.scale_matrix(m), H), 0) + doubt)
+    roundoff = 1e-15 * m * (np.abs(H) @ np.sqrt(own)) ** 2  # if h'Nh cancels
+    return np.asarray(np.maximum(np.vecdot(H @ problem.noise.scale_matrix(m), H), 0) + roundoff)
 
 
 def fixes_the_sum(problem: InverseProblem) -> bool:

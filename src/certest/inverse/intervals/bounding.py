@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.inverse.intervals.certificates.accepted import Tests
 from certest.inverse.intervals.certificates.boxes import Excess, closed_box, propagated_box
+from certest.inverse.intervals.certificates.confidence_set import Tests
 from certest.inverse.intervals.certificates.region import widened
 from certest.inverse.intervals.space import HORIZON, Space
 from certest.ranges.branching import Branches, branched
@@ -45,8 +45,10 @@ class Enclosure:
         return space.frame(origin, (self.lower, self.upper), self.scales, self.deadline)
 
 
-def propagated(space: Space, tests: Tests, point: Array, spared: int, deadline: float) -> Enclosure:
-    """From each reading alone, of which `spared` may be wrong."""
+def box_from_readings(
+    space: Space, tests: Tests, point: Array, excepted: int, deadline: float
+) -> Enclosure:
+    """From each reading alone, of which `excepted` may be wrong."""
     readings = tests.readings
     rows, limits, rates = (
         readings.disturbance.matrix,
@@ -54,64 +56,70 @@ def propagated(space: Space, tests: Tests, point: Array, spared: int, deadline: 
         readings.disturbance.growth[1],
     )
     rows, rates = widened(rows, space.region), widened(rates, space.region)
-    scales = space.scales(np.where(np.isinf(limits), 0, limits), readings.tested, 2 * spared)
-    lower, upper = propagated_box(rows, limits, rates, space.lower, space.upper, spared)
+    scales = space.scales(np.where(np.isinf(limits), 0, limits), readings.tested, 2 * excepted)
+    lower, upper = propagated_box(rows, limits, rates, space.lower, space.upper, excepted)
     is_empty = np.asarray((lower > upper).any(axis=1))
     box = np.minimum(lower, upper), np.maximum(lower, upper)
     return Enclosure(*box, scales, point.copy(), is_empty, deadline)
 
 
 def first_box(
-    space: Space, tests: Tests, point: Array, spared: int = 0, deadline: float = np.inf
+    space: Space, tests: Tests, point: Array, excepted: int = 0, deadline: float = np.inf
 ) -> Enclosure:
-    """`propagated`, with the sides closed that it leaves open or far beyond the data."""
-    known = propagated(space, tests, point, spared, deadline)
+    """`box_from_readings`, with the sides closed that it leaves open or far beyond the data."""
+    known = box_from_readings(space, tests, point, excepted, deadline)
     reach = HORIZON * known.scales
     lower = np.where(known.lower < -reach, -np.inf, known.lower)
     upper = np.where(known.upper > reach, np.inf, known.upper)
-    if len(going := np.flatnonzero(np.isinf(upper - lower).any(axis=1) & ~known.is_empty)):
-        opened = replace(known, lower=lower, upper=upper)[going]
-        lower, upper = _closed(space, tests[going], opened, spared)
-        lower, upper = np.maximum(lower, known.lower[going]), np.minimum(upper, known.upper[going])
-        known.is_empty[going] = (lower > upper).any(axis=1)
-        known.lower[going], known.upper[going] = np.minimum(lower, upper), np.maximum(lower, upper)
+    if len(pending := np.flatnonzero(np.isinf(upper - lower).any(axis=1) & ~known.is_empty)):
+        opened = replace(known, lower=lower, upper=upper)[pending]
+        lower, upper = _closed(space, tests[pending], opened, excepted)
+        lower, upper = (
+            np.maximum(lower, known.lower[pending]),
+            np.minimum(upper, known.upper[pending]),
+        )
+        known.is_empty[pending] = (lower > upper).any(axis=1)
+        known.lower[pending], known.upper[pending] = (
+            np.minimum(lower, upper),
+            np.maximum(lower, upper),
+        )
     return known
 
 
 def reading_groups(space: Space, tests: Tests) -> NDArray[np.intp]:
     """The reading that each row tests, in a program of the set and the readings; else -1."""
-    count = tests.readings.seen.shape[1] // 2
+    count = tests.readings.observed.shape[1] // 2
     return np.concatenate([np.full(space.region.rows.shape[1], -1), np.tile(np.arange(count), 2)])
 
 
-def _closed(space: Space, tests: Tests, known: Enclosure, spared: int) -> tuple[Array, Array]:
+def _closed(space: Space, tests: Tests, known: Enclosure, excepted: int) -> tuple[Array, Array]:
     """Close the open sides of `known`, in place.
 
     Whether the margins' growth lets a side close depends on the unknowns' relative scales. The best
     are an eigenvector of the feedback, so steps of the power method follow while sides stay open.
     """
-    going, worst = np.arange(len(known.point)), np.inf
+    pending, worst = np.arange(len(known.point)), np.inf
     for _ in range(1 if tests.readings.disturbance.is_constant else _POWER_STEPS):
-        now = known[going]
+        now = known[pending]
         sides = np.flatnonzero(np.isinf(np.hstack([now.lower, now.upper])).any(axis=0))
-        excess = _excess(space, tests[going], now, sides, spared)
+        excess = _excess(space, tests[pending], now, sides, excepted)
         lower, upper = closed_box(excess, sides, now.lower, now.upper, now.scales)
-        known.lower[going], known.upper[going] = lower, upper
-        feedback = np.zeros((len(going), 2 * lower.shape[1]))
+        known.lower[pending], known.upper[pending] = lower, upper
+        feedback = np.zeros((len(pending), 2 * lower.shape[1]))
         feedback[:, sides] = np.nan_to_num(excess.feedback, nan=1, posinf=1)
         feedback = np.maximum(*np.split(feedback * np.isinf(np.hstack([lower, upper])), 2, axis=1))
         is_open, largest = np.isinf(upper - lower), feedback.max(axis=1)
         factors = (feedback + _LEAST_FEEDBACK) / (largest[:, None] + _LEAST_FEEDBACK)
-        known.scales[going] *= np.where(is_open, _OUTWARD * factors, 1)
-        is_hopeful = is_open.any(axis=1) & (largest < worst)
-        if not len(going := going[is_hopeful]):
+        known.scales[pending] *= np.where(is_open, _OUTWARD * factors, 1)
+        is_improving = is_open.any(axis=1) & (largest < worst)
+        if not len(pending := pending[is_improving]):
             break
-        worst = 0.99 * largest[is_hopeful]
+        worst = 0.99 * largest[is_improving]
     return known.lower, known.upper
 
 
 def _excess(
-    space: Space, tests: Tests, known: Enclosure, sides: NDArray[np.intp], spared: int
+    space: Space, tests: Tests, known: Enclosure, sides: NDArray[np.intp], excepted: int
 ) -> Excess:
     """From the multipliers of a program that is loosened until it has a point."""
     (batch, size), n, readings = known.lower.shape, space.n, tests.readings
@@ -122,24 +130,24 @@ def _excess(
     joint: Array = np.zeros((batch, 0))
     if tests.ball and not tests.matrix_errors:
         program, origin = tests.with_ball(program), np.clip(known.point, *box)
-        shown = _around(program, origin)
+        relaxed = _around(program, origin)
     else:
         rows, scales = widened(readings.rows, program), known.scales[:, :n]
         margins = stated.margin(scales) + readings.allowance + 1e-6 * images(readings.sizes, scales)
-        limits = np.where(np.isinf(readings.seen), np.inf, images(rows, origin) + margins)
-        shown = _around(program, origin).cut(rows, limits)
+        limits = np.where(np.isinf(readings.observed), np.inf, images(rows, origin) + margins)
+        relaxed = _around(program, origin).cut(rows, limits)
         program = program.cut(rows, readings.limits)
         rates = widened(np.broadcast_to(stated.growth[1], readings.rows.shape), program)
         joint = stated.joint_growth(scales * np.isinf(known.upper - known.lower)[:, :n])
-        joint = np.broadcast_to(joint, readings.seen.shape)
+        joint = np.broadcast_to(joint, readings.observed.shape)
     rates = joined(np.zeros((1, first, size)), rates) * (1 + 1e-12)
     joint = joined(np.zeros((batch, first)), joint)[..., None]
 
     shape, groups = (batch, len(sides)), reading_groups(space, tests)[: program.rows.shape[1]]
     excess = Excess(np.zeros(shape), np.zeros(shape), np.zeros((*shape, 2 * size), dtype=bool))
     frame = replace(space.frame(origin, box, known.scales, known.deadline), effort="least")
-    objectives, roots = np.vstack([unit, -unit])[None, sides], Branches.whole(batch, spared)
-    for solved in branched(shown, objectives, frame, groups, roots, np.full(shape, np.inf)):
+    objectives, roots = np.vstack([unit, -unit])[None, sides], Branches.whole(batch, excepted)
+    for solved in branched(relaxed, objectives, frame, groups, roots, np.full(shape, np.inf)):
         y, sets, present = solved.proposal.multipliers, solved.sets, solved.present
         own_sides = np.zeros(present.shape, dtype=np.intp)
         own_sides[present] = sides[solved.branches.objectives]

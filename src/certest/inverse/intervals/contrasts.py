@@ -26,7 +26,7 @@ from certest.inverse.models.tails import FINITE_VARIANCE, NORMAL
 from certest.inverse.models.uncertainty import Uncertainty
 from certest.ranges.duality import images
 from certest.ranges.programs import Ball, Program
-from certest.ranges.solver import minimise
+from certest.ranges.solver import linear_minima
 
 _STRENGTHS = (3.0, 3000.0)  # of flat signals: readings in units of the noise, or counts
 _ROOM = 0.01  # of the terms of an inequality
@@ -198,13 +198,15 @@ class _Design:
 
     def contrasts(self, objectives: Array) -> Array:
         """(B, K, m): unit rows, or zeros where the data would hardly bound the objective."""
-        found = minimise(self._program, objectives[None], self._frame)
+        found = linear_minima(self._program, objectives[None], self._frame)
         y, seen = found.multipliers.balls[-1], np.asarray(self._program.balls[-1].rows.any(axis=1))
         moves = found.points - self._frame.origin[:, None]
         distances = np.abs(np.vecdot(moves, objectives * seen[:, None]))
-        pulls = self._z * np.linalg.norm(y, axis=-1)
+        explained = self._z * np.linalg.norm(y, axis=-1)
         reach = 0.1 * HORIZON * (self._scales @ np.abs(objectives).T)
-        is_useful = (pulls > _USEFUL * distances) & (self._space.is_bounded | (distances < reach))
+        is_useful = (explained > _USEFUL * distances) & (
+            self._space.is_bounded | (distances < reach)
+        )
         residuals = y.mT if self._axes is None else self._axes @ y.mT
         H = -(self._present * self._S.whitened(residuals, transposed=True)).mT
         lengths = np.linalg.norm(H, axis=-1, keepdims=True)

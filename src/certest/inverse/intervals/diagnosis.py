@@ -19,10 +19,33 @@ _PRECISION = 1.05  # of the noise level that would fit
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
-    """`misfit` is about the factor by which every margin would have to grow; its limit is 1.
+    """How one observation fits the model, as `IntervalEstimator.diagnose` returns it.
 
-    `residuals` (m,) are those of the estimate, in standard deviations. `noise_factor` times the
-    declared noise would fit; it is 1 if that fits, and infinite if no noise level can be named.
+    These are clues, with no certificate. A noise level that is raised until the data fit can hide a
+    wrong matrix.
+
+    Parameters
+    ----------
+    contradicts : bool
+        Whether no signal in the set explains the readings.
+    misfit : float
+        About how many times wider the tests would have to be. Its limit is 1.
+    residuals : ndarray (m,)
+        Those of the estimate, in standard deviations.
+    names : tuple of str
+        The readings' names.
+    noise_factor : float
+        How many times the declared noise would fit. It is 1 if the declared noise does, and
+        otherwise infinite for counts and for zero noise.
+    repeats_disagree : bool
+        Whether the repeats differ by more than the noise allows.
+    remedy : str
+        A sentence on the noise that would fit.
+
+    Attributes
+    ----------
+    worst : list of str
+        The few readings that are most at fault, the worst first.
     """
 
     contradicts: bool

@@ -33,9 +33,28 @@ _LARGEST_REDESIGNED = 2000  # quantities times unknowns
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
 class IntervalEstimator(Estimator):
-    """For every signal in the set, the intervals miss with probability at most `epsilon`.
+    """An estimator with certified intervals, as `design_intervals` returns it.
 
-    That is for all quantities together if `simultaneous`, and otherwise for each on its own.
+    For every signal in the set, the intervals miss with probability at most `epsilon`. That is for
+    all quantities together if `simultaneous`, and otherwise for each on its own.
+
+    Parameters
+    ----------
+    problem, epsilon, simultaneous, outliers, typical, samples, redrawn : object
+        As they were given to `design_intervals`.
+    contrasts : ndarray (J, m)
+        The combinations of readings that were designed as tests.
+    owners : ndarray of int (J,)
+        The quantity that each contrast was designed for.
+    contrast_share : float
+        The share of `epsilon` that the contrasts spend. The rest is for tests of the whole fit.
+    notes : dict
+        As in `Estimator`.
+
+    Attributes
+    ----------
+    prior_ranges : tuple of ndarray (nu,)
+        Each quantity's lower and upper end over the signal set, without any data.
     """
 
     simultaneous: bool
@@ -43,9 +62,9 @@ class IntervalEstimator(Estimator):
     typical: Array | None
     samples: int | None
     redrawn: bool
-    contrasts: Array  # (J, m)
-    owners: NDArray[np.intp]  # (J,): the quantity that each was designed for
-    contrast_share: float  # of epsilon; the rest is for tests of the fit as a whole
+    contrasts: Array
+    owners: NDArray[np.intp]
+    contrast_share: float
 
     @property
     def method(self) -> str:
@@ -107,7 +126,9 @@ class IntervalEstimator(Estimator):
 
         Parameters
         ----------
-        omega : array_like or data frame (..., *observation_shape)
+        omega : array_like or data frame (..., m)
+            One observation, or a batch, which is shared among the cores. Repeats have the shape
+            (..., samples, m).
         progress : callable, optional
             Called now and then with the number of observations that are done.
         sigma : array_like or data frame, optional
@@ -124,6 +145,7 @@ class IntervalEstimator(Estimator):
         Returns
         -------
         IntervalRecovery
+            The estimates and the ends, and which observations contradict the model.
 
         Examples
         --------
@@ -179,7 +201,18 @@ class IntervalEstimator(Estimator):
         return interval_recovery(self, repeats, shape, **arrays)
 
     def preview(self, x: ArrayLike | None = None) -> IntervalRecovery:
-        """What a signal x (n,), by default the typical one, gives if its noise happens to be 0."""
+        """Show the intervals that a signal would give if its noise happened to be 0.
+
+        Parameters
+        ----------
+        x : array_like (n,), optional
+            By default the typical signal, or else the middle of a bounded set, or a flat signal.
+
+        Returns
+        -------
+        IntervalRecovery
+            Its widths are about those that such a signal will give.
+        """
         space, noise = self._procedure.space, self.problem.noise
         x = self.typical if x is None else x
         signal = (
@@ -197,7 +230,27 @@ class IntervalEstimator(Estimator):
         return self._recover(np.tile(means, (1, self.samples or 1, 1)), (), Cells(), np.inf)
 
     def diagnose(self, omega: ArrayLike) -> Diagnosis:
-        """How well one observation fits the model, where it fails, and what noise would fit."""
+        """Say how well one observation fits the model, where it fails, and what noise would fit.
+
+        Parameters
+        ----------
+        omega : array_like (m,) or (samples, m)
+            One observation.
+
+        Returns
+        -------
+        Diagnosis
+            It prints as a few sentences.
+
+        Examples
+        --------
+        >>> import certest as ce
+        >>> signals = ce.Polyhedron.nonnegative(1)
+        >>> problem = ce.InverseProblem([[1]] * 6, noise=ce.Gaussian(0.1), signals=signals)
+        >>> diagnosis = ce.design_intervals(problem).diagnose([2, 2, 2, 5, 2, 2])
+        >>> diagnosis.contradicts, diagnosis.worst
+        (True, ['reading 4'])
+        """
         repeats = self._repeats(omega)[0].astype(float)
         if len(repeats) != 1:
             raise ValueError(f"diagnose takes one observation, not {len(repeats)}.")
@@ -215,7 +268,8 @@ class IntervalEstimator(Estimator):
 
         Parameters
         ----------
-        observations : array_like or data frame (rows, *observation_shape)
+        observations : array_like or data frame (rows, m)
+            One for each sample, or (rows, samples, m) with repeats.
         truths : array_like or data frame (rows, nu)
             The true B x of each observation.
         groups : array_like (rows,), optional
@@ -226,6 +280,7 @@ class IntervalEstimator(Estimator):
         Returns
         -------
         CalibratedEstimator
+            Its summary also shows how this estimator did on the samples.
 
         Examples
         --------

@@ -58,7 +58,7 @@ class Fit:
         residuals = self.data.residuals(self.signal)
         return np.asarray(np.vecdot(residuals, residuals) + _PRICE * self.freedom)
 
-    def pressure(self) -> Array:
+    def lack_of_fit(self) -> Array:
         """(B,): the length of the residual that only the set or the penalty leaves unfitted.
 
         What chance would give, up to two standard deviations, does not count.
@@ -234,13 +234,15 @@ class Fitter:
             return fit
         powers = np.einsum("bij,bij->bj", capped.rows, capped.rows) * self._shape**2
         shares = np.where(powers > 0, powers / (powers.mean(axis=1, keepdims=True) + 1e-300), 1)
-        is_doubtful = fit.weights.any(axis=1) & (shares.min(axis=1) < _WEAK) & (fit.pressure() > 0)
-        if len(poor := np.flatnonzero(is_doubtful)):
+        is_rejected = (
+            fit.weights.any(axis=1) & (shares.min(axis=1) < _WEAK) & (fit.lack_of_fit() > 0)
+        )
+        if len(poor := np.flatnonzero(is_rejected)):
             precision = (precision * np.minimum(shares, 1))[poor]
             other = self._fitted_about(
                 system[poor], capped[poor], prior[poor], precision, frame[poor], is_last
             )
-            is_accepted = other.pressure() < fit.pressure()[poor] / 2
+            is_accepted = other.lack_of_fit() < fit.lack_of_fit()[poor] / 2
             fit.take(poor, other, is_accepted & (other.risk() < fit.risk()[poor]))
         return fit
 
@@ -273,30 +275,30 @@ class Fitter:
         return fit
 
     def _penalise(
-        self, best: Fit, going: NDArray[np.intp], precision: Array, frame: Frame, strengths: Array
+        self, best: Fit, pending: NDArray[np.intp], precision: Array, frame: Frame, strengths: Array
     ) -> Array:
         """Make `best` the fit of least Mallows' C_p. Return the degrees of freedom that it saves.
 
         The strengths fall, and each takes the entropy's slope from the fit before it.
         """
         least, removed = np.full(len(best.signal), np.inf), np.zeros(len(best.signal))
-        x, lower, frame = best.prior[going], self._space.lower, frame[going]
+        x, lower, frame = best.prior[pending], self._space.lower, frame[pending]
         for strength in strengths:
-            heights = 1 + (x - best.prior[going]) / (best.prior[going] - lower + 1e-300)
+            heights = 1 + (x - best.prior[pending]) / (best.prior[pending] - lower + 1e-300)
             # These weights times x - prior are the logarithms of the heights, as the entropy asks.
             weights = (
-                strength * precision[going] / exprel(np.log(np.maximum(heights, _LEAST_HEIGHT)))
+                strength * precision[pending] / exprel(np.log(np.maximum(heights, _LEAST_HEIGHT)))
             )
-            fit = self._solved(best, going, frame, weights)
+            fit = self._solved(best, pending, frame, weights)
             before, misfit = np.sum(fit.data.residuals(np.array([x, fit.signal])) ** 2, axis=-1)
             risks = misfit + _PRICE * fit.freedom
             risks += _TIE_BREAK * np.log(strength / _USUAL) ** 2
-            best.take(going, fit, risks < least[going])
-            least[going] = np.fmin(least[going], risks)
-            removed[going] = fit.freedom - best.freedom[going]
-            is_open = removed[going] < _STEIN  # past that, the risk is rising
+            best.take(pending, fit, risks < least[pending])
+            least[pending] = np.fmin(least[pending], risks)
+            removed[pending] = fit.freedom - best.freedom[pending]
+            is_open = removed[pending] < _STEIN  # past that, the risk is rising
             is_open &= (strength > _USUAL) | (np.abs(before - misfit) > _TIE_BREAK)
-            if not len(going := going[is_open]):
+            if not len(pending := pending[is_open]):
                 break
             x, frame = fit.signal[is_open], replace(frame, guesses=fit.active)[is_open]
         return removed

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.inverse.intervals.bounding import Enclosure, reading_groups
-from certest.inverse.intervals.certificates.accepted import Tests
+from certest.inverse.intervals.certificates.confidence_set import Tests
 from certest.inverse.intervals.space import Space
 from certest.ranges.branching import branched_minima, occupied_branches
 from certest.ranges.duality import Minorant
-from certest.ranges.programs import Ball, Multipliers, Program, joined, taken
-from certest.ranges.solver import least_squares, minimise
+from certest.ranges.programs import Ball, DualVariables, Program, joined, taken
+from certest.ranges.solver import least_squares, linear_minima
 
 _MOST_ROUNDS = 8
 _LEAST_GAIN = 0.01  # of the widths, for another round to follow
@@ -36,30 +36,32 @@ def narrow(
     n, count = space.n, objectives.shape[1]
     least = Minorant.of(objectives).least(known.lower, known.upper)
     points = np.repeat(known.point[:, None], count, axis=1)
-    bent = _bent_unknowns(tests, known) if rounds > 1 else np.empty(0, dtype=int)
-    every, places = _with_sides(objectives, bent)
-    going = np.flatnonzero(~known.is_empty)
-    near = [known.frame(space).origin[going, None, :n]] * len(tests.bands)
-    for _ in range(rounds if len(bent) else 1):
-        if not (len(going) and every.size):
+    nonlinear = _nonlinear_unknowns(tests, known) if rounds > 1 else np.empty(0, dtype=int)
+    every, places = _with_sides(objectives, nonlinear)
+    pending = np.flatnonzero(~known.is_empty)
+    near = [known.frame(space).origin[pending, None, :n]] * len(tests.bands)
+    for _ in range(rounds if len(nonlinear) else 1):
+        if not (len(pending) and every.size):
             break
-        now, own = known[going], tests if len(going) == len(least) else tests[going]
-        program, aims = own.program(now.region(space), near), taken(every, going)
+        now, own = known[pending], tests if len(pending) == len(least) else tests[pending]
+        program, aims = own.program(now.region(space), near), taken(every, pending)
         if outliers:
             groups = reading_groups(space, own)
             bounds, optima = branched_minima(program, aims, now.frame(space), groups, outliers)
         else:
-            found = minimise(program, aims, now.frame(space))
+            found = linear_minima(program, aims, now.frame(space))
             bounds, optima = program.least(aims, found.multipliers), found.points
         bounds = bounds[:, places]
-        least[going] = np.maximum(least[going], bounds[:, :count])
-        points[going] = optima[:, places[:count]]
-        if not len(bent):
+        least[pending] = np.maximum(least[pending], bounds[:, :count])
+        points[pending] = optima[:, places[:count]]
+        if not len(nonlinear):
             break
-        gains = _shrink(known, going, bent, bounds[:, count:])
-        left = np.flatnonzero(~known.is_empty[going] & (gains > _LEAST_GAIN) & ~_is_tight(own, now))
-        origins = known.frame(space).origin[going[left], None, :n]
-        near, going = [origins] * len(near), going[left]
+        gains = _shrink(known, pending, nonlinear, bounds[:, count:])
+        left = np.flatnonzero(
+            ~known.is_empty[pending] & (gains > _LEAST_GAIN) & ~_is_tight(own, now)
+        )
+        origins = known.frame(space).origin[pending[left], None, :n]
+        near, pending = [origins] * len(near), pending[left]
         if not outliers and len(left):
             near = _tangent_points(own, program, found.multipliers, optima[..., :n], left, origins)
     return least, points
@@ -73,30 +75,32 @@ def accepted_points(
     With a ball among the tests, that is the fit. Where margins depend on the signal, the box is
     narrowed until the signal passes them as they are, and not only their linear forms.
     """
-    going, nothing = np.flatnonzero(~known.is_empty), np.empty((1, 0, known.point.shape[1]))
+    pending, nothing = np.flatnonzero(~known.is_empty), np.empty((1, 0, known.point.shape[1]))
     for _ in range(_MOST_ROUNDS):
-        if not len(going):
+        if not len(pending):
             return
-        now, own = known[going], tests[going]
+        now, own = known[pending], tests[pending]
         near = [now.frame(space).origin[:, None, : space.n]] * len(own.bands)
         program = own.program(now.region(space), near)
         if outliers:
-            _search_branches(space, program, now, fit[going], reading_groups(space, own), outliers)
+            _search_branches(
+                space, program, now, fit[pending], reading_groups(space, own), outliers
+            )
         else:
-            now.point[:], now.is_empty[:] = _best_points(space, program, now, fit[going], own)
-        known.point[going], known.is_empty[going] = now.point, now.is_empty
-        if not len(_bent_unknowns(own, now)):
+            now.point[:], now.is_empty[:] = _best_points(space, program, now, fit[pending], own)
+        known.point[pending], known.is_empty[pending] = now.point, now.is_empty
+        if not len(_nonlinear_unknowns(own, now)):
             return
-        strain = np.sort(own.readings.strain(now.point[:, : space.n]), axis=1)[:, -1 - outliers]
-        misfit = strain if outliers else own.misfit(now.point[:, : space.n])
+        misfits = np.sort(own.readings.misfits(now.point[:, : space.n]), axis=1)[:, -1 - outliers]
+        misfit = misfits if outliers else own.misfit(now.point[:, : space.n])
         left = np.flatnonzero(~now.is_empty & (misfit > 1 + _TIGHT) & ~_is_tight(own, now))
         if not len(left):
             return
-        going, now = going[left], now[left]
+        pending, now = pending[left], now[left]
         narrow(space, own[left], now, nothing, outliers, rounds=2)
-        known.lower[going], known.upper[going] = now.lower, now.upper
-        known.is_empty[going] = now.is_empty
-        going = going[~now.is_empty]
+        known.lower[pending], known.upper[pending] = now.lower, now.upper
+        known.is_empty[pending] = now.is_empty
+        pending = pending[~now.is_empty]
 
 
 def _best_points(
@@ -104,12 +108,12 @@ def _best_points(
 ) -> tuple[Array, NDArray[np.bool_]]:
     """The points (B, N), and whether each set is proved empty."""
     others = program.balls[:-1] if tests.ball else program.balls
-    shown = Program(program.lower, program.upper, program.rows, program.limits, others)
+    relaxed = Program(program.lower, program.upper, program.rows, program.limits, others)
     found = least_squares(
-        shown, program.balls[-1] if tests.ball else fit, known.frame(space), exact=False
+        relaxed, program.balls[-1] if tests.ball else fit, known.frame(space), exact=False
     )
     y = found.multipliers
-    y = Multipliers(y.active, y.values, y.balls[: len(program.balls)])
+    y = DualVariables(y.active, y.values, y.balls[: len(program.balls)])
     is_empty = program.least(0 * found.points, y)[:, 0] > 0
     return np.where(found.is_feasible, found.points[:, 0], known.point), is_empty
 
@@ -131,18 +135,18 @@ def _search_branches(
         known.point[sets] = np.where(found.is_feasible, found.points[:, 0], known.point[sets])
 
 
-def _bent_unknowns(tests: Tests, known: Enclosure) -> NDArray[np.intp]:
+def _nonlinear_unknowns(tests: Tests, known: Enclosure) -> NDArray[np.intp]:
     """Those in which some margin is not linear on the box."""
     either_sign = np.asarray(((known.lower < 0) & (known.upper > 0)).any(axis=0))[: tests.n]
-    is_bent = np.zeros(tests.n, dtype=bool)
+    is_nonlinear = np.zeros(tests.n, dtype=bool)
 
     def involved(array: Array) -> NDArray[np.bool_]:
         return np.asarray(array.any(axis=tuple(range(array.ndim - 1))))
 
     for stated in (bands.disturbance for bands in tests.bands):
-        is_bent |= involved(stated.columns) | involved(stated.members)
-        is_bent |= involved(stated.slopes) & (either_sign | bool(tests.matrix_errors))
-    return np.flatnonzero(is_bent)
+        is_nonlinear |= involved(stated.columns) | involved(stated.members)
+        is_nonlinear |= involved(stated.slopes) & (either_sign | bool(tests.matrix_errors))
+    return np.flatnonzero(is_nonlinear)
 
 
 def _with_sides(objectives: Array, unknowns: NDArray[np.intp]) -> tuple[Array, NDArray[np.intp]]:
@@ -156,13 +160,13 @@ def _with_sides(objectives: Array, unknowns: NDArray[np.intp]) -> tuple[Array, N
 
 
 def _shrink(
-    known: Enclosure, going: NDArray[np.intp], bent: NDArray[np.intp], bounds: Array
+    known: Enclosure, pending: NDArray[np.intp], nonlinear: NDArray[np.intp], bounds: Array
 ) -> Array:
-    """Take `bounds` (B, 2 k) of the `bent` unknowns and their negatives; return the mean gain."""
-    box, (low, negated) = np.ix_(going, bent), np.split(bounds, 2, axis=1)
+    """Take `bounds` (B, 2 k) of some unknowns and their negatives; return the mean gain."""
+    box, (low, negated) = np.ix_(pending, nonlinear), np.split(bounds, 2, axis=1)
     lower, upper = np.maximum(known.lower[box], low), np.minimum(known.upper[box], -negated)
     before, is_empty = known.upper[box] - known.lower[box], np.asarray((lower > upper).any(axis=1))
-    known.is_empty[going] = is_empty
+    known.is_empty[pending] = is_empty
     known.lower[box] = np.where(is_empty[:, None], known.lower[box], lower)
     known.upper[box] = np.where(is_empty[:, None], known.upper[box], upper)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -183,7 +187,7 @@ def _is_tight(tests: Tests, known: Enclosure) -> NDArray[np.bool_]:
 def _tangent_points(
     tests: Tests,
     program: Program,
-    multipliers: Multipliers,
+    multipliers: DualVariables,
     optima: Array,
     which: NDArray[np.intp],
     origins: Array,
@@ -196,5 +200,5 @@ def _tangent_points(
     points = joined(origins, optima[which])
     chosen += points.shape[1] * np.arange(len(which))[:, None]
     near = np.take(points.reshape(-1, points.shape[2]), chosen, axis=0)
-    counts = [bands.seen.shape[1] for bands in tests.bands]
+    counts = [bands.observed.shape[1] for bands in tests.bands]
     return np.split(near[:, -sum(counts) :], np.cumsum(counts)[:-1], axis=1)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.inverse.intervals.bounding import Enclosure, first_box, propagated
-from certest.inverse.intervals.certificates.accepted import Tests
+from certest.inverse.intervals.bounding import Enclosure, box_from_readings, first_box
 from certest.inverse.intervals.certificates.bands import Bands
+from certest.inverse.intervals.certificates.confidence_set import Tests
 from certest.inverse.intervals.certificates.region import widened
 from certest.inverse.intervals.narrowing import narrow
 from certest.inverse.intervals.space import Space
@@ -20,35 +20,37 @@ from certest.ranges.duality import Minorant
 from certest.ranges.gross import gross_ranges
 
 _ROUNDS = 3
-_ABSURD = 1e5  # times the largest reading that must be sound
+_FILL_VALUE = 1e5  # times the largest reading that must be sound
 _FAR = 1e3  # times an unknown's scale
 
 
 def with_fill_values_clipped(space: Space, readings: Bands, outliers: int) -> Bands:
-    """Weaken the tests of absurd readings, such as fill values, which would swamp a solver."""
-    sizes = np.where(np.isinf(readings.seen), 0, np.abs(readings.seen))
+    """Weaken the tests of huge readings, such as fill values, which no solver could scale."""
+    sizes = np.where(np.isinf(readings.observed), 0, np.abs(readings.observed))
     factors = space.row_factors[readings.tested]
     largest = np.sort((sizes + readings.disturbance.growth[0]) * factors, axis=1)
     largest = largest[:, [-1 - 2 * outliers]] / factors
-    is_absurd = (sizes > _ABSURD * largest) & (largest > 0)
-    clipped = np.where(readings.seen > 0, _ABSURD * largest, -np.inf)
+    is_fill_value = (sizes > _FILL_VALUE * largest) & (largest > 0)
+    clipped = np.where(readings.observed > 0, _FILL_VALUE * largest, -np.inf)
     return replace(
         readings,
-        seen=np.where(is_absurd, clipped, readings.seen),
-        allowance=np.where(is_absurd, 0, readings.allowance),
+        observed=np.where(is_fill_value, clipped, readings.observed),
+        allowance=np.where(is_fill_value, 0, readings.allowance),
     )
 
 
-def reading_strain(readings: Bands, signals: Array) -> Array:
+def reading_misfits(readings: Bands, signals: Array) -> Array:
     """(B, m): each residual over its margin, so that a reading past 1 fails its test."""
-    return np.asarray(np.maximum(*np.split(readings.strain(signals), 2, axis=1)))
+    return np.asarray(np.maximum(*np.split(readings.misfits(signals), 2, axis=1)))
 
 
 def best_fitting(readings: Bands, signals: Array, outliers: int) -> NDArray[np.bool_]:
     """(B, m): all readings but the `outliers` that are farthest from `signals` (B, n)."""
-    strain = reading_strain(readings, signals)
-    used = np.ones(strain.shape, dtype=bool)
-    np.put_along_axis(used, np.argsort(-strain, axis=1, kind="stable")[:, :outliers], False, axis=1)
+    misfits = reading_misfits(readings, signals)
+    used = np.ones(misfits.shape, dtype=bool)
+    np.put_along_axis(
+        used, np.argsort(-misfits, axis=1, kind="stable")[:, :outliers], False, axis=1
+    )
     return used
 
 
@@ -56,10 +58,10 @@ def relaxed_ranges(
     space: Space, tests: Tests, point: Array, outliers: int, targets: Array, deadline: float
 ) -> tuple[Array, Array, Enclosure]:
     """Ends (B, K) of `targets` (K, N), and the proved box, whose middle is its point."""
-    known = propagated(space, tests, point, outliers, deadline)
+    known = box_from_readings(space, tests, point, outliers, deadline)
     _narrow_by_groups(space, tests, known, outliers)
     region, n, readings = space.region, space.n, tests.readings
-    m = readings.seen.shape[1] // 2
+    m = readings.observed.shape[1] // 2
     X = widened(readings.disturbance.matrix[:m], region)
     for at in np.flatnonzero(np.isinf(known.upper - known.lower).any(axis=1)):
         _close(space, readings[[at]], known, int(at), outliers)
@@ -72,7 +74,7 @@ def relaxed_ranges(
             if time.monotonic() > deadline:
                 break
             box = known.lower[at].copy(), known.upper[at].copy()
-            reach = (own.seen - own.largest_margins(box[0][None, :n], box[1][None, :n]))[0]
+            reach = (own.observed - own.largest_margins(box[0][None, :n], box[1][None, :n]))[0]
             inequalities = region.rows[0], region.limits[0]
             found = gross_ranges(
                 X,
@@ -126,7 +128,7 @@ def _close(space: Space, readings: Bands, known: Enclosure, at: int, outliers: i
 
 def _narrow_by_groups(space: Space, tests: Tests, known: Enclosure, outliers: int) -> None:
     """Of G disjoint groups of readings, G - d are sound, and each of those bounds the signal."""
-    m, (batch, size) = tests.readings.seen.shape[1] // 2, known.lower.shape
+    m, (batch, size) = tests.readings.observed.shape[1] // 2, known.lower.shape
     count = int(np.clip(m // (2 * space.n), outliers + 1, 2 * outliers + 1))
     owners, groups = np.divmod(np.arange(batch * count), count)
     own = tests[owners]
@@ -141,5 +143,5 @@ def _narrow_by_groups(space: Space, tests: Tests, known: Enclosure, outliers: in
         np.minimum(known.upper, -least[:, size:]),
     )
     known.is_empty[:] |= (lower > upper).any(axis=1)
-    going = ~known.is_empty
-    known.lower[going], known.upper[going] = lower[going], upper[going]
+    pending = ~known.is_empty
+    known.lower[pending], known.upper[pending] = lower[pending], upper[pending]

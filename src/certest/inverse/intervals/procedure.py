@@ -31,7 +31,7 @@ from certest.inverse.intervals.space import Space
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.problem import InverseProblem
 
-AIMED_SHARE = 0.9  # of epsilon for the contrasts, when a bounded set or `typical` aims them
+INFORMED_SHARE = 0.9  # of epsilon for the contrasts, when a bounded set or `typical` guides them
 GUESSED_SHARE = 0.25  # and when they can only be guessed
 _CHUNK_NUMBERS = 2**22  # in one array of a chunk of observations
 _CHUNKS = 8  # at least, if there is enough work, so that all cores have some
@@ -96,8 +96,8 @@ class Procedure:
         space, restated, cells = self._tested, self._restated, cells or Cells()
         if self._outliers or not has_contrasts(space, cells):
             return Plan(np.empty((0, len(space.A))), np.empty(0, dtype=np.intp), 0.0)
-        is_aimed = self.space.is_bounded or restated.typical is not None
-        share = AIMED_SHARE if is_aimed else GUESSED_SHARE
+        is_informed = self.space.is_bounded or restated.typical is not None
+        share = INFORMED_SHARE if is_informed else GUESSED_SHARE
         level = contrast_level(share * restated.epsilon, space.problem, self._simultaneous)
         contrasts, owners = designed_contrasts(
             space, restated.typical, level, stop, cells, restated.gain
@@ -189,9 +189,9 @@ class Procedure:
         used = used if cells.present is None else used & cells.present
         mean, gain = np.where(used, repeats.mean(axis=1), 0), self._restated.gain
         fit = self._fitter_at_unit_gain(mean, used, cells.variances)
-        # A penalty would shrink the signal and blame the gain. So the gain is 1 unless the set
-        # objects, and a fit that needs a gain outside its interval is not taken.
-        if gain and not gain.is_free and len(held := np.flatnonzero(fit.pressure() > 0)):
+        # With a free gain, a penalty would shrink the signal and raise the gain. So the gain is 1
+        # unless that fits badly within the set, and one outside its interval is never taken.
+        if gain and not gain.is_free and len(held := np.flatnonzero(fit.lack_of_fit() > 0)):
             freed = self.fitter(mean[held], used[held], cells[held].variances).signal
             before, after = (
                 np.linalg.norm(x @ self.space.A.T, axis=1) for x in (fit.signal[held], freed)
@@ -224,12 +224,12 @@ class Procedure:
             2, *estimate.shape
         )
         box = np.array([np.tile(end, (len(repeats), 1)) for end in self.problem.signals.bounds])
-        going = np.flatnonzero(~explained.contradicts)
-        if len(going) and (deadline is not None or self._samples > 1):
-            sound = explained[going] if len(going) < len(repeats) else explained
-            lower[going], upper[going], known = search.ends(sound, deadline or np.inf)
+        pending = np.flatnonzero(~explained.contradicts)
+        if len(pending) and (deadline is not None or self._samples > 1):
+            sound = explained[pending] if len(pending) < len(repeats) else explained
+            lower[pending], upper[pending], known = search.ends(sound, deadline or np.inf)
             if self._tested is self.space:
-                box[:, going] = known.lower[:, :n], known.upper[:, :n]
+                box[:, pending] = known.lower[:, :n], known.upper[:, :n]
         contradicts = explained.contradicts | self.disagree(own, *box)
         contradicts |= np.sum(np.abs(repeats) > _LARGEST_READING, axis=(1, 2)) > self._outliers
         lower, upper = self._determined(lower, upper)

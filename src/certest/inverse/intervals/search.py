@@ -15,13 +15,13 @@ from certest.common.checks import Array
 from certest.common.threads import in_parallel
 from certest.inverse.intervals.bounding import Enclosure, first_box
 from certest.inverse.intervals.certificates.acceptance import Acceptance
-from certest.inverse.intervals.certificates.accepted import Tests
+from certest.inverse.intervals.certificates.confidence_set import Tests
 from certest.inverse.intervals.certificates.shared_errors import CommonGain
 from certest.inverse.intervals.fitting import Fit, Fitter
 from certest.inverse.intervals.narrowing import accepted_points, narrow
 from certest.inverse.intervals.outliers import (
     best_fitting,
-    reading_strain,
+    reading_misfits,
     relaxed_ranges,
     with_fill_values_clipped,
 )
@@ -30,10 +30,11 @@ from certest.inverse.models.noise import Poisson
 from certest.inverse.models.perturbations import Entrywise
 from certest.ranges.branching import most_branches
 from certest.ranges.duality import Minorant
-from certest.ranges.solver import minimise
+from certest.ranges.solver import linear_minima
 
 MOST_BRANCHES = 3000  # for one end; past that, the choice of outliers is relaxed
-_TALL, _PUREST = 16, 2  # readings for each unknown: in all, and of those that the ends then use
+_TALL = 16  # readings for each unknown, from which only the most selective are tested alone
+_MOST_SELECTIVE = 2  # for each unknown
 _TRIMMING_STEPS = 4
 _DINKELBACH_STEPS = 2
 _MOST_OWN_BOXES = 1000  # quantities times unknowns, up to which each quantity narrows its own box
@@ -46,7 +47,7 @@ class Explanation:
     tests: Tests
     signal: Array  # (B, N)
     freedom: Array  # (B,): the fit's degrees of freedom
-    pressure: Array  # (B,): see `Fit`
+    lack_of_fit: Array  # (B,): see `Fit`
     suspects: NDArray[np.bool_]  # (B, readings)
     misfit: Array  # (B,): the factor on all margins that the fit needs
     contradicts: NDArray[np.bool_]  # (B,): proved
@@ -73,7 +74,7 @@ class Search:
         self._is_relaxed = most_branches(len(space.lower), readings, outliers) > MOST_BRANCHES
 
     @cached_property
-    def _purest(self) -> NDArray[np.intp] | None:
+    def _selective_readings(self) -> NDArray[np.intp] | None:
         """The readings that each unknown dominates most, if the others would narrow no end.
 
         That is so where many readings each have a random error of their own, of known size, since
@@ -91,7 +92,7 @@ class Search:
             return None
         sizes = sizes / (sizes.max(axis=0) + 1e-300)
         purity = sizes**2 / (sizes.sum(axis=1, keepdims=True) + 1e-300)
-        return np.unique(np.argsort(-purity, axis=0)[:_PUREST])
+        return np.unique(np.argsort(-purity, axis=0)[:_MOST_SELECTIVE])
 
     def explain(self, repeats: Array, deadline: float = np.inf) -> Explanation:
         """Fit observations (B, samples, m), and judge the model."""
@@ -103,7 +104,11 @@ class Search:
             cells.present,
             cells.variances,
         )
-        only = self._purest if self.acceptance.ball_level and space.problem.is_exact else None
+        only = (
+            self._selective_readings
+            if self.acceptance.ball_level and space.problem.is_exact
+            else None
+        )
         tests = self.acceptance.tests(repeats, fit.signal[:, :n], only)
         # The contrasts of different quantities may fail separately, so they do not judge the model.
         judges = tests if self._owners is None else replace(tests, contrasts=None)
@@ -116,7 +121,7 @@ class Search:
                 fit.signal[failed[~known.is_empty]] = space.inside(known.point[~known.is_empty])
         suspects = np.zeros((len(repeats), repeats.shape[2]), dtype=bool)
         return Explanation(
-            tests, fit.signal, fit.freedom, fit.pressure(), suspects, misfit, contradicts
+            tests, fit.signal, fit.freedom, fit.lack_of_fit(), suspects, misfit, contradicts
         )
 
     def _explain_with_outliers(self, repeats: Array, deadline: float) -> Explanation:
@@ -125,39 +130,46 @@ class Search:
         tests = self.acceptance.tests(repeats, np.zeros((len(repeats), n)))
         tests = replace(tests, readings=with_fill_values_clipped(space, tests.readings, outliers))
         signal, freedom = np.empty((len(repeats), len(space.lower))), np.empty(len(repeats))
-        suspects = np.empty((len(repeats), tests.readings.seen.shape[1] // 2), dtype=bool)
-        (misfit, pressure), contradicts = (
+        suspects = np.empty((len(repeats), tests.readings.observed.shape[1] // 2), dtype=bool)
+        (misfit, lack_of_fit), contradicts = (
             np.empty((2, len(repeats))),
             np.zeros(len(repeats), dtype=bool),
         )
-        going, start = np.arange(len(repeats)), None
+        pending, start = np.arange(len(repeats)), None
         for is_retry in (False, True):
-            fit, suspects[going] = self._trimmed_fit(repeats, tests, going, start)
-            signal[going], freedom[going], pressure[going] = fit.signal, fit.freedom, fit.pressure()
-            misfit[going] = tests[going].misfit(fit.signal[:, :n], np.tile(~suspects[going], 2))
-            failed = np.flatnonzero(misfit[going] > 1)
-            if not len(going := going[failed]) or (is_retry and self._is_relaxed):
+            fit, suspects[pending] = self._trimmed_fit(repeats, tests, pending, start)
+            signal[pending], freedom[pending], lack_of_fit[pending] = (
+                fit.signal,
+                fit.freedom,
+                fit.lack_of_fit(),
+            )
+            misfit[pending] = tests[pending].misfit(
+                fit.signal[:, :n], np.tile(~suspects[pending], 2)
+            )
+            failed = np.flatnonzero(misfit[pending] > 1)
+            if not len(pending := pending[failed]) or (is_retry and self._is_relaxed):
                 break
-            own, point = tests[going], signal[going]
+            own, point = tests[pending], signal[pending]
             if self._is_relaxed:
                 known = relaxed_ranges(space, own, point, outliers, space.targets[:1], deadline)[2]
             else:
                 known = first_box(space, own, point, outliers, deadline)
                 accepted_points(space, own, known, fit.objective(failed), outliers)
-            contradicts[going] = known.is_empty
-            if not len(going := going[~known.is_empty]):
+            contradicts[pending] = known.is_empty
+            if not len(pending := pending[~known.is_empty]):
                 break
             start = space.inside(known.point[~known.is_empty])
             if is_retry:
-                signal[going], suspects[going] = start, self._suspects(tests[going], start)
-        return Explanation(tests, signal, freedom, pressure, suspects, misfit, contradicts)
+                signal[pending], suspects[pending] = start, self._suspects(tests[pending], start)
+        return Explanation(tests, signal, freedom, lack_of_fit, suspects, misfit, contradicts)
 
     def _trimmed_fit(
         self, repeats: Array, tests: Tests, which: NDArray[np.intp], start: Array | None
     ) -> tuple[Fit, NDArray[np.bool_]]:
         """Least trimmed squares for `which` observations, and the readings that it rejects."""
         cells, tests, repeats = self.acceptance.cells[which], tests[which], repeats[which]
-        usable = np.isfinite(np.add(*np.split(tests.readings.seen, 2, axis=1)))  # no fill values
+        # Missing readings and fill values have a side with no test.
+        usable = np.isfinite(np.add(*np.split(tests.readings.observed, 2, axis=1)))
 
         def fitted(used: NDArray[np.bool_]) -> Fit:
             used = (used & usable).reshape(repeats.shape)
@@ -177,17 +189,17 @@ class Search:
 
     def _suspects(self, tests: Tests, signal: Array) -> NDArray[np.bool_]:
         readings, x = tests.readings, signal[:, : self.space.n]
-        return ~best_fitting(readings, x, self._outliers) & (reading_strain(readings, x) > 1.01)
+        return ~best_fitting(readings, x, self._outliers) & (reading_misfits(readings, x) > 1.01)
 
     def ends(self, explained: Explanation, deadline: float) -> tuple[Array, Array, Enclosure]:
         """Lower and upper ends (B, nu) of the quantities, and the accepted signals' box."""
         space, outliers, signal = self.space, self._outliers, explained.signal
         used = np.tile(~explained.suspects, 2) if outliers else None
         tests, count = explained.tests, len(space.A)
-        if self._purest is not None and tests.readings.seen.shape[1] == 2 * count:
-            both = np.append(self._purest, self._purest + count)
+        if self._selective_readings is not None and tests.readings.observed.shape[1] == 2 * count:
+            both = np.append(self._selective_readings, self._selective_readings + count)
             tests = replace(tests, readings=tests.readings.part(both))
-        tests = tests.raised(signal[:, : space.n], explained.freedom, explained.pressure, used)
+        tests = tests.raised(signal[:, : space.n], explained.freedom, explained.lack_of_fit, used)
         objectives = np.vstack([space.targets, -space.targets])[None]
         if self._is_relaxed:
             lower, upper, known = relaxed_ranges(
@@ -245,7 +257,7 @@ def prior_ranges(space: Space) -> tuple[Array, Array]:
     if region.rows.size or region.balls:
         scales = space.scales(np.zeros((1, len(space.A)))) + space.own_scales
         frame = space.frame(space.anchor[None], (space.lower, space.upper), scales)
-        found = minimise(region, objectives, frame)
+        found = linear_minima(region, objectives, frame)
         least = np.maximum(least, region.least(objectives, found.multipliers))
     lower, negated = np.split(least[0], 2)
     return lower, -negated

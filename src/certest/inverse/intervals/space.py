@@ -71,13 +71,13 @@ class Space:
             lengths > 0, lengths, lengths[lengths > 0].min(initial=np.inf) if lengths.any() else 1
         )
 
-    def scales(self, readings: Array, rows: Any = slice(None), spared: int = 0) -> Array:
+    def scales(self, readings: Array, rows: Any = slice(None), excepted: int = 0) -> Array:
         """(B, N): how large each unknown would be if it alone gave the `readings` (B, k).
 
-        They are those of some `rows` of the matrix. The `spared` largest do not count.
+        They are those of some `rows` of the matrix. The `excepted` largest do not count.
         """
         sizes = np.abs(readings) * self.row_factors[rows]
-        size = np.sort(sizes, axis=1)[:, -1 - spared] if spared else sizes.max(axis=1)
+        size = np.sort(sizes, axis=1)[:, -1 - excepted] if excepted else sizes.max(axis=1)
         scales = size[:, None] / self._column_sizes + np.abs(self.smallest)
         return _or_one(np.where(self.A.any(axis=0), scales, scales + np.abs(self.anchor)))
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from certest.common.checks import Array
-from certest.inverse.intervals.design import design_intervals
+from certest.inverse.intervals.interval_design import design_intervals
 from certest.inverse.models.noise import Gaussian
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem

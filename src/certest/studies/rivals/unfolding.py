@@ -1,6 +1,6 @@
 """Unfold a spectrum by certest's intervals."""
 
-from certest.inverse.intervals.design import design_intervals
+from certest.inverse.intervals.interval_design import design_intervals
 from certest.inverse.models.noise import Poisson
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem

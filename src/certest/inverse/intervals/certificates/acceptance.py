@@ -15,8 +15,8 @@ from certest.common.checks import Array
 from certest.inverse.certificates.disturbance import SUM_SHARE, Disturbance, sum_margin
 from certest.inverse.certificates.held_out import specimens_of
 from certest.inverse.intervals.cells import Cells
-from certest.inverse.intervals.certificates.accepted import Tests
 from certest.inverse.intervals.certificates.bands import Bands
+from certest.inverse.intervals.certificates.confidence_set import Tests
 from certest.inverse.intervals.certificates.counts import DevianceTest, quantile_majorant
 from certest.inverse.intervals.certificates.residuals import Compression, ResidualTest
 from certest.inverse.models.noise import Bounded, Poisson
@@ -55,7 +55,7 @@ class Acceptance:
         return self.epsilon * (1 - SUM_SHARE * self.problem.normalised)
 
     @property
-    def _guards_level(self) -> float:
+    def _general_level(self) -> float:
         """For the ball and the single readings together."""
         return self._spendable * (1 - self.contrast_share)
 
@@ -70,7 +70,7 @@ class Acceptance:
             is_regular = noise.is_uncorrelated or len(root("noise", noise.scale_matrix(m))) == m
             if not (is_regular and variances.all()):
                 return 0.0
-        return self._guards_level * (1 - _READINGS_BESIDE_BALL) * (1 - self.matrix_weight)
+        return self._general_level * (1 - _READINGS_BESIDE_BALL) * (1 - self.matrix_weight)
 
     @property
     def _random_matrix_share(self) -> float:
@@ -101,7 +101,7 @@ class Acceptance:
     @cached_property
     def _reading_levels(self) -> tuple[Array, Array]:
         count = len(self.problem.A) * self._separate_repeats
-        return self._split(np.array((self._guards_level - self.ball_level) / count))
+        return self._split(np.array((self._general_level - self.ball_level) / count))
 
     @cached_property
     def _of_readings(self) -> Disturbance:
@@ -179,11 +179,11 @@ class Acceptance:
         mean = repeats if self.each_alone else _mean(repeats)[:, None]
         size = np.abs(repeats) if self.each_alone else _mean(np.abs(repeats))[:, None]
         low, high = noise.means(mean, float(self._reading_levels[0]))
-        doubt = (self.sum_margin + rounding(m + self.samples)) * size
-        seen = np.hstack([low - doubt, -high - doubt]).reshape(batch, -1)
-        allowance = np.tile(((high - low) / 2 + doubt).reshape(batch, -1), 2)
-        tested = np.resize(np.arange(m) if only is None else only, seen.shape[1])
-        bands = Bands(stated, seen, allowance, sizes, tested)
+        roundoff = (self.sum_margin + rounding(m + self.samples)) * size
+        observed = np.hstack([low - roundoff, -high - roundoff]).reshape(batch, -1)
+        allowance = np.tile(((high - low) / 2 + roundoff).reshape(batch, -1), 2)
+        tested = np.resize(np.arange(m) if only is None else only, observed.shape[1])
+        bands = Bands(stated, observed, allowance, sizes, tested)
         return bands if present is None else bands.only(np.tile(present, 2))
 
     def along_contrasts(self, repeats: Array, near: Array) -> Bands:
@@ -193,9 +193,13 @@ class Acceptance:
         allowance = rounding(len(self.problem.A) + self.samples) * terms
         if self.sum_margin:
             allowance += self.sum_margin * np.abs(repeats @ H.mT).mean(axis=1)
-        seen = images(H, mean) - allowance
+        observed = images(H, mean) - allowance
         bands = Bands(
-            self._of_contrasts, seen, allowance, self._contrast_sizes, np.arange(seen.shape[1])
+            self._of_contrasts,
+            observed,
+            allowance,
+            self._contrast_sizes,
+            np.arange(observed.shape[1]),
         )
         if isinstance(noise := self.problem.noise, Poisson):
             bands = self._with_counting_errors(bands, noise, mean, near)
@@ -221,10 +225,10 @@ class Acceptance:
         if rates.any():
             stated = replace(stated, slopes=stated.slopes + nominal @ rates)
         known = (a + np.matvec(b - nominal, high)) / exposures
-        seen = bands.seen - H @ background - known - nominal @ background
+        observed = bands.observed - H @ background - known - nominal @ background
         # The last term stands for what the matrix now adds to the margin.
         allowance = known + np.matvec(nominal, counts) / exposures
-        return replace(bands, disturbance=stated, seen=seen, allowance=allowance)
+        return replace(bands, disturbance=stated, observed=observed, allowance=allowance)
 
     @cached_property
     def matrix_errors(self) -> Disturbance | None:
@@ -270,8 +274,8 @@ class Acceptance:
             np.ones((1, mean.shape[1])) if present is None else present
         )
         A, background = exposures[..., None] * problem.mean_matrix, exposures * noise.background
-        seen = noise.counts(mean) * (exposures > 0)
-        return DevianceTest(A, background, seen, near, limits * (1 + 1e-9), exposures)
+        observed = noise.counts(mean) * (exposures > 0)
+        return DevianceTest(A, background, observed, near, limits * (1 + 1e-9), exposures)
 
 
 def _mean(repeats: Array) -> Array:

@@ -17,38 +17,42 @@ from certest.ranges.margin import raised_limits, ranks
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """k inequalities on each of B observations: seen - matrix u <= margin(u).
+    """k inequalities on each of B observations: observed - matrix u <= margin(u).
 
-    The matrix and the margin are the `disturbance`'s. An inequality is absent if seen is -inf.
+    The matrix and the margin are the `disturbance`'s. An inequality is absent if observed is -inf.
     """
 
     disturbance: Disturbance
-    seen: Array  # (B, k)
-    allowance: Array  # (B, k): the part of the margin that is already taken off `seen`
+    observed: Array  # (B, k)
+    allowance: Array  # (B, k): the part of the margin that is already taken off `observed`
     sizes: Array  # (k, n) or (B, k, n): |H| |A|, which bounds the rounding of the matrix
     tested: NDArray[np.intp]  # (k,): the reading or the contrast that each is about
 
     def __getitem__(self, which: Any) -> "Bands":
         sizes = self.sizes[which] if self.sizes.ndim == 3 else self.sizes
         return Bands(
-            self.disturbance.of(which), self.seen[which], self.allowance[which], sizes, self.tested
+            self.disturbance.of(which),
+            self.observed[which],
+            self.allowance[which],
+            sizes,
+            self.tested,
         )
 
     def part(self, chosen: NDArray[np.intp]) -> "Bands":
         """Some of the inequalities."""
-        parts = self.seen[:, chosen], self.allowance[:, chosen], self.sizes[..., chosen, :]
+        parts = self.observed[:, chosen], self.allowance[:, chosen], self.sizes[..., chosen, :]
         return Bands(self.disturbance.part(chosen), *parts, self.tested[chosen])
 
     def only(self, used: NDArray[np.bool_]) -> "Bands":
         """Without the inequalities that are not `used` (B, k)."""
-        return replace(self, seen=np.where(used, self.seen, -np.inf))
+        return replace(self, observed=np.where(used, self.observed, -np.inf))
 
-    def strain(self, signals: Array) -> Array:
+    def misfits(self, signals: Array) -> Array:
         """(B, k): each residual over its margin. The signals (B, n) pass where it is at most 1.
 
         The margin includes what the solver cannot resolve, so that a fit passes an exact reading.
         """
-        residuals = self.seen + self.allowance - images(self.disturbance.matrix, signals)
+        residuals = self.observed + self.allowance - images(self.disturbance.matrix, signals)
         margins = self.disturbance.margin(signals) + self.allowance
         return np.asarray(
             residuals / (margins + 1e-12 * images(self.sizes, np.abs(signals)) + 1e-200)
@@ -68,7 +72,7 @@ class Bands:
         stated = self.disturbance
         hard = stated.hard_margin(signals)
         random = np.sqrt(stated.variance(signals)) + self.allowance
-        values = self.seen - images(stated.matrix, signals) + self.allowance
+        values = self.observed - images(stated.matrix, signals) + self.allowance
         limits = typical = hard + random
         if used is not None:
             values = np.where(used, values, -np.inf)
@@ -76,7 +80,7 @@ class Bands:
             shares = slacks(ranks(values / (limits + 1e-200)))
             typical = shares[0] * hard + shares[1] * random
         raised = raised_limits(limits, values, typical, hard)
-        return replace(self, seen=self.seen - (raised - limits))
+        return replace(self, observed=self.observed - (raised - limits))
 
     @cached_property
     def rows(self) -> Array:
@@ -87,14 +91,14 @@ class Bands:
     @property
     def limits(self) -> Array:
         """(B, k)."""
-        return self.disturbance.growth[0] - self.seen
+        return self.disturbance.growth[0] - self.observed
 
-    def _doubt(self, lower: Array, upper: Array) -> Array:
+    def _roundoff(self, lower: Array, upper: Array) -> Array:
         return images(self.sizes, rounding(sum(self.sizes.shape[-2:])) * np.maximum(-lower, upper))
 
     def largest_margins(self, lower: Array, upper: Array) -> Array:
         """(B, k): upper bounds of the margins on finite boxes (B, n)."""
-        return self.disturbance.largest(lower, upper) + self._doubt(lower, upper)
+        return self.disturbance.largest(lower, upper) + self._roundoff(lower, upper)
 
     def on_box(self, lower: Array, upper: Array, near: Array) -> tuple[Array, Array]:
         """rows (B or 1, k, n) and limits (B, k) that hold on the boxes (B, n).
@@ -104,9 +108,9 @@ class Bands:
         stated, is_open = self.disturbance, np.isinf(lower) | np.isinf(upper)
         lower, upper = np.where(is_open, 0, lower), np.where(is_open, 0, upper)
         if stated.is_constant:
-            return self.rows, self.limits + self._doubt(lower, upper)
+            return self.rows, self.limits + self._roundoff(lower, upper)
         fixed, slopes = stated.majorant(lower, upper, near)
-        limits = fixed - self.seen + self._doubt(lower, upper)
+        limits = fixed - self.observed + self._roundoff(lower, upper)
         if is_open.any():
             limits = np.where(images(stated.growth[1], 1.0 * is_open) > 0, np.inf, limits)
         return self.rows - slopes, limits

@@ -13,11 +13,11 @@ _LARGEST_FEEDBACK = 0.99
 
 
 def propagated_box(
-    matrix: Array, limits: Array, rates: Array, lower: Array, upper: Array, spared: int = 0
+    matrix: Array, limits: Array, rates: Array, lower: Array, upper: Array, excepted: int = 0
 ) -> tuple[Array, Array]:
     """The box (n,), narrowed for B observations by each row of -matrix u <= limits + rates |u|.
 
-    The rows (k, n) come in two halves, one for each side of a reading; `spared` may be wrong.
+    The rows (k, n) come in two halves, one for each side of a reading; `excepted` may be wrong.
     """
     if rates.any():
         signs = (lower >= 0) * 1.0 - (upper <= 0)
@@ -26,7 +26,7 @@ def propagated_box(
         moved = (rates + 4 * EPS * (rates + np.abs(matrix))) * signs
         matrix, limits = matrix + moved, limits + spent * (1 + 1e-12)
     (batch, count), n = limits.shape, len(lower)
-    highest = [np.full((batch, n, spared + 1), -np.inf)] * 2
+    highest = [np.full((batch, n, excepted + 1), -np.inf)] * 2
     for block in row_blocks(count // 2, 2 * batch * n):
         both = np.arange(count).reshape(2, -1)[:, block].ravel()
         low, high = implied_ends(-matrix[both], limits[:, both], lower, upper)
@@ -47,12 +47,12 @@ class Excess:
     """Bounds of how far a signal can lie past K open sides, in units of the unknowns' scales.
 
     Side j < n is the lower end of unknown j, and side n + j its upper end. The excess past a side
-    is at most offset + feedback R, where R is the largest excess past those that it `leans` on.
+    is at most offset + feedback R, where R is the largest excess past those that it `depends` on.
     """
 
     offset: Array  # (..., K)
     feedback: Array  # (..., K)
-    leans: NDArray[np.bool_]  # (..., K, 2 n)
+    depends: NDArray[np.bool_]  # (..., K, 2 n)
 
     @staticmethod
     def proved(
@@ -78,14 +78,16 @@ class Excess:
 
         least, greatest = minorant.slopes()
         reach = (np.isinf(np.hstack([lower, upper])) * np.tile(scales, 2))[:, None]
-        pulls, rates = np.concatenate([greatest, -least], axis=-1), np.tile(rates, 2)
+        outward, rates = np.concatenate([greatest, -least], axis=-1), np.tile(rates, 2)
 
-        def total(pulls: Array) -> Array:  # an unknown is past one of its sides at most
-            return np.asarray(np.maximum(*np.split(np.maximum(pulls, 0) * reach, 2, -1)).sum(-1))
+        def total(outward: Array) -> Array:  # an unknown is past one of its sides at most
+            return np.asarray(np.maximum(*np.split(np.maximum(outward, 0) * reach, 2, -1)).sum(-1))
 
-        apart, together = total(pulls + rates), total(pulls) + joint
-        leans = np.where((apart <= together)[..., None], pulls + rates, np.maximum(pulls, rates))
-        return Excess(offset, np.minimum(apart, together) / units, ~(leans * reach <= 0))
+        apart, together = total(outward + rates), total(outward) + joint
+        depends = np.where(
+            (apart <= together)[..., None], outward + rates, np.maximum(outward, rates)
+        )
+        return Excess(offset, np.minimum(apart, together) / units, ~(depends * reach <= 0))
 
 
 def closed_box(
@@ -93,15 +95,15 @@ def closed_box(
 ) -> tuple[Array, Array]:
     """The boxes (B, n), with those of the K `sides` closed that can be.
 
-    They are the sides with a feedback below 1 that lean only on each other. The largest excess R
+    They are the sides with a feedback below 1 that depend only on each other. The largest excess R
     past any of them obeys R <= offset + feedback R.
     """
     box, origin = np.hstack([lower, -upper]), np.clip(0, lower, upper)
     closes = np.zeros(box.shape, dtype=bool)
     closes[:, sides] = (excess.feedback < _LARGEST_FEEDBACK) & np.isfinite(excess.offset)
     closes &= np.isinf(box)
-    while (leaning := closes[:, sides] & (excess.leans & ~closes[:, None]).any(axis=-1)).any():
-        closes[:, sides] &= ~leaning
+    while (dependent := closes[:, sides] & (excess.depends & ~closes[:, None]).any(axis=-1)).any():
+        closes[:, sides] &= ~dependent
     closes = closes[:, sides]
     offset, feedback = np.where(closes, excess.offset, 0), np.where(closes, excess.feedback, 0)
     largest = (offset / (1 - feedback)).max(axis=1, keepdims=True)

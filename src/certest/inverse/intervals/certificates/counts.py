@@ -91,9 +91,9 @@ class DevianceBall(Ball):
             excess = excess * np.clip(np.sqrt(np.abs(spent) / limit), 0.1, 10)
         s = floor + excess
         terms, moved = -2 * s[:, None] * k * np.log1p(-v / (2 * s[:, None])), v * self.middle[sets]
-        doubt = 1e-15 * (v.shape[-1] + 8) * np.sum(np.abs(terms) + np.abs(moved), axis=-1)
+        roundoff = 1e-15 * (v.shape[-1] + 8) * np.sum(np.abs(terms) + np.abs(moved), axis=-1)
         support = product(lengths * (1 + 1e-12), self.further[:, None])
-        support[sets, which] += s * limit + np.sum(terms - moved, axis=-1) + doubt
+        support[sets, which] += s * limit + np.sum(terms - moved, axis=-1) + roundoff
         return support
 
 

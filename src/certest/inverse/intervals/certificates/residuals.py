@@ -19,7 +19,7 @@ class ResidualTest:
     floor: Array  # (B,)
     limit: Array  # (B,)
     readings: Array  # (B,): the degrees of freedom
-    doubts: Array  # (B, n + 1): rounding changes the length by at most doubts'(|u|, 1)
+    roundoffs: Array  # (B, n + 1): rounding changes the length by at most roundoffs'(|u|, 1)
     weights: Array  # (B or 1, m): errors e in the readings change it by at most |weights e|
 
     def __getitem__(self, which: np.ndarray) -> "ResidualTest":
@@ -32,7 +32,9 @@ class ResidualTest:
 
     def on_box(self, extent: Array, errors: Array | None) -> Ball:
         """For |u| <= `extent` (B, n), and further `errors` (B, m) in the readings."""
-        length = np.sqrt(self.limit) + np.vecdot(self.doubts[:, :-1], extent) + self.doubts[:, -1]
+        length = (
+            np.sqrt(self.limit) + np.vecdot(self.roundoffs[:, :-1], extent) + self.roundoffs[:, -1]
+        )
         if errors is not None:
             length = length + np.linalg.norm(product(self.weights, errors), axis=1)
         # A floor past the limit stays as a last row, which proves that no signal passes.
@@ -57,7 +59,7 @@ class Compression:
     whitener: Array  # (B or 1, m) for a diagonal W, else (B or 1, m, m)
     axes: Array | None  # (B or 1, m, n), or None for the identity
     rows: Array
-    doubts: Array  # (B or 1, n)
+    roundoffs: Array  # (B or 1, n)
 
     @staticmethod
     def of(A: Array, whitener: Array) -> "Compression":
@@ -67,9 +69,9 @@ class Compression:
             sizes = rows = whitener[..., None] * A
         else:
             sizes, rows = np.abs(whitener) @ np.abs(A), whitener @ A
-        doubts = rounding(m * (n if is_tall else 1)) * np.linalg.norm(sizes, axis=1)
+        roundoffs = rounding(m * (n if is_tall else 1)) * np.linalg.norm(sizes, axis=1)
         axes, rows = np.linalg.qr(rows) if is_tall else (None, rows)
-        return Compression(whitener, axes, rows, doubts)
+        return Compression(whitener, axes, rows, roundoffs)
 
     def ball(self, mean: Array, limits: Array, readings: Array) -> ResidualTest:
         """|W (mean - A u)|^2 <= `limits` (B,), for means (B, m)."""
@@ -82,10 +84,10 @@ class Compression:
         else:
             sizes, centre = images(np.abs(W), np.abs(mean)), images(W, mean)
             weights = np.sqrt(m) * np.linalg.norm(W, axis=1)
-        floor, doubt = np.zeros(batch), rounding(m) * np.sqrt(np.vecdot(sizes, sizes))
+        floor, roundoff = np.zeros(batch), rounding(m) * np.sqrt(np.vecdot(sizes, sizes))
         if self.axes is not None:
             centre, whole = images(self.axes.mT, centre), centre
             rest = whole - images(self.axes, centre)
-            floor, doubt = np.vecdot(rest, rest), n * doubt
-        doubts = np.column_stack([np.broadcast_to(self.doubts, (batch, n)), doubt])
-        return ResidualTest(self.rows, centre, floor, limits, readings, doubts, weights)
+            floor, roundoff = np.vecdot(rest, rest), n * roundoff
+        roundoffs = np.column_stack([np.broadcast_to(self.roundoffs, (batch, n)), roundoff])
+        return ResidualTest(self.rows, centre, floor, limits, readings, roundoffs, weights)

@@ -27,17 +27,53 @@ def design_intervals(
     time_limit: float | None = None,
     progress: Callable[[Progress], bool | None] | None = None,
 ) -> IntervalEstimator:
-    """An estimate in the set and a certified interval of each quantity, for each observation.
+    """Design an estimate in the signal set, with a certified interval of each quantity.
+
+    Each interval is the quantity's range over all signals of the set that pass some tests, as in
+    the method of strict bounds [1]_. The tests are fixed here, before any observation.
 
     Parameters
     ----------
-    epsilon : the probability with which the intervals may miss.
-    simultaneous : whether they hold all together, or each on its own, which is narrower.
-    typical : a signal (n,) like those expected, known without the observations. A good one
-        narrows the intervals and guides the estimate. A wrong one leaves them valid.
-    outliers : how many readings of an observation may be arbitrary.
-    samples, redrawn : for repeats of one signal, as in `design_repeated`.
-    time_limit, progress : as in `design_linear`. A design that stops has fewer contrasts.
+    problem : InverseProblem
+        The model, with any noise, uncertainty and signal set.
+    epsilon : float
+        The probability with which the intervals may miss, for any signal in the set.
+    simultaneous : bool
+        Whether the intervals hold all together, or each on its own, which is narrower.
+    typical : array_like (n,), optional
+        A signal like those expected. A good one narrows the intervals and guides the estimate, and
+        a wrong one leaves them valid. **It must not come from the observations.** Give one if you
+        can, where the set is unbounded.
+    outliers : int
+        How many readings of an observation, or of each repeat, may be arbitrary. They must be
+        fewer than half.
+    samples : int, optional
+        How many repeats of one signal each estimate takes.
+    redrawn : bool, optional
+        Whether the matrix's error is drawn afresh for each repeat. It is needed with `samples`.
+    time_limit : float, optional
+        Seconds after which the design stops, with fewer tests and so with wider intervals.
+    progress : callable, optional
+        Called now and then with a `Progress`. It stops the design by returning True.
+
+    Returns
+    -------
+    IntervalEstimator
+        Its `recover_checked` gives the intervals of one observation, or of a batch.
+
+    References
+    ----------
+    .. [1] P. B. Stark, "Inference in infinite dimensional inverse problems: discretization and
+       duality", Technical Report 261, Department of Statistics, UC Berkeley, 1990.
+
+    Examples
+    --------
+    >>> import certest as ce
+    >>> A, signals = [[1, 0], [0, 1], [1, 1]], ce.Polyhedron.nonnegative(2)
+    >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.1), signals=signals)
+    >>> found = ce.design_intervals(problem).recover_checked([2.0, 0.0, 2.0])
+    >>> found.lower.round(1), found.upper.round(1)
+    (array([1.8, 0. ]), array([2.2, 0.2]))
     """
     require_dense(problem)
     require_square("An interval design", len(problem.A))

@@ -52,10 +52,10 @@ class Tests:
 
         Only the `used` (B, k) of the readings' inequalities count.
         """
-        strain = self.readings.strain(signals)
-        misfit = (strain if used is None else np.where(used, strain, 0)).max(axis=1)
+        misfits = self.readings.misfits(signals)
+        misfit = (misfits if used is None else np.where(used, misfits, 0)).max(axis=1)
         if self.contrasts:
-            misfit = np.maximum(misfit, self.contrasts.strain(signals).max(axis=1))
+            misfit = np.maximum(misfit, self.contrasts.misfits(signals).max(axis=1))
         if self.ball:
             misfit = np.maximum(misfit, np.sqrt(self.ball.statistic(signals) / self.ball.limit))
         return np.asarray(np.maximum(misfit, 0))
@@ -72,9 +72,9 @@ class Tests:
 
         def slacks(places: Array) -> tuple[Array, Array]:
             # A fit that the set holds back has all its large residuals on the sides that bind.
-            pressed = slopes[:, None]
-            random = typical_random_slack(2 * places * (1 + pressed**2), left, self.reading_factor)
-            return typical_hard_slack(places * (1 + 2 * pressed), self.n, m), random
+            binding = slopes[:, None]
+            random = typical_random_slack(2 * places * (1 + binding**2), left, self.reading_factor)
+            return typical_hard_slack(places * (1 + 2 * binding), self.n, m), random
 
         ball = self.ball
         if ball:
