@@ -130,7 +130,7 @@ class Fitter:
             else:
                 S = Covariance.at(space.problem, self._families, x[:, : space.n], means, variances)
                 system = self._weighted(S, data, used)
-            noisier = self._with_capped_weights(S)
+            noisier = self._with_capped_weights(S, used)
             capped = self._weighted(noisier, data, used) if noisier else system
             fit = self._fitted(system, capped, frame, is_last=not left)
             frame = replace(frame, guesses=fit.active)
@@ -191,16 +191,18 @@ class Fitter:
         both = np.asarray(np.linalg.qr(both, mode="r")) if is_worth_compressing(m, size) else both
         return Ball(both[..., :-1], both[..., -1], np.ones(1))
 
-    def _with_capped_weights(self, S: Covariance) -> Covariance | None:
+    def _with_capped_weights(
+        self, S: Covariance, used: NDArray[np.bool_] | None
+    ) -> Covariance | None:
         """With more noise in readings that are far more precise than most, if there are any.
 
         An exact reading that agrees with the prior would otherwise make the prior seem exact too.
         """
         powers, variances = self._row_powers, S.variances
-        if not powers.any():
-            return None
-        usual = np.median((powers / variances)[:, powers > 0], axis=1, keepdims=True)
-        extra = np.maximum(powers / (_DOMINANT * usual) - variances, 0)
+        counts = (powers > 0) & (True if used is None else used)
+        ratios = np.sort(np.where(counts, powers / variances, np.inf), axis=1)
+        median = ratios[np.arange(len(ratios)), counts.sum(axis=-1) // 2, None]
+        extra = np.maximum(powers / (_DOMINANT * median) - variances, 0) * counts
         return replace(S, own=S.own + extra) if extra.any() else None
 
     @cached_property
