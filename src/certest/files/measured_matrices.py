@@ -10,11 +10,16 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.common.names import key, listed
+from certest.common.rounding import largest_steps
 from certest.files import schema
 from certest.files.arrays import Labelled, Names, load
 from certest.inverse.models.limits import require_room
-from certest.inverse.models.replicates import FEWEST, Specimens
-from certest.inverse.models.rounding import ASK_FOR_RESOLUTION, largest_steps, require_unrounded
+from certest.inverse.models.replicates import (
+    ASK_FOR_RESOLUTION,
+    FEWEST,
+    Specimens,
+    require_unrounded,
+)
 from certest.inverse.models.uncertainty import Uncertainty
 
 

@@ -50,3 +50,38 @@ def test_other_radii_refuse_rounding(attempt):
     noise = ce.FiniteVariance(0.1, resolution=0.1)
     with pytest.raises(ValueError, match="Rounded readings need"):
         attempt(ce.InverseProblem(A, noise=noise, signals=ce.Ellitope.ball(2)))
+
+
+@pytest.mark.parametrize("design", [ce.design_linear, ce.design_polyhedral, ce.design_intervals])
+def test_undeclared_rounding_above_the_noise_rejects_the_model(design):
+    rng, box = np.random.default_rng(2), ce.Ellitope.box(0, np.ones(2))
+    estimator = design(ce.InverseProblem(A, noise=ce.Gaussian(0.03), signals=box))
+    omega = rng.uniform(size=(20, 2)) @ A.T + rng.normal(0, 0.03, (20, 10))
+    for sound in (omega, omega.round(2), np.tile(omega[0], (5, 1))):
+        assert not estimator.recover_checked(sound).batch_test.rejects_model
+    found = estimator.recover_checked(omega.round(1))
+    assert found.contradicts.all()
+    assert (found.upper - found.lower > 0.999).all()
+    with pytest.warns(ce.ModelContradictionWarning, match="steps of 0.1, .*`resolution`"):
+        estimator.recover(omega.round(1))
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"noise": ce.Gaussian(0.03, resolution=0.1)},
+        {"noise": ce.SubGaussian(0.06)},
+        {"noise": ce.Gaussian(0.03), "uncertainty": ce.Uncertainty.entrywise(0.3 * A)},
+    ],
+    ids=["declared", "allowed by the class", "below the errors of the matrix"],
+)
+def test_rounding_that_the_model_allows_is_not_flagged(stated):
+    omega = np.random.default_rng(3).uniform(0.5, 1, (20, 2)) @ A.T
+    problem = ce.InverseProblem(A, signals=ce.Ellitope.box(0, np.ones(2)), **stated)
+    assert not ce.design_linear(problem).recover_checked(omega.round(1)).contradicts.any()
+
+
+def test_a_progress_that_is_no_function_is_named():
+    problem = ce.InverseProblem(A, noise=ce.Gaussian(0.1), signals=ce.Ellitope.ball(2))
+    with pytest.raises(TypeError, match="progress must be a function"):
+        ce.design_linear(problem).recover_checked(A[:, 0], progress=True)

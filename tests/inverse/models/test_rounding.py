@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import certest as ce
-from certest.inverse.models.rounding import largest_steps
+from certest.common.rounding import largest_steps
 
 
 def to_three_digits(values):

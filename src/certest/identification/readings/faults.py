@@ -13,13 +13,13 @@ from scipy.ndimage import median_filter, percentile_filter
 from scipy.signal import fftconvolve
 
 from certest.common.checks import Array
+from certest.common.rounding import coarse_step
 from certest.identification.noise_model import deviation
 from certest.identification.readings.records import Mask, Record
 from certest.identification.readings.screening import (
     fill_values,
     noise_floor,
     repeats,
-    resolution,
     runs_of,
 )
 
@@ -124,7 +124,7 @@ def _saturated(measured: Array, errors: Array, spread: float, times: float) -> M
     if len(short) < SHORTEST_FLAT or np.mean(short < -2 * spread) > 0.1:
         return np.zeros_like(at_top)
     beyond = (short > times * spread).sum() >= SHORTEST_FLAT
-    piled = short.mean() > spread / 2 and len(short) > 10 and not resolution(measured)
+    piled = short.mean() > spread / 2 and len(short) > 10 and not coarse_step(measured)
     return at_top if beyond or piled else np.zeros_like(at_top)
 
 

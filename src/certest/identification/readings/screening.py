@@ -4,13 +4,12 @@ An input's fill values are wrong for certain. The other readings that are marked
 out of the first fit, and the chosen model then decides whether they are faults.
 """
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import maximum_filter1d, median_filter
 
 from certest.common.checks import Array
+from certest.common.rounding import rounding_step
 from certest.identification.noise_model import ENOUGH_FOR_A_MEDIAN, median
 from certest.identification.readings.records import Mask, Record
 
@@ -96,29 +95,7 @@ def noise_floor(signal: Array) -> float:
     centre = median(ordered)
     sizes = np.abs(ordered - centre)
     rounding = FINEST_NOISE * median(sizes[sizes > 0]) + 1e-13 * abs(centre)
-    return max(resolution(ordered) / 2, _last_decimal(ordered) / 2, rounding, 1e-80)
-
-
-def resolution(signal: Array) -> float:
-    """The step between a coarse sensor's levels, or 0 if the levels are not evenly spaced."""
-    gaps = np.diff(np.unique(signal[~np.isnan(signal)]))
-    if not 2 <= len(gaps) < len(signal) / 2:
-        return 0.0
-    step = median(gaps)
-    return step if median(np.abs(gaps - step)) < 0.1 * step else 0.0
-
-
-def _last_decimal(ordered: Array) -> float:
-    """The last decimal place that the readings were written to, if far below their spread."""
-    spread = len(ordered) and float(ordered[len(ordered) * 9 // 10] - ordered[len(ordered) // 10])
-    if not 1e-100 < spread < 1e100:
-        return 0.0
-    places = 10.0 ** (math.floor(math.log10(spread)) - np.arange(1, 9))
-    levels = np.unique(ordered)
-    multiples = levels[:: len(levels) // 100 + 1].clip(-1e100, 1e100) / places[:, None]
-    whole = (np.abs(multiples - np.rint(multiples)) < 1e-3).all(axis=1)
-    # Readings that are whole in the coarsest of these places may simply be exact.
-    return float(places[whole.argmax()]) if whole.any() and not whole[0] else 0.0
+    return max(rounding_step(ordered) / 2, rounding, 1e-80)
 
 
 def repeats(signal: np.ndarray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

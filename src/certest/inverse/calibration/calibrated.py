@@ -22,6 +22,7 @@ from certest.inverse.calibration.samples import known_truths, sample_numbers
 from certest.inverse.estimators.base import (
     Estimator,
     VacuousRadiusWarning,
+    require_progress,
     wants_weakness_warnings,
 )
 from certest.inverse.estimators.model_readings import flattened, model_readings
@@ -204,10 +205,7 @@ class CalibratedEstimator(Estimator):
             )
         if missing != "raise":
             raise ValueError(_NO_MISSING)
-        if not (progress is None or callable(progress)):
-            raise TypeError(
-                "progress must be a function that takes the number of observations done."
-            )
+        require_progress(progress)
         return self._recover(omega, progress, with_ends=True)
 
     def _estimated(self, omega: ArrayLike) -> IntervalRecovery:
@@ -223,7 +221,7 @@ class CalibratedEstimator(Estimator):
             if progress:
                 progress(min(first + _CHUNK, len(batch)))
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return interval_recovery(self, arrays.pop("readings")[:, None], shape, **arrays)
+        return interval_recovery(self, arrays.pop("readings")[:, None], shape, 0.0, **arrays)
 
     def _recover_chunk(self, batch: NDArray[Any], with_ends: bool) -> dict[str, Any]:
         found: Any = self.uncalibrated._estimated(batch)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
-from certest.common.wording import ceiling
 from certest.inverse.convolution.filter_bounds import Certificate, arguments, region_of, samples_in
 from certest.inverse.convolution.frequencies import Frequencies
 from certest.inverse.convolution.tuning import Tuner
@@ -30,8 +29,6 @@ _FULL_SCALES = {0, 1, -(2**15), *(2**bits - 1 for bits in range(8, 33))}
 _NEXT_LEVELS = 4
 # If so many values next to an extreme one have no tie, a tie at it has a chance below 1%.
 _UNTIED = 100
-_PROBED = 1024  # samples, in which a step of rounding is sought
-_FINEST_STEP = 2.0**-20  # of the largest value; a finer step may be single precision's own
 
 _TOL = 1e-2
 _LEAST_COVERED = 0.2  # of the frame
@@ -64,21 +61,6 @@ def _piles_up(values: NDArray[Any], end: Any) -> bool:
     if len(others) > nearest:
         others = np.partition(others if others[0] > end else -others, nearest)[:nearest]
     return len(np.unique(others)) >= needed
-
-
-def undeclared_step(data: NDArray[Any], noise: AdditiveNoise) -> float:
-    """An upper bound on the step of a rounding that `noise` does not declare, or 0 if none shows.
-
-    Noise leaves no ties but at two clipped ends, and rounded values are at least a step apart.
-    """
-    if noise.resolution or not noise.sigma:
-        return 0.0
-    probed = data.flat[:: data.size // _PROBED + 1].astype(float)
-    values, counts = np.unique(probed[np.isfinite(probed)], return_counts=True)
-    if len(values) < 2 or np.count_nonzero(counts > 1) < min(3, len(values)):
-        return 0.0
-    step = float(np.diff(values).min())
-    return ceiling(step, 3) if step > _FINEST_STEP * np.abs(values).max() else 0.0
 
 
 def filled(data: NDArray[Any], level: float) -> Array:

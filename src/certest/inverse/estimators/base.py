@@ -17,7 +17,12 @@ from certest.common import archive
 from certest.common.checks import Array
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.disturbance import fixes_the_sum
-from certest.inverse.estimators.model_readings import as_pictures, flattened, model_readings
+from certest.inverse.estimators.model_readings import (
+    as_pictures,
+    contradicting_step,
+    flattened,
+    model_readings,
+)
 from certest.inverse.estimators.recovery import RadiusRecovery, Recovery
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
@@ -211,13 +216,14 @@ class RadiusEstimator(Estimator):
         self, omega: ArrayLike, progress: Callable[[int], object] | None = None
     ) -> Recovery:
         """As `recover`, with no warning. `progress` hears how many observations are done."""
+        require_progress(progress)
         batch, shape = self._readings(flat := flattened(self.problem, omega))
         found = self._in_chunks(batch, progress) if progress else self._recover(batch)
         estimate = found.estimate if flat is omega else as_pictures(self.problem, found.estimate)
         contradicts = found.contradicts | self._is_out_of_reach(found.estimate)
         readings = batch.mean(axis=1) if batch.ndim == 3 else batch
         result = RadiusRecovery(estimate, contradicts, readings=readings, estimator=self)
-        return result.judged().shaped(shape)
+        return result.judged(contradicting_step(self.problem, batch)).shaped(shape)
 
     def _in_chunks(self, batch: Array, progress: Callable[[int], object]) -> Recovery:
         parts = []
@@ -321,6 +327,12 @@ class Wrapper(RadiusEstimator):
 
     def attainable(self, tol: float) -> float:
         return float(self.core.attainable(tol))
+
+
+def require_progress(progress: object) -> None:
+    """Raise unless the argument `progress` of a recovery is a function or None."""
+    if not (progress is None or callable(progress)):
+        raise TypeError("progress must be a function that takes the number of observations done.")
 
 
 def evident_ranges(problem: InverseProblem) -> tuple[Array, Array]:

@@ -17,7 +17,6 @@ from certest.inverse.convolution.data_checks import (
     ResidualCheck,
     affected,
     filled,
-    undeclared_step,
     unusable,
 )
 from certest.inverse.convolution.filter_bounds import (
@@ -28,6 +27,7 @@ from certest.inverse.convolution.filter_bounds import (
 )
 from certest.inverse.estimators.banded import BandedRecovery
 from certest.inverse.estimators.base import ModelContradictionWarning, RadiusEstimator
+from certest.inverse.estimators.model_readings import visible_step
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.convolution import CONTINUATIONS
 from certest.inverse.models.filters import Filter, Filtering, as_batch
@@ -199,7 +199,7 @@ class ConvolutionEstimator(RadiusEstimator):
     def _recovered(self, omega: ArrayLike, tests_residuals: bool) -> BandedRecovery:
         batch, given = as_batch("omega", omega, self.observation_shape)
         scene, noise = self.problem.scene, self.problem.noise
-        if step := max(undeclared_step(data, noise) for data in batch):
+        if noise.sigma and not noise.resolution and (step := max(map(visible_step, batch))):
             if step not in self._rounded:
                 self._rounded[step] = self.with_resolution(step)
             return self._rounded[step]._recovered(omega, tests_residuals)

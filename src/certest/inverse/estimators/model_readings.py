@@ -8,11 +8,15 @@ import numpy as np
 
 from certest.common.checks import Array, number_array
 from certest.common.names import key, listed, overlap, positions
-from certest.inverse.models.noise import Poisson
+from certest.common.rounding import rounding_step
+from certest.common.wording import ceiling
+from certest.inverse.models.noise import Gaussian, Poisson
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.scenes import grid_sets
 from certest.inverse.models.structured import Shifts
 from certest.inverse.models.uncertainty import stacked_parts
+
+_PROBED = 1024  # readings, in which a step of rounding is sought
 
 
 def model_readings(
@@ -52,6 +56,35 @@ def model_readings(
             "the noise."
         )
     return batch, data.shape[: -len(shape)]
+
+
+def visible_step(readings: Array) -> float:
+    """The step to which some of the `readings` are seen to be rounded, to three digits; or 0."""
+    step = rounding_step(readings.flat[:: readings.size // _PROBED + 1])
+    return step and ceiling(step * (1 - 1e-9), 3)
+
+
+def contradicting_step(problem: InverseProblem, batch: Array) -> float:
+    """The step of a rounding of `batch` (..., m) that the model rules out, or 0.
+
+    Gaussian errors cannot give readings on a grid, though those of the wider classes can. A step
+    below their standard deviation is let pass: rounding then acts as independent noise, with a
+    bias under 1e-9 steps, and is part of any sigma that was measured on such readings.
+    """
+    noise, m = problem.noise, batch.shape[-1]
+    if not isinstance(noise, Gaussian) or noise.resolution:
+        return 0.0
+    rows = batch.reshape(-1, m)
+    rows = rows[:: rows.size // _PROBED + 1]
+    if (rows == rows[0]).all():  # copies of one observation are no ties
+        rows = rows[:1]
+    if not (step := visible_step(rows)):
+        return 0.0
+    variances, measured = noise.variances(m), problem.uncertainty.measured
+    if families := (*problem.families, *([measured.spread()] if measured else [])):
+        x = np.linalg.lstsq(problem.mean_matrix, np.nan_to_num(rows[0]), rcond=1e-2)[0]
+        variances = variances + sum(f.tall_covariance(x[None, None]).diagonal() for f in families)
+    return step if 0 < np.sqrt(np.median(variances)) < step else 0.0
 
 
 def require_alike(labels: Mapping[str, Sequence[Any]], samples: int, advice: str) -> None:

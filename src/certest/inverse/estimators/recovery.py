@@ -27,11 +27,14 @@ class BatchTest:
         How many observations contradict the model on their own, and how many there are.
     epsilon : float
         The probability with which one observation may do so under the model.
+    step : float
+        The step of a rounding that the readings show and the model rules out, or 0.
     """
 
     contradictions: int
     observations: int
     epsilon: float
+    step: float = 0.0
 
     @property
     def is_excessive(self) -> bool:
@@ -41,10 +44,16 @@ class BatchTest:
 
     @property
     def rejects_model(self) -> bool:
-        """Whether they are also the majority, so that no observation is certified."""
-        return 2 * self.contradictions > self.observations and self.is_excessive
+        """Whether they are also the majority, or there is a `step`. Then nothing is certified."""
+        is_majority = 2 * self.contradictions > self.observations
+        return bool(self.step) or (is_majority and self.is_excessive)
 
     def __str__(self) -> str:
+        if self.step:
+            return (
+                f"The readings are rounded in steps of {self.step:g}, which exceed the declared "
+                "noise and do not average out. Give that step as the noise's `resolution`."
+            )
         if not self.is_excessive:
             return ""
         excess = f"That is more than epsilon = {self.epsilon:g} can explain"
@@ -93,10 +102,10 @@ class Recovery:
         arrays = self._arrays().items()
         return replace(self, **{name: a.reshape(shape + a.shape[1:])[()] for name, a in arrays})
 
-    def judged(self) -> Self:
+    def judged(self, step: float = 0.0) -> Self:
         """The same whole batch after its test. Rejecting the model marks every observation."""
-        own = self.contradicts
-        test = BatchTest(int(np.count_nonzero(own)), own.size, self.estimator.epsilon)
+        own = self.contradicts | bool(step)
+        test = BatchTest(int(np.count_nonzero(own)), own.size, self.estimator.epsilon, step)
         return replace(self, contradicts=own | test.rejects_model, unexplained=own, batch_test=test)
 
     def plot(

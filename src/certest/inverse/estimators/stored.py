@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from certest.common import archive
+from certest.common.rounding import largest_steps
 from certest.common.threads import blas_threads_for
 from certest.inverse.calibration.calibrated import CalibratedEstimator
 from certest.inverse.estimators.base import Estimator, OutdatedEstimatorWarning, RadiusEstimator
@@ -25,7 +26,6 @@ from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.models.convolution import is_off_centre, pedestal
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.replicates import Specimens
-from certest.inverse.models.rounding import largest_steps
 
 _KINDS = (
     IntervalEstimator,

@@ -13,8 +13,8 @@ from certest.common.archive import storable
 from certest.common.checks import Array, choice, nonnegative, real_array
 from certest.common.threads import blas_threads_for, in_parallel
 from certest.common.wording import confidence
-from certest.inverse.estimators.base import Estimator
-from certest.inverse.estimators.model_readings import flattened, model_readings
+from certest.inverse.estimators.base import Estimator, require_progress
+from certest.inverse.estimators.model_readings import contradicting_step, flattened, model_readings
 from certest.inverse.intervals.cells import Cells, own_cells
 from certest.inverse.intervals.contrasts import middling_signals
 from certest.inverse.intervals.diagnosis import Diagnosis, diagnosed
@@ -158,19 +158,19 @@ class IntervalEstimator(Estimator):
         >>> found.estimate.round(2), found.upper.round(1)
         (array([2., 3.]), array([2. , 3.1]))
         """
-        if not (progress is None or callable(progress)):
-            raise TypeError(
-                "progress must be a function that takes the number of observations done."
-            )
+        require_progress(progress)
         seconds = np.inf if time_limit is None else nonnegative("time_limit", time_limit)
         deadline = time.monotonic() + seconds
         repeats, shape = self._repeats(omega, missing)
         names = self.notes.get("observations")
         cells = own_cells(self.problem, repeats, shape, sigma, names)
-        return self._recover(repeats, shape, cells, deadline, progress)
+        step = contradicting_step(self.problem, repeats) if sigma is None else 0.0
+        return self._recover(repeats, shape, cells, deadline, progress, step)
 
     def _estimated(self, omega: ArrayLike) -> IntervalRecovery:
-        return self._recover(*self._repeats(omega), Cells(), None)
+        repeats, shape = self._repeats(omega)
+        step = contradicting_step(self.problem, repeats)
+        return self._recover(repeats, shape, Cells(), None, None, step)
 
     def _recover(
         self,
@@ -179,6 +179,7 @@ class IntervalEstimator(Estimator):
         cells: Cells,
         deadline: float | None,
         progress: Callable[[int], object] | None = None,
+        rounding_step: float = 0.0,
     ) -> IntervalRecovery:
         """A chunk at a time, on all cores. Without a `deadline`, the ends are the set's own."""
         procedure, count = self._procedure, len(repeats)
@@ -198,7 +199,7 @@ class IntervalEstimator(Estimator):
                 if progress:
                     progress(chunk.stop)
         arrays.setdefault("suspects", np.broadcast_to(False, (count, self.observation_shape[-1])))
-        return interval_recovery(self, repeats, shape, **arrays)
+        return interval_recovery(self, repeats, shape, rounding_step, **arrays)
 
     def preview(self, x: ArrayLike | None = None) -> IntervalRecovery:
         """Show the intervals that a signal would give if its noise happened to be 0.

@@ -36,14 +36,14 @@ class IntervalRecovery(Recovery):
 
 
 def interval_recovery(
-    estimator: Any, repeats: Array, shape: tuple[int, ...], **arrays: Any
+    estimator: Any, repeats: Array, shape: tuple[int, ...], step: float, **arrays: Any
 ) -> IntervalRecovery:
     """The user's result for a whole batch `repeats` (B, samples, m) of leading axes `shape`.
 
     `arrays` are the estimate, contradicts, lower, upper, suspects and signal, each with B rows.
     """
     readings = repeats[:, 0] if repeats.shape[1] == 1 else repeats.mean(axis=1)
-    found = IntervalRecovery(**arrays, readings=readings, estimator=estimator).judged()
+    found = IntervalRecovery(**arrays, readings=readings, estimator=estimator).judged(step)
     if found.batch_test.rejects_model or estimator.notes.get("outdated"):
         lower, upper = (np.tile(end, (len(repeats), 1)) for end in estimator.prior_ranges)
         found = replace(

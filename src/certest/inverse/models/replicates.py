@@ -11,10 +11,14 @@ from scipy.special import digamma, polygamma
 
 from certest.common.archive import storable
 from certest.common.checks import Array
+from certest.common.rounding import has_few_digits
 from certest.inverse.models.perturbations import Dense, Entrywise, Family, RankOneColumns
 
 FEWEST = 3  # one to design on, and two to show a spread
 _GUESSED_ERROR = 0.02  # of a row's size, when the design's replicates show no spread
+ASK_FOR_RESOLUTION = (
+    "Give that step as `resolution`: 0.01 for two decimals, for example, or 0 for exact values."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,3 +191,12 @@ class Summaries(Replicates):
 
     def scaled(self, factor: float) -> Self:
         return replace(self, sd=self.sd * factor, steps=self.steps * factor)
+
+
+def require_unrounded(mean: Array, sd: Array) -> None:
+    """Refuse summaries that cannot be taken as exact. One number does not bound its own step."""
+    if not sd.all() or has_few_digits(mean) or has_few_digits(sd):
+        raise ValueError(
+            "Means and standard deviations do not show to which step they, or the measurements, "
+            f"were rounded. {ASK_FOR_RESOLUTION}"
+        )

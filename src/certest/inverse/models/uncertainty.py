@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
 from certest.common.checks import Array, flag, fraction, nonnegative, real_array, real_number
+from certest.common.rounding import largest_steps
 from certest.inverse.models.limits import (
     Shape,
     grid_shape,
@@ -17,8 +18,15 @@ from certest.inverse.models.limits import (
     require_magnitude,
 )
 from certest.inverse.models.perturbations import Dense, Entrywise, Family
-from certest.inverse.models.replicates import FEWEST, Replicates, Specimens, Summaries, shuffled
-from certest.inverse.models.rounding import ASK_FOR_RESOLUTION, largest_steps, require_unrounded
+from certest.inverse.models.replicates import (
+    ASK_FOR_RESOLUTION,
+    FEWEST,
+    Replicates,
+    Specimens,
+    Summaries,
+    require_unrounded,
+    shuffled,
+)
 from certest.inverse.models.structured import kernel_shifts
 
 

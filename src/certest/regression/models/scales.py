@@ -6,6 +6,7 @@ All of it scales with the unit of the response.
 import numpy as np
 
 from certest.common.checks import Array
+from certest.common.rounding import coarse_step
 from certest.regression.models.matrices import EPS, MEDIAN_SIZE, low_median, probe
 
 FINEST = 1e3 * EPS  # of a typical reading
@@ -20,7 +21,7 @@ def least_scale(readings: Array) -> float:
     A sound reading can be a whole step from the fit.
     """
     sample = readings[probe(len(readings))]
-    return max(_recording_step(sample) / 2, FINEST * float(low_median(np.abs(sample))), 1e-300)
+    return max(coarse_step(sample) / 2, FINEST * float(low_median(np.abs(sample))), 1e-300)
 
 
 def departures(readings: Array) -> Array:
@@ -45,25 +46,6 @@ def scale_off_the_floor(readings: Array) -> float:
     sizes = departures(readings)
     typical = float(low_median(sizes)) if len(sizes) else 0.0
     return typical if typical and np.ptp(sizes) > typical * (1 + ON_THE_GRID) else 0.0
-
-
-def _recording_step(sample: Array) -> float:
-    """Return the distance from the commonest value to the nearest repeated one, or 0.
-
-    It counts only if all repeated values lie on the grid with that step.
-    """
-    levels, counts = np.unique(sample, return_counts=True)
-    if not 1 < len(levels) <= len(sample) / 2:
-        return 0.0
-    # Any two values lie on a grid, so a third must confirm it. The origin may be that one.
-    offsets = np.append(levels, 0) - levels[counts.argmax()]
-    others, repeats = np.delete(offsets[:-1], counts.argmax()), np.delete(counts, counts.argmax())
-    step = float(np.abs(others[repeats >= min(repeats.max(), 2)]).min())
-    with np.errstate(over="ignore", invalid="ignore"):
-        places = offsets / step
-        on_grid = ~(np.abs(places - np.rint(places)) > ON_THE_GRID)
-    confirmed = len(np.unique(np.rint(places[on_grid]))) > 2
-    return step if confirmed and on_grid[:-1][counts > 1].all() else 0.0
 
 
 def robust_deviation(responses: Array, residuals: Array, rank: int) -> float:
