@@ -1,5 +1,7 @@
+from .common.intervals import Intervals as Intervals
+from .common.summary import Summary as Summary
 from .identification.identify_plant import identify as identify
-from .identification.model import ARXModel as ARXModel
+from .identification.model import PlantModel as PlantModel
 from .identification.reports.model_checks import PoorModelWarning as PoorModelWarning
 from .inverse.audit.laws import simulate as simulate
 from .inverse.audit.report import AuditReport as AuditReport
@@ -47,7 +49,6 @@ from .inverse.solvers.spectratope import Spectratope as Spectratope
 from .regression.estimators.regressor import DependentColumnsWarning as DependentColumnsWarning
 from .regression.estimators.regressor import MMRegressor as MMRegressor
 from .regression.estimators.regressor import RobustRegressor as RobustRegressor
-from .regression.estimators.summary import RegressionSummary as RegressionSummary
 from .regression.outliers.certify import certify_outliers as certify_outliers
 from .regression.outliers.outlier_certificate import OutlierCertificate as OutlierCertificate
 from .regression.outliers.outlier_certificate import UncertifiedWarning as UncertifiedWarning

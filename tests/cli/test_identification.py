@@ -27,8 +27,8 @@ def test_identify_recovers_the_system(certest, record):
     expected = {"intercept": 0, "y[t-1]": 0.5, "u[t-2]": 0.8}
     assert found["coefficients"] == pytest.approx(expected, abs=1e-9)
     assert (
-        found["max_bad_readings"]
-        == ce.identify(record.u[:90], record.y[:90], 1, 1, 2).max_bad_readings
+        found["max_outlier_readings"]
+        == ce.identify(record.u[:90], record.y[:90], 1, 1, 2).max_outlier_readings
     )
     assert found["holdout_fit"]["y"]["free_run"] == pytest.approx(100)
     rows = pd.read_csv("r.csv", index_col="line")
@@ -60,7 +60,7 @@ def test_by_default_a_gross_reading_does_not_drag_the_model(certest, record):
 
 def test_identify_without_an_input(certest, record):
     found = certest.json("identify record.csv --output y --na 1 --plot m.png")
-    assert list(found["coefficients"]) == ["intercept", "y[t-1]"]
+    assert list(found["coefficients"]) == ["y[t-1]", "intercept"]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_noise_is_the_sensors_error(certest):
     line = "identify --na 4 --nb 1 --nk 1 --noise 0.01 --outliers 0 --csv terms.csv"
     assert "each reading errs by at most 0.01" in certest(line, str(CASES / "sensor_bound.csv"))
     terms = pd.read_csv("terms.csv")
-    truth = np.r_[0, -np.poly([0.9] * 4)[1:], 1e-4]
+    truth = np.r_[-np.poly([0.9] * 4)[1:], 1e-4, 0]
     assert (abs(terms["y"] - truth) <= terms["error_bound"]).all()
     assert terms["error_bound"].max() < np.inf
 

@@ -49,12 +49,11 @@ def test_tables_and_plots(certest, table):
     outputs = "-o - --rows rows.csv --plot fit.png"
     result = certest.run(f"regress data.csv -y y {outputs} --noise 0.1 --outliers 2")
     coefficients = pd.read_csv(StringIO(result.stdout), index_col="term")
-    np.testing.assert_allclose(coefficients["y"], [1, 2, -3])
+    np.testing.assert_allclose(coefficients["y"], [2, -3, 1])
     # Both outliers are found, and the other rows are exact: each site's level is known to 0.1.
-    np.testing.assert_allclose(coefficients["error_bound"].iloc[[0, 2]], [0.1, 0.2])
-    np.testing.assert_allclose(coefficients["y_certified_lower"].iloc[[0, 2]], [0.9, -3.2])
+    np.testing.assert_allclose(coefficients["error_bound"].iloc[[2, 1]], [0.1, 0.2])
+    np.testing.assert_allclose(coefficients["y_certified_lower"].iloc[[2, 1]], [0.9, -3.2])
     assert "at most 2 rows are outliers" in " ".join(result.stderr.split())
-    assert "off by at most" in " ".join(result.stderr.split())
     rows = pd.read_csv("rows.csv", index_col="line")
     assert rows["y_residual"][rows["outlier"]].to_dict() == pytest.approx({5: 50, 10: -80})
     assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
@@ -67,7 +66,7 @@ def test_a_weak_certificate_names_the_rows_and_the_remedy(certest, table):
     assert "high leverage: plot6" in said
     balanced = certest.json("regress data.csv -y y -x x --balance isotropic")["max_outliers"]
     assert f"balancing would certify {balanced}." in said
-    assert "pass --balance isotropic" in said
+    assert "or --balance isotropic" in said
 
 
 def test_dropped_rows_are_counted(certest, table):
@@ -128,15 +127,15 @@ def test_every_printed_number_lies_within_its_printed_bound(certest, offset, noi
     said = certest.run(f"regress clock.csv -y y --noise {1.01 * noise} --outliers 0").stdout
     for term, truth in {"intercept": offset, "x": 2}.items():
         lines = [line.split()[1:] for line in said.splitlines() if line.startswith(f"{term} ")]
-        summarised, (estimate, bound, least, most) = float(lines[0][0]), map(float, lines[-1])
-        assert max(abs(estimate - truth), abs(summarised - truth)) <= bound < noise
-        assert least <= truth <= most
+        summarised, (estimate, least, most) = float(lines[0][0]), map(float, lines[-1])
+        assert max(abs(estimate - truth), abs(summarised - truth)) < noise
+        assert truth - noise < least <= truth <= most < truth + noise
 
 
 def test_a_noise_level_that_the_data_contradict_gives_no_interval(certest, table):
     result = certest.run("regress data.csv -y y --noise 0.1 --outliers 1")
     assert "No coefficients fit all but 1 rows" in " ".join(result.stderr.split())
-    assert "Certified intervals" not in result.stdout
+    assert "Certified." not in result.stdout
 
 
 @pytest.mark.usefixtures("without_margin")
@@ -154,7 +153,7 @@ def test_groups_are_counted_and_named(certest):
 def test_a_table_of_bare_numbers(certest):
     Path("bare.txt").write_text("logger 7\n0 1\n1 3\n2 5\n3 7\n")
     record = certest.json("regress bare.txt -y 2 -x 1 --skip-lines 1 --no-header")
-    assert list(record["coefficients"].values()) == pytest.approx([1, 2])
+    assert list(record["coefficients"].values()) == pytest.approx([2, 1])
 
 
 def test_a_quantile_reaches_the_library(certest, table):

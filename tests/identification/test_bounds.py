@@ -18,12 +18,12 @@ from certest.identification.reports.model_checks import PoorModelWarning
 from tests.identification.plants import A, B, random_plant, record, second_order
 
 pytestmark = pytest.mark.filterwarnings("error")
-TRUTH = np.array([[0, 1.5, -0.7, 1, 0.5]]).T
+TRUTH = np.array([1.5, -0.7, 1, 0.5, 0])
 
 
 def holds(found, truth):
     inside = (found.lower <= truth) & (truth <= found.upper)
-    return (inside & (abs(found.coefficients - truth) <= found.bounds)).all(axis=None)
+    return (inside & (abs(found.estimate - truth) <= found.margin)).all()
 
 
 @pytest.mark.parametrize("method", ["arx", "output-error"])
@@ -32,23 +32,23 @@ def test_the_bound_holds_where_the_fit_is_far_from_the_plant(method):
     table = pd.read_csv(Path(__file__).parent / "cases" / "sensor_bound.csv")
     with warnings.catch_warnings(action="ignore", category=PoorModelWarning):
         model = ce.identify(table.u, table.y, 4, 1, 1, method=method)
-    found, truth = model.error_bounds(0.01), np.r_[0, -np.poly([0.9] * 4)[1:], 1e-4][:, None]
+    found, truth = model.error_bounds(0.01), np.r_[-np.poly([0.9] * 4)[1:], 1e-4, 0]
     assert "a linear system" in found.claim
-    assert (found.upper - found.lower).max(axis=None) < 0.35
+    assert (found.upper - found.lower).max() < 0.35
     assert holds(found, truth)
-    assert method != "arx" or abs(model.coefficients - truth).max(axis=None) > 5
+    assert method != "arx" or abs(found.estimate - truth).max() > 5
 
 
 def test_stability_is_assumed_only_if_it_is_stated():
     table = pd.read_csv(Path(__file__).parent / "cases" / "sensor_bound.csv")
     model = ce.identify(table.u, table.y, 4, 1, 1)
-    assert np.isinf(model.error_bounds(0.02).bounds).all(axis=None)
+    assert np.isinf(model.error_bounds(0.02).margin).all()
     assert "stable=True" in model.error_bounds(0.02).claim
     assert "a linear system" in model.error_bounds(0.01, stable=True).claim
     found = model.error_bounds(0.02, stable=True)
     assert "a stable linear system" in found.claim
-    assert np.isfinite(found.bounds).all(axis=None)
-    assert holds(found, np.r_[0, -np.poly([0.9] * 4)[1:], 1e-4][:, None])
+    assert np.isfinite(found.margin).all()
+    assert holds(found, np.r_[-np.poly([0.9] * 4)[1:], 1e-4, 0])
 
 
 def explaining(u, y, a, error):
@@ -65,7 +65,7 @@ def test_the_intervals_are_near_the_set_of_all_plants_that_explain_the_record(se
     u = rng.normal(size=60)
     y = lfilter([0, 1], [1, -pole], u) + rng.uniform(-0.8 * error, 0.8 * error, 60)
     found = ce.identify(u, y, 1, 1, 1, fit_intercept=False).error_bounds(error)
-    lower, upper = found.lower.to_numpy().ravel(), found.upper.to_numpy().ravel()
+    lower, upper = found.lower, found.upper
     poles = pole + 2 * (upper[0] - lower[0]) * np.linspace(-1, 1, 161)
     plants = np.array([[a, b] for a in poles for b in explaining(u, y, a, error)])
     assert ((lower <= plants) & (plants <= upper)).all()
@@ -117,7 +117,7 @@ def test_the_bound_holds_for_the_largest_errors_of_both_sensors(seed):
     model = ce.identify(u - 0.01 * np.sign(u), y + 0.02 * patterns[seed % 3], 2, 2, 1)
     found = model.error_bounds(0.02, 0.01)
     assert "a linear system" in found.claim
-    assert found.bounds.max(axis=None) < 0.3
+    assert found.margin.max() < 0.3
     assert holds(found, TRUTH)
 
 
@@ -128,7 +128,7 @@ def test_a_limit_that_is_two_percent_low_is_contradicted_or_harmless():
         u = rng.normal(size=300)
         y = lfilter([0, 1], [1, -0.5], u) + rng.uniform(-0.102, 0.102, 300)
         found = ce.identify(u, y, 1, 1, 1).error_bounds(0.1)
-        lower, upper = (end.loc["y[t-1]"].item() for end in (found.lower, found.upper))
+        lower, upper = found["y[t-1]"]
         assert lower <= 0.5 <= upper
         certified += upper - lower < 0.05
     assert 2 <= certified < 12
@@ -139,7 +139,7 @@ def test_an_absurd_limit_and_too_few_sound_equations_are_named():
     y[2::3] = 9999
     with warnings.catch_warnings(action="ignore", category=PoorModelWarning):
         model = ce.identify(u, y, 2, 2, 1, method="output-error")
-    with pytest.raises(ValueError, match="input_error must be at most"):
+    with pytest.raises(ValueError, match="input_noise must be at most"):
         model.error_bounds(0.01, 1e200)
     assert "equations for 5 coefficients" in model.error_bounds(0.01, except_faults=True).claim
 
@@ -150,9 +150,9 @@ def test_a_bound_that_took_the_sensors_error_for_the_equations_would_fail():
     first, second = (lfilter([0, b], [1, -0.5], u) for b in (1, 1.01))
     model = ce.identify(u, (first + second) / 2, 1, 1, 1)
     found = model.error_bounds(np.abs(first - second).max() / 2 * (1 + 1e-9))
-    assert holds(found, np.array([[0, 0.5, 1]]).T)
-    assert holds(found, np.array([[0, 0.5, 1.01]]).T)
-    assert found.bounds.loc["u[t-1]"].item() < 0.02
+    assert holds(found, np.array([0.5, 1, 0]))
+    assert holds(found, np.array([0.5, 1.01, 0]))
+    assert found.margin[1] < 0.02
 
 
 def test_listed_faults_and_further_bad_readings_are_allowed_for():
@@ -160,13 +160,13 @@ def test_listed_faults_and_further_bad_readings_are_allowed_for():
     y += np.random.default_rng(0).uniform(-0.01, 0.01, 600)
     y[100:200], y[[300, 450]] = y[100], y[[300, 450]] + 0.022
     model = ce.identify(u, y, 2, 2, 1)
-    found = model.error_bounds(0.01, bad_readings=2, except_faults=True)
+    found = model.error_bounds(0.01, outliers=2, except_faults=True)
     assert "but the listed faults and at most 2 bad readings" in found.claim
     assert holds(found, TRUTH)
-    assert found.bounds.max(axis=None) < 0.1
+    assert found.margin.max() < 0.1
     assert "contradicts" in str(model.error_bounds(0.001, except_faults=True))
-    assert "can spoil 900 equations" in str(model.error_bounds(0.01, bad_readings=300))
-    assert np.isinf(model.error_bounds(0.001).bounds).all(axis=None)
+    assert "can spoil 900 equations" in str(model.error_bounds(0.01, outliers=300))
+    assert np.isinf(model.error_bounds(0.001).margin).all()
 
 
 def test_the_list_of_faults_counts_only_if_the_user_vouches_for_it():
@@ -175,13 +175,13 @@ def test_the_list_of_faults_counts_only_if_the_user_vouches_for_it():
     y[[100, 300]] += 5
     model = ce.identify(u, y, 2, 2, 1)
     assert model.faults["first"].tolist() == [100, 300]
-    assert np.isinf(model.error_bounds(0.01).bounds).all(axis=None)
+    assert np.isinf(model.error_bounds(0.01).margin).all()
     assert "except_faults=True" in model.error_bounds(0.01).claim
-    for stated in [{"bad_readings": 2}, {"except_faults": True}]:
+    for stated in [{"outliers": 2}, {"except_faults": True}]:
         found = model.error_bounds(0.01, **stated)
         assert ("listed faults" in found.claim) == ("except_faults" in stated)
         assert holds(found, TRUTH)
-        assert found.bounds.max(axis=None) < 0.1
+        assert found.margin.max() < 0.1
 
 
 @pytest.mark.parametrize("given", [{}, {"na": 2, "nb": 2}, {"nb": 2, "nk": 1}])
@@ -191,10 +191,10 @@ def test_searched_orders_certify_nothing(given):
     u, denominator = rng.normal(size=500), np.convolve([1, -1.5, 0.7], [1, -0.15])
     y = lfilter([0, 1, 0.5], denominator, u) + rng.normal(0, 0.2 / 3, 500).clip(-0.2, 0.2)
     found = ce.identify(u, y, **given).error_bounds(0.2)
-    assert np.isinf(found.bounds).all(axis=None)
+    assert np.isinf(found.margin).all()
     assert "the orders were searched" in found.claim
     declared = ce.identify(u, y, 3, 2, 1).error_bounds(0.2)
-    assert holds(declared, np.r_[0, -denominator[1:], 1, 0.5][:, None])
+    assert holds(declared, np.r_[-denominator[1:], 1, 0.5, 0])
 
 
 def test_threads_leave_the_warning_filters_as_they_were():
@@ -212,19 +212,19 @@ def test_several_outputs_each_have_their_own_error():
     y += np.random.default_rng(0).uniform(-1, 1, y.shape) * [0.001, 0.004]
     found = ce.identify(u, y, 2, 2, 1).error_bounds([0.001, 0.004])
     truth = np.hstack(
-        [np.zeros((2, 1)), *(each.transpose(1, 2, 0).reshape(2, -1) for each in (A, B))]
-    ).T
+        [*(each.transpose(1, 2, 0).reshape(2, -1) for each in (A, B)), np.zeros((2, 1))]
+    )
     assert holds(found, truth)
-    assert found.bounds.max(axis=None) < 0.05
+    assert found.margin.max() < 0.05
 
 
-def test_every_printed_coefficient_lies_within_its_printed_bound():
+def test_every_printed_interval_holds_its_coefficient():
     u, y = second_order(300)
     found = ce.identify(u, y + 123456.789, 2, 2, 1).error_bounds(1e-7)
     printed = np.array([line.split()[1:] for line in str(found).splitlines()[-5:]], dtype=float)
-    truth = TRUTH[:, 0] + [0.2 * 123456.789, 0, 0, 0, 0]
-    assert (np.abs(printed[:, 0] - truth) <= printed[:, 1]).all()
-    assert printed[0, 1] < 0.5
+    truth = TRUTH + np.array([0, 0, 0, 0, 0.2 * 123456.789])
+    assert ((printed[:, 1] <= truth) & (truth <= printed[:, 2])).all()
+    assert printed[-1, 2] - printed[-1, 1] < 1
 
 
 def test_the_certificate_in_equations_is_that_of_the_model_returned():
@@ -251,4 +251,4 @@ def test_the_certificate_in_equations_is_that_of_the_model_returned():
 def test_readings_of_zero_bound_nothing():
     with pytest.warns(PoorModelWarning):
         model = ce.identify(np.tile([0.1, -0.1, 0.1], 20), np.zeros(60), 0, 1, 1)
-    assert np.isinf(model.error_bounds(0, 0.1).bounds).all(axis=None)
+    assert np.isinf(model.error_bounds(0, 0.1).margin).all()

@@ -105,7 +105,7 @@ def test_coupled_outputs_with_sensor_noise():
     model = ce.identify(u, y, na=2, method="output-error")
     assert model.orders.shown() == {"na": 2, "nb": 2, "nk": 1}
     plant = np.hstack([each.transpose(1, 2, 0).reshape(2, -1) for each in (A, B)]).T
-    errors = model.summary().standard_errors.iloc[1:]
+    errors = model.summary().standard_errors.iloc[:-1]
     assert (abs(model.coefficients.iloc[1:] - plant) < 3.5 * errors).all(axis=None)
     assert errors.max(axis=None) < 0.05
 

@@ -135,7 +135,7 @@ def test_the_certified_number_of_bad_readings_is_survived(faulty, nb, spoilt):
     signals = {"u": u, "y": signal.lfilter(taps, [1, -0.6, 0.3], u)}
     signals[faulty][20:400:80] = 1e3 * rng.normal(size=5)
     model = ce.identify(**signals, na=2, nb=nb, nk=1, balance="isotropic", check_inputs=True)
-    assert model.max_bad_readings == model.certificate().max_outliers // spoilt >= 5
+    assert model.max_outlier_readings == model.certificate().max_outliers // spoilt >= 5
     assert len(model.regressor.outliers()) == 5 * spoilt
     assert_allclose(model.regressor.coef_, [0.6, -0.3, *taps[1:]], atol=1e-12)
 

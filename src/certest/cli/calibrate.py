@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from certest.cli.estimator_choice import Request, design_with_progress, guarantee, is_problem_file
-from certest.cli.terminal import Outputs, working, wrapped
+from certest.cli.terminal import Outputs, working
 from certest.common.names import or_numbered, select
+from certest.common.summary import wrapped
 from certest.files.observations import Observations, paired, read_observations
 from certest.files.problems import named_files, read_problem_file
 from certest.inverse.calibration.calibrated import CalibratedEstimator
@@ -69,7 +70,7 @@ def run(
         "dropped": both.dropped,
     }
     outputs.show(
-        lambda: wrapped([*calibrated.summary().splitlines(), "", *remarks]),
+        lambda: f"{calibrated.summary()}\n\n{wrapped(remarks)}",
         lambda: guarantee(calibrated) | details | {name: figures[name] for name in figures.columns},
     )
 

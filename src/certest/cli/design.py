@@ -9,8 +9,9 @@ import pandas as pd
 
 from certest.cli import pictures
 from certest.cli.estimator_choice import ChosenEstimator, Request, design_with_progress, guarantee
-from certest.cli.terminal import Outputs, working, wrapped
+from certest.cli.terminal import Outputs, working
 from certest.common.names import listed, or_numbered
+from certest.common.summary import wrapped
 from certest.common.wording import abridged, rounded_up
 from certest.files.problems import ProblemFile, named_files, read_problem_file
 from certest.inverse.estimators.base import (
@@ -58,7 +59,7 @@ def run(path: Path, request: Request, outputs: Outputs) -> None:
     details |= {"stopped": stopped, "radii": found.radii}
     details |= {"observations": stated.observations, "targets": stated.targets}
     outputs.show(
-        lambda: wrapped([*estimator.summary().splitlines(), "", *after]),
+        lambda: f"{estimator.summary()}\n\n{wrapped(after)}",
         lambda: guarantee(estimator) | details,
     )
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from certest.cli.terminal import Outputs, working, wrapped
+from certest.cli.coefficients import CertifiedBounds, CoefficientReport
+from certest.cli.terminal import Outputs, working
 from certest.common.checks import count
+from certest.common.summary import Summary, wrapped
 from certest.files.record_tables import RecordFile, read_record
-from certest.identification.certified.sensor_bounds import ErrorBounds
 from certest.identification.identify_plant import identify
-from certest.identification.model import ARXModel
+from certest.identification.model import PlantModel
 from certest.identification.readings.faults import Fault
 from certest.identification.readings.records import labels_of
-from certest.identification.reports.summary import ModelSummary
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Sensors:
     stable: bool
 
     def checked(self) -> dict[str, Any] | None:
-        """The arguments of `ARXModel.error_bounds`, if bounds are wanted."""
+        """The arguments of `PlantModel.error_bounds`, if bounds are wanted."""
         if self.noise is None:
             if (
                 (self.outliers, self.input_noise) != (None, None)
@@ -43,9 +43,9 @@ class Sensors:
                 )
             return None
         return {
-            "output_error": _numbers("--noise", self.noise, float),
-            "input_error": _numbers("--input-noise", self.input_noise or "0", float),
-            "bad_readings": count("--outliers", self.outliers or 0, least=0),
+            "noise": _numbers("--noise", self.noise, float),
+            "input_noise": _numbers("--input-noise", self.input_noise or "0", float),
+            "outliers": count("--outliers", self.outliers or 0, least=0),
             "except_faults": self.except_faults,
             "stable": self.stable,
         }
@@ -85,8 +85,9 @@ def run(
         )
         tell("Certifying")
         summary = model.summary()
-        bounds = model.error_bounds(**errors) if errors else None
-    results.write_table(results.csv, lambda: _coefficient_table(summary, bounds))
+        bounds = _certified(model, errors) if errors else None
+    coefficients = CoefficientReport(summary, None, bounds)
+    results.write_table(results.csv, coefficients.table)
     results.write_table(results.rows, lambda: _row_table(model))
     results.write_plot(model.plot)
     notes = list(dict.fromkeys(note for file in files for note in file.notes))
@@ -94,10 +95,10 @@ def run(
         notes.append("Samples are numbered by their line in the file, as in a spreadsheet.")
     elif files[0].outputs.index.dtype.kind in "mM":
         notes.append("Times are in seconds.")
-    parts = [summary, bounds, wrapped(notes)]
+    parts = [summary, bounds and Summary([bounds.intervals.section()]), wrapped(notes)]
     results.show(
         lambda: "\n\n".join(str(part) for part in parts if part),
-        lambda: _record(model, summary, bounds) | {"notes": notes},
+        lambda: coefficients.record() | _record(model, summary) | {"notes": notes},
     )
 
 
@@ -131,17 +132,12 @@ def _read(paths: list[Path], reading: dict[str, Any]) -> list[RecordFile]:
     return files
 
 
-def _coefficient_table(summary: ModelSummary, bounds: ErrorBounds | None) -> pd.DataFrame:
-    """The one `error_bound` of a row holds for each output."""
-    parts: list[Any] = [summary.coefficients]
-    if bounds:
-        parts.append(bounds.bounds.max(axis=1).rename("error_bound"))
-    parts.append(summary.standard_errors.add_suffix("_standard_error"))
-    table: pd.DataFrame = pd.concat(parts, axis=1)
-    return table.rename_axis("term").reset_index(allow_duplicates=True)
+def _certified(model: PlantModel, errors: dict[str, Any]) -> CertifiedBounds:
+    found = model.error_bounds(**errors)
+    return CertifiedBounds(found, errors["outliers"], np.atleast_2d(found.margin).max(axis=0))
 
 
-def _row_table(model: ARXModel) -> pd.DataFrame:
+def _row_table(model: PlantModel) -> pd.DataFrame:
     """A row for each fitted sample that has an equation, oldest first."""
     fitted, records, memory = model.fitted, model.setting.records, model.orders.memory
     labels = labels_of(records, [np.arange(memory, len(record)) for record in records])
@@ -177,7 +173,7 @@ def _row_table(model: ARXModel) -> pd.DataFrame:
     return table[recorded].reset_index(allow_duplicates=True)
 
 
-def _equation_error(model: ARXModel) -> tuple[Any, Any]:
+def _equation_error(model: PlantModel) -> tuple[Any, Any]:
     """The robust equation-error fit and its certificate; None where the record gives none."""
     regressor = certificate = None
     with suppress(ValueError):
@@ -186,12 +182,8 @@ def _equation_error(model: ARXModel) -> tuple[Any, Any]:
     return regressor, certificate
 
 
-def _record(model: ARXModel, summary: ModelSummary, bounds: ErrorBounds | None) -> dict[str, Any]:
-    """With several outputs, each coefficient is an object with a value for each."""
+def _record(model: PlantModel, summary: Summary) -> dict[str, Any]:
     (regressor, certificate), records = _equation_error(model), model.setting.records
-
-    def by_term(table: pd.DataFrame) -> Any:
-        return table.to_dict("index") if table.shape[1] > 1 else table.iloc[:, 0].to_dict()
 
     def rows(table: pd.DataFrame) -> Any:
         return table.map(_stamp).to_dict("records")
@@ -204,12 +196,7 @@ def _record(model: ARXModel, summary: ModelSummary, bounds: ErrorBounds | None) 
         "warnings": summary.warnings,
         "orders": model.orders.shown(),
         "inputs": records[0].inputs.names,
-        "responses": records[0].outputs.names,
         "sample_time": model.sample_time,
-        "coefficients": by_term(summary.coefficients),
-        "standard_errors": by_term(summary.standard_errors),
-        "error_bounds": bounds and bounds.bounds.max(axis=1).to_dict(),
-        "error_bounds_claim": bounds and bounds.claim,
         "a": model.a,
         "b": model.b,
         "offset": model.offset,
@@ -226,11 +213,10 @@ def _record(model: ARXModel, summary: ModelSummary, bounds: ErrorBounds | None) 
         "faults": rows(summary.faults),
         "outliers": [_stamp(label) for label in bad],
         "candidates": rows(summary.candidates),
-        "max_bad_readings": certificate and model.max_bad_readings,
+        "max_outlier_readings": certificate and model.max_outlier_readings,
         "max_outliers": certificate and certificate.max_outliers,
         "breaks_at": certificate and certificate.breaks_at,
         "xi": certificate and certificate.xi,
-        "explanation": summary.explanation,
         "balance_reason": regressor and model.balance_reason,
         "objective": regressor and regressor.objective_,
         "gap": regressor and regressor.gap_,

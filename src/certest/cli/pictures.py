@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from certest.cli.terminal import Outputs, working, wrapped
+from certest.cli.terminal import Outputs, working
 from certest.common.checks import real_array
+from certest.common.summary import wrapped
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.files.binary import BINARY, read_stored
 from certest.files.channels import WRITTEN, Channels
@@ -51,7 +52,7 @@ def design(stated: Any, request: Any, outputs: Outputs) -> None:
     outputs.write_plot(lambda: _filters(estimator))
     place = f"Saved to {saved}." if saved else "Not saved: name a file with -o."
     outputs.show(
-        lambda: wrapped([*estimator.summary().splitlines(), "", place]),
+        lambda: f"{estimator.summary()}\n\n{wrapped([place])}",
         lambda: _guarantee(estimator),
     )
 

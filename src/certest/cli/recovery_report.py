@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from certest.cli.estimator_choice import guarantee
-from certest.cli.terminal import WIDTH, wrapped
 from certest.common.checks import Array
 from certest.common.names import or_numbered
-from certest.common.wording import abridged, confidence, rounded_outward, rounded_up, with_bound
+from certest.common.summary import WIDTH, wrapped
+from certest.common.wording import abridged, confidence, rounded_up, with_ends
 from certest.files.observations import Observations
 from certest.inverse.estimators.base import Estimator, RadiusEstimator
 from certest.inverse.estimators.recovery import RadiusRecovery
@@ -191,7 +191,7 @@ class RecoveryReport:
         return np.array(
             [
                 [
-                    _digits(x, low, high, scale)
+                    with_ends(x, low, high, min(high - low, scale) or scale)
                     for (x, low, high), scale in zip(row, radii, strict=False)
                 ]
                 for row, radii in zip(numbers.tolist(), scales, strict=True)
@@ -225,19 +225,3 @@ class RecoveryReport:
         whole = len(self.frame) <= ROWS_SHOWN and width == len(names)
         lines = [line.rstrip() for line in text.splitlines()]
         return "\n".join(lines + ["... For all of it, name a file with -o."] * (not whole))
-
-
-def _digits(estimate: float, lower: float, upper: float, radius: float) -> tuple[str, str, str]:
-    """An estimate and its ends, down to the third digit of their width, the ends outward."""
-    scale = min(upper - lower, radius) or radius
-    if 0 < scale < np.inf:
-        step = 10.0 ** (np.floor(np.log10(scale)) - 2)
-        if step > 1e-12 * max(abs(lower), abs(upper), abs(estimate)):
-            # A set's own end, such as 0, comes with a floating-point allowance that is not shown.
-            counts = np.floor(lower / step + 1e-9), np.ceil(upper / step - 1e-9)
-            decimals = max(0, round(-np.log10(step)))
-            numbers = np.array([np.rint(estimate / step), *counts]) * step + 0.0
-            style = f".{decimals}f" if decimals <= 8 and np.abs(numbers).max() < 1e12 else ".13g"
-            first, second, third = (format(number, style) for number in numbers)
-            return first, second, third
-    return with_bound(estimate, scale)[0], *rounded_outward(lower, upper)

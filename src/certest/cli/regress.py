@@ -1,6 +1,5 @@
 """`certest regress`: a robust fit of a table, with its certificate."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,16 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from certest.cli.terminal import Outputs, working, wrapped
-from certest.common.checks import Array, count, nonnegative
+from certest.cli.coefficients import CertifiedBounds, CoefficientReport, by_term
+from certest.cli.terminal import Outputs, working
+from certest.common.checks import count, nonnegative
 from certest.common.names import listed
-from certest.common.wording import rounded_outward, with_joint_bound
+from certest.common.summary import Summary, wrapped
 from certest.files.regressions import Regression, read_regression
 from certest.regression.estimators.base import LinearRegressor
 from certest.regression.estimators.regressor import MMRegressor, RobustRegressor
-from certest.regression.estimators.summary import RegressionSummary
 from certest.regression.models.loss import lengths
-from certest.regression.models.matrices import EPS
 
 
 @dataclass(frozen=True)
@@ -60,44 +58,31 @@ class Fitting:
 
 
 @dataclass(frozen=True, eq=False)
-class Certified:
-    """What follows from --noise. Tables are shaped like the summary's coefficients."""
-
-    outliers: int
-    lower: pd.DataFrame
-    upper: pd.DataFrame
-    bounds: "pd.Series[float]"  # of each coefficient's error, in the norm across responses
-
-
-@dataclass(frozen=True, eq=False)
 class Report:
     """A fit of the responses `y`, as tables, words and a JSON record."""
 
     fit: LinearRegressor
-    summary: RegressionSummary
+    summary: Summary
     y: pd.DataFrame
     fitting: Fitting
 
     @cached_property
-    def certified(self) -> Certified | None:
-        certificate, table = self.summary.certificate, self.summary.coefficients
+    def certified(self) -> CertifiedBounds | None:
+        certificate = self.summary.certificate
         noise, outliers = self.fitting.noise, self.fitting.outliers
         if certificate is None or noise is None or outliers is None:
             return None
         intervals = certificate.coefficient_intervals(noise, outliers)
-        shift, intervals = int(certificate.design.intercept), intervals.reshape(-1, len(table), 2)
-        lower, upper = np.roll(intervals, shift, axis=1).T
-        bounds = np.roll(certificate.quiet().coefficient_bounds(noise, outliers), shift)
-        farthest = np.maximum(upper - table.to_numpy(), table.to_numpy() - lower)
+        margins = np.atleast_2d(intervals.margin).T
         with np.errstate(invalid="ignore"):
-            reach = lengths(farthest, certificate.loss.norm) * (1 + 8 * table.shape[1] * EPS)
-        bounds = np.where(np.isnan(lower).any(axis=1), np.nan, np.fmin(bounds, reach))
-        return Certified(
-            outliers,
-            pd.DataFrame(lower, table.index, table.columns),
-            pd.DataFrame(upper, table.index, table.columns),
-            pd.Series(bounds, table.index, name="error_bound"),
-        )
+            reach = lengths(margins, certificate.loss.norm)
+        bounds = np.fmin(certificate.quiet().coefficient_bounds(noise, outliers), reach)
+        contradicted = np.isnan(margins).any(axis=1)
+        return CertifiedBounds(intervals, outliers, np.where(contradicted, np.nan, bounds))
+
+    @property
+    def coefficients(self) -> CoefficientReport:
+        return CoefficientReport(self.summary, self.summary.exact_conf_int, self.certified)
 
     @cached_property
     def residuals(self) -> pd.DataFrame:
@@ -107,23 +92,6 @@ class Report:
     def flagged(self) -> np.ndarray:
         """For each row, whether it is treated as an outlier."""
         return np.isin(np.arange(len(self.y)), self.fit.outliers())
-
-    def coefficient_table(self) -> pd.DataFrame:
-        summary, certified = self.summary, self.certified
-        parts = {
-            "std_error": summary.standard_errors,
-            "2.5%": summary.lower,
-            "97.5%": summary.upper,
-            "p_value": summary.p_values,
-        }
-        if summary.exact_lower is not None and summary.exact_upper is not None:
-            parts |= {"exact_lower": summary.exact_lower, "exact_upper": summary.exact_upper}
-        if certified:
-            parts |= {"certified_lower": certified.lower, "certified_upper": certified.upper}
-        named = [part.add_suffix(f"_{name}") for name, part in parts.items()]
-        bounds = [certified.bounds] if certified else []
-        table = pd.concat([summary.coefficients, *bounds, *named], axis=1)
-        return table.rename_axis("term").reset_index(allow_duplicates=True)
 
     def row_table(self) -> pd.DataFrame:
         """A row for each of the fit's."""
@@ -136,49 +104,38 @@ class Report:
         return table.reset_index(allow_duplicates=True)
 
     def remarks(self) -> list[str]:
-        """Paragraphs to follow the library's summary."""
-        parts = []
-        if self.certified and np.isfinite(self.certified.bounds).any():
-            parts.append(self._certified_text(self.certified))
-        if self.summary.exact_assumption.startswith("For exact"):
-            parts.append("To state a number of outliers, pass --outliers N.")
-        if re.search(r"balancing (would certify \d|may certify)", self.summary.explanation):
-            parts.append("To balance, pass --balance isotropic.")
-        return parts
+        """The certified intervals, if there are any, to follow the library's summary."""
+        if self.certified is None or not np.isfinite(self.certified.error_bounds).any():
+            return []
+        found = self.certified.intervals
+        text = str(Summary([found.section()]))
+        if ((found.estimate < found.lower) | (found.estimate > found.upper)).any():
+            text += (
+                "\nAn estimate can lie outside its interval, since the fit does not use --noise."
+            )
+        return [text]
 
     def record(self) -> dict[str, Any]:
-        """With several responses, each coefficient is an object with a value for each."""
-        summary, certificate, certified = self.summary, self.summary.certificate, self.certified
+        summary, certificate = self.summary, self.summary.certificate
         plain, groups = summary.plain_coefficients, summary.outlier_groups
         rows, outputs = np.nonzero(summary.outlier_cells.to_numpy())
         cells = zip(summary.outliers.index[rows].tolist(), self.y.columns[outputs], strict=True)
-        exact = [each for each in (summary.exact_lower, summary.exact_upper) if each is not None]
         tests, counts = summary.joint_tests, summary.coefficient_counts
-        return {
+        return self.coefficients.record() | {
             "method": self.fitting.method,
             "quantile": self.fitting.quantile,
-            "coefficients": _by_term(summary.coefficients),
-            "standard_errors": _by_term(summary.standard_errors),
-            "conf_int": _by_term(summary.lower, summary.upper),
-            "p_values": _by_term(summary.p_values),
-            "exact_conf_int": _by_term(*exact) if exact else None,
-            "joint_tests": None if tests is None else _by_term(_p_values(tests, self.y.columns)),
+            "joint_tests": None if tests is None else by_term(_p_values(tests, self.y.columns)),
             "remarks": summary.remarks,
             "balance_reason": getattr(self.fit, "balance_reason_", ""),
-            "plain_coefficients": None if plain is None else _by_term(plain),
+            "plain_coefficients": None if plain is None else by_term(plain),
             "objective": summary.objective,
             "max_outliers": certificate and certificate.max_outliers,
             "coefficient_counts": None if counts is None else counts.to_dict(),
             "breaks_at": certificate and certificate.breaks_at,
             "xi": certificate and certificate.xi,
             "uncertified": certificate and certificate.uncertified,
-            "explanation": summary.explanation,
-            "allowed_outliers": certified and certified.outliers,
-            "intervals": certified and _by_term(certified.lower, certified.upper),
-            "error_bounds": certified and certified.bounds.to_dict(),
             "gap": summary.gap,
             "unique": summary.unique,
-            "responses": summary.coefficients.columns,
             "rows": len(self.y) - len(self.fit.dropped_rows_),
             "dropped": len(self.fit.dropped_rows_),
             "outliers": summary.outliers.index,
@@ -186,54 +143,11 @@ class Report:
             "outlier_groups": None if groups is None else groups.index,
         }
 
-    def _certified_text(self, certified: Certified) -> str:
-        table, certificate = self.summary.coefficients, self.summary.certificate
-        assert certificate is not None
-        values, lower, upper = (
-            each.to_numpy() for each in (table, certified.lower, certified.upper)
-        )
-
-        def norm(errors: Any) -> float:
-            return float(lengths(np.array([errors]), certificate.loss.norm)[0])
-
-        lines = []
-        for at, bound in enumerate(certified.bounds):
-            shown, covering = with_joint_bound(values[at], bound, norm)
-            for text, low, high in zip(shown, lower[at], upper[at], strict=True):
-                lines.append([text, covering, *rounded_outward(low, high)])
-        index = table.index if table.shape[1] == 1 else pd.MultiIndex.from_product(table.axes)
-        cells = pd.DataFrame(lines, index, ["estimate", "off by at most", "at least", "at most"])
-        claim = (
-            f"Certified intervals. If at most {certified.outliers} {certificate.unit} are "
-            f"outliers, and the others err by at most {self.fitting.noise!r}, the true "
-            "coefficients lie here:"
-        )
-        text = f"{wrapped([claim])}\n{cells.to_string()}"
-        if _outside(values, lower, upper):
-            text += (
-                "\nAn estimate can lie outside its interval, since the fit does not use --noise."
-            )
-        return text
-
 
 def _p_values(tests: pd.DataFrame, responses: pd.Index) -> pd.DataFrame:
     """Arrange the joint tests' p-values by term and response."""
     values = tests["p_value"].to_numpy().reshape(-1, len(responses))
     return pd.DataFrame(values, tests.index.unique(0), responses)
-
-
-def _outside(values: Array, lower: Array, upper: Array) -> bool:
-    return bool(((values < lower) | (values > upper)).any())
-
-
-def _by_term(*tables: pd.DataFrame) -> dict[str, Any]:
-    """Map each term to its entry of one table, or to its entries of two."""
-    first = tables[0]
-    entries = first.to_numpy() if len(tables) == 1 else np.stack(tables, axis=-1)
-    return {
-        term: row[0] if len(row) == 1 else dict(zip(first.columns, row, strict=True))
-        for term, row in zip(first.index, entries.tolist(), strict=True)
-    }
 
 
 def run(path: Path, fitting: Fitting, results: Outputs, **reading: Any) -> None:
@@ -246,7 +160,7 @@ def run(path: Path, fitting: Fitting, results: Outputs, **reading: Any) -> None:
         tell("Certifying")
         report = Report(fit, fit.summary(outliers=fitting.outliers), data.y, fitting)
         remarks = report.remarks()
-    results.write_table(results.csv, report.coefficient_table)
+    results.write_table(results.csv, report.coefficients.table)
     results.write_table(results.rows, report.row_table)
     results.write_plot(fit.plot)
     results.show(

@@ -7,7 +7,6 @@ import os
 import re
 import signal
 import sys
-import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-WIDTH = 88
 _PLOT_FORMATS = (".png", ".pdf", ".svg")
 _STANDARD_OUTPUT = Path("-")
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -34,15 +32,6 @@ def say(text: str, stream: TextIO | None = None) -> None:
     visible = _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
     encoding = stream.encoding or "utf-8"
     print(visible.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-
-
-def wrapped(lines: Iterable[str]) -> str:
-    """Sentences, each on lines of its own."""
-    indents = ((line, "    " * line.startswith("  - ")) for line in lines)
-    return "\n".join(
-        textwrap.fill(line, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
-        for line, indent in indents
-    )
 
 
 @contextmanager

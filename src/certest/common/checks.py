@@ -83,6 +83,18 @@ def fraction(name: str, value: object) -> float:
     return number
 
 
+def miss_probability(epsilon: object) -> float:
+    """Return `epsilon`, and refuse what looks like a confidence level or a percentage."""
+    number = real_number("epsilon", epsilon)
+    if not 1e-15 <= number <= 0.5:
+        advice = f" For {100 * number:g}% intervals, write {1 - number:.12g}." * (0.5 < number < 1)
+        raise ValueError(
+            "epsilon is the probability that an interval misses, such as 0.05. It must lie "
+            f"between 1e-15 and 0.5, not {number:g}.{advice}"
+        )
+    return number
+
+
 def count(name: str, value: object, least: int = 1) -> int:
     """Return `value` as a whole number that is at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

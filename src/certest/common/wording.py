@@ -59,6 +59,31 @@ def rounded_outward(lower: float, upper: float) -> tuple[str, str]:
     return _to_resolve(lower, width, ROUND_FLOOR), _to_resolve(upper, width, ROUND_CEILING)
 
 
+def with_ends(
+    estimate: float, lower: float, upper: float, scale: float | None = None
+) -> tuple[str, str, str]:
+    """An estimate and its ends, down to the third digit of `scale`, by default their width.
+
+    The ends are rounded outward. Digits that floating-point rounding decides are left out.
+    """
+    scale = upper - lower if scale is None else scale
+    if not all(map(math.isfinite, (estimate, lower, upper, scale))):
+        return _to_resolve(estimate, math.inf, ROUND_HALF_EVEN), *rounded_outward(lower, upper)
+    size = max(abs(estimate), abs(lower), abs(upper))
+    place = _decimal(max(scale, 1e-12 * size)).adjusted() - _DIGITS_OF_BOUND + 1
+    step, exact = Decimal(1).scaleb(place), Context(prec=40)
+    # The end of a set, such as 0, comes with an allowance for rounding that is not shown.
+    allowance = step.scaleb(-9)
+    numbers = (
+        _decimal(estimate).quantize(step, ROUND_HALF_EVEN, exact),
+        exact.add(_decimal(lower), allowance).quantize(step, ROUND_FLOOR, exact),
+        exact.subtract(_decimal(upper), allowance).quantize(step, ROUND_CEILING, exact),
+    )
+    style = f".{max(0, -place)}f" if place >= -8 and size < 1e12 else ".15g"
+    first, second, third = (format(float(number) + 0.0, style) for number in numbers)
+    return first, second, third
+
+
 def confidence(epsilon: float) -> str:
     """1 - epsilon as a percentage, such as "95%", that is never rounded up."""
     risk = _decimal(ceiling(epsilon, _DIGITS))

@@ -13,7 +13,7 @@ from certest.identification.arx import Orders
 from certest.identification.certified.equations import Equations
 from certest.identification.evaluation import Evaluation
 from certest.identification.given_orders import LONGEST_DELAY, MOST_TAPS, GivenOrders
-from certest.identification.model import ARXModel
+from certest.identification.model import PlantModel
 from certest.identification.readings.records import Reader, Record
 from certest.identification.readings.screening import LARGEST_READING
 from certest.identification.reports.model_checks import PoorModelWarning
@@ -45,7 +45,7 @@ def identify(
     check_inputs: bool = False,
     time_limit: float | None = None,
     progress: Callable[[SearchProgress], bool | None] | None = None,
-) -> ARXModel:
+) -> PlantModel:
     """Fit y[t] = offset + sum_{i=1..na} a[i-1] y[t-i] + sum_{j=0..nb-1} b[j] u[t-nk-j].
 
     Of many candidates, it returns the simplest whose free run over held-out blocks of the record
@@ -87,7 +87,7 @@ def identify(
 
     Returns
     -------
-    ARXModel
+    PlantModel
         The coefficients, with the faults, runs, scores and certified bounds.
 
     Notes
@@ -176,7 +176,7 @@ def _check_size(records: list[Record], least: Orders) -> None:
             raise ValueError(f"The output {name!r} has no readings.")
 
 
-def _fit(setting: Setting, method: str, check_inputs: bool, watch: Watch) -> ARXModel:
+def _fit(setting: Setting, method: str, check_inputs: bool, watch: Watch) -> PlantModel:
     given, options, records = setting.given, setting.options, setting.records
     has_inputs, p = any(each != 0 for each in given.nb), len(records[0].outputs.names)
     too_large = p * (given.least.width(p) + given.least.na) > MOST_OUTPUT_ERROR_PARAMETERS
@@ -200,9 +200,9 @@ def _fit(setting: Setting, method: str, check_inputs: bool, watch: Watch) -> ARX
     stop = ["The search was stopped early."] * watch.stopped
     found = replace(found, reason=" ".join(filter(None, [*causes, found.reason, *stop])))
     if not is_regression:
-        return ARXModel(setting, found, evaluation)
+        return PlantModel(setting, found, evaluation)
     equations = Equations(records, evaluation.dynamics.orders, options)
     regressor = equations.fit_whole(evaluation.has_faults, warn=True)
     parts = [Part(list(range(p)), equations.dynamics(regressor))]
     evaluation = Evaluation(parts, records, check_inputs)
-    return ARXModel(setting, replace(found, parts=parts), evaluation, regressor)
+    return PlantModel(setting, replace(found, parts=parts), evaluation, regressor)

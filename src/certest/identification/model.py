@@ -1,23 +1,27 @@
 """An identified model: its coefficients, runs, scores, faults and certificate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.signal import StateSpace
+from scipy.special import ndtri
 
-from certest.common.checks import Array, count, flag, nonnegative
+from certest.common.checks import Array, count, flag, miss_probability, nonnegative
+from certest.common.intervals import Intervals, by_output
+from certest.common.summary import Summary
+from certest.common.wording import confidence
 from certest.identification.arx import Dynamics, Orders
 from certest.identification.certified.equations import Equations, ModelCertificate
-from certest.identification.certified.sensor_bounds import ErrorBounds, SensorErrors, certify
+from certest.identification.certified.sensor_bounds import SensorErrors, certify, no_bounds
 from certest.identification.evaluation import Evaluation
 from certest.identification.readings.faults import fault_table
 from certest.identification.readings.records import Record, is_several
 from certest.identification.reports.delta_method import parameter_covariance, static_gains
 from certest.identification.reports.model_checks import diagnose
-from certest.identification.reports.summary import ModelSummary, summarise
+from certest.identification.reports.summary import summarise
 from certest.identification.reports.validation import held_out_fit
 from certest.identification.runs import Part, run_on
 from certest.identification.setting import Setting
@@ -29,7 +33,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ARXModel:
+class PlantModel:
     """A model A(q) y = B(q) u + offset, with p outputs and q inputs.
 
     `identify` returns it. `method` says how it was fitted, and `method_reason` why.
@@ -102,14 +106,14 @@ class ARXModel:
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """A row for the intercept and for each lagged signal, and a column for each output."""
+        """A row for each lagged signal and then the intercept, and a column for each output."""
         return self.by_term(self.dynamics.parameters)
 
     def by_term(self, values: Array) -> pd.DataFrame:
         """Label `values`, (n + 1, p) with the offset last, as `coefficients` is."""
         terms, outputs = self._equations.terms, self.setting.records[0].outputs.names
-        table = pd.DataFrame(np.roll(values, 1, axis=0), ["intercept", *terms], outputs)
-        return table if self.setting.options["fit_intercept"] else table.iloc[1:]
+        table = pd.DataFrame(values, [*terms, "intercept"], outputs)
+        return table if self.setting.options["fit_intercept"] else table.iloc[:-1]
 
     @cached_property
     def covariance(self) -> Array:
@@ -117,6 +121,35 @@ class ARXModel:
         if self.own_regressor:
             return self._equations.covariance(self.own_regressor)
         return parameter_covariance(self.parts)
+
+    @property
+    def standard_errors(self) -> pd.DataFrame:
+        """The asymptotic standard errors, labelled as `coefficients` is."""
+        variances = np.abs(np.diag(self.covariance))
+        return self.by_term(np.sqrt(variances).reshape(self.dynamics.parameters.shape))
+
+    def conf_int(self, epsilon: float = 0.05) -> Intervals:
+        """Return each coefficient's asymptotic confidence interval.
+
+        Parameters
+        ----------
+        epsilon : float, default 0.05
+            The probability that an interval misses its coefficient: 0.05 gives 95% intervals.
+
+        Returns
+        -------
+        Intervals
+            For the n + 1 rows of `coefficients`, with a first axis of p if y had two dimensions.
+        """
+        epsilon = miss_probability(epsilon)
+        values, errors = self.coefficients.to_numpy().T, self.standard_errors.to_numpy().T
+        ends = values[..., None] + errors[..., None] * ndtri(epsilon / 2) * np.array([1, -1])
+        claim = (
+            "Asymptotic. Each interval holds its coefficient with a probability of about "
+            f"{confidence(epsilon)}, if the plant is linear with {self.orders} and the record is "
+            "long."
+        )
+        return self._labelled(ends, claim)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
@@ -167,40 +200,40 @@ class ARXModel:
         return ModelCertificate.of(self.regressor.certificate(effort), distance, scope)
 
     @property
-    def max_bad_readings(self) -> int:
+    def max_outlier_readings(self) -> int:
         """How many bad readings, of all outputs or all inputs at a time, `regressor` survives."""
         return self.regressor.certificate().max_outliers // self.orders.equations_per_reading
 
     def error_bounds(
         self,
-        output_error: Any,
-        input_error: Any = 0.0,
-        bad_readings: int = 0,
+        noise: Any,
+        input_noise: Any = 0.0,
+        outliers: int = 0,
         *,
         except_faults: bool = False,
         stable: bool = False,
-    ) -> ErrorBounds:
-        """Certify how far each coefficient can be from the plant's, given the sensors' errors.
+    ) -> Intervals:
+        """Certify an interval for each of the plant's coefficients, given the sensors' errors.
 
         The bounds rest only on what you state. So `identify` must have been given `na`, `nb` and
         `nk`, with lags that include all of the plant's.
 
         Parameters
         ----------
-        output_error, input_error : float or array_like
-            The most by which a reading errs: one number, or one for each channel.
-        bad_readings : int
+        noise, input_noise : float or array_like
+            The most by which an output, or an input, errs: one number, or one for each channel.
+        outliers : int
             How many readings may err by more.
         except_faults : bool
-            States that the readings in `faults` may err by more too, beside the `bad_readings`.
+            States that the readings in `faults` may err by more too, beside the `outliers`.
         stable : bool
             States that the plant is stable, which is used if the record alone gives no bound.
 
         Returns
         -------
-        ErrorBounds
-            The `lower` and `upper` ends and the `claim`. The ends are infinite, and the claim says
-            why, if nothing can be certified.
+        Intervals
+            Shaped as those of `conf_int`. Their `margin` bounds the error of this model. If nothing
+            can be certified, the ends are infinite and the `claim` says why.
 
         Examples
         --------
@@ -210,28 +243,28 @@ class ARXModel:
         >>> u, noise = np.random.default_rng(0).uniform(-1, 1, size=(2, 300))
         >>> y = lfilter([0, 2], [1, -0.8], u) + 0.1 * noise
         >>> found = ce.identify(u, y, na=1, nb=1, nk=1).error_bounds(0.1)
-        >>> bool(0.75 < found.lower.y["y[t-1]"] <= 0.8 <= found.upper.y["y[t-1]"] < 0.85)
+        >>> lower, upper = found["y[t-1]"]
+        >>> bool(0.75 < lower <= 0.8 <= upper < 0.85)
         True
         """
-        errors = SensorErrors.checked(output_error, input_error, bad_readings, self.dynamics)
+        errors = SensorErrors.checked(noise, input_noise, outliers, self.dynamics)
         except_faults, stable = flag("except_faults", except_faults), flag("stable", stable)
         faulty = self._equations.touching(self.fitted.input_kinds, self.fitted.kinds)
-        table, excepted = self.coefficients, faulty & except_faults
+        excepted = faulty & except_faults
         if self.setting.given.complete:
-            found = certify(self.dynamics, self._equations, excepted, errors, table, stable)
+            ends, claim = certify(self.dynamics, self._equations, excepted, errors, stable)
         else:
-            found = ErrorBounds.none(
-                table,
+            ends, claim = no_bounds(
                 f"the orders were searched, and the plant may have more lags than {self.orders}. "
                 "Give `identify` values of na, nb and nk that include all of the plant's lags.",
             )
-        sentences = [*self.warnings, found.claim]
-        if (faulty & ~excepted).any() and not np.isfinite(found.bounds).any(axis=None):
+        sentences = [claim, *self.warnings]
+        if (faulty & ~excepted).any() and not np.isfinite(ends).all(axis=-1).any():
             sentences.append(
                 "If you know that only the listed faults are past the limit, say so "
                 "with except_faults=True, or --except-faults."
             )
-        return replace(found, claim=" ".join(sentences))
+        return self._labelled(ends, " ".join(sentences))
 
     def predict(self, u: Any, y: Any) -> Array | list[Array]:
         """Predict each output from the measured past. Shaped like `y`; NaN until the lags fill."""
@@ -296,7 +329,7 @@ class ARXModel:
             *self._state_space(dt), dt or self.sample_time or True, inputs=inputs, outputs=outputs
         )
 
-    def summary(self) -> ModelSummary:
+    def summary(self) -> Summary:
         """Gather the coefficients, gains, time constants, fits, faults and certificate."""
         return summarise(self)
 
@@ -329,11 +362,16 @@ class ARXModel:
 
     def __repr__(self) -> str:
         _, outputs, inputs = self.dynamics.taps.shape
-        return f"ARXModel({self.orders}, {inputs=}, {outputs=}, method={self.method!r})"
+        return f"PlantModel({self.orders}, {inputs=}, {outputs=}, method={self.method!r})"
 
     @cached_property
     def _equations(self) -> Equations:
         return Equations(self.setting.records, self.orders, self.setting.options)
+
+    def _labelled(self, ends: Array, claim: str) -> Intervals:
+        table, flat = self.coefficients, self.setting.records[0].outputs.flat
+        values, labels = table.to_numpy().T, {"output": list(table), "term": list(table.index)}
+        return by_output(values, np.full((*values.shape, 2), ends), claim, flat, **labels)
 
     def _read(self, u: Any, y: Any) -> list[Record]:
         return self.setting.reader.records(u, y, like=self.setting.records[0])

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from certest.common.checks import Array
 from certest.identification.evaluation import Evaluation
-from certest.identification.model import ARXModel
+from certest.identification.model import PlantModel
 from certest.identification.readings.records import Record
 from certest.identification.reports.delta_method import (
     NORMAL_POINT,
@@ -25,7 +25,7 @@ FREQUENCIES = 200
 LAGS = 25  # of the residuals' correlations
 
 
-def draw_step_responses(panel: Axes, model: ARXModel) -> None:
+def draw_step_responses(panel: Axes, model: PlantModel) -> None:
     first, slowest = model.setting.records[0], np.abs(model.poles).max(initial=0.1)
     settling = SETTLING / -np.log(slowest) if slowest < 1 else 50
     longest = min(max(map(len, model.setting.records)), LONGEST_STEP)
@@ -47,7 +47,7 @@ def draw_step_responses(panel: Axes, model: ARXModel) -> None:
 
 
 @np.errstate(all="ignore")
-def draw_frequency_responses(magnitude: Axes, phase: Axes, model: ARXModel) -> None:
+def draw_frequency_responses(magnitude: Axes, phase: Axes, model: PlantModel) -> None:
     """A Bode plot, from one cycle in the record to the Nyquist frequency."""
     lowest = 2 * np.pi / max(*map(len, model.setting.records), 20)
     frequencies, pairs = np.geomspace(lowest, np.pi, FREQUENCIES), _pairs(model.setting.records[0])

@@ -8,7 +8,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from certest.identification.evaluation import Evaluation
-from certest.identification.model import ARXModel
+from certest.identification.model import PlantModel
 from certest.plots.dynamics import (
     draw_correlations,
     draw_frequency_responses,
@@ -27,7 +27,7 @@ from certest.plots.style import PALETTE, WIDTH, styled
 
 
 @styled()
-def identification(model: ARXModel, later: Evaluation | None) -> Figure:
+def identification(model: PlantModel, later: Evaluation | None) -> Figure:
     """Each output beside its free run and above its errors; then the responses and residuals.
 
     `later` is the held-out part, or new records, which is drawn after the fitted one.
@@ -61,7 +61,7 @@ def identification(model: ARXModel, later: Evaluation | None) -> Figure:
     return figure
 
 
-def _times(model: ARXModel, later: Evaluation | None) -> tuple[np.ndarray, object]:
+def _times(model: PlantModel, later: Evaluation | None) -> tuple[np.ndarray, object]:
     """The rows' own labels, if they rise through all the records; otherwise a count."""
     records = [*model.fitted.records, *(later.records if later else [])]
     parts = [record.labels_at(np.arange(len(record))) for record in records]

@@ -63,7 +63,7 @@ def test_the_summary_says_which_fit_stands_and_the_certificate_is_its_own():
     fit, rest = ce.RobustRegressor().fit(X, y), plain().fit(X[3:], y[3:])
     assert_allclose(stacked(fit), stacked(rest))
     assert_allclose(fit.certificate().shares, rest.certificate().shares)
-    assert_allclose(fit.summary().plain_coefficients.iloc[1:, 0], plain().fit(X, y).coef_)
+    assert_allclose(fit.summary().plain_coefficients.iloc[:-1, 0], plain().fit(X, y).coef_)
     for words in ("excluded: 3 (0, 1, 2)", "57 rows that were kept", "these data"):
         assert words in " ".join(str(fit.summary()).split())
 

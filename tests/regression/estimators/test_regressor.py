@@ -68,8 +68,8 @@ def test_the_summary_keeps_names_and_labels():
     fit = ce.RobustRegressor().fit(columns, responses)
     summary = fit.summary()
     assert fit.feature_names_in_.tolist() == ["flow", "heat"]
-    assert summary.coefficients.index.tolist() == ["intercept", "flow", "heat"]
-    assert_allclose(summary.coefficients[["yield", "waste"]], [[1, 1], [1, 0], [0, 1]], atol=0.01)
+    assert summary.coefficients.index.tolist() == ["flow", "heat", "intercept"]
+    assert_allclose(summary.coefficients[["yield", "waste"]], [[1, 0], [0, 1], [1, 1]], atol=0.01)
     assert summary.outliers.index.tolist() == ["run 60", "run 5"]
     assert summary.leverages.index[0] == "run 13"
     for words in (
@@ -188,8 +188,8 @@ def test_a_fit_compiles_nothing():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-@pytest.mark.parametrize(("level", "message"), [(0.05, "pass 0.95"), (95, "such as 0.95")])
-def test_an_error_rate_or_a_percentage_is_not_taken_for_a_level(level, message):
+@pytest.mark.parametrize(("level", "message"), [(0.95, "write 0.05"), (5, "such as 0.05")])
+def test_a_level_or_a_percentage_is_not_taken_for_epsilon(level, message):
     fit = ce.RobustRegressor().fit(GOOD, [1, 2, 3, 4])
     with pytest.raises(ValueError, match=message):
         fit.conf_int(level)

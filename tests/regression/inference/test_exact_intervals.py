@@ -115,7 +115,7 @@ def test_the_summary_never_takes_the_number_of_outliers_from_the_data():
     assert "symmetric about 0" in ce.RobustRegressor().fit(X, y).summary().exact_assumption
     X[0] = 1e4
     fit = ce.RobustRegressor().fit(X, y)
-    assert fit.summary().exact_lower is None
+    assert fit.summary().exact_conf_int is None
     shown = fit.summary(outliers=2)
     assert "at most 2 rows" in shown.exact_assumption
-    assert shown.exact_upper.y["x0"] == fit.conf_int(method="exact", outliers=2)[0, 1]
+    assert shown.exact_conf_int.upper[0] == fit.conf_int(method="exact", outliers=2)[0, 1]

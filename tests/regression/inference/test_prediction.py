@@ -10,8 +10,8 @@ from certest.regression.estimators.prediction import _conformal_quantile
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def inside(fit, X, y, level=0.95):
-    lower, upper = fit.predict_interval(X, level).T
+def inside(fit, X, y, epsilon=0.05):
+    lower, upper = fit.predict_interval(X, epsilon).T
     return (lower <= y) & (y <= upper)
 
 
@@ -27,7 +27,7 @@ def test_they_cover_under_a_wrong_model_in_a_small_table():
     for _ in range(100):
         X = rng.normal(size=(260, 2))
         y = X[:, 0] ** 2 + rng.exponential(size=260)
-        covered.append(inside(ce.RobustRegressor().fit(X[:60], y[:60]), X[60:], y[60:], 0.8))
+        covered.append(inside(ce.RobustRegressor().fit(X[:60], y[:60]), X[60:], y[60:], 0.2))
     assert 0.79 <= np.mean(covered) <= 0.88
 
 
@@ -55,7 +55,7 @@ def test_with_groups_they_cover_rows_of_new_groups():
         X = rng.normal(size=(100, 3))[groups]
         y = rng.normal(size=100)[groups] + 0.1 * rng.normal(size=1000)
         fit = ce.RobustRegressor().fit(X[:300], y[:300], groups=groups[:300])
-        covered.append(inside(fit, X[300:], y[300:], 0.8))
+        covered.append(inside(fit, X[300:], y[300:], 0.2))
     assert np.mean(covered) >= 0.79
 
 

@@ -153,7 +153,7 @@ def test_a_p_value_is_the_level_at_which_the_interval_reaches_zero():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(50, 2))
     fit = ce.RobustRegressor().fit(X, 0.4 * X[:, 0] + rng.normal(size=50))
-    assert np.abs(fit.conf_int(1 - fit.p_values_[0])[0]).min() < 1e-9
+    assert np.abs(fit.conf_int(fit.p_values_[0])[0]).min() < 1e-9
     assert fit.joint_test(["x0"]).p_value["y"] == pytest.approx(fit.p_values_[0])
 
 

@@ -4,17 +4,13 @@ The regression's certificate needs a bound of the equation error, and that depen
 coefficients: it is |dy + |A| dy + |B| du|. docs/theory/identification-methods.md has the proof.
 """
 
-import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from math import comb
 
 import numpy as np
-import pandas as pd
 
 from certest.common.checks import Array, count, nonnegative
-from certest.common.wording import with_bound
 from certest.identification.arx import Dynamics
 from certest.identification.certified.equations import SAFE, Equations
 from certest.identification.certified.filtered_bounds import filtered_intervals
@@ -24,44 +20,11 @@ from certest.regression.estimators.regressor import RobustRegressor
 
 MOST_ROUNDS = 8
 LARGEST_ERROR = 1e60  # its square must be finite
-WIDTH = 88  # of printed text
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ErrorBounds:
-    """What `ARXModel.error_bounds` certifies, as tables of terms by outputs.
-
-    Attributes
-    ----------
-    lower, upper : intervals that hold the plant's coefficients; infinite if none is certified.
-    bounds : how far each of `coefficients`, the model's, can be from the plant's.
-    claim : the assumptions in words, or why there is no bound.
-    """
-
-    coefficients: pd.DataFrame
-    lower: pd.DataFrame
-    upper: pd.DataFrame
-    claim: str
-
-    @classmethod
-    def none(cls, coefficients: pd.DataFrame, reason: str) -> "ErrorBounds":
-        ends = coefficients - np.inf, coefficients + np.inf
-        return cls(coefficients, *ends, f"No bound is certified: {reason}")
-
-    @property
-    def bounds(self) -> pd.DataFrame:
-        farthest = np.maximum(self.upper - self.coefficients, self.coefficients - self.lower)
-        return pd.DataFrame(SAFE * farthest)
-
-    def __repr__(self) -> str:
-        bounds, claim = self.bounds, textwrap.fill(self.claim, WIDTH)
-        if not np.isfinite(bounds.to_numpy()).any():
-            return claim
-        columns: dict[tuple[object, str], tuple[str, ...]] = {}
-        for name, values in self.coefficients.items():
-            shown, covering = zip(*map(with_bound, values, bounds[name]), strict=True)
-            columns |= {(name, "estimate"): shown, (name, "off by at most"): covering}
-        return f"{claim}\n{pd.DataFrame(columns, bounds.index).to_string()}"
+def no_bounds(reason: str) -> tuple[Array, str]:
+    """Infinite ends, and the claim that says why."""
+    return np.array([-np.inf, np.inf]), f"No bound is certified: {reason}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +40,8 @@ class SensorErrors:
         cls, outputs: object, inputs: object, bad: object, model: Dynamics
     ) -> "SensorErrors":
         _, p, q = model.taps.shape
-        sizes = _each("output_error", outputs, p), _each("input_error", inputs, q)
-        return cls(*sizes, count("bad_readings", bad, least=0))
+        sizes = _each("noise", outputs, p), _each("input_noise", inputs, q)
+        return cls(*sizes, count("outliers", bad, least=0))
 
     def __str__(self) -> str:
         sizes = [
@@ -104,27 +67,28 @@ def certify(
     equations: Equations,
     faulty: Mask,
     errors: SensorErrors,
-    table: pd.DataFrame,
     is_stable: bool,
-) -> ErrorBounds:
-    """Bound the error of `table`, the coefficients of `model`, from the equations not `faulty`.
+) -> tuple[Array, str]:
+    """Return the plant's intervals, (p, n, 2), and their claim, from the equations not `faulty`.
 
     `is_stable` says that the user vouches for the plant's stability.
     """
-    none = partial(ErrorBounds.none, table)
-    sound, needed = np.count_nonzero(~faulty), len(table)
+    sound, needed = (
+        np.count_nonzero(~faulty),
+        len(equations.terms) + equations.options["fit_intercept"],
+    )
     if faulty.any() and sound < needed:
-        return none(f"the listed faults leave {sound} equations for {needed} coefficients.")
+        return no_bounds(f"the listed faults leave {sound} equations for {needed} coefficients.")
     # The proof holds for any weights; the plain fit is the one that sound equations need.
     options = equations.options | {"balance": "isotropic" if errors.bad_readings else None}
     try:
         regressor = Equations(equations.records, model.orders, options).fit(~faulty)
         certified = regressor.certificate().max_outliers
     except ValueError as refusal:
-        return none(str(refusal))
+        return no_bounds(str(refusal))
     spoilt = errors.bad_readings * model.orders.equations_per_reading
     if spoilt > certified:
-        return none(
+        return no_bounds(
             f"{errors.bad_readings} bad readings can spoil {spoilt} equations, but the record "
             f"certifies {certified}."
         )
@@ -144,7 +108,7 @@ def certify(
     assume_stable = free == np.inf and not np.isnan(ends).any()
     if assume_stable and not (is_stable and stable < np.inf):
         advice = " If you know the plant to be stable, say so with stable=True, or --stable."
-        return none(
+        return no_bounds(
             "errors of this size leave the coefficients undetermined. Excite the plant more "
             f"strongly, or lower the orders.{advice * (stable < np.inf)}"
         )
@@ -160,14 +124,9 @@ def certify(
         f"{errors}"
     )
     if not (lower <= upper).all():
-        return none(f"the record contradicts that {assumed}.")
-    least, most = (
-        pd.DataFrame(
-            np.roll(each, len(table) - len(equations.terms), 1).T, table.index, table.columns
-        )
-        for each in (lower, upper)
-    )
-    return ErrorBounds(table, least, most, f"If {assumed}:")
+        return no_bounds(f"the record contradicts that {assumed}.")
+    claim = f"Certified. If {assumed}, then these intervals hold all its coefficients."
+    return np.stack([lower, upper], axis=-1), claim
 
 
 class _Enclosure:
@@ -214,7 +173,7 @@ class _Enclosure:
         upper = np.minimum(np.nextafter(self.centre + radii, np.inf), limits)
         for _ in range(MOST_ROUNDS):
             found = self.certificate.coefficient_intervals(noise, self.spoilt)
-            ends = found.reshape(len(lower), -1, 2)[:, : lower.shape[1]]
+            ends = np.asarray(found).reshape(len(lower), -1, 2)[:, : lower.shape[1]]
             lower, upper = np.maximum(lower, ends[..., 0]), np.minimum(upper, ends[..., 1])
             before, noise = noise, self.equation_error(np.maximum(np.abs(lower), np.abs(upper)))
             if not (noise < 0.95 * before and (lower <= upper).all()):

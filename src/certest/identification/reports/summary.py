@@ -1,17 +1,17 @@
-"""An identified model's summary: tables to read in code, and a page of text when printed."""
+"""What the summary of an identified model holds, and how it is laid out."""
 
-import html
-import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
-from certest.common.wording import rounded_outward, with_bound
-from certest.identification.certified.sensor_bounds import WIDTH
+from certest.common.intervals import Intervals
+from certest.common.summary import Section, Summary, with_errors
 from certest.identification.readings.segments import starts_with_its_step
 from certest.identification.reports.delta_method import (
+    NORMAL_POINT,
     gain_intervals,
     standard_errors,
     static_gains,
@@ -20,24 +20,22 @@ from certest.identification.reports.delta_method import (
 from certest.identification.reports.model_checks import SIGNIFICANT, residual_test
 
 if TYPE_CHECKING:
-    from certest.identification.model import ARXModel
+    from certest.identification.model import PlantModel
 
 ROWS_SHOWN = 10
 CANDIDATES_SHOWN = 5
 MOST_TERMS_SHOWN = 30
 
-Section = tuple[str, pd.DataFrame | None]
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ModelSummary:
-    """What `ARXModel.summary` found. Standard errors are asymptotic, and are not certified.
+@dataclass(frozen=True, eq=False)
+class PlantFindings:
+    """What `PlantModel.summary` found. Standard errors are asymptotic, and are not certified.
 
     Attributes
     ----------
     held_out_fit : DataFrame
         The free run's percent fit to held-out readings, beside that of least-squares ARX.
-    coefficients, standard_errors : DataFrame
+    coefficients, standard_errors, p_values : DataFrame
         A row for each term, and a column for each output.
     gains : DataFrame
         A row for each output and input, with the `lower` and `upper` ends of a 95% interval.
@@ -45,7 +43,7 @@ class ModelSummary:
         A row for each real pole or pair, with its time constant and period in sample times.
     residual_test : DataFrame
         The p-value that past inputs explain nothing more, by output and input.
-    max_bad_readings : int or None
+    max_outlier_readings : int or None
         None if no certificate was computed; `explanation` then says why.
     """
 
@@ -54,6 +52,8 @@ class ModelSummary:
     held_out_fit: pd.DataFrame
     coefficients: pd.DataFrame
     standard_errors: pd.DataFrame
+    p_values: pd.DataFrame
+    conf_int: Intervals
     gains: pd.DataFrame
     modes: pd.DataFrame
     poles: np.ndarray
@@ -63,34 +63,22 @@ class ModelSummary:
     residual_test: pd.DataFrame
     faults: pd.DataFrame
     candidates: pd.DataFrame
-    max_bad_readings: int | None
+    max_outlier_readings: int | None
     explanation: str
 
-    def __repr__(self) -> str:
-        return "\n\n".join(
-            textwrap.fill(text, WIDTH)
-            + ("" if table is None else f"\n{table.to_string(max_cols=12)}")
-            for text, table in self._sections()
-        )
-
-    def _repr_html_(self) -> str:
-        return "".join(
-            f"<p>{html.escape(text)}</p>{'' if table is None else table.to_html()}"
-            for text, table in self._sections()
-        )
-
-    def _sections(self) -> list[Section]:
-        sections: list[Section] = [
+    def sections(self) -> list[tuple[str, pd.DataFrame | None]]:
+        sections: list[tuple[str, pd.DataFrame | None]] = [
             (self.description, None),
             *((f"Warning: {each}", None) for each in self.warnings),
             self._held_out(),
             ("Fit to the fitted part, in percent", _short(self.scores)),
-            self._coefficients(),
+            *self._coefficients(),
         ]
         if len(self.gains):
-            gains = _with_errors(self.gains["gain"], self.gains["standard_error"], "gain")
-            gains["95% interval"] = [*map(_interval, self.gains["lower"], self.gains["upper"])]
-            sections.append(("Static gains", gains))
+            title = "Static gains"
+            if np.isinf(self.gains["upper"]).any():
+                title += "; one with infinite ends is not determined"
+            sections.append((title, with_errors(*(self.gains[name] for name in self.gains))))
         if len(self.modes):
             sections.append(self._modes())
         if self.residual_test.notna().any(axis=None):
@@ -107,55 +95,47 @@ class ModelSummary:
 
     def _held_out(self) -> Section:
         if self.held_out_fit["model"].isna().all():
-            return "The record has too few moves or readings for a part to be held out.", None
+            return Section(
+                "The record has too few moves or readings for a part to be held out.", None
+            )
         part = "held-out fifths" if self.holdout_scores is None else "the part that was held out"
         table = self.held_out_fit.set_axis(["this model", "least-squares ARX"], axis=1)
-        return f"Fit of the free run over {part}, in percent", _short(table, 3)
+        return Section(f"Fit of the free run over {part}, in percent", _short(table, 3))
 
-    def _coefficients(self) -> Section:
-        # Outputs with their own delays leave terms that none of them uses.
-        used = (self.coefficients != 0).any(axis=1) | (self.coefficients.shape[1] == 1)
-        if used.sum() > MOST_TERMS_SHOWN:
-            return f"The coefficients of the {used.sum()} terms are too many to print.", None
-        beside = {
-            name: _with_errors(values[used], self.standard_errors[name][used])
-            for name, values in self.coefficients.items()
-        }
-        unused = "; the other terms are 0" * (not used.all())
-        return f"Coefficients, with asymptotic standard errors{unused}", pd.concat(beside, axis=1)
+    def _coefficients(self) -> list[Section]:
+        # Outputs with their own delays leave terms that they do not use.
+        used = (self.coefficients != 0) | (self.coefficients.shape[1] == 1)
+        if (terms := used.any(axis=1).sum()) > MOST_TERMS_SHOWN:
+            return [Section(f"The coefficients of the {terms} terms are too many to print.")]
+        sections, ends = [], np.asarray(self.conf_int).reshape(-1, len(used), 2)
+        for at, name in enumerate(self.coefficients):
+            values, errors = self.coefficients.iloc[:, at], self.standard_errors.iloc[:, at]
+            table = with_errors(values, errors, *ends[at].T)[used.iloc[:, at]]
+            unused = "; the other terms are 0" * (len(table) < len(used))
+            title = f"Coefficients of {name}, with asymptotic standard errors{unused}"
+            sections.append(Section(title, table))
+        return sections
 
     def _modes(self) -> Section:
         modes = self.modes.head(ROWS_SHOWN)
-        shown = _with_errors(modes["time_constant"], modes["standard_error"], "time constant")
+        constants, errors = modes["time_constant"], modes["standard_error"]
+        ends = constants - NORMAL_POINT * errors, constants + NORMAL_POINT * errors
+        shown = with_errors(constants, errors, *ends)[["estimate", "standard error"]]
+        shown = shown.rename(columns={"estimate": "time constant"})
         shown.index = pd.Index([_pole(pole) for pole in modes["pole"]])
         if modes["period"].notna().any():
             shown["period"] = ["" if np.isnan(each) else f"{each:.4g}" for each in modes["period"]]
         unit = "in samples" if self.sample_time is None else f"at {self.sample_time:g} a sample"
         verdict = "stable" if np.abs(self.poles).max() < 1 else "not stable"
-        return f"Poles ({verdict}), with times {unit}", shown
+        return Section(f"Poles ({verdict}), with times {unit}", shown)
 
     def _faults(self) -> Section:
         if not len(self.faults):
-            return "No reading is treated as a fault.", None
+            return Section("No reading is treated as a fault.", None)
         longest = self.faults.nlargest(ROWS_SHOWN, "readings").sort_index()
         shown = f"; the {ROWS_SHOWN} longest are" * (len(self.faults) > ROWS_SHOWN)
         runs = f"{len(self.faults)} run{'s' * (len(self.faults) > 1)}"
-        return f"Bad readings: {self.faults['readings'].sum()}, in {runs}{shown}", longest
-
-
-def _with_errors(
-    values: "pd.Series[float]", errors: "pd.Series[float]", name: str = "estimate"
-) -> pd.DataFrame:
-    """Each value to the digits that its error leaves, but no more than 10."""
-    shown = [
-        with_bound(value, np.fmax(error, 1e-7 * abs(value)))[0]
-        for value, error in zip(values, errors, strict=True)
-    ]
-    return pd.DataFrame({name: shown, "standard error": errors.map("{:.2g}".format)}, values.index)
-
-
-def _interval(lower: float, upper: float) -> str:
-    return " to ".join(rounded_outward(lower, upper)) if upper < np.inf else "not determined"
+        return Section(f"Bad readings: {self.faults['readings'].sum()}, in {runs}{shown}", longest)
 
 
 def _short(table: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
@@ -166,7 +146,7 @@ def _pole(pole: complex) -> str:
     return f"{pole.real:.5g}" + (f" +- {pole.imag:.4g}j" if pole.imag else "")
 
 
-def summarise(model: "ARXModel") -> ModelSummary:
+def summarise(model: "PlantModel") -> Summary:
     dynamics, covariance, step = model.dynamics, model.covariance, model.sample_time or 1.0
     first = model.setting.records[0]
     gains, slopes = static_gains(dynamics)
@@ -183,14 +163,16 @@ def summarise(model: "ARXModel") -> ModelSummary:
         "standard_error": step * standard_errors(slopes, covariance),
         "period": 2 * np.pi * step / np.where(np.angle(poles) > 0, np.angle(poles), np.nan),
     }
-    errors = np.sqrt(np.abs(np.diag(covariance))).reshape(dynamics.parameters.shape)
+    ratios = (model.coefficients / model.standard_errors).abs()
     readings, explanation = _certified(model)
-    return ModelSummary(
+    findings = PlantFindings(
         description=_describe(model),
         warnings=model.warnings,
         held_out_fit=model.held_out_fit,
         coefficients=model.coefficients,
-        standard_errors=model.by_term(errors),
+        standard_errors=model.standard_errors,
+        p_values=2 * ratios.map(lambda ratio: ndtr(-ratio)),
+        conf_int=model.conf_int(),
         gains=pd.DataFrame({name: each.ravel() for name, each in by_gain.items()}, channels),
         modes=pd.DataFrame(modes),
         poles=model.poles,
@@ -200,12 +182,13 @@ def summarise(model: "ARXModel") -> ModelSummary:
         residual_test=residual_test(model.fitted),
         faults=model.faults,
         candidates=model.candidates,
-        max_bad_readings=readings,
+        max_outlier_readings=readings,
         explanation=explanation,
     )
+    return Summary(findings.sections(), findings)
 
 
-def _describe(model: "ARXModel") -> str:
+def _describe(model: "PlantModel") -> str:
     records = model.setting.records
     samples = sum(len(record.rows) for record in records)
     title = "Output-error" if model.method == "output-error" else "ARX"
@@ -231,7 +214,7 @@ def _describe(model: "ARXModel") -> str:
     return " ".join(filter(None, parts))
 
 
-def _certified(model: "ARXModel") -> tuple[int | None, str]:
+def _certified(model: "PlantModel") -> tuple[int | None, str]:
     if len(model.coefficients) > MOST_TERMS_SHOWN and not model.is_regressor:
         return None, "for so many terms it takes seconds, and is computed only on request."
     try:
@@ -243,11 +226,11 @@ def _certified(model: "ARXModel") -> tuple[int | None, str]:
     text = (
         f"{doubt}{subject} survives any {certificate.max_outliers} bad equations in this "
         f"record, and one bad reading spoils up to {model.orders.equations_per_reading}. "
-        f"Bad readings certified: {model.max_bad_readings}. "
+        f"Bad readings certified: {model.max_outlier_readings}. "
     )
     if not model.is_regressor:
         text += "That count is not proved for the model above. "
     return (
-        model.max_bad_readings,
+        model.max_outlier_readings,
         f"{text}Give the plant's orders and the sensors' errors for certified bounds.",
     )

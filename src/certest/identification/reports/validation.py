@@ -21,13 +21,13 @@ from certest.identification.runs import Part, run_on
 from certest.identification.stages import refitted
 
 if TYPE_CHECKING:
-    from certest.identification.model import ARXModel
+    from certest.identification.model import PlantModel
 
 COLUMNS = ["model", "least_squares_arx"]
 
 
 @np.errstate(all="ignore")
-def held_out_fit(model: "ARXModel") -> pd.DataFrame:
+def held_out_fit(model: "PlantModel") -> pd.DataFrame:
     """Return the percent fit of both models to the sound held-out readings; NaN if there are none.
 
     The part that `holdout` kept back is run on to from the fitted part. Otherwise each of the last

@@ -14,6 +14,7 @@ from certest.common.archive import storable
 from certest.common.checks import Array, fraction
 from certest.common.frames import check_row_labels
 from certest.common.names import or_numbered
+from certest.common.summary import Section, Summary, assuming
 from certest.common.wording import ceiling, confidence
 from certest.inverse.calibration.conformal import allowed_misses
 from certest.inverse.calibration.correction import Correction, Predictors, Projection
@@ -297,7 +298,11 @@ class CalibratedEstimator(Estimator):
             "each true value lies within the range that the signal set allows",
         ]
 
-    def summary(self) -> str:
+    @property
+    def claim(self) -> str:
+        return self.promise if self.vacuous else f"Proved by ranks. {self.promise}"
+
+    def summary(self) -> Summary:
         """The promise, and a table of error, width and coverage before and after calibration."""
         rows, count = len(self.truths), self.sample_count
         names = or_numbered(self.notes.get("targets"), "x", len(self.problem.B))
@@ -308,8 +313,9 @@ class CalibratedEstimator(Estimator):
         if rows > count:
             reason = "group" if self.groups_stated else "truth"
             lines.append(f"Of the {rows} observations, those of one {reason} count as one sample.")
-        lines += [self.promise, "", *performance_table(names, self.before, self.after), ""]
-        return "\n".join([*lines, "It assumes that:", *(f"  - {a}" for a in self.assumptions())])
+        heading = Section("\n".join([*lines, self.promise]))
+        performance = performance_table(names, self.before, self.after)
+        return Summary([heading, *performance, assuming(self.assumptions())])
 
     def plot(self) -> "Figure":
         """Draw the errors and intervals of the calibration samples, before and after."""

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
+from certest.common.summary import Section
 
 _MOST_LISTED = 30  # quantities
 
@@ -53,34 +54,24 @@ class Performance:
         return np.asarray(values[~self.contradicts].mean(axis=0))
 
 
-def performance_table(names: list[str], before: Performance, after: Performance) -> list[str]:
-    """Lines that compare the uncalibrated estimator with the calibrated one."""
-    columns = [
-        before.error,
-        before.width,
-        before.coverage,
-        after.error,
-        after.width,
-        after.coverage,
-    ]
-    styles = ["#.2g", "#.2g", ".0%"] * 2
-    rows = {"": ["error", "width", "coverage"] * 2}
-    for at, name in enumerate(names[:_MOST_LISTED]):
-        cells = zip(columns, styles, strict=True)
-        rows[f"{name[:24]} "] = [_cell(column[at], style) for column, style in cells]
-    indent = max(map(len, rows))
-    lines = [f"{'':{indent}}{'uncalibrated':>30}{'calibrated':>30}"]
-    lines += [
-        f"{name:{indent}}" + "".join(f"{cell:>10}" for cell in cells)
-        for name, cells in rows.items()
-    ]
-    if len(names) > _MOST_LISTED:
-        lines.append(f"... and {len(names) - _MOST_LISTED} more quantities.")
-    lines.append(
+def performance_table(names: list[str], before: Performance, after: Performance) -> list[Section]:
+    """The sections of a summary that compare the uncalibrated estimator with the calibrated one."""
+    import pandas as pd
+
+    styles = {"error": "#.2g", "width": "#.2g", "coverage": ".0%"}
+    cells = {
+        (title, measure): [_cell(value, style) for value in getattr(performance, measure)]
+        for title, performance in {"uncalibrated": before, "calibrated": after}.items()
+        for measure, style in styles.items()
+    }
+    title = (
         "Errors are root mean squares. The calibrated figures are cross-validated, at the level "
         "asked for or else the highest that the other samples prove."
     )
-    return [*lines, _uncalibrated_verdict(before)]
+    if len(names) > _MOST_LISTED:
+        title += f" The first {_MOST_LISTED} of {len(names)} quantities are listed."
+    table = pd.DataFrame(cells, names).head(_MOST_LISTED)
+    return [Section(title, table), Section(_uncalibrated_verdict(before))]
 
 
 def _cell(value: float, style: str) -> str:

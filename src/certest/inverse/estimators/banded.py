@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from certest.inverse.convolution.data_checks import Mask, affected
 from certest.inverse.estimators.recovery import Recovery
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class BandedRecovery(Recovery):
     """A filter's estimates, with ends that hold every sample at once with probability 1 - epsilon.
 
@@ -45,14 +46,17 @@ class BandedRecovery(Recovery):
         return np.where(counts, self.estimator.radius / np.sqrt(np.maximum(counts, 1)), np.inf)[()]
 
     @cached_property
-    def lower(self) -> Array:
+    def lower(self) -> Array:  # type: ignore[override]
         """Shaped as `estimate`. Where that is not `certified`, the ends are the signal set's."""
         return self._end(-1)
 
     @cached_property
-    def upper(self) -> Array:
+    def upper(self) -> Array:  # type: ignore[override]
         """Shaped as `estimate`."""
         return self._end(1)
+
+    def _quantities(self, count: int) -> dict[str, Any]:
+        return {"sample": range(count)}
 
     def _end(self, side: int) -> Array:
         scene = self.estimator.problem.scene

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from certest.common import archive
 from certest.common.checks import Array
+from certest.common.summary import Section, Summary, assuming
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.disturbance import fixes_the_sum
 from certest.inverse.estimators.model_readings import (
@@ -79,12 +80,17 @@ class Estimator(ABC):
     def method(self) -> str:
         """The kind of estimate, in words."""
 
+    @property
+    @abstractmethod
+    def claim(self) -> str:
+        """The kind of proof behind the intervals of `recover_checked`, and what they cover."""
+
     @abstractmethod
     def recover_checked(self, omega: ArrayLike) -> Recovery:
         """As `recover`, but marks contradicting observations and does not warn."""
 
     @abstractmethod
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         """The promise in plain words, with its reasons and assumptions."""
 
     @property
@@ -171,6 +177,13 @@ class RadiusEstimator(Estimator):
     def _proved_radius(self) -> float:
         """What the contrast and multipliers prove for the problem as it is stored."""
 
+    @property
+    def claim(self) -> str:
+        return (
+            f"Certified. For each observation, with probability at least {confidence(self.epsilon)}"
+            ", all its intervals hold the true values together."
+        )
+
     def certified_radius(self) -> float:
         """The radius, recomputed without any solver. An outdated estimator's is infinite."""
         return np.inf if self.notes.get("outdated") else self._proved_radius()
@@ -245,13 +258,13 @@ class RadiusEstimator(Estimator):
         beyond |= (np.abs(estimates - inside) > slack * problem.norm.half_widths).any(axis=1)
         return np.asarray(beyond)
 
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         heading = (
             f"{self.method[0].upper()}{self.method[1:]} of {len(self.problem.B)} quantities from "
             f"{self.observation_shape[-1]} observations."
         )
         if outdated := self.notes.get("outdated"):
-            return f"{heading}\n{outdated}"
+            return Summary([Section(f"{heading}\n{outdated}")])
         lines = [
             heading,
             f"With probability at least {confidence(self.epsilon)}, the error is at most "
@@ -261,7 +274,7 @@ class RadiusEstimator(Estimator):
         ]
         if np.isfinite(self.gap):
             lines.append(f"The design is proved within {max(self.gap, 1e-4):.2%} of its optimum.")
-        return "\n".join([*lines, "It assumes that:", *(f"  - {a}" for a in self.assumptions())])
+        return Summary([Section("\n".join(lines)), assuming(self.assumptions())])
 
     def _against_ignoring_the_data(self) -> str:
         trivial = rounded_up(self.trivial_radius)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from certest.common.archive import storable
 from certest.common.checks import Array, flag
+from certest.common.summary import Section, Summary, assuming
 from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.arguments import BOUNDS, MEANINGS
 from certest.inverse.convolution.data_checks import (
@@ -271,13 +272,20 @@ class ConvolutionEstimator(RadiusEstimator):
             *["the scene wraps around"] * problem.is_periodic,
         ]
 
-    def summary(self) -> str:
+    @property
+    def claim(self) -> str:
+        return (
+            f"Certified. With probability at least {confidence(self.epsilon)}, the intervals hold "
+            f"all {self._unit} of one observation together."
+        )
+
+    def summary(self) -> Summary:
         heading = (
             f"{self.method.capitalize()}, with {_sizes(self.filter.taps.shape)} taps, for "
             f"{_sizes(self.observation_shape)} {self._unit}."
         )
-        assumed = (f"  - {each}" for each in self.assumptions())
-        return "\n".join([heading, *self.promise(), *self.reasoning, "It assumes that:", *assumed])
+        lines = [heading, *self.promise(), *self.reasoning]
+        return Summary([Section("\n".join(lines)), assuming(self.assumptions())])
 
     @property
     def _unit(self) -> str:

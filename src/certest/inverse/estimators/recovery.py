@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from scipy.special import bdtrc
 
 from certest.common.checks import Array, flag
+from certest.common.intervals import Intervals
+from certest.common.names import or_numbered
 from certest.inverse.models.noise import Poisson
 
 if TYPE_CHECKING:
@@ -63,15 +65,16 @@ class BatchTest:
         return f"{excess}. The model is rejected{rest * (self.contradictions < self.observations)}."
 
 
-@dataclass(frozen=True, eq=False)
-class Recovery:
-    """Estimates of a batch of observations. Indexing selects observations.
+@dataclass(frozen=True, eq=False, repr=False)
+class Recovery(Intervals):
+    """The `Intervals` of a batch of observations. Indexing selects observations.
 
     The leading axes (...) are those of the batch, and absent for one observation.
 
     Attributes
     ----------
-    estimate : ndarray (..., nu)
+    estimate, lower, upper : ndarray (..., nu)
+        The estimates, and the ends of their intervals.
     contradicts : ndarray of bool (...)
         Where no bound holds: the observation contradicts the model, or most of its batch does.
     unexplained : ndarray of bool (...)
@@ -92,6 +95,35 @@ class Recovery:
 
     def __getitem__(self, rows: Any) -> Self:
         return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+
+    @property
+    def claim(self) -> str:  # type: ignore[override]
+        """What the intervals promise, and what that rests on."""
+        if outdated := self.estimator.notes.get("outdated"):
+            return str(outdated)
+        assumed = "; ".join(self.estimator.assumptions())
+        claim = f"{self.estimator.claim} It assumes that {assumed}."
+        if np.any(self.contradicts):
+            claim += " Nothing is promised where `contradicts` is true."
+        return claim
+
+    @property
+    def labels(self) -> dict[str, Any]:  # type: ignore[override]
+        """Positions along the batch's axes, and then the quantities' names or a picture's axes."""
+        batch = np.shape(self.contradicts)
+        own = self.estimate.shape[len(batch) :]
+        names = [f"axis {at}" for at in range(len(batch))] if batch[1:] else ["observation"]
+        labels: dict[str, Any] = dict(zip(names, map(range, batch), strict=False))
+        if len(own) == 2:
+            return labels | {"row": range(own[0]), "column": range(own[1])}
+        return labels | self._quantities(own[0])
+
+    def _quantities(self, count: int) -> dict[str, Any]:
+        return {"quantity": or_numbered(self.estimator.notes.get("targets"), "x", count)}
+
+    def _columns(self) -> dict[str, Any]:
+        marks = np.broadcast_to(np.transpose(self.contradicts), self.estimate.T.shape).T
+        return super()._columns() | {"contradicts": marks}
 
     def _arrays(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -149,7 +181,7 @@ class Recovery:
         return np.asarray(signal @ problem.mean_matrix.T + background)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class RadiusRecovery(Recovery):
     """A `Recovery` by an estimator with a radius, whose intervals are computed when asked for."""
 
@@ -162,12 +194,12 @@ class RadiusRecovery(Recovery):
         return lower.reshape(self.estimate.shape), upper.reshape(self.estimate.shape)
 
     @property
-    def lower(self) -> Array:
+    def lower(self) -> Array:  # type: ignore[override]
         """Shaped as `estimate`. Where `contradicts`, the ends are those of the signal set."""
         return self._ends[0]
 
     @property
-    def upper(self) -> Array:
+    def upper(self) -> Array:  # type: ignore[override]
         """Shaped as `estimate`."""
         return self._ends[1]
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from certest.common.archive import storable
 from certest.common.checks import Array, choice, nonnegative, real_array
+from certest.common.summary import Section, Summary, assuming
 from certest.common.threads import blas_threads_for, in_parallel
 from certest.common.wording import confidence
 from certest.inverse.estimators.base import Estimator, require_progress
@@ -319,7 +320,11 @@ class IntervalEstimator(Estimator):
             f"For each observation, with probability at least {confidence(self.epsilon)}, {claim}."
         )
 
-    def summary(self) -> str:
+    @property
+    def claim(self) -> str:
+        return f"Certified. {self.promise}"
+
+    def summary(self) -> Summary:
         lines = [
             f"Interval estimate of {len(self.problem.B)} quantities from "
             f"{self.observation_shape[-1]} readings.",
@@ -332,7 +337,7 @@ class IntervalEstimator(Estimator):
             if measured.together:
                 seen, held = (count // len(measured.counts) for count in (seen, held))
             lines.append(f"It is designed on {seen} replicates, and certified on {held} others.")
-        return "\n".join([*lines, "It assumes that:", *(f"  - {a}" for a in self.assumptions())])
+        return Summary([Section("\n".join(lines)), assuming(self.assumptions())])
 
     def __repr__(self) -> str:
         return (

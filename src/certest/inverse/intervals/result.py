@@ -10,7 +10,7 @@ from certest.common.checks import Array
 from certest.inverse.estimators.recovery import Recovery
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class IntervalRecovery(Recovery):
     """A `Recovery` with an interval for each quantity.
 

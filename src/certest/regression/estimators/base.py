@@ -11,14 +11,17 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from certest.common.checks import Array, choice, count
+from certest.common.checks import Array, choice, count, miss_probability
 from certest.common.frames import check_row_labels, row_labels
+from certest.common.intervals import Intervals, by_output
+from certest.common.summary import Summary
+from certest.common.wording import confidence
 from certest.regression.estimators.diagnostics import diagnose
 from certest.regression.estimators.fitted import CUTOFF, Fitted
-from certest.regression.estimators.inputs import confidence_level, incomplete_rows, read_columns
+from certest.regression.estimators.inputs import incomplete_rows, read_columns
 from certest.regression.estimators.prediction import Band, prediction_band
-from certest.regression.estimators.reports import joint_test
-from certest.regression.estimators.summary import RegressionSummary, summarise
+from certest.regression.estimators.reports import asymptotic_intervals, exact_intervals, joint_test
+from certest.regression.estimators.summary import summarise
 from certest.regression.models.design_matrix import design_matrix, sample_weights
 from certest.regression.outliers.outlier_certificate import OutlierCertificate, UncertifiedWarning
 
@@ -95,13 +98,15 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         places = {known.index(choice("columns", name, tuple(known))) for name in names}
         return joint_test(fitted, sorted(places))
 
-    def conf_int(self, level: float = 0.95, method: str = "asymptotic", outliers: int = 0) -> Array:
+    def conf_int(
+        self, epsilon: float = 0.05, method: str = "asymptotic", outliers: int = 0
+    ) -> Intervals:
         """Return each coefficient's confidence interval.
 
         Parameters
         ----------
-        level : float, default 0.95
-            The probability that an interval covers its coefficient.
+        epsilon : float, default 0.05
+            The probability that an interval misses its coefficient: 0.05 gives 95% intervals.
         method : {"asymptotic", "exact"}, default "asymptotic"
             Both take the rows, or the groups, to be independent, and allow each its own variance.
             "exact" is proved at any number of rows, if the errors are symmetric about 0.
@@ -111,9 +116,9 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
 
         Returns
         -------
-        ndarray of shape (n + 1, 2)
-            The intercept is last. Where the rows are too few for a coefficient, the asymptotic
-            interval is NaN and the exact one is infinite.
+        Intervals
+            Of shape (n + 1,) or (m, n + 1), with the intercept last. Where the rows are too few for
+            a coefficient, the asymptotic interval is NaN and the exact one is infinite.
 
         Examples
         --------
@@ -122,32 +127,31 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         >>> rng = np.random.default_rng(0)
         >>> X = rng.normal(size=(1000, 1))
         >>> fit = ce.RobustRegressor().fit(X, 2 * X[:, 0] + rng.standard_cauchy(1000))
-        >>> fit.conf_int(method="exact")[0].round(1)
+        >>> fit.conf_int(method="exact")["x0"].round(1)
         array([2. , 2.2])
         """
-        fitted, level = self._fitted, confidence_level(level)
+        fitted, epsilon = self._fitted, miss_probability(epsilon)
         outliers = count("outliers", outliers, least=0)
         if choice("method", method, ("asymptotic", "exact")) == "asymptotic":
             if outliers:
                 raise ValueError('outliers applies to method="exact" alone.')
-            return self._shaped(fitted.asymptotic.intervals(level))
+            return asymptotic_intervals(fitted, epsilon)
         if fitted.loss.tilt:
             raise ValueError("Exact intervals rest on symmetric errors, so only a median has them.")
-        if (batching := fitted.batching(level, outliers)) is None:
-            message = "The rows, or groups, are too few for exact intervals at this level."
-            warnings.warn(message, UncertifiedWarning, stacklevel=2)
-            return self._shaped(np.full((*fitted.coefficients.T.shape, 2), [-np.inf, np.inf]))
-        return self._shaped(fitted.exact_intervals(batching))
+        found = exact_intervals(fitted, epsilon, outliers)
+        if fitted.batching(1 - epsilon, outliers) is None:
+            warnings.warn(found.claim, UncertifiedWarning, stacklevel=2)
+        return found
 
-    def predict_interval(self, X: Any, level: float = 0.95, of: str = "response") -> Array:
+    def predict_interval(self, X: Any, epsilon: float = 0.05, of: str = "response") -> Intervals:
         """Return an interval at each row of `X`.
 
         Parameters
         ----------
         X : array or data frame of shape (B, n)
             The new rows.
-        level : float, default 0.95
-            The probability that an interval covers.
+        epsilon : float, default 0.05
+            The probability that an interval misses: 0.05 gives 95% intervals.
         of : {"response", "mean"}, default "response"
             The interval of a new "response" is proved for rows that are drawn as the fitted ones
             were. A warning says if it leaves out gross outliers, or if the table is too small for
@@ -155,8 +159,8 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
 
         Returns
         -------
-        ndarray of shape (B, 2) or (B, m, 2)
-            The lower and upper ends.
+        Intervals
+            Of shape (B,) or (B, m), labelled by the rows of `X`. The estimates are `predict(X)`.
 
         Examples
         --------
@@ -165,21 +169,29 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         >>> rng = np.random.default_rng(0)
         >>> X = rng.normal(size=(2000, 1))
         >>> fit = ce.RobustRegressor().fit(X, X[:, 0] + rng.exponential(size=2000))
-        >>> fit.predict_interval([[1.0]]).round()
-        array([[1., 5.]])
+        >>> fit.predict_interval([[1.0]])[0].round()
+        array([1., 5.])
         """
-        fitted, level = self._fitted, confidence_level(level)
-        design = design_matrix(self._new_rows(X), fitted.data.design.intercept)
-        intervals: Array
+        fitted, epsilon = self._fitted, miss_probability(epsilon)
+        design, level = design_matrix(self._new_rows(X), fitted.data.design.intercept), 1 - epsilon
+        middle = design @ fitted.coefficients
+        ends: Array
         if choice("of", of, ("response", "mean")) == "mean":
-            middle, margins = design @ fitted.coefficients, fitted.asymptotic.margins(design, level)
-            intervals = np.stack([middle - margins.T, middle + margins.T], axis=-1)
+            margins = fitted.asymptotic.margins(design, level).T
+            ends = np.stack([middle - margins, middle + margins], axis=-1)
+            claim = (
+                "Asymptotic. Each interval holds the true fit at its row with a probability of "
+                f"about {confidence(epsilon)}, if the rows or groups are independent and many."
+            )
         else:
             if level not in self._bands:
                 self._bands[level] = prediction_band(fitted, level)
-            _warn_of_limits(self._bands[level], level)
-            intervals = self._bands[level].intervals(design, fitted)
-        return intervals[:, 0] if fitted.data.flat else intervals
+            _warn_of_limits(band := self._bands[level], level)
+            ends, claim = band.intervals(design, fitted), _claim(band, epsilon)
+        rows = range(len(design)) if (labels := row_labels(X)) is None else labels
+        return by_output(
+            middle, ends, claim, fitted.data.flat, row=rows, output=fitted.data.outputs
+        )
 
     def certificate(self, effort: float = 1.0) -> OutlierCertificate:
         """Certify how many outliers this fit survives, and how far off its coefficients can be.
@@ -201,7 +213,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         """Return the row and the output of each residual that `outliers` objects to: (K, 2)."""
         return np.argwhere(self._fitted.outlier_cells(cutoff))
 
-    def summary(self, cutoff: float = CUTOFF, outliers: int | None = None) -> RegressionSummary:
+    def summary(self, cutoff: float = CUTOFF, outliers: int | None = None) -> Summary:
         """Gather coefficients, their errors, outliers, leverages and certificate in one report.
 
         Parameters
@@ -214,7 +226,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
 
         Returns
         -------
-        RegressionSummary
+        Summary
             It prints as a report, and its attributes are tables.
         """
         allowed = None if outliers is None else count("outliers", outliers, least=0)
@@ -262,6 +274,19 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         self.residuals_.flags.writeable = False
         self.weights_, self.dropped_rows_ = fitted.weights, data.dropped
         self.column_names_, self.output_names_ = design.columns, data.outputs
+
+
+def _claim(band: Band, epsilon: float) -> str:
+    subject = "a new response" + " that is no gross outlier" * bool(band.left_out.any())
+    if not band.proved:
+        return (
+            f"Asymptotic. Each interval holds {subject} with a probability of about "
+            f"{confidence(epsilon)}, if the errors are nearly normal."
+        )
+    return (
+        f"Proved by ranks. Each interval holds {subject} with probability at least "
+        f"{confidence(epsilon)}, on average over rows that are drawn as the fitted ones were."
+    )
 
 
 def _warn_of_limits(band: Band, level: float) -> None:

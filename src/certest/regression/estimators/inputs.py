@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
-from certest.common.checks import Array, choice, flag, real_number
+from certest.common.checks import Array, choice, flag
 from certest.common.frames import NamedArray, check_row_labels, read_frame
 from certest.regression.models.design_matrix import (
     Design,
@@ -131,18 +131,6 @@ def incomplete_rows(table: NamedArray, drop: bool) -> NDArray[np.intp]:
     refused = np.isinf(values) if drop else ~np.isfinite(values)
     refuse_cells(refused, values, _index(table), table.names)
     return np.flatnonzero(np.isnan(values).any(axis=1))
-
-
-def confidence_level(level: object) -> float:
-    """Check a `level`. One below a half is taken for the error rate that statsmodels asks for."""
-    number = real_number("level", level)
-    if not 0.5 <= number < 1:
-        advice = f" For an error rate of {number:g}, pass {1 - number:g}." * (0 < number < 0.5)
-        raise ValueError(
-            "level is the probability that an interval covers, such as 0.95. It must be at least "
-            f"0.5 and below 1, not {number:g}.{advice}"
-        )
-    return number
 
 
 def _index(table: NamedArray) -> pd.Index:

@@ -79,7 +79,9 @@ class NormFit(Fitted):
         count = count_outliers(data.design, self.weights, self.loss, effort, self.basis)
         shares = count.shares[: safe_count(count.shares) + 1]
         gap = self.minimiser.excess_loss(shares, data.design.group_numbers(self.kept))
-        observed = Observed(data.responses, self.coefficients, data.flat, minimises_loss=True)
+        observed = Observed(
+            data.responses, self.coefficients, data.outputs, data.flat, minimises_loss=True
+        )
         return OutlierCertificate(
             data.design, self.weights, self.loss, self.balance, count, observed, gap
         )

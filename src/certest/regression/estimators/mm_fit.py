@@ -50,7 +50,9 @@ class MMFit(Fitted):
     def _certify(self, effort: float) -> OutlierCertificate:
         data = self.data
         count = count_outliers(data.design, self.weights, self.loss, effort, self.basis)
-        observed = Observed(data.responses, self.coefficients, data.flat, minimises_loss=False)
+        observed = Observed(
+            data.responses, self.coefficients, data.outputs, data.flat, minimises_loss=False
+        )
         return OutlierCertificate(data.design, self.weights, self.loss, "auto", count, observed)
 
     def _covariance(self, clusters: Clusters | None) -> tuple[Array, Array]:

@@ -1,14 +1,15 @@
-"""A summary's joint tests, exact intervals and remarks on the residuals."""
+"""A fit's confidence intervals and joint tests, and remarks on its residuals."""
 
 import numpy as np
 import pandas as pd
 
 from certest.common.checks import Array
-from certest.common.wording import abridged
+from certest.common.intervals import Intervals, by_output
+from certest.common.wording import abridged, confidence
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.inference.shape import shape_remarks
 
-LEVEL = 0.95
+EPSILON = 0.05  # of a summary's intervals
 ROWS_PER_COEFFICIENT = 3  # in a batch; with fewer, exact intervals are too wide to be worth showing
 
 
@@ -26,23 +27,58 @@ def category_tests(fitted: Fitted) -> pd.DataFrame | None:
     return pd.concat(tests) if tests else None
 
 
-def exact_report(fitted: Fitted, outliers: int | None) -> tuple[Array | None, str]:
-    """Return the exact intervals (m, n, 2), if a summary should show them, and their assumption."""
-    design = fitted.data.design
-    unit = "rows" if design.groups is None else "groups"
+def asymptotic_intervals(fitted: Fitted, epsilon: float) -> Intervals:
+    """Return the coefficients' intervals from their standard errors."""
+    claim = (
+        "Asymptotic. Each interval holds its coefficient with a probability of about "
+        f"{confidence(epsilon)}, if the {_unit(fitted)} are independent and many."
+    )
+    return _labelled(fitted, fitted.asymptotic.intervals(1 - epsilon), claim)
+
+
+def exact_intervals(fitted: Fitted, epsilon: float, outliers: int) -> Intervals:
+    """Return the coefficients' exact intervals, which are infinite if the table is too small."""
+    unit = _unit(fitted)
+    if (batching := fitted.batching(1 - epsilon, outliers)) is None:
+        ends = np.full((*fitted.coefficients.T.shape, 2), [-np.inf, np.inf])
+        return _labelled(fitted, ends, f"The {unit} are too few for exact intervals at this level.")
+    exceptions = f", except in at most {outliers} {unit}, which may be arbitrary" * bool(outliers)
+    claim = (
+        "Exact. Each interval holds its coefficient with probability at least "
+        f"{confidence(epsilon)}, if the {unit} are independent and their errors are symmetric "
+        f"about 0{exceptions}."
+    )
+    return _labelled(fitted, fitted.exact_intervals(batching), claim)
+
+
+def exact_report(fitted: Fitted, outliers: int | None) -> tuple[Intervals | None, str]:
+    """Return the exact intervals, if a summary should show them, or else what they lack."""
     if fitted.loss.tilt:
         return None, ""
-    batching, rows = fitted.batching(LEVEL, outliers or 0), len(fitted.weights[fitted.data.used])
+    unit, width = _unit(fitted), fitted.data.design.matrix.shape[1]
+    batching = fitted.batching(1 - EPSILON, outliers or 0)
+    rows = len(fitted.weights[fitted.data.used])
     if batching is None:
         return None, f"The {unit} are too few for exact intervals." * (outliers is not None)
-    if outliers is None and rows < ROWS_PER_COEFFICIENT * batching.count * design.matrix.shape[1]:
+    if outliers is None and rows < ROWS_PER_COEFFICIENT * batching.count * width:
         return None, ""
     if outliers is None and len(fitted.excluded):
-        return None, f"For exact intervals, state how many {unit} may be outliers."
-    assumption = f"the {unit} are independent and their errors are symmetric about 0"
-    if outliers:
-        assumption += f", except in at most {outliers} {unit}, which may be arbitrary"
-    return fitted.exact_intervals(batching), f"Exact {LEVEL:.0%} intervals, proved if {assumption}."
+        return None, (
+            f"For exact intervals, state how many {unit} may be outliers, with outliers=N or "
+            "--outliers N."
+        )
+    found = exact_intervals(fitted, EPSILON, outliers or 0)
+    return found, found.claim
+
+
+def _labelled(fitted: Fitted, ends: Array, claim: str) -> Intervals:
+    data = fitted.data
+    labels = {"output": data.outputs, "term": data.design.labels}
+    return by_output(fitted.coefficients.T, ends, claim, data.flat, **labels)
+
+
+def _unit(fitted: Fitted) -> str:
+    return "rows" if fitted.data.design.groups is None else "groups"
 
 
 def remarks(fitted: Fitted, most: int) -> list[str]:

@@ -1,30 +1,33 @@
-"""A fit's summary: tables to read in code, a page of text when printed, and HTML in a notebook."""
+"""What the summary of a regression holds, and how it is laid out."""
 
-import textwrap
 from dataclasses import dataclass
-from html import escape
 
 import numpy as np
 import pandas as pd
 
 from certest.common.checks import Array
-from certest.common.wording import abridged, rounded_outward, with_bound
+from certest.common.intervals import Intervals
+from certest.common.summary import Section, Summary, p_value, with_errors
+from certest.common.wording import abridged, with_ends
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.least_norms import NormFit
-from certest.regression.estimators.reports import LEVEL, category_tests, exact_report, remarks
+from certest.regression.estimators.reports import (
+    EPSILON,
+    asymptotic_intervals,
+    category_tests,
+    exact_report,
+    remarks,
+)
 from certest.regression.models.loss import lengths
 from certest.regression.outliers.outlier_certificate import OutlierCertificate
 
 ROWS_SHOWN = 10
 OUTPUTS_SHOWN = 8
 LEVERAGES_KEPT = 5
-WIDTH = 88
-
-Section = tuple[str, "pd.DataFrame | None"]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class RegressionSummary:
+@dataclass(frozen=True, eq=False)
+class RegressionFindings:
     """What a regressor's `summary` found. Rows carry the labels of the data's index.
 
     Attributes
@@ -34,10 +37,12 @@ class RegressionSummary:
     remarks : list of str
         What the residuals show, such as a bend, skew or a floor, and what to try.
     coefficients : pandas.DataFrame
-        A row for the intercept and for each column, and a column for each output.
-    standard_errors, p_values, lower, upper : pandas.DataFrame
-        Asymptotic, for 95%; shaped like `coefficients`.
-    exact_lower, exact_upper : pandas.DataFrame or None
+        A row for each column of X and then the intercept, and a column for each output.
+    standard_errors, p_values : pandas.DataFrame
+        Asymptotic; shaped like `coefficients`.
+    conf_int : Intervals
+        The asymptotic 95% intervals.
+    exact_conf_int : Intervals or None
         The exact 95% intervals, if the table is large enough.
     exact_assumption : str
         What the exact intervals rest on, or what they lack.
@@ -72,10 +77,8 @@ class RegressionSummary:
     coefficients: pd.DataFrame
     standard_errors: pd.DataFrame
     p_values: pd.DataFrame
-    lower: pd.DataFrame
-    upper: pd.DataFrame
-    exact_lower: pd.DataFrame | None
-    exact_upper: pd.DataFrame | None
+    conf_int: Intervals
+    exact_conf_int: Intervals | None
     exact_assumption: str
     joint_tests: pd.DataFrame | None
     plain_coefficients: pd.DataFrame | None
@@ -91,24 +94,7 @@ class RegressionSummary:
     coefficient_counts: "pd.Series[int] | None"
     explanation: str
 
-    def __repr__(self) -> str:
-        parts = []
-        for text, table in self._sections():
-            lines = [textwrap.fill(line, WIDTH) for line in text.split("\n")]
-            if table is not None:
-                lines.append(table.to_string(max_cols=OUTPUTS_SHOWN + 1))
-            parts.append("\n".join(lines))
-        return "\n\n".join(parts)
-
-    def _repr_html_(self) -> str:
-        parts = []
-        for text, table in self._sections():
-            parts.append("<p>" + escape(text).replace("\n", "<br>") + "</p>")
-            parts.append("" if table is None else table.to_html(max_cols=OUTPUTS_SHOWN + 1))
-        # The class keeps MathJax from reading a user's dollar signs as a formula.
-        return '<div class="tex2jax_ignore mathjax_ignore">' + "\n".join(parts) + "</div>"
-
-    def _sections(self) -> list[Section]:
+    def sections(self) -> list[tuple[str, pd.DataFrame | None]]:
         heading = self.description
         if self.objective is not None:
             uniqueness = "unique" if self.unique else "not unique: others reach the same objective"
@@ -117,12 +103,14 @@ class RegressionSummary:
                 f"\nThe minimiser is {uniqueness}."
             )
         outputs = self.coefficients.shape[1]
-        sections: list[Section] = [(heading, None)]
+        sections: list[tuple[str, pd.DataFrame | None]] = [(heading, None)]
         sections += [self._coefficients(at) for at in range(min(outputs, OUTPUTS_SHOWN))]
         if outputs > OUTPUTS_SHOWN:
             sections.append((f"Outputs not shown: {outputs - OUTPUTS_SHOWN}.", None))
-        if self.exact_assumption:
-            sections.append((self.exact_assumption, self._exact_intervals()))
+        if self.exact_conf_int is not None:
+            sections.append(self.exact_conf_int.section(OUTPUTS_SHOWN * len(self.coefficients)))
+        elif self.exact_assumption:
+            sections.append((self.exact_assumption, None))
         if self.joint_tests is not None:
             sections.append(self._joint_tests(self.joint_tests))
         if self.remarks:
@@ -140,75 +128,49 @@ class RegressionSummary:
         return [*sections, (f"Certificate\n{self.explanation}", table)]
 
     def _coefficients(self, output: int) -> Section:
-        values, errors, lower, upper = (
-            table.iloc[:, output].tolist()
-            for table in (self.coefficients, self.standard_errors, self.lower, self.upper)
+        values, errors, p_values = (
+            table.iloc[:, output]
+            for table in (self.coefficients, self.standard_errors, self.p_values)
         )
-        name = self.coefficients.columns[output]
-        ends = [rounded_outward(*each) for each in zip(lower, upper, strict=True)]
-        cells = {
-            "estimate": list(map(_resolved, values, errors)),
-            "std. error": [f"{error:.3g}" for error in errors],
-            "2.5%": [low for low, _ in ends],
-            "97.5%": [high for _, high in ends],
-            "p-value": list(map(_p_value, self.p_values.iloc[:, output])),
-        }
+        lower, upper = np.asarray(self.conf_int).reshape(-1, len(values), 2)[output].T
+        table = with_errors(values, errors, lower, upper, p_values)
         if self.plain_coefficients is not None:
-            cells["plain fit"] = list(
-                map(_resolved, self.plain_coefficients.iloc[:, output], errors)
-            )
+            shown = map(with_ends, self.plain_coefficients.iloc[:, output], lower, upper)
+            table["plain fit"] = [plain for plain, _, _ in shown]
         title = (
-            f"Coefficients of {name}, whose residuals have a robust standard deviation of "
+            f"Coefficients of {values.name}, whose residuals have a robust standard deviation of "
             f"{self.deviations.iloc[output]:.3g}.\nStandard errors, intervals and p-values are "
             "asymptotic, not certified."
         )
-        return title, pd.DataFrame(cells, self.coefficients.index)
-
-    def _exact_intervals(self) -> pd.DataFrame | None:
-        if self.exact_lower is None or self.exact_upper is None:
-            return None
-        lower, upper = (
-            each.iloc[:, :OUTPUTS_SHOWN] for each in (self.exact_lower, self.exact_upper)
-        )
-        index = lower.index if lower.shape[1] == 1 else pd.MultiIndex.from_product(lower.axes)
-        ends = map(rounded_outward, lower.to_numpy().ravel(), upper.to_numpy().ravel())
-        return pd.DataFrame(list(ends), index, ["at least", "at most"])
+        return Section(title, table)
 
     def _joint_tests(self, tests: pd.DataFrame) -> Section:
         table = tests[["F"]].map("{:.3g}".format).join(tests[["df1", "df2"]].map("{:.0f}".format))
-        table["p-value"] = tests["p_value"].map(_p_value)
+        table["p-value"] = tests["p_value"].map(p_value)
         one = self.coefficients.shape[1] == 1
-        return "Joint tests that a term has no effect", table.droplevel(1) if one else table
+        return Section(
+            "Joint tests that a term has no effect", table.droplevel(1) if one else table
+        )
 
     def _outliers(self) -> Section:
         found = len(self.outliers)
         if not found:
-            return "No row is treated as an outlier.", None
+            return Section("No row is treated as an outlier.")
         shown = f"the {ROWS_SHOWN} largest residuals" if found > ROWS_SHOWN else "residuals"
         table = self.outliers.head(ROWS_SHOWN).map("{:.4g}".format)
         if table.shape[1] > 1:
             cells = self.outlier_cells.head(ROWS_SHOWN).to_numpy()
             named = [abridged(table.columns[marks], 3) for marks in cells]
             table.insert(0, "outlier in", named, allow_duplicates=True)
-        return f"Rows treated as outliers: {found} ({shown})", table
+        return Section(f"Rows treated as outliers: {found} ({shown})", table)
 
 
-def _resolved(value: float, error: float) -> str:
-    """`value` to the digits that `error` justifies, but for those that are only rounding."""
-    return with_bound(value, max(error, 1e-12 * abs(value)))[0]
-
-
-def _p_value(value: float) -> str:
-    return "<0.0001" if value < 1e-4 else f"{value:.2g}"
-
-
-def summarise(fitted: Fitted, cutoff: float, outliers: int | None) -> RegressionSummary:
+def summarise(fitted: Fitted, cutoff: float, outliers: int | None) -> Summary:
     """Summarise `fitted`; the other arguments are those of a regressor's `summary`."""
     data, design = fitted.data, fitted.data.design
-    terms, shift = ["intercept"] * design.intercept + design.columns, int(design.intercept)
 
     def by_term(values: Array) -> pd.DataFrame:
-        return pd.DataFrame(np.roll(values, shift, axis=0), terms, data.outputs)
+        return pd.DataFrame(values, design.labels, data.outputs)
 
     cells = fitted.outlier_cells(cutoff)
     flagged = np.flatnonzero(cells.any(axis=1))
@@ -217,24 +179,19 @@ def summarise(fitted: Fitted, cutoff: float, outliers: int | None) -> Regression
     certificate, explanation = _certificate(fitted, flagged)
     leverages = np.empty(0) if certificate is None else certificate.leverages
     highest = np.argsort(-leverages, kind="stable")[:LEVERAGES_KEPT]
-    lower, upper = fitted.asymptotic.intervals(LEVEL).T
     exact, assumption = exact_report(fitted, outliers)
     counts = None
     if certificate is not None:
-        counts = pd.Series(
-            np.roll(certificate.coefficient_counts, shift), terms, name="outliers survived"
-        )
+        counts = pd.Series(certificate.coefficient_counts, design.labels, name="outliers survived")
     least = fitted if isinstance(fitted, NormFit) else None
-    return RegressionSummary(
+    findings = RegressionFindings(
         description=_describe(fitted),
         remarks=remarks(fitted, OUTPUTS_SHOWN),
         coefficients=by_term(fitted.coefficients),
         standard_errors=by_term(fitted.asymptotic.standard_errors.T),
         p_values=by_term(fitted.asymptotic.p_values.T),
-        lower=by_term(lower),
-        upper=by_term(upper),
-        exact_lower=None if exact is None else by_term(exact[..., 0].T),
-        exact_upper=None if exact is None else by_term(exact[..., 1].T),
+        conf_int=asymptotic_intervals(fitted, EPSILON),
+        exact_conf_int=exact,
         exact_assumption=assumption,
         joint_tests=category_tests(fitted),
         plain_coefficients=None if least is None or least.plain is None else by_term(least.plain),
@@ -250,6 +207,7 @@ def summarise(fitted: Fitted, cutoff: float, outliers: int | None) -> Regression
         coefficient_counts=counts,
         explanation=explanation,
     )
+    return Summary(findings.sections(), findings)
 
 
 def _certificate(fitted: Fitted, flagged: np.ndarray) -> tuple[OutlierCertificate | None, str]:

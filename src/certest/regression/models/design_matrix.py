@@ -38,6 +38,11 @@ class Design:
         return self.columns + ["the intercept"] * self.intercept
 
     @property
+    def labels(self) -> list[str]:
+        """The name of each column of `matrix`, for tables."""
+        return self.columns + ["intercept"] * self.intercept
+
+    @property
     def joint_terms(self) -> dict[str, list[int]]:
         """The terms that have several columns, named as site[T.b] and bs(x)[2], or as site_b."""
         terms: dict[str, list[int]] = {}

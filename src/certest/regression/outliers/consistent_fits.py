@@ -37,6 +37,7 @@ class Observed:
 
     responses: Array  # (N, m)
     coefficients: Array  # (n, m)
+    outputs: list[str]
     flat: bool  # y had one dimension
     minimises_loss: bool  # if not, the error bounds rest on the residuals
 

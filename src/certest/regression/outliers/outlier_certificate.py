@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from certest.common import checks
 from certest.common.checks import Array, nonnegative, real_array
 from certest.common.frames import read_frame
+from certest.common.intervals import Intervals, by_output
 from certest.common.wording import abridged
 from certest.regression.models.design_matrix import Design
 from certest.regression.models.loss import Loss, lengths
@@ -199,11 +200,11 @@ class OutlierCertificate:
         bounds = _times(self._loss_of_error(count, noise, outliers), count.along(vectors))
         return float(bounds[0]) if points.ndim == 1 else bounds
 
-    def coefficient_intervals(self, noise: float, outliers: int) -> Array:
-        """Return each coefficient's certified interval: (n + 1, 2), with the intercept last.
+    def coefficient_intervals(self, noise: float, outliers: int) -> Intervals:
+        """Return each coefficient's certified interval: n + 1 of them, with the intercept last.
 
         They hold all coefficients that fit all but `outliers` of the rows to within `noise`; rows
-        that the fit excluded are counted too. For y of shape (N, m) the result is (m, n + 1, 2).
+        that the fit excluded are counted too. For y of shape (N, m) the shape is (m, n + 1).
         A margin is added to `noise`, so that a limit which barely fits gives no narrow interval.
         With an `UncertifiedWarning`, it is infinite if the outliers are too many to prove anything,
         and NaN if no such coefficients exist, so that the data contradict these two numbers.
@@ -213,17 +214,24 @@ class OutlierCertificate:
             raise ValueError("Intervals need the responses: use the certificate of a fit.")
         claim = Claim(self.design, self.weights, self.loss, self._given, noise, outliers)
         changes = claim.changes_with_margin(self._count_for(outliers), self.observed)
-        fit = self.observed.coefficients.T[..., None]
+        fit, observed = self.observed.coefficients.T, self.observed
+        text = (
+            f"Certified. If at most {outliers} {self.unit} are outliers, and the others err by at "
+            f"most {noise!r}, these intervals hold all the true coefficients."
+        )
         if changes is None:
-            self._warn(
+            text = (
                 f"No coefficients fit all but {outliers} {self.unit} to within {noise:g}: the "
                 "noise is larger, or the outliers are more."
             )
+            self._warn(text)
             changes = np.full((1, 2), np.nan)
         elif np.isinf(changes).all():
-            self._warn(f"No interval is certified for so many outliers: {outliers}.")
-        intervals: Array = np.nextafter(fit + changes, [-np.inf, np.inf])
-        return intervals[0] if self.observed.flat else intervals
+            text = f"No interval is certified for so many outliers: {outliers}."
+            self._warn(text)
+        ends = np.nextafter(fit[..., None] + changes, [-np.inf, np.inf])
+        labels = {"output": observed.outputs, "term": self.design.labels}
+        return by_output(fit, ends, text, observed.flat, **labels)
 
     def explain(self, row_names: Collection[object] | None = None) -> str:
         """Say in words what is certified and, if that is little, why and what would help.
@@ -301,10 +309,11 @@ class OutlierCertificate:
         return count_outliers(self.design, self.weights, self.loss, effort, apart=no_rows)
 
     def _effect_of_balancing(self, rows_stand_out: bool) -> str:
+        how = 'For that, use balance="isotropic", or --balance isotropic.'
         if (reached := self.balanced_count) is None:
-            return "Isotropic balancing may certify more." if rows_stand_out else ""
+            return f"Isotropic balancing may certify more. {how}" if rows_stand_out else ""
         if reached > self.max_outliers:
-            return f"Isotropic balancing would certify {reached}."
+            return f"Isotropic balancing would certify {reached}. {how}"
         return "Isotropic balancing would certify no more."
 
     def _warn(self, message: str, stacklevel: int = 3) -> None:

@@ -59,5 +59,5 @@ def ours(data: Named, epsilon: float) -> Named:
 
 def _asymptotic(fit: RobustRegressor | MMRegressor, epsilon: float) -> Answers:
     estimate: Array = np.append(fit.coef_, fit.intercept_)
-    lower, upper = fit.conf_int(1 - epsilon).T
+    lower, upper = fit.conf_int(epsilon).T
     return Answers(estimate, lower, upper)

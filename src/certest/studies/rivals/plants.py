@@ -48,12 +48,11 @@ def ours(data: Named, epsilon: float) -> Named:
     fitted, certified = [], []
     for u, y in zip(data["u"], data["y"], strict=True):
         model = identify(u, y, na=2, nb=2, nk=1, fit_intercept=False)
-        errors = model.summary().standard_errors.to_numpy().ravel()
+        errors = model.standard_errors.to_numpy().ravel()
         fitted.append(about(model.coefficients.to_numpy().ravel(), errors, epsilon))
         if data["in_sensor"]:
             found = model.error_bounds(data["noise"], except_faults=True)
-            lower, upper = (end.to_numpy().ravel() for end in (found.lower, found.upper))
-            certified.append(Answers(None, lower, upper, "all", True))
+            certified.append(Answers(None, found.lower, found.upper, "all", True))
     methods = {"certest": fitted, "certest, certified": certified}
     return scores({name: stacked(each) for name, each in methods.items() if each}, data)
 
