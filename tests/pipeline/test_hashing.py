@@ -26,7 +26,7 @@ def test_a_design_depends_on_its_script_solver_and_libraries_and_on_no_plot():
     source = sources().of("design")
     expected = {"design.py", "certest/inverse/solvers/engine.py", "certest/inverse/__init__.py"}
     assert expected <= {*source.files}
-    assert not any(name.startswith(("certest/plots", "certest/cli")) for name in source.files)
+    assert not any("/plots/" in name or "/cli/" in name for name in source.files)
     assert source.libraries["numpy"] == metadata.version("numpy")
     assert not {"matplotlib", "mosek", "Mosek"} & source.libraries.keys()
 
@@ -49,7 +49,7 @@ def test_no_kind_of_study_imports_another():
 
 def test_a_fit_depends_on_no_plot():
     source = sources().of("fit", "table_file")
-    assert not any(name.startswith("certest/plots") for name in source.files)
+    assert not any("/plots/" in name for name in source.files)
     assert "matplotlib" not in source.libraries
 
 

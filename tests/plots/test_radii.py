@@ -2,8 +2,8 @@ import matplotlib as mpl
 import pandas as pd
 import pytest
 
+from certest.common.plots.style import save
 from certest.plots import radii
-from certest.plots.style import save
 
 ROWS = pd.DataFrame(
     {"kernel": kernel, "gamma": gamma, "estimator": label, "radius": factor * gamma}

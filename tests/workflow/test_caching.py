@@ -64,7 +64,7 @@ def test_touching_files_and_losing_snakemakes_records_recomputes_nothing(project
 
 def test_editing_the_plots_reruns_only_the_figure(project):
     project.append("src/certest/plots/radii.py")
-    project.append("src/certest/plots/style.py")
+    project.append("src/certest/common/plots/style.py")
     assert project.run("--dry-run") == Counter(["figure for blur", "manifest for blur"])
 
 

@@ -4,10 +4,10 @@ import json
 import sys
 from pathlib import Path
 
+from certest.common.plots import style
 from certest.pipeline import tables
 from certest.pipeline.jobs import job, load_all, saving
 from certest.pipeline.study import whole_study
-from certest.plots import style
 
 table, svg, pdf, label = sys.argv[1:]
 settings, *results = sys.stdin.read().splitlines()

@@ -87,9 +87,9 @@ def _of_radius(
         tried = ", ".join(f"{kind} {rounded_up(radius)}" for kind, radius in found.radii.items())
         remarks.append(f"Radii of the designs that were tried: {tried}.")
     if outputs.plot:
-        from certest.plots import estimates as plots
+        from certest.inverse.plots import estimates as plots
 
-        outputs.write_plot(lambda: plots.design(found.radii, best.trivial_radius, _split(best)))
+        outputs.write_plot(lambda: plots.design(best, found.radii))
     details = {"gap": best.gap, "split": _split(best), "advice": advice}
     return remarks + advice, details | {"quantity_radii": best.radii}
 

@@ -49,7 +49,7 @@ def design(stated: Any, request: Any, outputs: Outputs) -> None:
     if saved := outputs.estimator:
         estimator.save(saved)
     outputs.write_table(outputs.csv, lambda: _taps(estimator))
-    outputs.write_plot(lambda: _filters(estimator))
+    outputs.write_plot(estimator.plot)
     place = f"Saved to {saved}." if saved else "Not saved: name a file with -o."
     outputs.show(
         lambda: f"{estimator.summary()}\n\n{wrapped([place])}",
@@ -65,13 +65,6 @@ def _taps(estimator: ConvolutionEstimator) -> "pd.DataFrame":
     names = ["delay"] if h.taps.ndim == 1 else ["row delay", "column delay"]
     delays = np.argwhere(np.ones(h.taps.shape)) - h.origin
     return pd.DataFrame(delays, columns=names).assign(tap=h.taps.ravel(), offset=estimator.offset)
-
-
-def _filters(estimator: ConvolutionEstimator) -> "Figure":
-    from certest.plots.pictures import filters
-
-    named = {"kernel": estimator.problem.kernel, estimator.method: estimator.filter}
-    return filters({name: (each.taps, each.origin) for name, each in named.items()})
 
 
 def _guarantee(estimator: RadiusEstimator) -> dict[str, Any]:
@@ -233,7 +226,7 @@ class _Result:
         return pd.DataFrame({name: values.ravel() for name, values in cells.items()}, copy=False)
 
     def figure(self) -> "Figure":
-        from certest.plots import pictures as plots
+        from certest.inverse.plots import pictures as plots
 
         data, estimates = self.channels.batch, self.found.estimate
         claim = "certified" if self.ends else f"r.m.s. error at most {rounded_up(self.rms_radius)},"

@@ -106,7 +106,7 @@ def run(
 
 
 def _figure(result: RecoveryReport) -> "Figure":
-    from certest.plots.estimates import batch
+    from certest.inverse.plots.estimates import batch
 
     if result.found.grid:
         return result.whole.plot()

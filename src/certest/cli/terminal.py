@@ -104,7 +104,7 @@ class Outputs:
         """Write a figure, if it was asked for."""
         if self.plot is not None:
             from certest.common.atomic import atomic_path
-            from certest.plots import style
+            from certest.common.plots import style
 
             with working("Drawing"), atomic_path(self.plot) as temporary:
                 style.save(temporary, draw())

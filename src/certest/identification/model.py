@@ -335,7 +335,7 @@ class PlantModel:
 
     def plot(self, u: Any = None, y: Any = None) -> "Figure":
         """Draw the fitted and held-out records, or new ones, with the responses and residuals."""
-        from certest.plots.identification import identification
+        from certest.identification.plots.overview import identification
 
         later = self.held_out if u is None and y is None else self.evaluate(u, y)
         return identification(self, later)

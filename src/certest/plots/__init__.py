@@ -1,1 +1,1 @@
-"""Figures for the studies and the command line."""
+"""Figures for the studies. Each family has those of its own results."""

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from certest.common.plots.style import PALETTE, WIDTH, plain, styled
 from certest.common.wording import rounded_up
-from certest.plots.style import PALETTE, WIDTH, plain, styled
 
 
 @styled()

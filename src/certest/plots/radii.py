@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from certest.common.plots.style import PALETTE, TIGHT_LEGEND, WIDTH, plain, styled
 from certest.common.wording import rounded_up
-from certest.plots.style import PALETTE, TIGHT_LEGEND, WIDTH, plain, styled
 
 MOST_PANELS = 6
 MOST_MARKED_POINTS = 12

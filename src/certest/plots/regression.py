@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from certest.plots.style import PALETTE, TIGHT_LEGEND, WIDTH, styled
+from certest.common.plots.style import PALETTE, TIGHT_LEGEND, WIDTH, styled
 
 METHODS: dict[str, dict[str, Any]] = {
     "LAD": {"color": PALETTE[0], "marker": "o"},

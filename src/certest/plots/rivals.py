@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from certest.common.checks import Array
-from certest.plots.style import PALETTE, TIGHT_LEGEND, WIDTH, plain, styled
+from certest.common.plots.style import PALETTE, TIGHT_LEGEND, WIDTH, plain, styled
 
 MARKERS = "os^Dv<>p"
 TITLES = {"error": "r.m.s. error", "width": "width", "coverage": "observed coverage"}

@@ -319,7 +319,7 @@ class CalibratedEstimator(Estimator):
 
     def plot(self) -> "Figure":
         """Draw the errors and intervals of the calibration samples, before and after."""
-        from certest.plots.calibration import calibration
+        from certest.inverse.plots.calibration import calibration
 
         names = or_numbered(self.notes.get("targets"), "x", len(self.problem.B))
         return calibration(names, self.before, self.after, self.promise * self.vacuous)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,6 +28,9 @@ from certest.inverse.estimators.recovery import RadiusRecovery, Recovery
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
 from certest.ranges.propagation import implied_range
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 WEAK = 0.25  # of the radius of ignoring the data
 _VACUOUS_SHARE = 0.999  # a smaller gain than this is within the solvers' default tolerance
@@ -92,6 +95,19 @@ class Estimator(ABC):
     @abstractmethod
     def summary(self) -> Summary:
         """The promise in plain words, with its reasons and assumptions."""
+
+    @abstractmethod
+    def plot(self) -> "Figure":
+        """Draw what the estimator achieves, before any observation.
+
+        That is the radius by its sources, a filter's taps, the intervals at a typical signal, or
+        the errors on the calibration samples. For an observation's result, see `Recovery.plot`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, which `savefig` writes to a file.
+        """
 
     @property
     def observation_shape(self) -> tuple[int, ...]:
@@ -275,6 +291,11 @@ class RadiusEstimator(Estimator):
         if np.isfinite(self.gap):
             lines.append(f"The design is proved within {max(self.gap, 1e-4):.2%} of its optimum.")
         return Summary([Section("\n".join(lines)), assuming(self.assumptions())])
+
+    def plot(self) -> "Figure":
+        from certest.inverse.plots.estimates import design
+
+        return design(self, {self.method: self.radius})
 
     def _against_ignoring_the_data(self) -> str:
         trivial = rounded_up(self.trivial_radius)

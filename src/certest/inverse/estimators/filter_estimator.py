@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, log10, sqrt
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +34,9 @@ from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.convolution import CONTINUATIONS
 from certest.inverse.models.filters import Filter, Filtering, as_batch
 from certest.inverse.models.problem import ConvolutionProblem
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @storable
@@ -322,6 +326,12 @@ class ConvolutionEstimator(RadiusEstimator):
                 "limit each difference (p = inf)."
             )
         return lines
+
+    def plot(self) -> "Figure":
+        from certest.inverse.plots.pictures import filters
+
+        named = {"kernel": self.problem.kernel, self.method: self.filter}
+        return filters({name: (each.taps, each.origin) for name, each in named.items()})
 
     def __repr__(self) -> str:
         if self.notes.get("outdated"):

@@ -171,7 +171,7 @@ class Recovery(Intervals):
         >>> found.plot(axis=[1, 10, 100, 1000]).axes[0].get_xscale()
         'log'
         """
-        from certest.plots.results import result
+        from certest.inverse.plots.results import result
 
         return result(self, axis, readings_axis, log if log is None else flag("log", log))
 

@@ -26,6 +26,8 @@ from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.replicates import Specimens
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from certest.inverse.calibration.calibrated import CalibratedEstimator
 
 _LARGEST_REDESIGNED = 2000  # quantities times unknowns
@@ -338,6 +340,9 @@ class IntervalEstimator(Estimator):
                 seen, held = (count // len(measured.counts) for count in (seen, held))
             lines.append(f"It is designed on {seen} replicates, and certified on {held} others.")
         return Summary([Section("\n".join(lines)), assuming(self.assumptions())])
+
+    def plot(self) -> "Figure":
+        return self.preview().plot()
 
     def __repr__(self) -> str:
         return (

@@ -234,7 +234,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
 
     def plot(self, cutoff: float = CUTOFF) -> "Figure":
         """Draw, for each output, the fit, and its residuals against leverage and each predictor."""
-        from certest.plots.fits import regression
+        from certest.regression.plots.fits import regression
 
         return regression(diagnose(self._fitted, cutoff))
 

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from certest.common.plots.panels import MOST_DRAWN, MOST_PANELS, label_text, with_legend
+from certest.common.plots.style import PALETTE, WIDTH, styled
 from certest.inverse.calibration.performance import Performance
-from certest.plots.panels import MOST_DRAWN, MOST_PANELS, label_text, with_legend
-from certest.plots.style import PALETTE, WIDTH, styled
 
 
 @styled()

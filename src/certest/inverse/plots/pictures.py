@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.plots.style import PALETTE, WIDTH, styled
+from certest.common.plots.style import PALETTE, WIDTH, styled
 
 _MOST_PIXELS = 1300  # a side; more than a panel can show
 _MOST_POINTS = 2000

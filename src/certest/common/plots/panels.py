@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from certest.common.checks import Array
-from certest.plots.style import PALETTE, WIDTH, plain
+from certest.common.plots.style import PALETTE, WIDTH, plain
 
 MOST_NAMED = 12  # quantities that each get a panel
 MOST_PANELS = 6

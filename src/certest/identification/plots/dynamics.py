@@ -6,6 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from certest.common.checks import Array
+from certest.common.plots.panels import label_text
+from certest.common.plots.style import PALETTE
 from certest.identification.evaluation import Evaluation
 from certest.identification.model import PlantModel
 from certest.identification.readings.records import Record
@@ -16,8 +18,6 @@ from certest.identification.reports.delta_method import (
     step_response,
 )
 from certest.identification.reports.model_checks import correlations, one_step_errors
-from certest.plots.panels import label_text
-from certest.plots.style import PALETTE
 
 SETTLING = 5  # time constants of the step response
 LONGEST_STEP = 5_000  # samples

@@ -7,15 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from certest.identification.evaluation import Evaluation
-from certest.identification.model import PlantModel
-from certest.plots.dynamics import (
-    draw_correlations,
-    draw_frequency_responses,
-    draw_poles,
-    draw_step_responses,
-)
-from certest.plots.panels import (
+from certest.common.plots.panels import (
     MOST_DRAWN,
     MOST_PANELS,
     draw_crosses,
@@ -23,7 +15,15 @@ from certest.plots.panels import (
     pinned,
     with_legend,
 )
-from certest.plots.style import PALETTE, WIDTH, styled
+from certest.common.plots.style import PALETTE, WIDTH, styled
+from certest.identification.evaluation import Evaluation
+from certest.identification.model import PlantModel
+from certest.identification.plots.dynamics import (
+    draw_correlations,
+    draw_frequency_responses,
+    draw_poles,
+    draw_step_responses,
+)
 
 
 @styled()

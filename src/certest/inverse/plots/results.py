@@ -11,10 +11,7 @@ from matplotlib.patches import Patch
 
 from certest.common.checks import Array
 from certest.common.names import or_numbered
-from certest.inverse.models.noise import Poisson
-from certest.plots import estimates
-from certest.plots.intervals import certified_label, draw_intervals, suits_logarithm
-from certest.plots.panels import (
+from certest.common.plots.panels import (
     MOST_NAMED,
     MOST_PANELS,
     axis_positions,
@@ -22,7 +19,10 @@ from certest.plots.panels import (
     label_text,
     with_legend,
 )
-from certest.plots.style import PALETTE, WIDTH, styled
+from certest.common.plots.style import PALETTE, WIDTH, styled
+from certest.inverse.models.noise import Poisson
+from certest.inverse.plots import estimates
+from certest.inverse.plots.intervals import certified_label, draw_intervals, suits_logarithm
 
 _MOST_NAMED_READINGS = 60  # more are drawn against their fitted values, as names have no order
 

@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from certest.common.checks import Array
-from certest.common.wording import abridged
-from certest.plots.panels import (
+from certest.common.plots.panels import (
     MOST_DRAWN,
     MOST_NAMED,
     MOST_PANELS,
@@ -22,7 +21,8 @@ from certest.plots.panels import (
     pinned,
     with_legend,
 )
-from certest.plots.style import PALETTE, styled
+from certest.common.plots.style import PALETTE, styled
+from certest.common.wording import abridged
 from certest.regression.estimators.diagnostics import Diagnostics
 
 MOST_LABELS = 8

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from certest.common.checks import Array
+from certest.common.plots.panels import MOST_DRAWN, MOST_NAMED, axis_positions, draw_points
+from certest.common.plots.style import PALETTE
 from certest.common.wording import confidence
-from certest.plots.panels import MOST_DRAWN, MOST_NAMED, axis_positions, draw_points
-from certest.plots.style import PALETTE
 
 _MOST_RUNS = 1000
 _MOST_BARS = 60

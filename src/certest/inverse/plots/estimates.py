@@ -4,28 +4,41 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from certest.common.wording import rounded_up
-from certest.plots.intervals import certified_label, draw_intervals
-from certest.plots.panels import (
+from certest.common.plots.panels import (
     MOST_NAMED,
     MOST_PANELS,
+    axis_positions,
     label_text,
     panel_grid,
     with_legend,
 )
-from certest.plots.style import PALETTE, WIDTH, styled
+from certest.common.plots.style import PALETTE, WIDTH, styled
+from certest.common.wording import rounded_up
+from certest.inverse.plots.intervals import certified_label, draw_intervals
 
 _PARTS = {"bias": "bias", "noise": "noise", "uncertainty": "matrix uncertainty"}
 
 
 @styled()
-def design(radii: dict[str, float], trivial: float, split: dict[str, float] | None) -> Figure:
-    """Each design's radius beside that of ignoring the data; the first is shown by its sources."""
-    bars = radii | {"ignoring the data": trivial}
-    figure = Figure(figsize=(WIDTH, 1.1 + 0.4 * len(bars)))
-    panel = figure.subplots()
+def design(estimator: Any, radii: dict[str, float]) -> Figure:
+    """The `radii` of the designs that were tried, the `estimator`'s first, and of each quantity."""
+    if outdated := estimator.notes.get("outdated"):
+        raise ValueError(outdated)
+    heights = [0.7 + 0.4 * len(radii)] + [1.8] * (len(estimator.problem.B) > 1)
+    figure = Figure(figsize=(WIDTH, 0.8 + sum(heights)))
+    top, *rest = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    split = getattr(estimator, "split", None)
+    has_sources = split and estimator.contrast.any()
+    _draw_radii(top, radii | {"ignoring the data": estimator.trivial_radius}, has_sources and split)
+    for panel in rest:
+        _draw_quantities(panel, estimator)
+    return figure
+
+
+def _draw_radii(panel: Axes, bars: dict[str, float], split: Any) -> None:
     colours = [PALETTE[0]] + ["0.75"] * (len(bars) - 1)
     drawn = panel.barh(list(bars), list(bars.values()), 0.6, color=colours)
     panel.bar_label(drawn, [rounded_up(radius) for radius in bars.values()], padding=3)
@@ -34,12 +47,22 @@ def design(radii: dict[str, float], trivial: float, split: dict[str, float] | No
             left, label = sum(list(split.values())[:at]), _PARTS[name]
             label = f"{label} {size / sum(split.values()):.0%}"
             panel.barh(0, size, 0.6, left=left, color=PALETTE[at], label=label)
-        figure.legend(loc="outside upper center", ncols=3)
+        panel.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     panel.invert_yaxis()
     panel.margins(x=0.1)
     panel.grid(False, axis="y")
     panel.set_xlabel("certified radius")
-    return figure
+
+
+def _draw_quantities(panel: Axes, estimator: Any) -> None:
+    names = estimator.notes.get("targets")
+    count, (least, greatest) = len(estimator.radii), estimator.prior_ranges
+    x = axis_positions(panel, pd.Index(names) if names else pd.RangeIndex(1, count + 1))
+    style = "o" if count <= MOST_NAMED else "-"
+    panel.plot(x, (greatest - least) / 2, style, color="0.6", label="ignoring the data")
+    panel.plot(x, estimator.radii, style, color=PALETTE[0], label="certified")
+    panel.set(xlabel="quantity", ylabel="largest error", ylim=(0, None))
+    panel.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 
 @styled()

@@ -1,0 +1,1 @@
+"""Figures of estimators for inverse problems, and of what they recover."""

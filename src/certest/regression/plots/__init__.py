@@ -1,0 +1,1 @@
+"""The figure of a fitted regression."""
