@@ -37,14 +37,49 @@ def simulate(
     probe: Array | None = None,
     spike_rate: float = 0.07,
 ) -> Array:
-    """Observations (trials, m) of the signal x, or (trials, samples, m).
+    """Draw observations of a signal from a problem's model.
 
-    "two-point" is skewed, and "student" has 3 degrees of freedom, with one scale for a whole
-    draw. A "spike" spends all the variance on a fraction `spike_rate` of the trials.
-    Under "dependent", xi is a rotation of eta, chosen so that the two errors line up as
-    seen through the rows of `probe` (k, m). Dropout is always drawn as real dropout.
-    Errors that may have any pattern are at their limits: with random signs, or with those of the
-    first row of `probe`. Replicates' errors have their sample covariance.
+    Dropout is drawn as real dropout, and the errors of replicates have their sample covariance.
+    Errors that may have any pattern are put at their limits.
+
+    Parameters
+    ----------
+    problem : InverseProblem
+        A problem with no `Convolution`.
+    x : array_like (n,)
+        The signal.
+    law : {"gaussian", "rademacher", "two-point", "dependent", "student", "spike"}
+        The distribution of the random errors, at the declared scales. "rademacher" has random
+        signs. "two-point" is skewed, with one value of probability 0.1. Under "dependent" the
+        noise is a rotation of the matrix's errors, so that the two add up. "student" has 3 degrees
+        of freedom and one scale for a whole draw. "spike" is zero but for rare, large shocks.
+    trials : int
+        The number of observations.
+    rng : numpy.random.Generator
+        The source of randomness.
+    samples : int, optional
+        The number of repeats in each trial.
+    redrawn : bool, default True
+        Whether each repeat has a fresh error in the matrix.
+    probe : ndarray (k, m), optional
+        Combinations of readings in which dependent errors line up. Bounded errors take the signs
+        of its first row, and otherwise random ones.
+    spike_rate : float, default 0.07
+        The share of trials with a spike.
+
+    Returns
+    -------
+    ndarray (trials, m) or (trials, samples, m)
+        The observations.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
+    >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=ce.Ellitope.ball(2))
+    >>> omega = ce.simulate(problem, [0.3, 0.7], "gaussian", 1000, np.random.default_rng(0))
+    >>> omega.std(axis=0).round(2)
+    array([0.01, 0.01, 0.01])
     """
     require_dense(problem)
     require_type("rng", rng, np.random.Generator)

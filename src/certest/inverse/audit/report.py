@@ -47,7 +47,27 @@ class AuditRow:
 @storable
 @dataclass(frozen=True, eq=False)
 class AuditReport:
-    """One row for each law that was tried."""
+    """The result of `audit`, which prints as a table with a row for each law.
+
+    Parameters
+    ----------
+    radius : float
+        The radius that was tested, or 1 for intervals.
+    epsilon : float
+        The probability with which it may be exceeded.
+    rows : tuple
+        For each `law`: the worst `signal` found, the error's `quantile` there with its confidence
+        limits `lower` and `upper`, the `coverage`, and whether the radius is `exceeded`.
+    of_intervals : bool
+        Whether the errors are distances from the intervals' middles, in half-widths.
+
+    Attributes
+    ----------
+    passed : bool
+        Whether no law exceeded the radius significantly.
+    worst : object
+        The row with the largest quantile.
+    """
 
     radius: float
     epsilon: float
@@ -85,13 +105,46 @@ def audit(
     laws: Sequence[str] | None = None,
     significance: float = 1e-3,
 ) -> AuditReport:
-    """Search for the worst signal under each law, then measure the error there on fresh draws.
+    """Test an estimator's bounds by simulation, at the worst signals that a search finds.
 
-    `laws` defaults to all that the declared noise allows. A valid radius is reported as exceeded
-    with probability at most `significance`. Passing is evidence, and no proof. For
-    intervals, the error is measured from their middles in half-widths, and the radius is 1.
+    For a radius the search covers the boundary of the set. For intervals it tries interior points,
+    faces and corners, with tolerances at their adverse limits, and outliers that are placed after
+    the noise is seen. The error is then measured on fresh draws. Passing is evidence, and no proof.
+
+    Parameters
+    ----------
+    estimator : RadiusEstimator or IntervalEstimator
+        An estimator of a problem with no `Convolution`.
+    trials : int, default 4000
+        The draws for each law. They must be many more than ``1 / epsilon``.
+    seed : int, default 0
+        The seed of the search and the draws.
+    laws : list of str, optional
+        Laws of `simulate`. The default is all that the declared class of noise contains.
+    significance : float, default 1e-3
+        The probability with which a valid bound may be reported as exceeded.
+
+    Returns
+    -------
+    AuditReport
+        The error's (1 - epsilon)-quantile under each law, with an exact binomial interval.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> from dataclasses import replace
+    >>> problem = ce.InverseProblem(np.eye(1), noise=ce.Gaussian(0.1), signals=ce.Ellitope.ball(1))
+    >>> estimator = ce.design_linear(problem)
+    >>> too_small = replace(estimator, radius=0.7 * estimator.radius)
+    >>> ce.audit(estimator).passed, ce.audit(too_small).passed
+    (True, False)
     """
     require_type("estimator", estimator, Estimator)
+    if not isinstance(estimator, RadiusEstimator | IntervalEstimator):
+        raise ValueError(
+            "The audit simulates the declared model, on which calibrated intervals do not rest. "
+            "Their summary() has the cross-validated coverage."
+        )
     require_dense(estimator.problem)
     if estimator.problem.normalised and not fixes_the_sum(estimator.problem):
         raise ValueError(

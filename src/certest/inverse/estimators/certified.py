@@ -22,9 +22,33 @@ NO_DATA = Formula("no-data", Leaf(BIAS))
 
 
 def quadratic_bound(C: ArrayLike, signals: Ellitope, tol: float = 1e-4) -> float:
-    """An upper bound of z' C z over z = x - centre, x in `signals`: Opt(C) of Theorem 2.1.
+    """Bound a quadratic form over an ellitope, by semidefinite relaxation.
 
-    It is exact on an ellipsoid, and at most 3 ln(sqrt(3) K) times the maximum otherwise.
+    Parameters
+    ----------
+    C : array_like (n, n)
+        A symmetric matrix.
+    signals : Ellitope
+        A bounded set.
+    tol : float, default 1e-4
+        The relative duality gap at which to stop.
+
+    Returns
+    -------
+    float
+        An upper bound of ``z' C z``, where z is a signal less the centre. It is exact on an
+        ellipsoid, and with K constraints at most ``3 ln(sqrt(3) K)`` times the maximum.
+
+    References
+    ----------
+    Y. Bekri, A. Juditsky and A. Nemirovski, "Estimation from Indirect Observations under Stochastic
+    Uncertainty in Observation Matrix". Theorem 2.1.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> round(ce.quadratic_bound(np.ones((3, 3)), ce.Ellitope.box(-1, np.ones(3))), 2)
+    9.0
     """
     form = symmetric("C", C)
     require_type("signals", signals, Ellitope)

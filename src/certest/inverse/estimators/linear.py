@@ -29,9 +29,32 @@ ANALYSIS_TOL = 1e-6
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearEstimator(RadiusEstimator):
-    """The estimate contrast' omega + offset. `argument` names the bound behind its radius.
+    """The estimate ``contrast.T @ omega + offset``, as `design_linear` returns it.
 
-    Each seminorm of the error takes the least of that bound and the `alternatives`.
+    Parameters
+    ----------
+    problem, epsilon, radius, gap, trivial_radius, notes : object
+        As in `RadiusEstimator`.
+    contrast : ndarray (m, nu)
+        The weights of the readings, H.
+    offset : ndarray (nu,)
+        The constant term.
+    argument : str
+        The name of the tail bound that gives the radius.
+    multipliers, alternatives : object
+        The proof of the radius, and other proofs, of which each seminorm takes the least.
+    rivals_left : bool
+        Whether the design stopped before the other tail bounds were shown to be worse.
+    is_average : bool
+        Whether the design gave up some radius for a smaller average error.
+
+    Attributes
+    ----------
+    split : dict
+        The radius, divided among "bias", "noise" and "uncertainty" in proportion to what each
+        would give alone.
+    rms_bound : float
+        A bound on each seminorm's root-mean-square error, the paper's (13). It is no radius.
     """
 
     contrast: Array  # H, (m, nu)
@@ -50,7 +73,18 @@ class LinearEstimator(RadiusEstimator):
         offset: ArrayLike | None = None,
         bound: str = "best",
     ) -> "LinearEstimator":
-        """The estimator H' omega + offset for anyone's H (m, nu). Its `gap` is NaN."""
+        """Certify any linear estimate, and return it as an estimator.
+
+        Parameters
+        ----------
+        problem, H, epsilon, offset, bound : object
+            As in `certify_linear`.
+
+        Returns
+        -------
+        LinearEstimator
+            Its summary tells how the radius arises. Its `gap` is NaN.
+        """
         require_dense(problem)
         problem.require_radius_model()
         epsilon = fraction("epsilon", epsilon)
@@ -182,10 +216,38 @@ def certify_linear(
     offset: ArrayLike | None = None,
     bound: str = "best",
 ) -> float:
-    """The radius of the estimate H' omega + offset, for any H of shape (m, nu).
+    """Compute the radius of any linear estimate, such as least squares or Tikhonov's.
 
-    The default offset is B centre - H' A centre. `LinearEstimator.from_contrast` takes the same
-    arguments, and also tells how the radius arises.
+    Parameters
+    ----------
+    problem : InverseProblem
+        A problem without replicates, normalised readings or a `resolution`.
+    H : array_like (m, nu)
+        The estimate is ``H.T @ omega + offset``. H must not depend on the observation.
+    epsilon : float, default 0.05
+        The probability with which the radius may be exceeded.
+    offset : float or array_like (nu,), optional
+        The default makes the estimate unbiased at the centre of the signal set.
+    bound : {"best", "paper"}, default "best"
+        The least tail bound that the declared noise justifies, or the one in the paper.
+
+    Returns
+    -------
+    float
+        For every signal in the set, the error exceeds this with probability at most `epsilon`.
+
+    References
+    ----------
+    Y. Bekri, A. Juditsky and A. Nemirovski, "Estimation from Indirect Observations under Stochastic
+    Uncertainty in Observation Matrix". Proposition 2.1.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
+    >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=ce.Ellitope.ball(2))
+    >>> round(ce.certify_linear(problem, np.linalg.pinv(A).T), 2)
+    0.03
     """
     return LinearEstimator.from_contrast(problem, H, epsilon, offset, bound).radius
 

@@ -47,22 +47,24 @@ def design_linear(
     progress: Callable[[Progress], bool | None] | None = None,
     namespace: Any = None,
 ) -> LinearEstimator | Any:
-    """A linear estimate with a certified radius; for a `Convolution`, a filter.
+    """Design a linear estimate with a certified radius, or for a `Convolution` a filter.
 
     Parameters
     ----------
     problem : InverseProblem
-    epsilon : float
+        Its noise is Gaussian, sub-Gaussian or of finite variance, and its set is a bounded
+        ellitope or a simplex.
+    epsilon : float, default 0.05
         The probability with which the radius may be exceeded.
-    bound : {"best", "paper"}
-        The least radius that the declared noise justifies, or the paper's (9)-(10).
-    solver : str
-        "native", or through CVXPY "clarabel", "scs", "cvxopt" or "mosek".
-    tol : float
+    bound : {"best", "paper"}, default "best"
+        The least tail bound that the declared noise justifies, or the one in the paper.
+    solver : {"native", "clarabel", "scs", "cvxopt", "mosek"}, default "native"
+        The built-in solver, or another through CVXPY. Every result is certified in the same way.
+    tol : float, default 1e-3
         The relative duality gap at which to stop.
     criterion : {"radius", "average", "rms"}, optional
         What is minimised: the radius; the mean squared error of a typical signal, among designs
-        whose radius is within 25% of the least; or (13). The default is "average" for a
+        whose radius is within 25% of the least; or the paper's (13). The default is "average" for a
         `Convolution`, and for a whole signal (B = I) that is a picture or whose least radius
         exceeds a quarter of that of ignoring the data. Otherwise it is "radius", as it always is
         with replicates or the paper's bound.
@@ -71,18 +73,34 @@ def design_linear(
     progress : callable, optional
         Called with a `Progress` each round. Returning True stops the design likewise.
     namespace : module, optional
-        An array API namespace, such as `cupy`, on whose arrays the engine then runs.
+        An array API namespace, such as `cupy`, on whose arrays the solver then runs.
 
     Returns
     -------
     LinearEstimator or ConvolutionEstimator
+        With replicates, or with normalised or rounded readings, it is a `RadiusEstimator` that
+        has the same `contrast` and `offset`.
+
+    Warns
+    -----
+    VacuousRadiusWarning
+        If ignoring the data would give as small a radius.
+    GapWarning
+        If the design stopped short of `tol`.
+
+    References
+    ----------
+    Y. Bekri, A. Juditsky and A. Nemirovski, "Estimation from Indirect Observations under Stochastic
+    Uncertainty in Observation Matrix". Section 2.
 
     Examples
     --------
     >>> import numpy as np, certest as ce
-    >>> problem = ce.InverseProblem(np.eye(1), noise=ce.Gaussian(0.1), signals=ce.Ellitope.ball(1))
-    >>> round(ce.design_linear(problem).radius, 1)
-    0.2
+    >>> A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
+    >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=ce.Ellitope.ball(2))
+    >>> estimator = ce.design_linear(problem)
+    >>> round(estimator.radius, 2), estimator.recover(A @ [0.3, 0.7]).round(2)
+    (0.03, array([0.3, 0.7]))
     """
     control = Control(tol, solver, time_limit, progress, namespace)
     if isinstance(problem, ConvolutionProblem):

@@ -37,7 +37,26 @@ from certest.inverse.solvers.spectratope import compatibility
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
 class PolyhedralEstimator(RadiusEstimator):
-    """`radius` is (24) at `contrast`. `relaxation` is Opt of (30), and `gap` is its gap."""
+    """The estimate ``B u``, for the signal u in the set that best explains some linear tests.
+
+    That u minimises the largest entry of ``abs(contrast.T @ (A @ u - omega))``.
+
+    Parameters
+    ----------
+    problem, epsilon, radius, gap, trivial_radius, notes : object
+        As in `RadiusEstimator`.
+    contrast : ndarray (m, M)
+        A column for each test.
+    relaxation : float
+        The value of the paper's design problem (30), as the solver found it. `gap` refers to it.
+    proof : object
+        The multipliers from which the radius (24) is computed.
+
+    Attributes
+    ----------
+    a_priori_radius : float
+        What the paper promises for that relaxation, or `radius` if that is larger.
+    """
 
     contrast: Array  # H, (m, M)
     relaxation: float
@@ -167,10 +186,39 @@ def design_polyhedral(
     time_limit: float | None = None,
     progress: Callable[[Progress], bool | None] | None = None,
 ) -> PolyhedralEstimator:
-    """A polyhedral estimate with a certified radius.
+    """Design a polyhedral estimate, which stays within the signal set, with a certified radius.
 
-    `bound="paper"` solves (30) and rounds it at random from `seed`, as in section 3.6. "best"
-    descends on the columns within a larger admissible set. The rest is as in `design_linear`.
+    Parameters
+    ----------
+    problem : InverseProblem
+        As in `design_linear`, but with no `Convolution`, `resolution` or normalised readings.
+    epsilon : float, default 0.05
+        The probability with which the radius may be exceeded.
+    bound : {"best", "paper"}, default "best"
+        "paper" solves the relaxation (30) and rounds it at random. "best" goes on to improve the
+        tests themselves, with the least tail bound that the declared noise justifies.
+    seed : int, default 0
+        The seed of the randomised rounding.
+    solver, tol, time_limit, progress : object
+        As in `design_linear`.
+
+    Returns
+    -------
+    PolyhedralEstimator
+        Each estimate takes a small convex program.
+
+    References
+    ----------
+    Y. Bekri, A. Juditsky and A. Nemirovski, "Estimation from Indirect Observations under Stochastic
+    Uncertainty in Observation Matrix". Section 3.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
+    >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=ce.Ellitope.ball(2))
+    >>> ce.design_polyhedral(problem).recover(A @ [0.3, 0.7]).round(2)
+    array([0.3, 0.7])
     """
     require_dense(problem)
     control = Control(tol, solver, time_limit, progress)
@@ -189,9 +237,37 @@ def design_polyhedral(
 def certify_polyhedral(
     problem: InverseProblem, H: ArrayLike, epsilon: float = 0.05, bound: str = "best"
 ) -> PolyhedralEstimator:
-    """The polyhedral estimator for anyone's contrast H (m, M), with its radius (24).
+    """Certify the polyhedral estimate of any linear tests.
 
-    Each nonzero column is first scaled to the boundary of the admissible set at epsilon / M.
+    Parameters
+    ----------
+    problem : InverseProblem
+        As in `certify_linear`.
+    H : array_like (m, M)
+        A column for each test. Each is scaled so that its noise exceeds 1 with probability at
+        most ``epsilon / M``.
+    epsilon : float, default 0.05
+        The probability with which the radius may be exceeded.
+    bound : {"best", "paper"}, default "best"
+        The least tail bound that the declared noise justifies, or the one in the paper.
+
+    Returns
+    -------
+    PolyhedralEstimator
+        Its radius is the paper's (24).
+
+    References
+    ----------
+    Y. Bekri, A. Juditsky and A. Nemirovski, "Estimation from Indirect Observations under Stochastic
+    Uncertainty in Observation Matrix". Section 3.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
+    >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=ce.Ellitope.ball(2))
+    >>> ce.certify_polyhedral(problem, np.eye(3)).radius < 0.2
+    True
     """
     require_dense(problem)
     problem.require_radius_model()

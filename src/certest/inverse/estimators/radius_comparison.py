@@ -43,11 +43,36 @@ def compare(
     time_limit: float | None = None,
     progress: Callable[[Progress], bool | None] | None = None,
 ) -> RadiusComparison:
-    """Design the linear and the polyhedral estimate, from one observation or from `samples`.
+    """Design every estimator with a radius that suits a problem, and rank them by radius.
 
-    With repeats, `redrawn` must be given, and each kind chooses between means and medians.
-    With replicates, or one normalised or rounded observation, only the linear estimate is designed.
-    The other arguments are as in the design functions; `time_limit` covers all the designs.
+    The choice uses no data, so the best one's radius stands. With replicates, or with one
+    normalised or rounded observation, only the linear estimate is designed.
+
+    Parameters
+    ----------
+    problem : InverseProblem
+        A problem with no `Convolution`.
+    epsilon : float, default 0.05
+        The probability with which the radius may be exceeded.
+    samples : int, default 1
+        The number of repeated observations behind each estimate.
+    redrawn : bool, optional
+        As in `design_repeated`. It must be given with repeats.
+    bound, seed, solver, tol, time_limit, progress : object
+        As in `design_linear` and `design_polyhedral`. The time limit covers all the designs.
+
+    Returns
+    -------
+    RadiusComparison
+        It has the `estimators` by kind, in order of radius, and the `best`. It prints as a table.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
+    >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=ce.Ellitope.ball(2))
+    >>> list(ce.compare(problem).estimators)
+    ['linear', 'polyhedral']
     """
     require_dense(problem)
     designs: dict[str, Callable[..., RadiusEstimator]] = {}

@@ -29,7 +29,24 @@ KINDS = ("linear", "polyhedral")
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
 class RepeatedEstimator(Wrapper):
-    """Averages the repeats within blocks, and hands the blocks' means to `core`."""
+    """An estimate from repeated observations, as `design_repeated` returns it.
+
+    It takes data of shape (samples, m), averages them within blocks, and estimates from the means.
+
+    Parameters
+    ----------
+    problem, epsilon, radius, gap, trivial_radius, notes : object
+        As in `RadiusEstimator`.
+    core : RadiusEstimator
+        The estimator that takes the blocks' means.
+    samples, redrawn : object
+        As they were given to `design_repeated`.
+
+    Attributes
+    ----------
+    blocks : int
+        How many means are taken. With more than one, the estimate uses their median.
+    """
 
     samples: int
     redrawn: bool
@@ -89,15 +106,45 @@ def design_repeated(
     time_limit: float | None = None,
     progress: Callable[[Progress], bool | None] | None = None,
 ) -> RepeatedEstimator:
-    """An estimate from `samples` observations of one signal, with independent noise in each.
+    """Design an estimate from several observations of one signal, with independent noise in each.
 
     Parameters
     ----------
-    redrawn : True if each repeat has a fresh draw of the matrix, False if all share one, as with
-        a miscalibrated instrument. A shared error does not average out.
-    bound : "paper" for the medians of sections 2.3 and 3.7, or "best" for whichever of the mean
-        and the medians of block means has the least radius.
-    kind : "linear" or "polyhedral". The rest is as in `design_linear` and `design_polyhedral`.
+    problem : InverseProblem
+        The model of one observation.
+    samples : int
+        The number of observations behind each estimate.
+    redrawn : bool
+        True if each repeat has a fresh error in the matrix. False if all may share one, as with a
+        miscalibrated instrument. A shared error does not average out.
+    epsilon : float, default 0.05
+        The probability with which the radius may be exceeded.
+    bound : {"best", "paper"}, default "best"
+        "best" takes whichever of the mean and a median of block means has the least radius.
+        "paper" takes the paper's medians, which need fresh matrices and enough repeats.
+    kind : {"linear", "polyhedral"}, default "linear"
+        The kind of estimate.
+    seed, solver, tol, time_limit, progress : object
+        As in `design_linear` and `design_polyhedral`.
+
+    Returns
+    -------
+    RepeatedEstimator
+        It takes data of shape (samples, m).
+
+    References
+    ----------
+    Y. Bekri, A. Juditsky and A. Nemirovski, "Estimation from Indirect Observations under Stochastic
+    Uncertainty in Observation Matrix". Sections 2.3 and 3.7.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
+    >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=ce.Ellitope.ball(2))
+    >>> of_four = ce.design_repeated(problem, samples=4, redrawn=False)
+    >>> round(of_four.radius / ce.design_linear(problem).radius, 1)
+    0.5
     """
     require_dense(problem)
     problem.require_radius_model()

@@ -32,24 +32,33 @@ _FEWEST_TAPS = 25  # a quarter of fewer is so few that they lie level by symmetr
 @storable
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Convolution:
-    """The matrix that blurs a signal or a picture with `kernel`.
+    """The matrix that blurs a signal or a picture, which is never formed.
+
+    ``A @ x`` applies the blur. In an `InverseProblem`, `design_linear` gives a filter for it. Up to
+    8,192 samples, with a zero or periodic boundary, ``problem.dense()`` serves every other design.
 
     Parameters
     ----------
     kernel : array_like, of one or two dimensions
         The taps. They are not scaled.
     shape : int or (int, int)
-        That of the data: a length, or the rows and columns of a picture.
-    boundary : {"unknown", "periodic", "zero"}
+        The shape of the data: a length, or the rows and columns of a picture.
+    boundary : {"unknown", "periodic", "zero"}, default "unknown"
         What lies past the edge: a scene of which nothing is assumed, the other side of the scene,
         or zeros.
     origin : int or (int, int), optional
         The index of the tap at zero delay. The default is (size - 1) // 2, as in
-        `scipy.signal.convolve(..., "same")`. It must be given if that tap is neither the peak nor
-        the centre of mass. The attribute `kernel` is padded with zeros so that this is its middle.
+        ``scipy.signal.convolve(..., "same")``. It must be given if that tap is neither the peak nor
+        the centre of mass.
     background : float, optional
         A level to subtract from every tap. It must be given if the kernel levels off away from 0,
         as one does that was measured on a camera's offset. With 0, that level is part of the blur.
+
+    Attributes
+    ----------
+    kernel : ndarray
+        The taps, padded with zeros so that the origin is their middle. State the errors of the
+        taps in this shape.
 
     Examples
     --------

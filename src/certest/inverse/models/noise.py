@@ -75,10 +75,8 @@ class Noise(ABC):
 class AdditiveNoise(Noise):
     """Zero-mean xi with scale matrix sigma^2 covariance, and zero-mean eta with scale matrix I.
 
-    `covariance` is an (m, m) matrix, or m variances; the default is the identity.
-    `independent` declares that xi is independent of eta.
-    `resolution` is the step to which readings were then rounded. Rounding need not have mean zero
-    or be independent, so it is allowed for in the worst pattern.
+    Rounding to steps of `resolution` need not have mean zero or be independent, so it is allowed
+    for in the worst pattern.
     """
 
     sigma: float
@@ -147,7 +145,26 @@ class AdditiveNoise(Noise):
 @storable
 @dataclass(frozen=True, eq=False)
 class FiniteVariance(AdditiveNoise):
-    """Only second moments are bounded, equation (12): E xi xi' <= sigma^2 I, E eta eta' <= I."""
+    """Noise of mean zero, of which only the variance is bounded.
+
+    The covariance of the noise is at most ``sigma**2 * covariance``, and that of the coefficients
+    of the matrix's errors at most the identity. Tails may be heavy.
+
+    Parameters
+    ----------
+    sigma : float
+        The standard deviation of each reading.
+    independent : bool, default False
+        Whether the noise is independent of the matrix's errors, which lowers the bounds.
+    covariance, resolution : object
+        As in `Gaussian`.
+
+    Examples
+    --------
+    >>> import certest as ce
+    >>> ce.FiniteVariance(0.1).describe()
+    'the noise has mean zero and is of finite variance, with scale 0.1'
+    """
 
     tails = FINITE_VARIANCE
 
@@ -155,7 +172,27 @@ class FiniteVariance(AdditiveNoise):
 @storable
 @dataclass(frozen=True, eq=False)
 class SubGaussian(AdditiveNoise):
-    """Equations (4)-(5): E exp(t'xi) <= exp(sigma^2 |t|^2 / 2), E exp(t'eta) <= exp(|t|^2 / 2)."""
+    """Noise of mean zero, whose tails are no heavier than normal ones.
+
+    For every vector t, ``E exp(t' xi) <= exp(sigma**2 |t|**2 / 2)``. The same holds, with a sigma
+    of 1, for the coefficients of the matrix's errors.
+
+    Parameters
+    ----------
+    sigma : float
+        The sub-Gaussian scale. Independent errors within [-a, a] have a scale of at most a. That
+        of a skewed error can exceed its standard deviation.
+    independent : bool, default False
+        Whether the noise is independent of the matrix's errors, which lowers the bounds.
+    covariance, resolution : object
+        As in `Gaussian`.
+
+    Examples
+    --------
+    >>> import certest as ce
+    >>> ce.SubGaussian(0.1).describe()
+    'the noise has mean zero and is sub-Gaussian, with scale 0.1'
+    """
 
     tails = SUB_GAUSSIAN
 
@@ -163,7 +200,26 @@ class SubGaussian(AdditiveNoise):
 @storable
 @dataclass(frozen=True, eq=False)
 class Gaussian(AdditiveNoise):
-    """xi and eta are normal, and independent of each other."""
+    """Normal noise of mean zero. The matrix's errors are normal too, and independent of it.
+
+    Parameters
+    ----------
+    sigma : float
+        The standard deviation of each reading.
+    covariance : array_like (m,) or (m, m), optional
+        A variance for each reading, or a covariance matrix. It is multiplied by ``sigma**2``.
+    resolution : float, default 0
+        The step to which the readings were then rounded. The bounds hold for every pattern of
+        rounding. Only `design_intervals` and `design_linear` take it.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> error_bars = np.array([0.1, 0.1, 0.5])
+    >>> ce.Gaussian(1, covariance=error_bars**2).variances(3).round(2)
+    array([0.01, 0.01, 0.25])
+    >>> eight_bits = ce.Gaussian(0.005, resolution=1 / 255)
+    """
 
     tails = NORMAL
     independent: bool = field(default=True, init=False)
@@ -172,7 +228,21 @@ class Gaussian(AdditiveNoise):
 @storable
 @dataclass(frozen=True, eq=False)
 class Bounded(Noise):
-    """|xi| <= limit, one number or one for each reading, in any pattern. eta is normal."""
+    """Noise within a limit, in any pattern, even a fixed and adverse one.
+
+    Only `design_intervals` takes it. Random errors of the matrix are then normal.
+
+    Parameters
+    ----------
+    limit : float or array_like (m,)
+        The largest absolute error of each reading.
+
+    Examples
+    --------
+    >>> import certest as ce
+    >>> ce.Bounded(0.5).describe()
+    'the noise in each reading is at most 0.5, in any pattern'
+    """
 
     limit: Any
     tails = NORMAL
@@ -204,11 +274,13 @@ class Bounded(Noise):
 @storable
 @dataclass(frozen=True, eq=False)
 class Poisson(Noise):
-    """Independent counts whose means are A x + background. eta is normal.
+    """Independent counts whose means are ``A x + background``.
+
+    Only `design_intervals` takes it. Random errors of the matrix are then normal.
 
     Parameters
     ----------
-    background : float or array_like (m,)
+    background : float or array_like (m,), default 0
         The mean count without any signal, if that is known exactly.
     background_counts : int or array_like (m,), optional
         In its place, counts of the background alone. Each reading has its own, or one count gives
@@ -216,17 +288,19 @@ class Poisson(Noise):
     background_scale : float or array_like (m,), optional
         A reading's mean background over the mean of its background count, such as the ratio of
         the two exposures.
+    exposures : int, default 1
+        How many counts a reading is the mean of. A design for repeats sets this itself.
 
     Examples
     --------
-    >>> Poisson(background_counts=[52, 33], background_scale=0.04).background
+    >>> import certest as ce
+    >>> ce.Poisson(background_counts=[52, 33], background_scale=0.04).background
     array([2.08, 1.32])
     """
 
     background: Any = 0
     background_counts: Any = field(default=None, kw_only=True, repr=False)
     background_scale: Any = field(default=None, kw_only=True, repr=False)
-    # A reading is the mean of so many counts.
     exposures: int = field(default=1, kw_only=True, repr=False)
     tails = NORMAL
     independent = True

@@ -16,7 +16,22 @@ from certest.inverse.models.semidefinite import has_full_column_rank, narrowed, 
 @storable
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class ErrorNorm:
-    """|u| = max_l sqrt(u' R_l u), for semidefinite R_l whose sum is positive definite."""
+    """The norm in which a radius measures the error: the largest of several seminorms.
+
+    Calling it on errors (..., nu) gives their norms.
+
+    Parameters
+    ----------
+    matrices : list of array_like (nu, nu)
+        Positive semidefinite matrices R whose sum is definite. The norm of u is the largest
+        ``sqrt(u' R u)``.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> print(ce.ErrorNorm([np.diag([1, 4])])([3, 2]), ce.ErrorNorm.linf(2)([3, 2]))
+    5.0 3.0
+    """
 
     roots: Array  # (L, r, nu): roots[l]' roots[l] = R_l, padded with zero rows to one height
 
@@ -38,12 +53,34 @@ class ErrorNorm:
 
     @staticmethod
     def euclidean(size: int) -> "ErrorNorm":
-        """The l_2 norm of `size` targets."""
+        """Measure the error by its Euclidean length.
+
+        Parameters
+        ----------
+        size : int
+            The number of quantities.
+
+        Returns
+        -------
+        ErrorNorm
+            The default norm of a problem.
+        """
         return _from_roots(np.eye(side("size", size))[None])
 
     @staticmethod
     def linf(size: int) -> "ErrorNorm":
-        """The largest absolute error among `size` targets."""
+        """Measure the error by its largest absolute entry.
+
+        Parameters
+        ----------
+        size : int
+            The number of quantities.
+
+        Returns
+        -------
+        ErrorNorm
+            Under it, a design gives each quantity its own least radius.
+        """
         return _from_roots(np.eye(side("size", size))[:, None])
 
     def __repr__(self) -> str:
@@ -55,6 +92,11 @@ class ErrorNorm:
 
     def by_seminorm(self, errors: ArrayLike) -> Array:
         """The seminorms (..., L) of errors (..., nu)."""
+        if np.shape(errors)[-1:] != (self.dimension,):
+            raise ValueError(
+                f"errors must end in an axis of {self.dimension} quantities, but their shape is "
+                f"{np.shape(errors)}."
+            )
         images = np.tensordot(np.asarray(errors, dtype=float), self.roots, (-1, -1))
         return np.asarray(np.linalg.norm(images, axis=-1))
 

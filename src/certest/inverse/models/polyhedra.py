@@ -17,7 +17,28 @@ _SUM_SLACK = 1e-3  # an ellitope has an interior, so the simplex's disc is this 
 @storable
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Polyhedron(SignalSet):
-    """{x: G x <= h and E x = e}. Either pair may be None, and one number serves for h or e."""
+    """The signals with ``G x <= h`` and ``E x = e``. The set need not be bounded.
+
+    Of these sets, only `simplex` can be given a radius. Intervals take them all.
+
+    Parameters
+    ----------
+    G : array_like (k, n) or None
+        The inequalities.
+    h : float, array_like (k,) or None
+        Their right sides.
+    E : array_like (j, n), optional
+        The equalities.
+    e : float or array_like (j,), optional
+        Their right sides.
+
+    Examples
+    --------
+    >>> import certest as ce
+    >>> at_most_one_in_all = ce.Polyhedron([[1, 1]], 1) & ce.Polyhedron.nonnegative(2)
+    >>> at_most_one_in_all.contains([[0.2, 0.5], [0.6, 0.5]])
+    array([ True, False])
+    """
 
     stated: Constraints
 
@@ -39,7 +60,18 @@ class Polyhedron(SignalSet):
 
     @staticmethod
     def box(lower: ArrayLike, upper: ArrayLike) -> "Polyhedron":
-        """{x: lower <= x <= upper}, whose ends may be infinite or equal."""
+        """Limit each unknown from below and from above.
+
+        Parameters
+        ----------
+        lower, upper : float or array_like (n,)
+            The limits, which may be infinite or equal. One of them may be a single number.
+
+        Returns
+        -------
+        Polyhedron
+            The signals with ``lower <= x <= upper``.
+        """
         low, high = (
             number_array(name, end, 0, 1, allow_infinite=True)
             for name, end in (("lower", lower), ("upper", upper))
@@ -56,39 +88,130 @@ class Polyhedron(SignalSet):
 
     @staticmethod
     def nonnegative(n: int) -> "Polyhedron":
-        """{x: x >= 0}."""
+        """Require that no unknown is negative, as of concentrations or intensities.
+
+        Parameters
+        ----------
+        n : int
+            The number of unknowns.
+
+        Returns
+        -------
+        Polyhedron
+            The signals with ``x >= 0``.
+        """
         return Polyhedron(-np.eye(side("n", n)), 0)
 
     @staticmethod
     def simplex(n: int) -> "Polyhedron":
-        """Proportions: x >= 0, summing to 1."""
+        """Require that the unknowns are proportions.
+
+        Parameters
+        ----------
+        n : int
+            The number of unknowns.
+
+        Returns
+        -------
+        Polyhedron
+            The signals with ``x >= 0`` and a sum of 1.
+
+        Notes
+        -----
+        A radius is certified on the disc through the simplex's corners.
+
+        Examples
+        --------
+        >>> import certest as ce
+        >>> ce.Polyhedron.simplex(3).contains([[0.2, 0.3, 0.5], [0.2, 0.3, 0.4]])
+        array([ True, False])
+        """
         if side("n", n) < 2:
             raise ValueError("Proportions need at least two unknowns.")
         return Polyhedron(-np.eye(n), 0, np.ones((1, n)), 1)
 
     @staticmethod
     def increasing(n: int) -> "Polyhedron":
-        """No entry is below the one before it."""
+        """Require that no unknown is below the one before it.
+
+        Parameters
+        ----------
+        n : int
+            The number of unknowns.
+
+        Returns
+        -------
+        Polyhedron
+            The signals whose first differences are at least 0.
+        """
         return Polyhedron(-_differences(n, 1), 0)
 
     @staticmethod
     def decreasing(n: int) -> "Polyhedron":
-        """No entry is above the one before it."""
+        """Require that no unknown is above the one before it.
+
+        Parameters
+        ----------
+        n : int
+            The number of unknowns.
+
+        Returns
+        -------
+        Polyhedron
+            The signals whose first differences are at most 0.
+        """
         return Polyhedron(_differences(n, 1), 0)
 
     @staticmethod
     def convex(n: int) -> "Polyhedron":
-        """Second differences are at least 0: a convex curve on an even grid."""
+        """Require that the unknowns form a convex curve on an even grid.
+
+        Parameters
+        ----------
+        n : int
+            The number of unknowns.
+
+        Returns
+        -------
+        Polyhedron
+            The signals whose second differences are at least 0.
+        """
         return Polyhedron(-_differences(n, 2), 0)
 
     @staticmethod
     def l1_ball(n: int, radius: float = 1.0) -> "Polyhedron":
-        """{x: sum_j |x_j| <= radius}."""
+        """Limit the sum of the unknowns' absolute values.
+
+        Parameters
+        ----------
+        n : int
+            The number of unknowns.
+        radius : float, default 1
+            The limit.
+
+        Returns
+        -------
+        Polyhedron
+            The signals with ``abs(x).sum() <= radius``.
+        """
         return _l1_set(np.eye(side("n", n)), radius)
 
     @staticmethod
     def total_variation(n: int, radius: float = 1.0) -> "Polyhedron":
-        """{x: sum_j |x_(j+1) - x_j| <= radius}, at any level."""
+        """Limit the sum of the absolute jumps between neighbouring unknowns.
+
+        Parameters
+        ----------
+        n : int
+            The number of unknowns.
+        radius : float, default 1
+            The limit.
+
+        Returns
+        -------
+        Polyhedron
+            The signals with ``abs(diff(x)).sum() <= radius``, at any level.
+        """
         return _l1_set(_differences(n, 1), radius)
 
     @property

@@ -35,20 +35,54 @@ from certest.inverse.models.uncertainty import Uncertainty, stacked_parts
 @storable
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class InverseProblem(RadiusMatrices):
-    """Everything that a radius or an interval is certified for.
+    """A linear model of an instrument, with all that is known of its errors and its signal.
+
+    An observation is ``omega = (A + sum_a eta_a A_a) x + xi``. The noise `xi` and the coefficients
+    `eta` are random with mean zero, the signal `x` lies in a known set, and the aim is ``B x``.
 
     Parameters
     ----------
-    A : (m, n) nominal matrix, which may be sparse or a `LinearOperator`.
-        With dropout, the intact one; with replicates, their mean.
-        A complex one is kept as its real part above its imaginary part, and so are readings.
-        A `Convolution` is never formed, and gives a `ConvolutionProblem`.
-    B : (nu, n) matrix of the quantities to estimate; the identity by default.
-    uncertainty : an `Uncertainty`, an array (q, m, n) of the A_a, or None.
-    noise : a class such as `Gaussian` or `Poisson`; it describes both xi and eta.
-    signals : the set known to contain x: an `Ellitope`, a `Polyhedron`, or `first & second`.
-    norm : the `ErrorNorm` in which a radius measures errors; Euclidean by default.
-    normalised : whether each observation has an unknown scale, and is divided by its sum.
+    A : array_like (m, n), sparse matrix, LinearOperator or Convolution
+        The nominal matrix, with a row for each reading and a column for each unknown. With dropout
+        it is the intact matrix, and with replicates their mean. A `Convolution` is never formed.
+    B : array_like (nu, n), optional
+        A row for each quantity to estimate. The default is the whole signal.
+    uncertainty : Uncertainty or array_like (q, m, n), optional
+        The errors of the matrix, or the matrices `A_a` themselves. By default it is exact.
+    noise : Gaussian, SubGaussian, FiniteVariance, Bounded or Poisson
+        The class of both `xi` and `eta`, and the level of `xi`.
+    signals : SignalSet
+        A set that contains `x`: an `Ellitope`, a `Polyhedron`, or ``first & second``.
+    norm : ErrorNorm, optional
+        The norm in which a radius measures the error. The default is Euclidean.
+    normalised : bool, default False
+        Whether each observation has an unknown scale, and is divided by its sum. Linear estimates
+        and intervals cover the error of that division.
+    is_complex : bool, default False
+        Whether A holds real parts above imaginary parts. A complex A is stored so, and sets this.
+
+    Notes
+    -----
+    A complex A takes complex observations. Levels of noise and entrywise errors are then those of
+    the real and of the imaginary part, each. For a complex signal, pass A beside ``1j * A``.
+
+    References
+    ----------
+    Y. Bekri, A. Juditsky and A. Nemirovski, "Estimation from Indirect Observations under Stochastic
+    Uncertainty in Observation Matrix".
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
+    >>> problem = ce.InverseProblem(
+    ...     A,
+    ...     uncertainty=ce.Uncertainty.entrywise(0.02 * A),
+    ...     noise=ce.Gaussian(0.01),
+    ...     signals=ce.Polyhedron.simplex(2),
+    ... )
+    >>> ce.design_intervals(problem).recover(A @ [0.3, 0.7]).round(2)
+    array([0.3, 0.7])
     """
 
     A: Array

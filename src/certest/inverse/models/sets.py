@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import block_diag
 
 from certest.common.archive import storable
-from certest.common.checks import Array
+from certest.common.checks import Array, nonnegative
+from certest.inverse.models.limits import as_points
 from certest.ranges.propagation import propagated
 
 
@@ -71,7 +72,18 @@ class Constraints:
 
 
 class SignalSet(ABC):
-    """A closed convex set that is known to contain the signal. `&` intersects two."""
+    """A closed convex set that is known to contain the signal.
+
+    ``first & second`` intersects any two sets. Intervals take every set. A radius needs a simplex,
+    or a bounded intersection of ellitopes that share one centre.
+
+    Examples
+    --------
+    >>> import certest as ce
+    >>> spectra = ce.Polyhedron.nonnegative(3) & ce.Polyhedron.decreasing(3)
+    >>> spectra.contains([[5, 2, 0], [5, 6, 0]])
+    array([ True, False])
+    """
 
     @property
     @abstractmethod
@@ -94,8 +106,22 @@ class SignalSet(ABC):
         return propagated(*self.description.implied_rows(), -open_side, open_side)
 
     def contains(self, x: ArrayLike, tol: float = 1e-9) -> NDArray[np.bool_]:
-        """Whether each point (..., n) is in the set, to within the relative tolerance `tol`."""
-        points, stated = np.asarray(x, dtype=float), self.description
+        """Test whether points lie in the set.
+
+        Parameters
+        ----------
+        x : array_like (..., n)
+            The points.
+        tol : float, default 1e-9
+            The relative amount by which a constraint may be exceeded.
+
+        Returns
+        -------
+        ndarray of bool (...)
+            True for each point within the set.
+        """
+        points, stated = as_points(x, (self.dimension,)), self.description
+        tol = nonnegative("tol", tol)
         rows, limits = replace(stated, balls=()).implied_rows()
         sizes = np.abs(points).max(axis=-1, keepdims=True) * np.abs(rows).sum(axis=1)
         inside = (points @ rows.T - limits <= tol * (sizes + np.abs(limits))).all(axis=-1)

@@ -41,11 +41,46 @@ HIGHEST_ORDER = 8
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Ellitope(RowGroups, SignalSet):
-    """The set of x with |P_g (x - centre)|_{p_g} <= 1 for every group g. Use the constructors."""
+    """An intersection of balls, boxes and ellipsoids about one centre.
+
+    These are the sets on which a radius can be designed. Use the constructors below. In general the
+    set has groups of rows P, and ``|P (x - centre)|_p <= 1`` for each, with p at least 2.
+
+    Parameters
+    ----------
+    rows, starts, exponents, centre : ndarray
+        The rows of all groups, each group's first row and its p, and the centre.
+
+    References
+    ----------
+    Y. Bekri, A. Juditsky and A. Nemirovski, "Estimation from Indirect Observations under Stochastic
+    Uncertainty in Observation Matrix". Equation (7).
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> smooth = ce.Ellitope.box(0, np.ones(4)) & ce.Ellitope.differences(4, 0.5)
+    >>> smooth.contains([[0.1, 0.2, 0.3, 0.4], [0, 1, 0, 1]])
+    array([ True, False])
+    """
 
     @staticmethod
     def ellipsoid(T: ArrayLike, centre: ArrayLike | None = None) -> "Ellitope":
-        """{x: (x - centre)' T (x - centre) <= 1}, for a positive definite T."""
+        """Limit a quadratic form of the signal.
+
+        Parameters
+        ----------
+        T : array_like (n, n)
+            A positive definite matrix. The set is widened to allow for rounding, noticeably so
+            past a condition number of 1e12. Give such a set by its factor, with `lp_ellipsoid`.
+        centre : float or array_like, default 0
+            The centre of the set.
+
+        Returns
+        -------
+        Ellitope
+            The signals with ``(x - centre)' T (x - centre) <= 1``.
+        """
         rows = root("T", T, "positive definite")
         if len(rows) < rows.shape[1] or not rows.any():
             raise ValueError(
@@ -56,14 +91,46 @@ class Ellitope(RowGroups, SignalSet):
 
     @staticmethod
     def ball(n: Shape, radius: float = 1.0, centre: ArrayLike | None = None) -> "Ellitope":
-        """{x: |x - centre|_2 <= radius} in n dimensions, or for pictures of the shape n."""
+        """Limit the Euclidean distance of the signal from a centre.
+
+        Parameters
+        ----------
+        n : int or (int, int)
+            The number of unknowns, or the shape of a picture.
+        radius : float, default 1
+            The limit.
+        centre : float or array_like, default 0
+            The centre of the set.
+
+        Returns
+        -------
+        Ellitope
+            The signals with ``|x - centre|_2 <= radius``.
+        """
         return Ellitope.lp_ball(n, 2, radius, centre)
 
     @staticmethod
     def lp_ball(
         n: Shape, p: float, radius: float = 1.0, centre: ArrayLike | None = None
     ) -> "Ellitope":
-        """{x: |x - centre|_p <= radius} in n dimensions, for 2 <= p <= inf."""
+        """Limit the distance of the signal from a centre, in the p-norm.
+
+        Parameters
+        ----------
+        n : int or (int, int)
+            The number of unknowns, or the shape of a picture.
+        p : float
+            From 2 to infinity.
+        radius : float, default 1
+            The limit.
+        centre : float or array_like, default 0
+            The centre of the set.
+
+        Returns
+        -------
+        Ellitope
+            The signals with ``|x - centre|_p <= radius``.
+        """
         shape = grid_shape("n", n)
         point = real_array("centre", 0.0 if centre is None else centre, 0, 1, len(shape))
         require_magnitude("centre", max(float(np.abs(point).max()), 1))
@@ -74,10 +141,27 @@ class Ellitope(RowGroups, SignalSet):
     def differences(
         shape: Shape, radius: float, order: int = 1, *, p: float = 2, periodic: bool = False
     ) -> "Ellitope":
-        """Signals or pictures whose differences, along every axis together, have at most `radius`.
+        """Limit the roughness of a signal or a picture.
 
-        They are those of `numpy.diff(x, order, axis)`, in the l_p norm; with `periodic` they also
-        wrap around. This leaves the level free, so intersect it with a box or a ball, by `&`.
+        Parameters
+        ----------
+        shape : int or (int, int)
+            The signal's length, or the picture's shape.
+        radius : float
+            The limit on the norm of ``numpy.diff(x, order, axis)``, over all axes together. If
+            neighbouring pixels differ by d in r.m.s., that norm is ``d * sqrt(2 * pixels)``.
+            Photographs in [0, 1] mostly have d between 0.01 and 0.08.
+        order : int, default 1
+            The order of the differences, at most 8.
+        p : float, default 2
+            The norm, from 2 to infinity. Infinity limits each difference.
+        periodic : bool, default False
+            Whether the differences also wrap around each axis.
+
+        Returns
+        -------
+        Ellitope
+            It leaves the level free, so intersect it with a box or a ball, by ``&``.
         """
         sizes, order = grid_shape("shape", shape), count("order", order)
         if order >= max(sizes) or order > HIGHEST_ORDER:
@@ -91,9 +175,32 @@ class Ellitope(RowGroups, SignalSet):
     def as_rough_as(
         example: ArrayLike, shape: Shape, margin: float = 1.2, *, periodic: bool = False
     ) -> "Ellitope":
-        """First and second `differences` of at most `margin` times a sharp `example`'s, in r.m.s.
+        """Limit the roughness of a signal or a picture to that of an example.
 
-        It may have another size, or be a batch, such as colour channels, whose roughest counts.
+        Parameters
+        ----------
+        example : array_like
+            A sharp signal or picture of the same kind, of any size. Of a batch, such as colour
+            channels, the roughest counts.
+        shape : int or (int, int)
+            The signal's length, or the picture's shape.
+        margin : float, default 1.2
+            First and second differences may be so many times the example's, in r.m.s.
+        periodic : bool, default False
+            Whether the differences also wrap around each axis.
+
+        Returns
+        -------
+        Ellitope
+            It leaves the level free, so intersect it with a box or a ball, by ``&``.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> t = np.arange(1000)
+        >>> slow = ce.Ellitope.as_rough_as(np.sin(t[:300] / 10), 1000)
+        >>> slow.contains([np.sin(t / 12), np.sin(t / 5)])
+        array([ True, False])
         """
         sizes = grid_shape("shape", shape)
         limits = roughness_limits(example, sizes, margin, flag("periodic", periodic))
@@ -101,7 +208,22 @@ class Ellitope(RowGroups, SignalSet):
 
     @staticmethod
     def lp_ellipsoid(P: ArrayLike, p: float, centre: ArrayLike | None = None) -> "Ellitope":
-        """{x: |P (x - centre)|_p <= 1}. With too few rows it is a cylinder, to be intersected."""
+        """Limit the p-norm of a linear map of the signal.
+
+        Parameters
+        ----------
+        P : array_like (k, n)
+            The map. If its rank is below n, intersect the result with a bounded set.
+        p : float
+            From 2 to infinity.
+        centre : float or array_like, default 0
+            The centre of the set.
+
+        Returns
+        -------
+        Ellitope
+            The signals with ``|P (x - centre)|_p <= 1``.
+        """
         rows = limited_array("P", P, 2)
         p = _exponent(p)
         starts = np.arange(len(rows) if p == np.inf else 1)
@@ -110,7 +232,24 @@ class Ellitope(RowGroups, SignalSet):
 
     @staticmethod
     def box(lower: ArrayLike, upper: ArrayLike) -> "Ellitope":
-        """{x: lower <= x <= upper}, for vectors or pictures. One end may be a single number."""
+        """Limit each unknown, or each pixel, from below and from above.
+
+        Parameters
+        ----------
+        lower, upper : float or array_like
+            Finite limits, shaped as the signal or the picture. One of them may be a single number.
+
+        Returns
+        -------
+        Ellitope
+            The signals with ``lower <= x <= upper``.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> ce.Ellitope.box(0, np.ones((480, 640))).dimension
+        307200
+        """
         low, high = _box_end("lower", lower), _box_end("upper", upper)
         if len(shapes := {low.shape, high.shape} - {()}) != 1:
             raise ValueError(
@@ -135,9 +274,19 @@ class Ellitope(RowGroups, SignalSet):
     def intersection(
         sets: "Sequence[Ellitope | ArrayLike]", centre: ArrayLike | None = None
     ) -> "Ellitope":
-        """The intersection of ellitopes, and of cylinders {z' T z <= 1} given by their T.
+        """Intersect sets that share one centre.
 
-        All share one centre: the matrices take `centre`, or else that of the ellitopes.
+        Parameters
+        ----------
+        sets : list of Ellitope or array_like (n, n)
+            A semidefinite matrix T stands for ``(x - centre)' T (x - centre) <= 1``.
+        centre : float or array_like (n,), optional
+            The centre of those matrices' sets. The default is that of the ellitopes.
+
+        Returns
+        -------
+        Ellitope
+            The signals that lie in all the sets. It must be bounded.
         """
         if not isinstance(sets, Collection) or len(sets) == 0:
             raise ValueError("sets must list at least one set, or the signal set is unbounded.")
@@ -176,7 +325,18 @@ class Ellitope(RowGroups, SignalSet):
 
     @staticmethod
     def product(sets: "Sequence[Ellitope]") -> "Ellitope":
-        """The set of concatenated vectors, one from each of `sets`."""
+        """Give each run of unknowns a set of its own.
+
+        Parameters
+        ----------
+        sets : list of Ellitope
+            The sets of the first unknowns, of the next, and so on.
+
+        Returns
+        -------
+        Ellitope
+            The concatenations of one vector from each set.
+        """
         is_listed = isinstance(sets, Collection) and len(sets) > 0
         if not is_listed or not all(isinstance(part, Ellitope) for part in sets):
             raise ValueError("sets must be a list of one or more Ellitope objects.")
@@ -194,9 +354,6 @@ class Ellitope(RowGroups, SignalSet):
             if np.array_equal(first.centre, second.centre):
                 return _stacked([first, second], np.vstack([first.rows, second.rows]), first.centre)
         return super().__and__(other)
-
-    def contains(self, x: ArrayLike, tol: float = 1e-9) -> NDArray[np.bool_]:
-        return super().contains(as_points(x, (self.dimension,)), nonnegative("tol", tol))
 
     def about(self, centre: Array) -> "Ellitope":
         """The same set, stated about `centre` if that is known to leave it unchanged."""

@@ -202,13 +202,53 @@ def _congruent_sum(forms: Any, members: list[Any]) -> Any:
 
 
 def convolution_matrix(shape: tuple[int, int], kernel: ArrayLike, origin: int = 0) -> Array:
-    """The (m, n) matrix sum_a kernel[a] * numpy.eye(m, n, k=origin - a)."""
+    """Form the matrix of a convolution, with zeros past the ends of the signal.
+
+    Parameters
+    ----------
+    shape : (int, int)
+        The numbers of readings and of unknowns, m and n.
+    kernel : array_like
+        The taps.
+    origin : int, default 0
+        The tap at zero delay. The default is that of a causal kernel.
+
+    Returns
+    -------
+    ndarray (m, n)
+        The sum of ``kernel[a] * numpy.eye(m, n, k=origin - a)``.
+
+    Examples
+    --------
+    >>> import certest as ce
+    >>> ce.convolution_matrix((3, 2), [0.7, 0.3]).tolist()
+    [[0.7, 0.0], [0.3, 0.7], [0.0, 0.3]]
+    """
     m, n = _pair("shape", shape)
     return kernel_shifts(real_array("kernel", kernel, 1), (origin,), (m,), (n,)).total()
 
 
 def convolution2d_matrix(image_shape: tuple[int, int], kernel: ArrayLike) -> Array:
-    """The matrix of scipy.signal.convolve2d(image, kernel, "same"), on `image.ravel()`."""
+    """Form the matrix of a small picture's blur, with zeros past the edge.
+
+    Parameters
+    ----------
+    image_shape : (int, int)
+        The picture's rows and columns, with at most 8,192 pixels in all.
+    kernel : array_like, of two dimensions
+        The taps, whose middle is at zero delay.
+
+    Returns
+    -------
+    ndarray (pixels, pixels)
+        The matrix of ``scipy.signal.convolve2d(image, kernel, "same")``, on ``image.ravel()``.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> ce.convolution2d_matrix((4, 5), np.ones((3, 3)) / 9).shape
+    (20, 20)
+    """
     grid, taps = _pair("image_shape", image_shape), real_array("kernel", kernel, 2)
     if prod(grid) > LARGEST_SIDE:
         raise ValueError(

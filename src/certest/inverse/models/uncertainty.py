@@ -33,7 +33,29 @@ from certest.inverse.models.structured import kernel_shifts
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Uncertainty:
-    """Errors in A. Use the constructors; `+` joins errors, whose random parts are independent."""
+    """The errors of a problem's matrix.
+
+    Use the constructors below. ``+`` joins errors, whose random parts are then independent. Under
+    `SubGaussian` noise each `sd` is a sub-Gaussian scale, which can exceed a standard deviation.
+
+    Parameters
+    ----------
+    families, dropout_rate, gain_sd, source_gain_sd : object
+        The random errors of known size, as the constructors fill them in.
+    replicate_mean, measured, limits, offset : object
+        The replicates, the tolerances and the known shift, likewise.
+
+    Attributes
+    ----------
+    replicate_mean : ndarray (m, n) or None
+        With replicates or summaries, their mean, which is the A to use.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> ce.Uncertainty.entrywise(np.full((3, 2), 0.01)) + ce.Uncertainty.gain(0.05)
+    Uncertainty(Entrywise(q=6), gain, dropout_rate=0)
+    """
 
     families: tuple[Family, ...] = ()
     dropout_rate: float = 0.0
@@ -50,26 +72,74 @@ class Uncertainty:
 
     @staticmethod
     def dense(perturbations: ArrayLike) -> "Uncertainty":
-        """The matrices A_a themselves, as an array (q, m, n)."""
+        """State the error as a sum of given matrices, each with a random coefficient.
+
+        Parameters
+        ----------
+        perturbations : array_like (q, m, n)
+            The matrices `A_a`. Their coefficients have mean 0 and scale 1.
+
+        Returns
+        -------
+        Uncertainty
+            The error ``sum_a eta_a A_a``.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> crosstalk = [[0, 0.02], [0.02, 0]]
+        >>> ce.Uncertainty.dense([crosstalk])
+        Uncertainty(Dense(q=1), dropout_rate=0)
+        """
         hint = "For one matrix use A_1[None]; for deviations, Uncertainty.entrywise(sd)."
         stack = limited_array("uncertainty", perturbations, 3, hint=hint, allow_complex=True)
         return Uncertainty((Dense(stack),))
 
     @staticmethod
     def entrywise(sd: ArrayLike) -> "Uncertainty":
-        """Mutually independent errors in the entries, with standard deviations `sd` (m, n).
+        """State an independent random error in each entry.
 
-        Under `SubGaussian` noise these are sub-Gaussian scales, which can exceed deviations.
+        Parameters
+        ----------
+        sd : array_like (m, n)
+            The standard deviations.
+
+        Returns
+        -------
+        Uncertainty
+            Errors that no two entries share. For a shared one, see `gain` and `dense`.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> ce.Uncertainty.entrywise(0.02 * np.ones((3, 2)))
+        Uncertainty(Entrywise(q=6), dropout_rate=0)
         """
         return Uncertainty((Entrywise(_deviations(sd, 2)),))
 
     @staticmethod
     def convolution(shape: Shape, sd: ArrayLike, origin: int | None = None) -> "Uncertainty":
-        """Errors in a kernel's taps: A_a = sd[a] * numpy.eye(m, n, k=origin - a).
+        """State an independent random error in each tap of a signal's kernel.
 
-        `origin` is the tap at zero delay. If `shape` is the matrix's, (m, n), it is 0 by default,
-        as for a causal kernel. If `shape` is a signal's length, as for a `Convolution`, it is the
-        middle tap.
+        Parameters
+        ----------
+        shape : int or (int, int)
+            The signal's length, for a `Convolution`; or the shape (m, n) of a `convolution_matrix`.
+        sd : array_like
+            The standard deviation of each tap.
+        origin : int, optional
+            The tap at zero delay. The default is the middle tap for a length, and 0 for a matrix.
+
+        Returns
+        -------
+        Uncertainty
+            Its `A_a` is ``sd[a] * numpy.eye(m, n, k=origin - a)``.
+
+        Examples
+        --------
+        >>> import certest as ce
+        >>> ce.Uncertainty.convolution(10_000, [0.002, 0.005, 0.002])
+        Uncertainty(Shifts(q=3), dropout_rate=0)
         """
         sizes, taps = grid_shape("shape", shape, flattened=False), _deviations(sd, 1)
         if origin is None:
@@ -78,19 +148,43 @@ class Uncertainty:
 
     @staticmethod
     def convolution2d(image_shape: Shape, sd: ArrayLike) -> "Uncertainty":
-        """Errors in the taps of a centred kernel, of a `Convolution` or `convolution2d_matrix`."""
+        """State an independent random error in each tap of a picture's kernel.
+
+        Parameters
+        ----------
+        image_shape : (int, int)
+            The picture's rows and columns.
+        sd : array_like, of two dimensions
+            The standard deviation of each tap. The middle one is at zero delay.
+
+        Returns
+        -------
+        Uncertainty
+            It suits a `Convolution` or a `convolution2d_matrix`.
+        """
         grid = grid_shape("image_shape", image_shape)
         taps = _deviations(sd, len(grid))
         return Uncertainty((kernel_shifts(taps, middle_tap(taps.shape), grid, grid),))
 
     @staticmethod
     def dropout(rate: float) -> "Uncertainty":
-        """Each column of A is zeroed with probability `rate`, independently. Pass the intact A."""
+        """State that each column of the matrix is zeroed at random, independently.
+
+        Parameters
+        ----------
+        rate : float
+            The probability that a column is zeroed.
+
+        Returns
+        -------
+        Uncertainty
+            It goes with the intact A. The model's mean matrix is then ``(1 - rate) * A``.
+        """
         return Uncertainty(dropout_rate=fraction("rate", rate))
 
     @staticmethod
     def gain(sd: float) -> "Uncertainty":
-        """One unknown factor on all readings, such as an efficiency or an exposure.
+        """State one unknown factor on all readings, such as an efficiency or an exposure.
 
         Parameters
         ----------
@@ -100,17 +194,19 @@ class Uncertainty:
         Returns
         -------
         Uncertainty
+            An error that all readings share.
 
         Examples
         --------
-        >>> Uncertainty.gain(0.1) + Uncertainty.source_gains([0.02, 0.05])
+        >>> import certest as ce
+        >>> ce.Uncertainty.gain(0.1) + ce.Uncertainty.source_gains([0.02, 0.05])
         Uncertainty(gain, source gains, dropout_rate=0)
         """
         return Uncertainty(gain_sd=nonnegative("sd", sd))
 
     @staticmethod
     def source_gains(sd: ArrayLike) -> "Uncertainty":
-        """An unknown factor on each column, such as the yield of each source.
+        """State an unknown factor on each column, such as the yield of each source.
 
         Parameters
         ----------
@@ -120,23 +216,49 @@ class Uncertainty:
         Returns
         -------
         Uncertainty
-
-        Examples
-        --------
-        >>> Uncertainty.source_gains(0.05)
-        Uncertainty(source gains, dropout_rate=0)
+            An error that the entries of each column share.
         """
         given = real_array("sd", sd, 0, 1)
         return Uncertainty(source_gain_sd=_deviations(given, given.ndim))
 
     @staticmethod
     def tolerance(limits: ArrayLike) -> "Uncertainty":
-        """|error in A| <= `limits` (m, n), in any pattern, even one that is fixed and adverse."""
+        """State a limit on each entry's error, which may have any pattern.
+
+        Parameters
+        ----------
+        limits : array_like (m, n)
+            The largest absolute errors. They may be fixed, and adverse.
+
+        Returns
+        -------
+        Uncertainty
+            Only `design_intervals` takes it.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> ce.Uncertainty.tolerance(np.full((3, 2), 0.005))
+        Uncertainty(tolerance, dropout_rate=0)
+        """
         return Uncertainty(limits=_deviations(limits, 2, "limits"))
 
     @staticmethod
     def shift(mean: ArrayLike, sd: ArrayLike) -> "Uncertainty":
-        """A known change (m, n) between the sources and the mixture, with its entrywise `sd`."""
+        """State a known change of the matrix between the sources and the mixture.
+
+        Parameters
+        ----------
+        mean : array_like (m, n)
+            What is added to A, such as a trophic discrimination factor.
+        sd : float or array_like (m, n)
+            The standard deviation of that change, independently in each entry.
+
+        Returns
+        -------
+        Uncertainty
+            The shift with its error.
+        """
         offset = limited_array("mean", mean, 2)
         return replace(Uncertainty.entrywise(_like("sd", sd, offset.shape)), offset=offset)
 
@@ -148,16 +270,19 @@ class Uncertainty:
         averaged: float = 1,
         resolution: ArrayLike | None = None,
     ) -> "Uncertainty":
-        """The matrix is drawn as some measured matrices were. A is their mean.
+        """Take the error of the matrix from repeated measurements of it.
+
+        The replicates and each observation's matrix must be independent draws from one normal law,
+        whose mean and covariance need not be known.
 
         Parameters
         ----------
         matrices : array_like (r, m, n)
             At least three measurements.
-        entrywise : bool
+        entrywise : bool, default True
             Whether a design allows for errors that the replicates did not show. This changes its
             width, and not its coverage.
-        averaged : float
+        averaged : float, default 1
             An observation's matrix is the mean of so many fresh draws.
         resolution : float or array_like (m, n), optional
             The step to which the values were rounded; 0 if they are exact. The default is the
@@ -188,7 +313,28 @@ class Uncertainty:
         entrywise: bool = True,
         resolution: ArrayLike | None = None,
     ) -> "Uncertainty":
-        """As `replicates`, for columns measured separately: columns[j] has shape (r_j, m)."""
+        """Take the error of the matrix from repeated measurements of each column.
+
+        Parameters
+        ----------
+        columns : list of array_like (r_j, m)
+            For each column of A, at least three measurements, such as specimens of one source.
+        averaged, entrywise, resolution : object
+            As in `replicates`.
+
+        Returns
+        -------
+        Uncertainty
+            Its `replicate_mean` is the A to use.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> rng = np.random.default_rng(0)
+        >>> fish, plants = rng.normal(9, 1, (12, 4)), rng.normal(3, 1, (7, 4))
+        >>> ce.Uncertainty.column_replicates([fish, plants]).replicate_mean.shape
+        (4, 2)
+        """
         if not isinstance(columns, Iterable) or isinstance(columns, str | Mapping):
             raise TypeError(
                 "columns must be a list with an array (replicates, readings) for each column of "
@@ -210,14 +356,15 @@ class Uncertainty:
         *,
         resolution: ArrayLike | None = None,
     ) -> "Uncertainty":
-        """As `column_replicates`, from each entry's mean and standard deviation.
+        """Take the error of the matrix from each entry's sample mean and standard deviation.
 
         Parameters
         ----------
         mean, sd : array_like (m, n)
+            The summaries of normal measurements.
         count : int or array_like (n,)
             The number of measurements of each column.
-        averaged : float
+        averaged : float, default 1
             An observation's matrix is the mean of so many fresh draws.
         resolution : float or array_like (m, n), optional
             The step to which the measurements were rounded, plus that of `mean` and `sd`. Only
@@ -226,6 +373,7 @@ class Uncertainty:
         Returns
         -------
         Uncertainty
+            Only `design_intervals` takes it, with `mean` as A.
 
         Examples
         --------
@@ -244,7 +392,18 @@ class Uncertainty:
         return Uncertainty(replicate_mean=means, measured=measured)
 
     def scaled(self, factor: float) -> "Uncertainty":
-        """The same errors, `factor` times as large."""
+        """Resize all the errors.
+
+        Parameters
+        ----------
+        factor : float
+            At least 0. Dropout cannot be resized.
+
+        Returns
+        -------
+        Uncertainty
+            The same errors, `factor` times as large.
+        """
         if nonnegative("factor", factor) != 1 and self.dropout_rate:
             raise ValueError("Dropout cannot be scaled; change its rate instead.")
         require_magnitude("factor", factor)

@@ -34,7 +34,17 @@ class OutOfTimeError(Exception):
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a design stands: the solver's current objective, which is no radius, and its gap."""
+    """The state of a design, as its `progress` function receives it after each round.
+
+    Parameters
+    ----------
+    stage : str
+        The program that is being solved.
+    value : float
+        The solver's current objective, which is no certified radius.
+    gap : float
+        Its relative distance from the best lower bound, or NaN if there is none.
+    """
 
     stage: str
     value: float

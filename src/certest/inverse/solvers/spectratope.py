@@ -36,9 +36,31 @@ def randomised_rounding(
 
 
 class Spectratope:
-    """The basic spectratope (27): {g: S_i[g]^2 <= r_i I for some r with |r|_p <= 1}.
+    """A set that is limited by spectral norms, with the randomised rounding of Proposition 3.2.
 
-    `matrices[i]` has shape (N, d_i, d_i), and S_i[g] = sum_j g_j matrices[i][j] is symmetric.
+    It holds the g with ``S_i[g]**2 <= r_i I`` for some r with ``|r|_p <= 1``, where
+    ``S_i[g] = sum_j g[j] * matrices[i][j]``. It is a tool for polyhedral designs of one's own, and
+    no signal set.
+
+    Parameters
+    ----------
+    matrices : list of array_like (N, d_i, d_i)
+        Stacks of symmetric matrices.
+    p : float, default inf
+        The norm that limits r, at least 1.
+
+    References
+    ----------
+    Y. Bekri, A. Juditsky and A. Nemirovski, "Estimation from Indirect Observations under Stochastic
+    Uncertainty in Observation Matrix". Equation (27).
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> square = ce.Spectratope([[np.diag([1, 0]), np.diag([0, 1])]])
+    >>> columns, weights = square.decompose(np.eye(2))
+    >>> np.allclose(columns * weights @ columns.T, np.eye(2))
+    True
     """
 
     def __init__(self, matrices: Sequence[ArrayLike], p: float = np.inf) -> None:
