@@ -14,8 +14,6 @@ from certest.files.schema import Source
 from certest.files.table_reader import Table
 from certest.inverse.models.limits import MOST_READINGS
 
-__all__ = ["BINARY", "Labelled", "Names", "label_column", "load", "normalised", "read_binary"]
-
 Names = tuple[str, ...] | None
 
 

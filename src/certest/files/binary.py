@@ -9,6 +9,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from certest.common.atomic import atomic_path
 from certest.common.checks import number_array
 from certest.files.opening import pick, reading
 from certest.inverse.models.limits import LARGEST_ARRAY, MOST_READINGS, require_room, require_shape
@@ -45,13 +46,19 @@ def read_stored(path: Path, variable: str | None, most_rows: int | None = None) 
             case ".mat":
                 values = _read_matlab(path, variable, most_rows)
             case ".mtx":
-                values = read_matrix_market(path, most_rows or LARGEST_ARRAY)
+                values = _read_matrix_market(path, most_rows or LARGEST_ARRAY)
             case ".npz":
                 values = _read_archive(path, variable, most_rows)
             case _:
                 with path.open("rb") as file:
                     values = _read_numpy(file, most_rows)
     return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+
+
+def write_numpy(path: Path, values: NDArray[Any]) -> None:
+    """Write a .npy file, which appears whole or not at all."""
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        np.save(file, values)
 
 
 def _read_archive(path: Path, variable: str | None, most_rows: int | None) -> Any:
@@ -125,8 +132,12 @@ def _read_matlab(path: Path, variable: str | None, most_rows: int | None) -> NDA
     return np.moveaxis(values, -1, 0) if values.ndim == 3 else values
 
 
-def read_matrix_market(path: Path, most_rows: int) -> NDArray[Any]:
-    """The dense matrix. Entries that are given twice are added."""
+def _read_matrix_market(path: Path, most_rows: int) -> NDArray[Any]:
+    """The dense matrix. Entries that are given twice are added.
+
+    SciPy's `mmread` stops at the first character that it does not expect in a number, and so reads
+    Fortran's 1.5D-03 as 1.5. Here every number is read whole, or refused.
+    """
     from scipy.io import mminfo  # slow to import
 
     try:

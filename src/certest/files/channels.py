@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from certest.common.atomic import atomic_path
 from certest.common.checks import Array
+from certest.files.binary import write_numpy
 from certest.files.picture_formats import (
     PICTURES,
     TIFFS,
@@ -89,8 +89,7 @@ class Channels:
         limits, which brings them nearer to any signal within those.
         """
         if path.suffix.lower() == ".npy":
-            with atomic_path(path) as temporary, temporary.open("wb") as file:
-                np.save(file, self._arranged(batch))
+            write_numpy(path, self._arranged(batch))
             return 0.0
         stored, moved = self.picture.values, 0.0
         white = white_of(stored)
@@ -165,8 +164,7 @@ def write_arrays(path: Path, found: Any, names: list[str], tags: dict[str, Any])
     for part, target in zip(_PARTS, array_paths(path), strict=True):
         values = getattr(found, part)
         if path.suffix.lower() not in TIFFS:
-            with atomic_path(target) as temporary, temporary.open("wb") as file:
-                np.save(file, values)
+            write_numpy(target, values)
         elif part == "contradicts":
             write_picture(target, Picture(values.astype(np.uint8), "YX", tags=tags))
         else:

@@ -135,8 +135,8 @@ def _names_with_numbers(row: Row, below: list[Row], wanted: Sequence[str] | None
         rising = len(values) > 3 and all(low < high for low, high in pairwise(values))
         is_ambiguous = bool(words) or (rising and not numeric[0])
     else:
-        by_name = bool(wanted) and _answers_to(wanted, row)
-        by_number = _answers_to(wanted, [str(at + 1) for at in range(len(row))])
+        by_name = bool(wanted) and _has_columns(wanted, row)
+        by_number = _has_columns(wanted, [str(at + 1) for at in range(len(row))])
         if words or not below or (by_name and (as_pandas or not by_number)):
             return True
         is_ambiguous = by_name or (as_pandas and not wanted)
@@ -149,7 +149,7 @@ def _names_with_numbers(row: Row, below: list[Row], wanted: Sequence[str] | None
     return False
 
 
-def _answers_to(wanted: Sequence[str], names: Row) -> bool:
+def _has_columns(wanted: Sequence[str], names: Row) -> bool:
     try:
         select(wanted, names, "it", "column")
     except ValueError:
@@ -188,7 +188,7 @@ def _has_row_names(names: Row, data: list[Row], quoted: bool, by_commas: bool = 
 
 @dataclass(frozen=True)
 class Layout:
-    """How a table's text is parted into cells."""
+    """How a table's text is split into cells."""
 
     separator: str
     decimal: str

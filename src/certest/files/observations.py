@@ -11,8 +11,8 @@ import pandas as pd
 
 from certest.common.checks import Array, number_array
 from certest.common.names import key, listed, overlap, select
-from certest.files.arrays import BINARY, Labelled, Names, label_column
-from certest.files.binary import read_stored
+from certest.files.arrays import Labelled, Names, label_column
+from certest.files.binary import BINARY, read_stored
 from certest.files.channels import read_tiff_cube
 from certest.files.picture_formats import TIFFS
 from certest.files.regressions import DROP_ADVICE

@@ -78,7 +78,7 @@ class _Builder:
         with self.section("convolution"):
             self.blur = StatedConvolution(document, self.folder) if document.convolution else None
         if self.blur and not self.blur.is_formed:
-            return ProblemFile(self.unformed(self.blur), None, None, None, document, None)
+            return ProblemFile(self.operator_problem(self.blur), None, None, None, document, None)
         with self.section(min(document.model_fields_set & {"A", "convolution", "replicates"})):
             self.A, measured = self.matrix()
         with self.section("uncertainty"):
@@ -111,7 +111,7 @@ class _Builder:
             raise ValueError(f"{self.path}: {error}") from None
         return ProblemFile(problem, self.A.rows, self.A.columns, targets, document, typical)
 
-    def unformed(self, blur: StatedConvolution) -> InverseProblem:
+    def operator_problem(self, blur: StatedConvolution) -> InverseProblem:
         """A convolution at its real size."""
         document = self.document
         with self.section("uncertainty"):

@@ -69,7 +69,7 @@ def read_regression(
     group = find([groups])
     xs, wants_the_rest, notes = find(predictors), not predictors, list(table.notes)
     if formula:
-        formula, ys, xs, wants_the_rest = _spelt_as_in(table, formula)
+        formula, ys, xs, wants_the_rest = _with_quoted_names(table, formula)
     elif both := [name for name in xs if name in ys]:
         raise ValueError(f"{listed(both)} cannot be both a response and a predictor.")
     taken = {"", *find(ignore), *ys, *weight, *labels, *(name for name in group if name not in xs)}
@@ -116,7 +116,7 @@ def read_regression(
 
 def _usable(table: Table, names: list[str], levels: list[str]) -> tuple[list[str], list[str]]:
     """Those of `names` that serve as predictors unasked, and notes on the others."""
-    idle = [name for name in names if name not in levels and _says_nothing(table, name)]
+    idle = [name for name in names if name not in levels and _is_empty_or_unique(table, name)]
     numbers = {
         name: table.numbers(name).to_numpy()
         for name in names
@@ -137,7 +137,7 @@ def _usable(table: Table, names: list[str], levels: list[str]) -> tuple[list[str
     return usable, notes
 
 
-def _says_nothing(table: Table, name: str) -> bool:
+def _is_empty_or_unique(table: Table, name: str) -> bool:
     """Whether a column is empty, or holds names or remarks, which no category could."""
     if table.is_numeric(name):
         return bool(table.numbers(name).isna().all())
@@ -179,7 +179,7 @@ def _indicators(data: pd.DataFrame, intercept: bool) -> pd.DataFrame:
     return pd.DataFrame(columns, data.index)
 
 
-def _spelt_as_in(table: Table, formula: str) -> tuple[str, list[str], list[str], bool]:
+def _with_quoted_names(table: Table, formula: str) -> tuple[str, list[str], list[str], bool]:
     """The formula with quoted column names, those on either side, and whether it has a dot."""
     if formula.count("~") != 1:
         raise ValueError(_FORMULA_SHAPE)

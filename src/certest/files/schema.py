@@ -1,4 +1,4 @@
-"""What a problem file may say, and where one is wrong. docs/guide/problem-files.md has the keys."""
+"""What a problem file may say, and where one is wrong. See docs/reference/problem-files.md."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -50,3 +50,21 @@ def test_a_numpy_boolean_stops_a_design():
     ce.design_intervals(PROBLEM, progress=progress)
     assert len(rounds) == 1
     assert not len(ce.design_intervals(PROBLEM, progress=progress).contrasts)
+
+
+def test_points_errors_and_estimates_of_a_wrong_length_are_named():
+    problem = ce.InverseProblem(np.eye(2), noise=ce.Gaussian(0.1), signals=ce.Polyhedron.simplex(2))
+    for name, call in {
+        "x": problem.signals.contains,
+        "errors": problem.norm,
+        "estimate": ce.design_linear(problem).intervals,
+    }.items():
+        with pytest.raises(ValueError, match=f"{name} must end in"):
+            call([1, 2, 3])
+
+
+def test_the_audit_refuses_calibrated_intervals():
+    problem = ce.InverseProblem(np.eye(1), noise=ce.Gaussian(0.1), signals=ce.Ellitope.ball(1))
+    truths = np.linspace(-1, 1, 20)[:, None]
+    with pytest.raises(ValueError, match="cross-validated"):
+        ce.audit(ce.design_intervals(problem).calibrate(0.9 * truths, truths))

@@ -86,20 +86,20 @@ def simulate(
     signal, redrawn = real_array("x", x, 1), flag("redrawn", redrawn)
     if len(signal) != problem.A.shape[1]:
         raise ValueError(f"x must have {problem.A.shape[1]} entries, not {len(signal)}.")
-    drawer = _Drawer(
+    sampler = _Sampler(
         problem, signal, choice("law", law, LAWS), rng, probe, fraction("spike_rate", spike_rate)
     )
     repeats = 1 if samples is None else count("samples", samples)
-    step = max(1, _CHUNK_NUMBERS // (repeats * (drawer.count + len(problem.A))))
+    step = max(1, _CHUNK_NUMBERS // (repeats * (sampler.count + len(problem.A))))
     sizes = np.diff([*range(0, count("trials", trials), step), trials])
-    omega = np.concatenate([drawer.draw(size, repeats, redrawn) for size in sizes])
+    omega = np.concatenate([sampler.draw(size, repeats, redrawn) for size in sizes])
     if problem.is_complex:
         real, imaginary = np.split(omega, 2, axis=-1)
         omega = real + 1j * imaginary
     return omega[:, 0] if samples is None else omega
 
 
-class _Drawer:
+class _Sampler:
     def __init__(
         self,
         problem: InverseProblem,
@@ -127,15 +127,15 @@ class _Drawer:
         if self._noise_root.ndim == 1:
             self._noise_root = np.diag(self._noise_root)
         rows = np.eye(m) if probe is None else probe
-        heard = rows @ self._noise_root.T
+        probed_noise = rows @ self._noise_root.T
         if law == "spike":  # signs along singular vectors make every spike equally large
-            self._noise_root = np.linalg.svd(heard)[2] @ self._noise_root
+            self._noise_root = np.linalg.svd(probed_noise)[2] @ self._noise_root
         if problem.families:
             effects = np.hstack([family.sensitivities(rows, x) for family in problem.families])
             if law == "spike":
                 self._eta_axes = np.linalg.svd(effects, full_matrices=False)[2]
             else:
-                left, _, right = np.linalg.svd(effects.T @ heard, full_matrices=False)
+                left, _, right = np.linalg.svd(effects.T @ probed_noise, full_matrices=False)
                 self._rotation = left, right
 
     def _standard(self, draws: int, size: int) -> Array:

@@ -14,7 +14,7 @@ from certest.common.threads import blas_threads_for
 from certest.common.wording import rounded_up
 from certest.inverse.audit.laws import allowed_laws, simulate
 from certest.inverse.audit.worst_cases import (
-    awkward_signals,
+    extreme_signals,
     linearisation,
     miss_scores,
     starting_signals,
@@ -174,7 +174,7 @@ def audit(
     return AuditReport(radius, epsilon, tuple(rows), not isinstance(estimator, RadiusEstimator))
 
 
-def _badness(
+def _tail_error(
     sorted_errors: Callable[..., Array], epsilon: float, law: str, few: int, seed: int, attack: Any
 ) -> float:
     """The mean of the largest errors. One `seed` gives every attack of a search the same draws."""
@@ -190,22 +190,26 @@ def _on_radius(
     starts = starting_signals(estimator.problem, linear, rng)
     errors = partial(_errors, estimator, linear, spike_rate)
     for law in laws:
-        badness = partial(_badness, errors, estimator.epsilon, law, few, int(rng.integers(2**63)))
-        signal = worst_signal(estimator.problem.ellitope, starts, badness, rng)
+        tail_error = partial(
+            _tail_error, errors, estimator.epsilon, law, few, int(rng.integers(2**63))
+        )
+        signal = worst_signal(estimator.problem.ellitope, starts, tail_error, rng)
         yield signal, errors(signal, law, trials, rng)
 
 
 def _on_intervals(
     estimator: Any, laws: Sequence[str], trials: int, spike_rate: float, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Array]]:
-    signals, few = awkward_signals(estimator, rng), max(20, trials // (2 * _SEARCH_SHARE))
+    signals, few = extreme_signals(estimator, rng), max(20, trials // (2 * _SEARCH_SHARE))
     attacks = list(
         zip(signals, rng.integers(len(estimator.problem.B), size=len(signals)), strict=True)
     )
     scores = partial(miss_scores, estimator, spike_rate)
     for law in laws:
-        badness = partial(_badness, scores, estimator.epsilon, law, few, int(rng.integers(2**63)))
-        worst = max(attacks, key=badness)
+        tail_error = partial(
+            _tail_error, scores, estimator.epsilon, law, few, int(rng.integers(2**63))
+        )
+        worst = max(attacks, key=tail_error)
         yield worst[0], scores(worst, law, trials, rng)
 
 

@@ -56,17 +56,17 @@ def starting_signals(problem: InverseProblem, linear: Array, rng: np.random.Gene
 
 
 def worst_signal(
-    signals: Ellitope, starts: Array, badness: Callable[[Array], float], rng: np.random.Generator
+    signals: Ellitope, starts: Array, tail_error: Callable[[Array], float], rng: np.random.Generator
 ) -> Array:
     """The worst of `starts`, improved by a short random climb along the boundary."""
-    scores = [badness(x) for x in starts]
+    scores = [tail_error(x) for x in starts]
     best, score = starts[int(np.argmax(scores))], max(scores)
     for width in np.geomspace(0.7, 0.1, _CLIMBS):
         # Mixing in another suspect finds signals that are bad in two ways at once.
         other = starts[rng.integers(len(starts))] - signals.centre
         direction = best - signals.centre + width * rng.choice([-1, 1]) * other
         trial = signals.to_boundary(direction)
-        if (value := badness(trial)) > score:
+        if (value := tail_error(trial)) > score:
             best, score = trial, value
     return np.asarray(best)
 
@@ -97,7 +97,7 @@ def _farthest(signals: Ellitope, form: Array, variance: Array) -> Array:
     return np.asarray(signals.centre + best)
 
 
-def awkward_signals(estimator: IntervalEstimator, rng: np.random.Generator) -> Array:
+def extreme_signals(estimator: IntervalEstimator, rng: np.random.Generator) -> Array:
     """Signals (k, n): middling ones, and far points' projections, on faces and in corners."""
     problem, space = estimator.problem, Space(estimator.problem)
     middling = middling_signals(space, space.A)
@@ -129,7 +129,7 @@ def miss_scores(
     samples, redrawn = estimator.samples, estimator.redrawn
     omega = simulate(problem, x, law, trials, rng, samples, redrawn, probe, spike_rate)
     if estimator.outliers:
-        omega = _spoilt(estimator, omega, x, probe[0], rng)
+        omega = _with_outliers(estimator, omega, x, probe[0], rng)
     found, truth = estimator.recover_checked(omega), problem.B @ x
     # An end that the set itself gives cannot be missed, however close the truth lies to it.
     least, greatest = estimator.prior_ranges
@@ -141,7 +141,7 @@ def miss_scores(
     return np.sort(np.where(found.contradicts, _FAILED, np.minimum(scores, _FAILED)))
 
 
-def _spoilt(
+def _with_outliers(
     estimator: IntervalEstimator, omega: Array, x: Array, probe: Array, rng: np.random.Generator
 ) -> Array:
     """After seeing the noise, push the readings that count most the way that it already leans."""

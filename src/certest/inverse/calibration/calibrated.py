@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 # Of the diagonal of the box that the samples span. On four real data sets, with 20 samples, this
 # flags under 3% of like samples. Any more passes pure tissue after mixtures of at most 70%.
-_FAR = 1 / 7
+_MOST_EXTRAPOLATION = 1 / 7
 _MOST_MISFIT = 2  # times the largest among the samples
 _MOST_FOLDS = 25
 _CHUNK = 20_000  # observations between two reports of progress
@@ -48,21 +48,37 @@ _NO_MISSING = (
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
 class CalibratedEstimator(Estimator):
-    """What `IntervalEstimator.calibrate` returns.
+    """An interval estimator that `IntervalEstimator.calibrate` has corrected on known samples.
 
-    If a new observation is exchangeable with the calibration samples, its intervals miss with
-    probability at most `epsilon`, whatever is wrong with the matrix and the noise.
+    If a new observation is exchangeable with those samples, its intervals miss with probability at
+    most `epsilon`, whatever is wrong with the matrix and the noise.
+
+    Parameters
+    ----------
+    problem, epsilon, notes : object
+        As in `Estimator`.
+    uncalibrated : IntervalEstimator
+        The estimator that was calibrated.
+    observations, truths : ndarray
+        The calibration samples, which a saved file contains too.
+    groups : ndarray of int
+        The sample that each row measures.
+    groups_stated : bool
+        Whether the groups were given. Otherwise they are the rows of equal truth.
 
     Attributes
     ----------
-    uncalibrated : IntervalEstimator
-    observations : ndarray (rows, *observation_shape)
-        A file keeps these and not their estimates, so that one rule estimates old and new alike.
-    truths : ndarray (rows, nu)
-    groups : ndarray of int (rows,)
-        The sample that each row measures.
-    groups_stated : bool
-        Whether the user gave the groups. Otherwise they are the rows of equal truth.
+    before, after : object
+        The `error`, `width` and `coverage` of each quantity on the samples, with the `estimates`,
+        `lower` and `upper` behind them. `after` is cross-validated.
+    sample_count : int
+        The number of samples, with the repeats of one counted once.
+    least_epsilon : float
+        The least epsilon that so many samples can prove.
+
+    References
+    ----------
+    V. Vovk, A. Gammerman and G. Shafer, "Algorithmic Learning in a Random World", 2005.
     """
 
     uncalibrated: IntervalEstimator
@@ -138,17 +154,17 @@ class CalibratedEstimator(Estimator):
         return self._fitted_to(slice(None))
 
     @cached_property
-    def _allowance(self) -> Array:
+    def _extrapolation_limits(self) -> Array:
         """(nu,): how far one estimate alone may lie outside the range of the samples' estimates."""
         both = np.array([self._known.estimate, self.truths])
         spans = np.ptp(both, axis=1).max(axis=0) + 1e-6 * np.abs(both).max(axis=(0, 1)) + 1e-100
-        return np.asarray(_FAR * np.sqrt(len(spans)) * spans)
+        return np.asarray(_MOST_EXTRAPOLATION * np.sqrt(len(spans)) * spans)
 
     def _is_far(self, found: IntervalRecovery) -> NDArray[np.bool_]:
         """A set such as the simplex confines the estimates, so the residuals are compared too."""
         known = self._known
         inside = np.clip(found.estimate, known.estimate.min(axis=0), known.estimate.max(axis=0))
-        distances = np.linalg.norm((found.estimate - inside) / self._allowance, axis=1)
+        distances = np.linalg.norm((found.estimate - inside) / self._extrapolation_limits, axis=1)
         rounding = 1e-6 * np.linalg.norm(known.fitted, axis=1).max()
         most_misfit = _MOST_MISFIT * np.linalg.norm(_residuals(known), axis=1).max() + rounding
         return np.asarray(
@@ -171,14 +187,15 @@ class CalibratedEstimator(Estimator):
         sigma: None = None,
         missing: str = "raise",
     ) -> IntervalRecovery:
-        """Corrected estimates, with intervals that are proved by ranks.
+        """Correct the estimates, and give them intervals that are proved by ranks.
 
         Parameters
         ----------
-        omega : array_like (..., *observation_shape)
+        omega : array_like
+            One observation, or a batch.
         progress : callable, optional
             Called now and then with the number of observations that are done.
-        sigma, missing : optional
+        sigma, missing : object
             These options of uncalibrated intervals are refused, since every observation must be
             treated as the calibration samples were.
 
@@ -318,7 +335,13 @@ class CalibratedEstimator(Estimator):
         return Summary([heading, *performance, assuming(self.assumptions())])
 
     def plot(self) -> "Figure":
-        """Draw the errors and intervals of the calibration samples, before and after."""
+        """Draw the errors and intervals of the calibration samples, before and after.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A mislabelled sample stands out in it.
+        """
         from certest.inverse.plots.calibration import calibration
 
         names = or_numbered(self.notes.get("targets"), "x", len(self.problem.B))

@@ -2,7 +2,7 @@
 
 A trial value of the new truth joins the n known samples. All n + 1 are fitted, by the regression of
 least leave-one-out error on them. The trial is kept unless its standardised residual is among the
-largest floor((n + 1) epsilon). docs/guide/calibration.md derives the closed forms.
+largest floor((n + 1) epsilon). docs/theory/calibration-proofs.md has the closed forms.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ import numpy as np
 from certest.common.checks import Array
 
 ROUNDING = 1e-12
-_ENDLESS = 1e120  # stands for an infinite end, whose square must not overflow
+_LARGEST_END = 1e120  # stands for an infinite end, whose square must not overflow
 
 
 def allowed_misses(samples: int, epsilon: float) -> int:
@@ -40,7 +40,7 @@ class Parabola:
         half = -(linear + np.copysign(np.hypot(linear, 2 * gap * np.sqrt(spread)), linear)) / 2
         with np.errstate(all="ignore"):  # a root that does not exist is any other trial
             flat = other.centre + np.nan_to_num([half / gap, -gap * spread / half])
-        lower, upper = np.clip([lower, upper], -_ENDLESS, _ENDLESS)
+        lower, upper = np.clip([lower, upper], -_LARGEST_END, _LARGEST_END)
         logs = [
             np.log(self(t)) - np.log(other(t)) for t in (lower, upper, *flat.clip(lower, upper))
         ]

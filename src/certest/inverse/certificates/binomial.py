@@ -27,7 +27,7 @@ def tolerable_rate(blocks: Array | int, failures: Array | int, level: Array | fl
 @storable
 @dataclass(frozen=True)
 class MedianPlan:
-    """A geometric median of `blocks` independent estimates, of which `bad` may stray."""
+    """A geometric median of `blocks` independent estimates, of which `bad` may be far off."""
 
     blocks: int
     bad: int
@@ -58,7 +58,7 @@ def best_blocks(samples: int, level: float, factor: Callable[[int], float]) -> i
 
 def _median_factors(blocks: int, bad: Any, level: float) -> Array:
     """Chebyshev's radius for one block, times Minsker's constant for an inexact median."""
-    strays = bad / blocks
-    cosine = (strays + MEDIAN_INEXACTNESS) / (1 - strays)
+    bad_share = bad / blocks
+    cosine = (bad_share + MEDIAN_INEXACTNESS) / (1 - bad_share)
     squared = (1 - cosine**2) * tolerable_rate(blocks, bad + 1, level)
     return np.asarray(np.where(squared > 0, np.maximum(squared, 1e-300) ** -0.5, np.inf))

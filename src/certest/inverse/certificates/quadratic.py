@@ -90,6 +90,6 @@ def _enclosing_axes(signals: Ellitope, multipliers: Array) -> tuple[Array, Array
             valid &= _diagonals(factors).all(axis=1)
             axes = np.linalg.inv(np.where(valid[:, None, None], factors, np.eye(n)))
         extents = np.linalg.norm(axes, axis=-1)
-    doubt = rounding(len(signals.rows)) * np.linalg.norm(columns * extents, axis=1)
-    stretch = np.where(valid & (doubt < 0.5), 1 / (1 - np.minimum(doubt, 0.5)), np.inf)
+    roundoff = rounding(len(signals.rows)) * np.linalg.norm(columns * extents, axis=1)
+    stretch = np.where(valid & (roundoff < 0.5), 1 / (1 - np.minimum(roundoff, 0.5)), np.inf)
     return axes, extents, stretch

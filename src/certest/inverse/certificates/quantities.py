@@ -55,8 +55,8 @@ class SpectralNorm(FixedQuantity):
 
     def squares(self, problem: InverseProblem, G: Array) -> Array:
         K, sizes = self.form(problem), np.abs(G)
-        doubt = rounding(G.shape[2]) * ((sizes @ abs(K)) * sizes).sum(axis=(1, 2))
-        return np.asarray(self._of_product(G @ K, G) + doubt)
+        roundoff = rounding(G.shape[2]) * ((sizes @ abs(K)) * sizes).sum(axis=(1, 2))
+        return np.asarray(self._of_product(G @ K, G) + roundoff)
 
     def _of_product(self, image: Array, G: Array) -> Array:
         return top_eigenvalues(image @ G.mT)
@@ -76,8 +76,8 @@ class CrossProducts(FixedQuantity):
         images = np.concatenate([family.images(G, np) for family in problem.listed_families], 1)
         flat = (*images.shape[:2], -1)
         products = (images @ problem.enclosure).reshape(flat) @ images.reshape(flat).mT
-        doubt = (images**2 @ np.abs(problem.enclosure).sum(axis=0)).sum(axis=(1, 2))
-        return np.asarray(top_eigenvalues(products) + rounding(G.shape[2]) * doubt)
+        roundoff = (images**2 @ np.abs(problem.enclosure).sum(axis=0)).sum(axis=(1, 2))
+        return np.asarray(top_eigenvalues(products) + rounding(G.shape[2]) * roundoff)
 
 
 BIAS: Quantity = SignalQuantity("bias", (FROM_BIAS,))  # |E (x - centre)|

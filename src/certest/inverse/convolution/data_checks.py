@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
-from certest.inverse.convolution.filter_bounds import Certificate, arguments, region_of, samples_in
+from certest.inverse.convolution.filter_bounds import (
+    FilterCertificate,
+    arguments,
+    region_of,
+    samples_in,
+)
 from certest.inverse.convolution.frequencies import Frequencies
 from certest.inverse.convolution.tuning import Tuner
 from certest.inverse.models.convolution import CONTINUATIONS
@@ -96,7 +101,7 @@ class ResidualCheck:
         covered = samples_in(region_of(problem, f.delays)) / prod(A.shape)
         if covered < _LEAST_COVERED or (np.array(f.taps.shape) > A.shape).any():
             f = g
-        certificate = Certificate(problem, f, target=0.0)
+        certificate = FilterCertificate(problem, f, target=0.0)
         self._region, self._filter, self._is_periodic = certificate.region, f, problem.is_periodic
         self.limit = _limit(certificate, chance) if samples_in(self._region) else np.inf
         offset = -problem.scene.level * f.taps.sum() * A.kernel.sum()
@@ -111,7 +116,7 @@ class ResidualCheck:
             return bool(np.linalg.norm(residuals[self._region]) > self.limit)
 
 
-def _limit(certificate: Certificate, chance: float) -> float:
+def _limit(certificate: FilterCertificate, chance: float) -> float:
     problem, f = certificate.problem, certificate.h
     fine = fast_grid(2 * np.add(f.taps.shape, problem.kernel.taps.shape) + 16)
     frequencies = Frequencies(problem, problem.A.shape if certificate.wraps else fine)

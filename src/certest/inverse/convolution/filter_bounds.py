@@ -129,7 +129,7 @@ def decomposed(taps: Array, weights: dict[int, float]) -> Parts:
     return [(0, rest), *parts]
 
 
-def doubt(parts: Parts) -> float:
+def split_roundoff(parts: Parts) -> float:
     """A bound on the l_1 norm of what rounding leaves out of that identity."""
     return float(8 * EPS * sum((j + 1) * 2**j * np.abs(part).sum() for j, part in parts))
 
@@ -213,7 +213,7 @@ def samples_in(region: tuple[slice, ...]) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Certificate:
+class FilterCertificate:
     """Bounds on h * (y - kernel * level) - target (x - level), over `region`."""
 
     problem: ConvolutionProblem
@@ -301,7 +301,7 @@ class Certificate:
                 diagonal[row] += power(responses[-1])
             if len(responses) == 2:
                 cross += responses[0] * responses[1].conj()
-        return [*diagonal, power(cross)], excess**2, np.array(list(map(doubt, rows)))
+        return [*diagonal, power(cross)], excess**2, np.array(list(map(split_roundoff, rows)))
 
     @cached_property
     def _peak_gain(self) -> float:
@@ -347,7 +347,7 @@ class Certificate:
         bounds = []
         for weights in trials:
             parts = decomposed(taps, weights)
-            bounds.append(doubt(parts) * (scene.upper - scene.lower))
+            bounds.append(split_roundoff(parts) * (scene.upper - scene.lower))
             for order in weights:
                 values = np.concatenate([part.ravel() for j, part in parts if j == order])
                 bounds[-1] += min(

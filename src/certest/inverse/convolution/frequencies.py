@@ -36,7 +36,7 @@ _ROUGHNESS_BINS = 96
 
 _SMALL_TORUS = 2**14  # samples; up to here a periodic filter goes all the way around
 _LONGEST = {1: 2**13, 2: 128}  # by the number of dimensions
-_PRICE_OF_AREA = 0.2  # 1% of the r.m.s. error is worth 5% of the certified samples
+_AREA_WEIGHT = 0.2  # 1% of the r.m.s. error is worth 5% of the certified samples
 _NEGLIGIBLE = 0.003
 _GROWTH = 1.5
 
@@ -201,15 +201,15 @@ def wiener_filter(problem: ConvolutionProblem) -> tuple[Filter, Sizes, Frequenci
         least = frequencies.least_average_error
         h = frequencies.fitted(frequencies.wiener, frequencies.data_power, sizes, h, least)
         excess = np.log(frequencies.average_error(frequencies.response(h)) / least) / 2
-        trials.append((excess + _price(problem, reach), h, sizes))
+        trials.append((excess + _area_penalty(problem, reach), h, sizes))
         longer = _longer(frequencies, reach, longest)
         best = min(trial[0] for trial in trials)
         # Growing the same axes again gains less than it did the last time.
         is_again = ((longer > reach) == (reach > shorter)).all()
-        hope = max(2 * excess - before, 0) if is_again else 0
-        is_hopeless = hope + _price(problem, longer) > best - _NEGLIGIBLE
+        expected_excess = max(2 * excess - before, 0) if is_again else 0
+        cannot_improve = expected_excess + _area_penalty(problem, longer) > best - _NEGLIGIBLE
         has_stalled = len(trials) > 2 and trials[-3][0] - best < _NEGLIGIBLE
-        if is_hopeless or has_stalled or (longer == reach).all():
+        if cannot_improve or has_stalled or (longer == reach).all():
             break
         shorter, reach, before = reach, longer, excess
     _, h, sizes = min(trials, key=lambda trial: trial[0])
@@ -221,9 +221,9 @@ def _frequencies(problem: ConvolutionProblem, reach: np.ndarray, times: int) -> 
     return Frequencies(problem, fast_grid(times * (2 * reach + problem.kernel.taps.shape + 8)))
 
 
-def _price(problem: ConvolutionProblem, reach: np.ndarray) -> float:
+def _area_penalty(problem: ConvolutionProblem, reach: np.ndarray) -> float:
     covered = samples_in(region_of(problem, [(-r, r) for r in reach.tolist()]))
-    return float(_PRICE_OF_AREA * np.log(prod(problem.A.shape) / covered))
+    return float(_AREA_WEIGHT * np.log(prod(problem.A.shape) / covered))
 
 
 def _longer(frequencies: Frequencies, reach: np.ndarray, longest: np.ndarray) -> np.ndarray:

@@ -150,7 +150,7 @@ class Tuner:
         frequencies, count = self.frequencies, len(self.frequencies.gain)
         if count <= 2 * _MOST_FREQUENCIES:
             return self._all
-        # Steps of the golden ratio fall in with no row of the grid.
+        # Steps of the golden ratio spread evenly, whatever the width of the grid.
         spread = (np.arange(_MOST_FREQUENCIES) * (sqrt(5) - 1) / 2 % 1 * count).astype(int)
         at = np.union1d(spread, frequencies.extremes(-frequencies.gain))
         return _Sample(frequencies, at, counted=np.isin(at, spread[1:]))
@@ -169,7 +169,7 @@ class _Sample:
 def search(
     cost: Callable[[Array], float], start: Array, tol: float, evaluations: int | None = None
 ) -> tuple[Array, float]:
-    """Nelder and Mead's search, begun again while that pays: it can stall on a ridge."""
+    """Nelder and Mead's search, restarted while it improves, since it can stall on a ridge."""
     point, value = start, cost(start)
     for step in (2.0, 1.0, 1.0, 1.0) if len(start) and value else ():
         simplex = point + np.vstack([np.zeros(len(point)), step * np.eye(len(point))])

@@ -50,24 +50,59 @@ wants_weakness_warnings = ContextVar("wants_weakness_warnings", default=True)
 
 
 class VacuousRadiusWarning(UserWarning):
-    """The radius is no better than that of ignoring the data."""
+    """The bounds are no better than those of ignoring the data.
+
+    A calibration gives it when its samples are too few for its level.
+    """
 
 
 class ModelContradictionWarning(UserWarning):
-    """No signal in the set explains an observation, so its bounds cannot be trusted."""
+    """The data contradict the declared model, so its bounds do not cover them.
+
+    No signal in the set explains the readings, or their repeats disagree, or they are clipped, or
+    rounded to a step that was not declared, or they lie outside a calibrated range.
+    """
 
 
 class OutdatedEstimatorWarning(UserWarning):
-    """A saved estimator's radius was computed by a rule that is now known to fail."""
+    """A saved estimator's bounds rest on a rule that is known to fail.
+
+    It still estimates, but its intervals are the ranges of the signal set. Design it again.
+    """
 
 
 class GapWarning(UserWarning):
-    """A design stopped before its gap reached `tol`. Its radius is valid, but may be loose."""
+    """A design stopped before its gap reached `tol`, so its valid radius may be loose."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimator(ABC):
-    """Estimates whose bounds fail with probability at most `epsilon`, whatever the signal."""
+    """The base of all estimators of inverse problems, which the design functions return.
+
+    Parameters
+    ----------
+    problem : InverseProblem
+        The model for which the bounds are proved.
+    epsilon : float
+        The probability with which the bounds of one observation may fail.
+    notes : dict
+        Saved with the estimator. The names of the readings are under "observations", and those of
+        the quantities under "targets".
+
+    Attributes
+    ----------
+    observation_shape : tuple of int
+        The shape of the data behind one estimate.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> A = np.array([[1.0, 0.2], [0.3, 1.0], [0.5, 0.5]])
+    >>> problem = ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=ce.Ellitope.ball(2))
+    >>> found = ce.design_linear(problem).recover_checked([A @ [0.3, 0.7], [9, -9, 9]])
+    >>> found.estimate[0].round(2), found.contradicts
+    (array([0.3, 0.7]), array([False,  True]))
+    """
 
     problem: InverseProblem
     epsilon: float
@@ -90,11 +125,28 @@ class Estimator(ABC):
 
     @abstractmethod
     def recover_checked(self, omega: ArrayLike) -> Recovery:
-        """As `recover`, but marks contradicting observations and does not warn."""
+        """Estimate B x with intervals, and mark the observations that contradict the model.
+
+        Parameters
+        ----------
+        omega : array_like or data frame
+            As in `recover`.
+
+        Returns
+        -------
+        Recovery
+            The estimates and their intervals. No warning is given.
+        """
 
     @abstractmethod
     def summary(self) -> Summary:
-        """The promise in plain words, with its reasons and assumptions."""
+        """Describe what the estimator promises, why, and what it assumes.
+
+        Returns
+        -------
+        Summary
+            A string, which a notebook shows with formatted tables.
+        """
 
     @abstractmethod
     def plot(self) -> "Figure":
@@ -127,10 +179,23 @@ class Estimator(ABC):
         return self.recover_checked(omega)
 
     def recover(self, omega: ArrayLike) -> Array:
-        """Estimate B x from data of `observation_shape`, or from a batch of such.
+        """Estimate B x from one observation, or from a batch.
 
-        A data frame's columns are matched to the estimator's names, if it has any. Warns, with
-        the rows, when observations contradict the model.
+        Parameters
+        ----------
+        omega : array_like or data frame
+            Data of `observation_shape`, after any axes of a batch. A frame's columns are matched to
+            the names of the readings, if the estimator has any.
+
+        Returns
+        -------
+        ndarray (..., nu)
+            The estimates.
+
+        Warns
+        -----
+        ModelContradictionWarning
+            If observations contradict the model. It names their rows.
         """
         recovery = self._estimated(omega)
         if len(rows := np.flatnonzero(recovery.unexplained)):
@@ -144,11 +209,23 @@ class Estimator(ABC):
         return recovery.estimate
 
     def save(self, path: str | Path) -> None:
-        """Write the estimator, with its problem and certificate, for `certest.load`."""
+        """Write the estimator, with its problem and its certificate, for `load`.
+
+        Parameters
+        ----------
+        path : str or path
+            The .npz file to write. It holds plain arrays, and no pickle.
+        """
         archive.write(path, self)
 
     def assumptions(self) -> list[str]:
-        """What the bounds take for granted, in words."""
+        """List what the bounds take for granted.
+
+        Returns
+        -------
+        list of str
+            A clause for each assumption.
+        """
         problem, stated = self.problem, self.problem.uncertainty
         lines = ["the signal lies in the declared set", problem.noise.describe()]
         if problem.families:
@@ -160,7 +237,8 @@ class Estimator(ABC):
         if stated.limits is not None:
             lines.append("the matrix is within the declared tolerances, in any pattern")
         if measured := stated.measured:
-            step = f"steps of up to {measured.steps.max():.3g}" if measured.steps.any() else "full"
+            largest = measured.steps.max()
+            step = f"steps of up to {largest:.3g}" if largest else "full precision"
             lines.append(
                 "the replicates and each observation's matrix are independent draws from one "
                 f"normal law, and the replicates were recorded in {step}"
@@ -174,10 +252,29 @@ class Estimator(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RadiusEstimator(Estimator):
-    """For every signal in the set, the error exceeds `radius` with probability at most `epsilon`.
+    """An estimator with a bound on its error that is fixed before any data are seen.
 
-    `gap` is the proved relative distance of the design's program from its optimum, and
-    `trivial_radius` is the radius of answering B centre without looking at any data.
+    For every signal in the set, the norm of the error exceeds `radius` with probability at most
+    `epsilon`. Its `recover_checked` also takes `progress`, a function that is called now and then
+    with the number of observations that are done.
+
+    Parameters
+    ----------
+    problem, epsilon, notes : object
+        As in `Estimator`.
+    radius : float
+        The bound, in the problem's norm.
+    gap : float
+        How far the design's objective can be from its optimum, as a share; NaN if unknown.
+    trivial_radius : float
+        The radius of answering with the centre of the set, without any data.
+
+    Attributes
+    ----------
+    radii : ndarray (nu,)
+        A bound on each quantity's error. They all hold whenever the radius does.
+    vacuous : bool
+        Whether ignoring the data does as well.
     """
 
     radius: float
@@ -228,8 +325,24 @@ class RadiusEstimator(Estimator):
         return np.maximum(least, centre - reach), np.minimum(greatest, centre + reach)
 
     def intervals(self, estimate: Array) -> tuple[Array, Array]:
-        """The ends that `radii` give to estimates (..., nu), within what the set allows."""
+        """Put intervals of half-width `radii` around estimates, within what the set allows.
+
+        Parameters
+        ----------
+        estimate : array_like (..., nu)
+            Results of `recover`.
+
+        Returns
+        -------
+        lower, upper : ndarray (..., nu)
+            The ends, which hold all together.
+        """
         least, greatest = self.prior_ranges
+        if np.shape(estimate)[-1:] != least.shape:
+            raise ValueError(
+                f"estimate must end in an axis of {len(least)} quantities, but its shape is "
+                f"{np.shape(estimate)}."
+            )
         ends = (
             np.nextafter(estimate - self.radii, -np.inf),
             np.nextafter(estimate + self.radii, np.inf),

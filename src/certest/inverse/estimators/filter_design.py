@@ -9,7 +9,7 @@ from certest.common.checks import Array, choice, fraction
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.convolution.filter_bounds import (
-    Certificate,
+    FilterCertificate,
     FilterProof,
     arguments,
     samples_in,
@@ -24,7 +24,7 @@ from certest.inverse.solvers.control import Control, Progress
 
 CRITERIA = ("average", "radius")
 _CLEARLY_WITHIN = 1.15  # of the ideal's radius, which is only estimated, on a coarse grid
-_MISLED = 1.1  # a certificate this far above that estimate is worth tuning in itself
+_RETUNE_ABOVE = 1.1  # a certificate this far above that estimate is worth tuning in itself
 _BLENDS = (0.0, 0.05, 0.15, 0.3, 0.5, 0.75)
 
 
@@ -68,7 +68,7 @@ class _Designer:
     ) -> None:
         self.problem, self.control = problem, control
         self.wiener, self.reach, self.frequencies = wiener_filter(problem)
-        samples = samples_in(Certificate(problem, self.wiener).region)
+        samples = samples_in(FilterCertificate(problem, self.wiener).region)
         self.tuner = Tuner(self.frequencies, samples, control.tol)
         starts = map(self.tuner.start, arguments(problem, epsilon, bound))
         response = self.frequencies.response(self.wiener)
@@ -76,8 +76,10 @@ class _Designer:
         self.unconstrained = self.certified(self.wiener, self.starts[0])
 
     def certified(self, h: Filter, tuned: Tuned) -> _Certified:
-        prove = partial(Certificate(self.problem, h).radius, tuned.argument)
-        if (radius := prove(tuned.logits)) > _MISLED * tuned.radius and not self.control.stopped:
+        prove = partial(FilterCertificate(self.problem, h).radius, tuned.argument)
+        if (
+            radius := prove(tuned.logits)
+        ) > _RETUNE_ABOVE * tuned.radius and not self.control.stopped:
             logits, radius = search(prove, tuned.logits, self.control.tol, evaluations=30)
             tuned = replace(tuned, logits=logits)
         self.control.should_stop(Progress("filter", radius, np.nan))
@@ -100,8 +102,8 @@ class _Designer:
         found = self.certified(*min(shortened, key=lambda each: each[1].radius))
         found = min(found, self.unconstrained, key=_radius)
         if found.radius > self.problem.scene.budgets[0]:  # the data are of no use
-            silent = replace(self.wiener, taps=0 * self.wiener.taps)
-            found = min(found, *(self.analysed(silent, s) for s in self.starts), key=_radius)
+            zero_filter = replace(self.wiener, taps=0 * self.wiener.taps)
+            found = min(found, *(self.analysed(zero_filter, s) for s in self.starts), key=_radius)
         return found
 
     def _shortened(self, ideal: Spectrum, weights: Array, tuned: Tuned) -> tuple[Filter, Tuned]:
@@ -126,10 +128,10 @@ class _Designer:
             scale = frequencies.least_average_error
             h = frequencies.fitted(response, frequencies.data_power, self.reach, found.h, scale)
             found = self.analysed(h, tuned)
-        for caution in (1.02, 1.2, 2.0, 4.0):
+        for overshoot in (1.02, 1.2, 2.0, 4.0):
             if found.radius <= cap or self.control.stopped:
                 break
-            t = caution * (found.radius - cap) / (found.radius - least.radius)  # by convexity
+            t = overshoot * (found.radius - cap) / (found.radius - least.radius)  # by convexity
             found = self.analysed(_blended(found.h, least.h, min(t, 1)), found.tuned)
         return found if found.radius <= cap else least
 

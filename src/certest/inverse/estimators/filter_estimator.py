@@ -22,7 +22,7 @@ from certest.inverse.convolution.data_checks import (
     unusable,
 )
 from certest.inverse.convolution.filter_bounds import (
-    Certificate,
+    FilterCertificate,
     FilterProof,
     arguments,
     samples_in,
@@ -42,7 +42,44 @@ if TYPE_CHECKING:
 @storable
 @dataclass(frozen=True, eq=False, repr=False)
 class ConvolutionEstimator(RadiusEstimator):
-    """The estimate filter * data + offset. Its radius covers the samples `estimate[region]`."""
+    """A filter that undoes a `Convolution`, as `design_linear` returns it.
+
+    The estimate is ``filter * data + offset``, and is not clipped. The radius covers the samples
+    ``estimate[region]``. Pass colour channels first, as a batch; each has its own probability.
+
+    Parameters
+    ----------
+    problem, epsilon, radius, gap, trivial_radius, notes : object
+        As in `RadiusEstimator`.
+    filter : object
+        Its `taps`, and the index of its `origin`.
+    proof : object
+        The multipliers from which the radius is computed.
+    criterion : {"average", "radius"}
+        What the design minimised.
+
+    Attributes
+    ----------
+    region : tuple of slice
+        The samples whose estimates read nothing past the edge. The others are filtered from
+        mirrored data, and have no bound.
+    rms_radius : float
+        The radius as a root-mean-square error over `region`.
+    psnr : float
+        The radius as a least peak signal-to-noise ratio, in decibels of the set's range.
+    offset : float
+        The constant that makes the estimate exact for a flat scene at the set's centre.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> A, x = ce.Convolution([0.1, 0.8, 0.1], 1000), np.sin(np.arange(1000) / 50)
+    >>> signals = ce.Ellitope.box(-1, np.ones(1000)) & ce.Ellitope.differences(1000, 0.02, p=np.inf)
+    >>> estimator = ce.design_linear(ce.InverseProblem(A, noise=ce.Gaussian(0.01), signals=signals))
+    >>> errors = estimator.recover(A @ x + np.random.default_rng(0).normal(0, 0.01, 1000)) - x
+    >>> print(np.abs(errors[estimator.region]).max() < estimator.band() < 0.05)
+    True
+    """
 
     problem: ConvolutionProblem
     filter: Filter
@@ -69,8 +106,8 @@ class ConvolutionEstimator(RadiusEstimator):
         return float(self.problem.scene.level * (1 - gain))
 
     @cached_property
-    def _certificate(self) -> Certificate:
-        return Certificate(self.problem, self.filter)
+    def _certificate(self) -> FilterCertificate:
+        return FilterCertificate(self.problem, self.filter)
 
     @property
     def region(self) -> tuple[slice, ...]:
@@ -89,9 +126,18 @@ class ConvolutionEstimator(RadiusEstimator):
         return 20 * (log10(scene.upper - scene.lower) - log10(self.rms_radius))
 
     def band(self, simultaneous: bool = True) -> float:
-        """A bound on the error of all samples in `region` at once, or else of any one of them.
+        """Bound the error of single samples within `region`.
 
-        It fails with probability at most epsilon, apart from the radius.
+        Parameters
+        ----------
+        simultaneous : bool, default True
+            Whether the bound holds for all samples at once, or for any one of them.
+
+        Returns
+        -------
+        float
+            It fails with probability at most `epsilon`, apart from the radius. It is narrow only
+            if the set limits each difference, with ``p=numpy.inf``.
         """
         if self.notes.get("outdated"):
             return inf
@@ -129,7 +175,7 @@ class ConvolutionEstimator(RadiusEstimator):
         raise ValueError(f"The argument {self.argument!r} does not apply to this problem.")
 
     def with_resolution(self, step: float) -> "ConvolutionEstimator":
-        """The same filter, with bounds for readings that were rounded after the noise.
+        """Prove the same filter's bounds for readings that were rounded after the noise.
 
         Parameters
         ----------
@@ -139,6 +185,7 @@ class ConvolutionEstimator(RadiusEstimator):
         Returns
         -------
         ConvolutionEstimator
+            Its bounds hold for every pattern of rounding.
 
         Examples
         --------
@@ -198,7 +245,21 @@ class ConvolutionEstimator(RadiusEstimator):
         return found.estimate
 
     def recover_checked(self, omega: ArrayLike) -> BandedRecovery:  # type: ignore[override]
-        """Marks data whose estimates are out of range, or whose residuals are too large."""
+        """Filter the data, test their residuals, and mark the estimates that the bounds cover.
+
+        The test can show understated noise. It doubles the time, so `recover` leaves it out.
+
+        Parameters
+        ----------
+        omega : array_like
+            Data of the convolution's shape, or a batch. Missing samples are NaN or masked.
+
+        Returns
+        -------
+        Recovery
+            Its `lower` and `upper` are the band's. Its `certified` marks the estimates that lie in
+            `region` and read no clipped or missing sample, and `rms_radius` bounds their error.
+        """
         return self._recovered(omega, tests_residuals=True)
 
     def _recovered(self, omega: ArrayLike, tests_residuals: bool) -> BandedRecovery:

@@ -239,7 +239,7 @@ def _by_default(
 ) -> LinearEstimator:
     """The least radius guards against signals that the data miss by smoothing all signals.
 
-    That erases a picture, and any whole signal whose radius is weak.
+    That erases a picture, and any whole signal whose radius is not far below the trivial one.
     """
     is_whole = np.array_equal(problem.B, np.eye(problem.B.shape[1]))
     if is_whole and is_picture(problem):

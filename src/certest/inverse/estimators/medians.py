@@ -88,7 +88,7 @@ class MedianEstimator(RadiusEstimator):
             f"The radius is 8 times the bound (13) of {PAPER}, by their Proposition 2.2."
             if self.paper
             else f"The radius holds while at most {self.plan.bad} of the {self.plan.blocks} blocks "
-            "stray, which has an exact binomial probability."
+            "lie far from their mean, which has an exact binomial probability."
         )
         return [source, dominance(self.split)]
 

@@ -206,7 +206,7 @@ def _sum_margin(problem: InverseProblem, epsilon: float) -> float:
 
 
 def _unnormalised(problem: InverseProblem, epsilon: float) -> tuple[InverseProblem, float]:
-    """The problem of y, with more noise along A centre, so that the design shuns that direction."""
+    """The problem of y, with more noise along A centre, so that a design avoids that direction."""
     noise, measured = problem.noise, problem.uncertainty.measured
     assert isinstance(noise, AdditiveNoise)
     covariance = noise.scale_matrix(len(problem.A))

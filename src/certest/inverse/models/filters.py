@@ -25,9 +25,8 @@ _STRIP_SAMPLES = {1: 2**14, 2: 2**19}  # by the number of dimensions
 _THREAD_SAMPLES = 10**6  # the least work that is worth a thread
 _MOST_THREADS = 8
 _SINGLE_EPS = 2.0**-24
-_FFT_ROUNDING = (
-    11  # a transform errs by at most this times eps log2(n); see docs/guide/convolutions.md
-)
+# A transform errs by at most this times eps log2(n); see docs/theory/convolution-proofs.md.
+_FFT_ROUNDING = 11
 
 
 @storable

@@ -316,7 +316,7 @@ class ConvolutionProblem(InverseProblem):
     ) -> None:
         uncertainty = Uncertainty() if uncertainty is None else uncertainty
         vars(self).update(A=A, uncertainty=uncertainty, noise=noise, signals=signals)
-        if obstacle := _obstacle(self.uncertainty, self.noise, self.signals):
+        if obstacle := _needs_dense_matrices(self.uncertainty, self.noise, self.signals):
             raise ValueError(f"The Fourier basis cannot handle {obstacle}.")
         shape = self.A.shape
         for family in self.shifts:
@@ -397,7 +397,7 @@ def _new_convolution_problem(
 ) -> InverseProblem:
     """A `ConvolutionProblem` for `__init__` to fill in if possible, or else the dense problem."""
     stated = Uncertainty() if uncertainty is None else uncertainty
-    obstacle = _obstacle(stated, noise, signals)
+    obstacle = _needs_dense_matrices(stated, noise, signals)
     if B is not None or any(value is not None and value is not False for value in others.values()):
         obstacle = "B, another norm, or normalised readings"
     if not obstacle:
@@ -410,7 +410,7 @@ def _new_convolution_problem(
     return _dense(A, stated, B=B, noise=noise, signals=signals, **others)
 
 
-def _obstacle(uncertainty: Any, noise: Noise, signals: SignalSet) -> str | None:
+def _needs_dense_matrices(uncertainty: Any, noise: Noise, signals: SignalSet) -> str | None:
     """What keeps a problem from being diagonal in the Fourier basis."""
     if not isinstance(noise, Noise) or not isinstance(signals, SignalSet):
         raise TypeError(

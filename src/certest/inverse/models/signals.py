@@ -575,13 +575,15 @@ def _widened_for_rounding(signals: Ellitope) -> Ellitope:
     """Enlarge a set by what rounding may have cut off when its matrices T were factored."""
     reach = np.linalg.norm(signals.rows * signals.half_widths) ** 2
     unit = np.abs(signals.rows) / np.linalg.norm(signals.rows, axis=0)
-    doubt = 4 * EPS * (unit.sum(axis=1) @ unit).max() * reach
-    if doubt > 0.25:
+    roundoff = 4 * EPS * (unit.sum(axis=1) @ unit).max() * reach
+    if roundoff > 0.25:
         raise ValueError(
             "T must be positive definite, but it is singular to working precision. "
             "Give the set by a factor instead: Ellitope.lp_ellipsoid(P, 2), with T = P.T @ P."
         )
-    return Ellitope(signals.rows * (1 - doubt), signals.starts, signals.exponents, signals.centre)
+    return Ellitope(
+        signals.rows * (1 - roundoff), signals.starts, signals.exponents, signals.centre
+    )
 
 
 def _stacked(parts: Sequence[Ellitope], rows: Array, centre: Array) -> Ellitope:

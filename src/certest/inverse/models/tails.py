@@ -1,4 +1,4 @@
-"""How far a zero-mean error of unit scale can stray, under each assumption about its tails."""
+"""How far a zero-mean error of unit scale can deviate, under each assumption about its tails."""
 
 from abc import ABC, abstractmethod
 

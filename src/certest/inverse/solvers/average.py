@@ -20,7 +20,7 @@ from certest.inverse.models.signals import Ellitope, GridEllitope
 from certest.inverse.solvers.coupling import Coupling
 from certest.inverse.solvers.linalg import host, identity, inner
 from certest.inverse.solvers.operators import MatrixErrors, Operators
-from certest.inverse.solvers.terms import Departure
+from certest.inverse.solvers.terms import QuadraticPenalty
 
 _PHOTOGRAPH_ROUGHNESS = 0.2  # over the limit on its size, as for the filter of a `Convolution`
 _MOST_STEPS = 30
@@ -105,7 +105,7 @@ class AverageError:
 
     def penalised(self, formula: Formula, weights: Array, batch: slice) -> Formula:
         """The formula whose square has gained `weights` (L,) times the excess."""
-        departure = Departure(
+        departure = QuadraticPenalty(
             "average error", (), self._K, self._wiener[batch, ...], weights[batch]
         )
         return replace(formula, tree=Hypot((formula.tree, Leaf(departure))))

@@ -28,7 +28,7 @@ from certest.inverse.solvers.terms import SpectralValue, Weights
 FLOOR = 0.02  # of the tolerance: the uniform multiplier's part, which keeps the system regular
 
 
-class Frozen:
+class FixedMultipliers:
     """The quantities of one evaluation, under feasible multipliers.
 
     Unless it is `repaired`, the bias's term keeps its own multiplier, which need not be feasible.
@@ -95,13 +95,15 @@ class DualBounds:
         self._importance, self._tol = importance, tol
 
     @lazy
-    def _frozen(self) -> Frozen:
-        return Frozen(self._values, self._tol, repaired=True)
+    def _frozen(self) -> FixedMultipliers:
+        return FixedMultipliers(self._values, self._tol, repaired=True)
 
     @lazy
-    def _unrepaired(self) -> Frozen:
+    def _unrepaired(self) -> FixedMultipliers:
         is_moving = bool(self._values.moving)
-        return Frozen(self._values, self._tol, repaired=False) if is_moving else self._frozen
+        return (
+            FixedMultipliers(self._values, self._tol, repaired=False) if is_moving else self._frozen
+        )
 
     def exactly(self) -> Iterator[Array]:
         """The bound at the current shares, then at shares refitted to its own minimiser."""
@@ -141,7 +143,7 @@ class DualBounds:
         yield self._bound(weights, squares, values | {BIAS: inner(U, E, xp)})
 
     def _minimiser(
-        self, leaf_weights: Array, frozen: Frozen, quadratics: dict[Quantity, Any]
+        self, leaf_weights: Array, frozen: FixedMultipliers, quadratics: dict[Quantity, Any]
     ) -> Any:
         """Where the weighted slopes vanish, or None if the system cannot be solved."""
         weights, coupling = self._formula.by_quantity(leaf_weights), self._coupling

@@ -28,7 +28,8 @@ from certest.inverse.solvers.smoothing import STIFFNESS, SmoothTopEigenvalue
 
 _LEAST_MULTIPLIER = 1e-12  # of the largest: keeps the form positive definite
 _DUAL_STEPS = 8
-_PENALTY = 3, 2  # times the engine's own, for a form and a root: an ellipsoid can dodge a soft one
+# Times the engine's own, for a form and a root. With a smaller one, the multipliers oscillate.
+_PENALTY = 3, 2
 
 
 def multipliers_from(logs: Array) -> Array:
@@ -136,9 +137,9 @@ class MovingEllipsoid(Ellipsoid, ABC):
     def log_gradient(self, whitened: Any, gradient: Any) -> Array:
         """The gradient (L, K) in log(mu), from M W and the gradient in M W."""
 
-    def log_curvature(self, firmness: Array) -> Array:
+    def log_curvature(self, relative_step: Array) -> Array:
         """A guess (L, K) of the second derivatives in log(mu), relative to the value."""
-        smoothing = firmness[:, None] * np.minimum(self._leverages(), 1) ** 2
+        smoothing = relative_step[:, None] * np.minimum(self._leverages(), 1) ** 2
         return np.asarray(np.minimum(self.family.exponents, 50) * self._elasticities + smoothing)
 
     def barrier(self) -> Array:
@@ -313,7 +314,7 @@ class _QuadraticValue(ProgramValue):
         return np.asarray((slope + self._barrier * self._ellipsoid.barrier_gradient())[0])
 
     def preconditioner(self) -> Callable[[Array], Array]:
-        curvature = self._ellipsoid.log_curvature(STIFFNESS * self.top.firmness)[0]
+        curvature = self._ellipsoid.log_curvature(STIFFNESS * self.top.relative_step)[0]
         diagonal = curvature * self._scale + self._barrier / len(curvature)
         return lambda gradient: gradient / diagonal
 

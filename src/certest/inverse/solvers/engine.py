@@ -40,7 +40,7 @@ _SMOOTHING_STEP = 0.25  # of the preconditioned gradient
 
 
 class ProgramValue(ABC):
-    """A program at one point, under the multipliers of that moment."""
+    """A program at one point, under the current multipliers."""
 
     value: float  # of the smoothed objective
 
@@ -79,11 +79,11 @@ class SmoothProgram(ABC):
     single_error = 0.0  # if positive, evaluations are in single precision, and this inexact
 
     def working(self, array: Any) -> Any:
-        """An array in the precision of the moment."""
+        """An array in the current precision."""
         return np.asarray(array, np.float32) if self.single_error else array
 
-    def lends(self, array: Any) -> bool:
-        """Whether an earlier evaluation's array is still in the precision of the moment."""
+    def can_reuse(self, array: Any) -> bool:
+        """Whether an earlier evaluation's array is still in the current precision."""
         return bool(array.dtype == self.xp.float64) != bool(self.single_error)
 
     @abstractmethod
@@ -95,7 +95,7 @@ class SmoothProgram(ABC):
         """Move the multipliers to those of an evaluation, and set the barrier's relative weight."""
 
     def evaluate_again(self, point: Any, last: Any) -> ProgramValue:
-        """`evaluate` after `recentre`. `last` was made at this point, and may lend its products."""
+        """`evaluate` after `recentre`. It may reuse the products of `last`, made at this point."""
         return self.evaluate(point)
 
 
@@ -120,7 +120,7 @@ def descend(
         return DescentResult(program.start, np.zeros(1))
     with numpy_errors(program.xp):
         descent = _Descent(program, control, tol, cutoff)
-        # Where rounding has taken over, the best point stands.
+        # If rounding errors end the descent, the best point so far is returned.
         with suppress(np.linalg.LinAlgError):
             descent.run(rounds)
     return descent.outcome()
@@ -139,13 +139,15 @@ class _Descent:
 
     def run(self, rounds: int) -> None:
         program, control, tol = self._program, self._control, self._tol
-        aim = tol - 2 * program.single_error  # since the upper bound is blurred
+        aim = tol - 2 * program.single_error  # the upper bound has that rounding error
         steps, mark, marked_at = _FIRST_STEPS, np.inf, 0
         for index in range(rounds):
             goal = np.minimum(self._upper, self._cutoff) * (1 - aim) - program.negligible
             unsettled = self._lower < goal
-            is_hopeful = index >= self._next_check and (self._guess >= goal)[unsettled].all()
-            if is_hopeful or index >= self._last_check + _BOUND_EVERY:
+            may_have_converged = (
+                index >= self._next_check and (self._guess >= goal)[unsettled].all()
+            )
+            if may_have_converged or index >= self._last_check + _BOUND_EVERY:
                 self._last_check = index
                 self._raise_lower(goal)
                 self._next_check = index + 1 + self._rounds_to_wait(goal)
@@ -169,7 +171,7 @@ class _Descent:
 
     def _rounds_to_wait(self, goal: Array) -> int:
         """Bounds cost several steps, so they wait a round for each halving still to come."""
-        if not (self._upper < self._cutoff).any():  # a loser's gap closes quickly
+        if not (self._upper < self._cutoff).any():  # it will soon be proved above the cutoff
             return 0
         of_best = float(np.max(1 - self._lower / np.maximum(goal, 1e-300), initial=0))
         far = min(of_best, *self._shortfalls.values(), 1) / self._tol
@@ -189,7 +191,8 @@ class _Descent:
             taken = program.xp.asarray(better[program.owners])
             self._best = program.xp.where(taken, self._point, self._best)
         self._upper = np.where(better, value, self._upper)
-        # A firm penalty speeds the upper bound, but slows the descent and shakes the lower one.
+        # A larger penalty improves the upper bound sooner, but it worsens the conditioning of the
+        # descent, and makes the lower bound oscillate.
         move = self._here.multiplier_move()
         overshoot = ((value - self._guess) / (self._upper + 1e-300)).max()
         if unfinished > move or overshoot < 0.2 * tol:
@@ -255,7 +258,7 @@ class _QuasiNewton:
             if (curvature := float(step @ change)) > 1e-10 * length * slope:
                 self._remember(step, change, curvature)
         if point.shape[0] and self._control.seconds_left > 0:
-            # The long steps leave errors in the stiff directions, where both bounds feel them most.
+            # Long steps leave errors in the stiff directions, to which both bounds are sensitive.
             direction = precondition(gradient)
             trial = point - min(_SMOOTHING_STEP, self._longest(direction)) * direction
             there = self._tried(trial)

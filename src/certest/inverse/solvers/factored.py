@@ -33,7 +33,7 @@ from certest.inverse.solvers.operators import Operators
 from certest.inverse.solvers.smoothing import STIFFNESS, Maximum, SmoothTopEigenvalue
 
 _LEAST_MULTIPLIER = 1e-12  # of the largest
-_ANCHOR = 0.03  # scaling F and mu together changes nothing, so a weak spring holds the scale
+_ANCHOR = 0.03  # scaling F and mu together changes nothing, so a small penalty fixes the scale
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class FactoredProgram(SmoothProgram):
         return FactoredEvaluation(self, point)
 
     def evaluate_again(self, point: Array, last: "FactoredEvaluation") -> "FactoredEvaluation":
-        return FactoredEvaluation(self, point, last if self.lends(last.values.V) else None)
+        return FactoredEvaluation(self, point, last if self.can_reuse(last.values.V) else None)
 
     def _move_multipliers(
         self, last: "FactoredEvaluation", penalty: float, cost_penalty: float, barrier: float
@@ -262,16 +262,19 @@ class FactoredEvaluation(ProgramValue):
     def preconditioner(self) -> Callable[[Array], Array]:
         """Half the Hessian in F is roughly D -> w D K + S D C, which two eigenbases diagonalise."""
         program = self._program
-        pull, firmness = self._pull[:, None, None], 2 * STIFFNESS * self.top.firmness[:, None, None]
+        pull, relative_step = (
+            self._pull[:, None, None],
+            2 * STIFFNESS * self.top.relative_step[:, None, None],
+        )
         importance, curvature = program.cost_curvature(self)
         seen = triangular_solve(
             self._factor, np.broadcast_to(program.A.T, (len(pull), *program.A.T.shape))
         )
         image = seen.mT @ self._half
-        moments = image @ (self.top.weights + firmness * np.eye(image.shape[2])) @ image.mT
+        moments = image @ (self.top.weights + relative_step * np.eye(image.shape[2])) @ image.mT
         weights = program.row_weights
         typical = weights.min(axis=1, keepdims=True)
-        whitener = _whitener(typical * curvature / 2 + firmness * pull * moments)
+        whitener = _whitener(typical * curvature / 2 + relative_step * pull * moments)
         white = whitener @ seen.mT
         right_levels, right = np.linalg.eigh(white @ white.mT)
         rows = (units := np.sqrt(typical / weights)) * self.F
@@ -282,7 +285,7 @@ class FactoredEvaluation(ProgramValue):
         left, right, damping = map(program.working, (left, right, damping))
         amounts = np.abs(self.push * self._support)[:, None] * self._elasticities
         amounts = amounts + self._pull[:, None] * self._usage * self.mu
-        in_mu = amounts * (1 + 8 * firmness[:, 0]) + self._barrier / amounts.shape[1] + 1e-12
+        in_mu = amounts * (1 + 8 * relative_step[:, 0]) + self._barrier / amounts.shape[1] + 1e-12
         in_logs = self.values.log_curvature(importance)
 
         def precondition(gradient: Array) -> Array:

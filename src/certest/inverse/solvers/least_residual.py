@@ -23,7 +23,7 @@ class LeastResidual:
         self._signals, self._axes = signals, signals.axes
         _, singular, right = np.linalg.svd(C @ signals.axes, full_matrices=False)
         rank = max(1, int((singular > 1e-12 * singular[0]).sum()))
-        if signals.constraints == 1:  # in a ball, moving where C sees nothing never helps
+        if signals.constraints == 1:  # in a ball, the null space of C is of no use
             self._axes = signals.axes @ right[:rank].T
         self._C, self._P = C @ self._axes, signals.rows @ self._axes
         self._interpolator = np.linalg.pinv(self._C, 1e-12).T
@@ -101,7 +101,7 @@ class LeastResidual:
         return result
 
     def _trusted(self, move: Array) -> Array:
-        """Steps longer than the set itself outrun the linearisation of its boundary."""
+        """Steps longer than the set itself make the linearised boundary inaccurate."""
         reach = self._signals.group_norms(move @ self._P.T).max(axis=1, keepdims=True)
         return np.asarray(1 / np.maximum(reach, 1))
 

@@ -22,7 +22,10 @@ from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 
 NEGLIGIBLE = 1e-12  # of the targets' size
 _RATIO, _MOST_STEPS = 8.0, 6  # between the emphases that are tried, and in either direction
-_WORTH = {1: 0.02, -1: 0.002}  # in each direction: a smaller gain in the radius ends the search
+_LEAST_GAIN = {
+    1: 0.02,
+    -1: 0.002,
+}  # in each direction: a smaller gain in the radius ends the search
 
 
 class _SeminormProgram(SmoothProgram):
@@ -67,7 +70,9 @@ class _SeminormEvaluation(ProgramValue):
             pooled = values.formula.pooled
             self.largest = program.largest(terms if pooled else terms.sum(axis=0, keepdims=True))
             self.importance = np.broadcast_to(self.largest.weights, terms.shape)
-            self._curved_importance = self.importance + STIFFNESS * self.largest.firmness[:, None]
+            self._curved_importance = (
+                self.importance + STIFFNESS * self.largest.relative_step[:, None]
+            )
             self._smoothed = float(self.largest.value.sum())
         self.value = self._smoothed + values.barrier()
 
@@ -214,7 +219,7 @@ class DesignProgram(_SeminormProgram):
         return _DesignEvaluation(self, self.objective.evaluate(V, logs))
 
     def evaluate_again(self, point: Any, last: "_DesignEvaluation") -> "_DesignEvaluation":
-        if self.lends(last.values.V):
+        if self.can_reuse(last.values.V):
             return _DesignEvaluation(self, last.values.again())
         return self.evaluate(point)
 
@@ -289,7 +294,7 @@ def _wiener_start(objective: Objective, coupling: Coupling, targets: Any, contro
             while 0 <= way * best < _MOST_STEPS:
                 if control.seconds_left <= 0:
                     return wiener(best)
-                if not radius(best + way) < (1 - _WORTH[way]) * radius(best):
+                if not radius(best + way) < (1 - _LEAST_GAIN[way]) * radius(best):
                     break
                 best += way
         if best <= 0 and radius(best - 1) < radius(best):

@@ -21,16 +21,16 @@ from certest.inverse.solvers.signal_terms import SignalTerm
 from certest.inverse.solvers.smoothing import STIFFNESS
 from certest.inverse.solvers.terms import (
     CrossTerm,
-    Departure,
-    DepartureTerm,
     FormTerm,
     FrobeniusValue,
+    PenaltyTerm,
+    QuadraticPenalty,
     SpectralValue,
     Term,
 )
 
 _TINY = 1e-300
-_MOVING_PENALTY = 2  # a moving ellipsoid can dodge a soft penalty, and then the rounds oscillate
+_MOVING_PENALTY = 2  # where the ellipsoid moves too, a smaller penalty makes the rounds oscillate
 _FINEST_SINGLE_TOL, _LEAST_SINGLE_SIDE = 1e-4, 24
 _SINGLE_ERROR = 0.1  # of the tolerance, at most
 
@@ -116,11 +116,11 @@ class Objective:
         return operators.single_error if operators.single_error < _SINGLE_ERROR * tol else 0.0
 
     def recentre(self, last: "Values", penalty: float, totals: Array) -> None:
-        """Move every term's multiplier. A term that is tiny beside `totals` (L,) stays soft."""
+        """Move every term's multiplier. A term tiny beside `totals` (L,) gets a small step."""
         for term, value in zip(self.terms, last.terms, strict=True):
             if value.top.side > 1:
-                firm = penalty * (_MOVING_PENALTY if term.log_count else 1)
-                term.smoothing.recentre(value.top, firm, 1e-7 * totals)
+                own = penalty * (_MOVING_PENALTY if term.log_count else 1)
+                term.smoothing.recentre(value.top, own, 1e-7 * totals)
 
     def set_barrier(self, strength: Array) -> None:
         """Set the weight (L,) of each seminorm's barrier against vanishing multipliers."""
@@ -186,14 +186,14 @@ class Values:
         return add([t.curvature(row) for t, row in zip(self.terms, 2 * importance, strict=True)])
 
     def _below(self, importance: Array) -> Array:
-        """What lies below each edge."""
+        """The weighted squares below each edge of the formula's tree."""
         leaves = self.weights * self.squares * importance.take(self.objective.term_of_leaf, 0).T
         if len(leaves) > len(self.shares):
             leaves = leaves.sum(axis=0, keepdims=True)
         return np.asarray(leaves @ self.formula.incidence.T)
 
-    def _due(self, below: Array) -> Array:
-        """What would lie below each edge if its share were right."""
+    def _balanced(self, below: Array) -> Array:
+        """What `_below` would be if each edge's share were optimal."""
         return np.asarray(self.shares * (below @ self.formula.siblings))
 
     def log_gradient(self, importance: Array) -> Array:
@@ -201,7 +201,7 @@ class Values:
         parts = [self.shares]
         if self.shares.size:
             below = self._below(importance) + self._edge_strength
-            parts[0] = self._due(below) - below
+            parts[0] = self._balanced(below) - below
         for index, term, ellipsoid in self.moving:
             slope = importance[index, :, None] * term.log_gradient(ellipsoid)
             parts.append(slope + self._strength[:, None] * ellipsoid.barrier_gradient())
@@ -210,11 +210,11 @@ class Values:
     def log_curvature(self, importance: Array) -> Array:
         """A guess of the Hessian's diagonal in `logs`."""
         amounts = np.abs(importance * self.linearised)
-        firmness = np.concatenate([term.top.firmness for term in self.terms]).max()
+        relative_step = np.concatenate([term.top.relative_step for term in self.terms]).max()
         below = self._below(importance)
-        edges = np.abs(below + self._due(below)) * (1 + STIFFNESS * firmness)
+        edges = np.abs(below + self._balanced(below)) * (1 + STIFFNESS * relative_step)
         parts = [edges + self._edge_strength] + [
-            amounts[index, :, None] * ellipsoid.log_curvature(term.log_firmness())
+            amounts[index, :, None] * ellipsoid.log_curvature(term.smoothing_curvature())
             + self._strength[:, None] / ellipsoid.family.size
             for index, term, ellipsoid in self.moving
         ]
@@ -228,6 +228,6 @@ def _term(operators: Operators, quantities: Group, height: int, targets: Any) ->
         return FormTerm(operators, quantities, kind)
     if isinstance(quantity, CrossProducts):
         return CrossTerm(operators, quantities)
-    if isinstance(quantity, Departure):
-        return DepartureTerm(operators, quantity)
+    if isinstance(quantity, QuadraticPenalty):
+        return PenaltyTerm(operators, quantity)
     return SignalTerm(operators, quantities, height, targets)

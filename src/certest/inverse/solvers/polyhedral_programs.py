@@ -40,12 +40,12 @@ from certest.inverse.solvers.smoothing import STIFFNESS, SmoothMax
 
 ELLITOPE_TOL = 5e-3  # beyond the paper's case the relaxation is only a start for the contrast
 LARGEST_MIXED_BLOCK = 200
-_CAUTION = 8  # the emphasis on the disturbance at the start; see `_wiener_start`
+_START_REGULARISATION = 8  # the emphasis on the disturbance at the start; see `_wiener_start`
 _FINISHING = 6  # certified columns take about this many times as long as the operators
 _VALUE_ROUNDS = 30
 _BARRIER, _LARGEST_PENALTY = 0.2, 4.0  # times the engine's own
 _MOST_ROUNDS, _FEW_COLUMNS = 60, 12
-_PENALTY, _COLUMN_PENALTY = 1.0, 8.0  # under a soft one, the columns' worst signals oscillate
+_PENALTY, _COLUMN_PENALTY = 1.0, 8.0  # under a small one, the columns' worst signals oscillate
 _ALLOT_EVERY = 2  # rounds
 # Rounds, and a gain in them that is too small. Steep tails wait longer before epsilon is divided.
 _SETTLED, _FINISHED = ((2, 0.02), (2, 0.005)), (4, 0.004)
@@ -142,7 +142,9 @@ class RelaxationProgram(FactoredProgram):
 
     def _wiener_filter(self) -> Array:
         noise, envelope = (self.operators.form(each)[0][0] for each in (NOISE, SPECTRAL_ENVELOPE))
-        system = self.A @ self.A.T + _CAUTION * (self.signals.dimension * noise + envelope)
+        system = self.A @ self.A.T + _START_REGULARISATION * (
+            self.signals.dimension * noise + envelope
+        )
         system += 1e-14 * np.eye(len(system))
         return np.asarray(positive_solve(system[None], self.B @ self.A.T, np))
 
@@ -158,7 +160,7 @@ class RelaxationProgram(FactoredProgram):
 
     def cost_curvature(self, at: FactoredEvaluation) -> tuple[Array, Any]:
         assert at.cost.largest is not None
-        slopes = at.cost.slopes + STIFFNESS * self._chi**2 * at.cost.largest.firmness
+        slopes = at.cost.slopes + STIFFNESS * self._chi**2 * at.cost.largest.relative_step
         importance = slopes * np.abs(at.push)
         return importance, at.values.curvature(importance)
 
@@ -234,9 +236,9 @@ def descend_columns(
 class ColumnProgram(FactoredProgram):
     """Not convex, so there is no lower bound: it runs until it gains little.
 
-    Epsilon is divided among the columns anew as they change. That can starve a smaller column for
-    good, if the tail factor is steep or the columns' own multipliers are still far from their best.
-    It then waits until the columns have settled at equal levels.
+    Epsilon is divided among the columns anew as they change. A small column can then lose its share
+    permanently, if the tail factor is steep or the columns' own multipliers are still far from
+    their best. In those cases the division waits until the columns have settled at equal levels.
     """
 
     stage = "column descent"
@@ -275,7 +277,7 @@ class ColumnProgram(FactoredProgram):
         self._move_multipliers(last, _PENALTY, _COLUMN_PENALTY, barrier)
 
     def _has_stalled(self, rounds: int, gain: float) -> bool:
-        if self.objective.moving:  # the columns' own multipliers make progress come in fits
+        if self.objective.moving:  # the columns' own multipliers make progress uneven
             rounds, gain = 2 * rounds, 2 * gain
         if len(self._history) <= rounds:
             return False

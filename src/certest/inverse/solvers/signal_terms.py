@@ -76,9 +76,11 @@ class SignalValue(TermValue):
     def log_gradient(self, ellipsoid: MovingEllipsoid) -> Array:
         """The gradient (L, K) in log(mu)."""
 
-    def log_firmness(self) -> Array:
+    def smoothing_curvature(self) -> Array:
         """How much curvature (L,) the smoothing adds in log(mu)."""
-        return np.asarray(STIFFNESS * self.top.firmness * self.top.side / self.domain.dimension)
+        return np.asarray(
+            STIFFNESS * self.top.relative_step * self.top.side / self.domain.dimension
+        )
 
     @lazy
     def _rows(self) -> Any:
@@ -121,7 +123,7 @@ class SignalValue(TermValue):
             else:
                 own, extra = (
                     self._own_covariances[quantity],
-                    weights * _STIFFNESS[quantity] * self.top.firmness,
+                    weights * _STIFFNESS[quantity] * self.top.relative_step,
                 )
                 parts += [scaled(weights, own, xp), scaled(extra, uniform, xp)]
         return add(parts)

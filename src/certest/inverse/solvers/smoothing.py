@@ -25,7 +25,7 @@ STIFFNESS = 0.3  # the fraction of the smoothing's curvature that a precondition
 _MOMENTUM = 0.35
 _SIDE_PER_VECTOR = 6  # past this fraction of the eigenvectors, finding all of them is faster
 _TINY = 1e-150
-_NO_FIRMNESS = np.zeros(1)
+_NO_STEP = np.zeros(1)
 
 
 def simplex_weights(levels: Array) -> tuple[Array, Array]:
@@ -51,7 +51,7 @@ def simplex_weights(levels: Array) -> tuple[Array, Array]:
 class Unsmoothed:
     """Values (L,) that are no maxima."""
 
-    side, firmness = 1, _NO_FIRMNESS
+    side, relative_step = 1, _NO_STEP
 
     def __init__(self, value: Array) -> None:
         self.value = self.exact = self.linearised = value
@@ -62,9 +62,11 @@ class Maximum:
 
     xp: Any = np
 
-    def __init__(self, argument: Any, weights: Any, value: Array | None, firmness: Array) -> None:
+    def __init__(
+        self, argument: Any, weights: Any, value: Array | None, relative_step: Array
+    ) -> None:
         self.argument, self.weights, self.side = argument, weights, argument.shape[1]  # S and Y
-        self.firmness = firmness  # (L,): the step, relative to the value
+        self.relative_step = relative_step  # (L,): the step, relative to the value
         self.value = self.linearised if value is None else value  # (L,)
 
     @lazy
@@ -81,8 +83,10 @@ class Maximum:
 class TopEigenvalue(Maximum):
     """The same for the eigenvalues of symmetric matrices (L, d, d). Y = root root'."""
 
-    def __init__(self, argument: Any, root: Any, value: Array, firmness: Array, xp: Any) -> None:
-        self.argument, self.root, self.firmness, self.xp = argument, root, firmness, xp
+    def __init__(
+        self, argument: Any, root: Any, value: Array, relative_step: Array, xp: Any
+    ) -> None:
+        self.argument, self.root, self.relative_step, self.xp = argument, root, relative_step, xp
         self.side, self.value = argument.shape[1], value
 
     @lazy
@@ -112,17 +116,17 @@ class TopEigenvalue(Maximum):
         return self.root @ (self.root.mT @ rows) if is_thin else self.weights @ rows
 
 
-class _Guessed(TopEigenvalue):
+class _InitialTopEigenvalue(TopEigenvalue):
     """Before the first round, Y has the given root, or else is in proportion to S^4.
 
     That leans to the top eigenvectors for the price of one product.
     """
 
     def __init__(self, argument: Any, root: Any, xp: Any) -> None:
-        self.argument, self.side, self.firmness, self.xp = (
+        self.argument, self.side, self.relative_step, self.xp = (
             argument,
             argument.shape[1],
-            _NO_FIRMNESS,
+            _NO_STEP,
             xp,
         )
         if root is not None:
@@ -144,20 +148,20 @@ class SmoothMax:
     """Makes a `Maximum`. Until the first `recentre` its value is the mean."""
 
     def __init__(self, xp: Any = np) -> None:
-        self.xp, self._firmness = xp, _NO_FIRMNESS
+        self.xp, self._relative_step = xp, _NO_STEP
         self._centre: Any = None
         self._previous: Any = None
 
     def __call__(self, argument: Any) -> Maximum:
         if self._centre is None:
             uniform = np.full(argument.shape, 1 / argument.shape[1])
-            return Maximum(argument, uniform, None, self._firmness)
+            return Maximum(argument, uniform, None, self._relative_step)
         shifted = self._centre + self._step[:, None] * argument
         order, weights = shifted.argsort(axis=1), np.zeros(shifted.shape)
         rows = np.arange(len(order))[:, None]
         last, value = simplex_weights(shifted[rows, order])
         weights[rows, order[:, -last.shape[1] :]] = last
-        return Maximum(argument, weights, (value - self._offset) / self._step, self._firmness)
+        return Maximum(argument, weights, (value - self._offset) / self._step, self._relative_step)
 
     def recentre(self, last: Maximum, penalty: float, floor: Array | float) -> None:
         """Move the centre past the Y of `last`. Values below `floor` (L,) count as that large."""
@@ -167,8 +171,8 @@ class SmoothMax:
         self._previous = None if self._centre is None else Y  # the first Y is only a guess
         self._centre = Y if earlier is None else (1 + _MOMENTUM) * Y - _MOMENTUM * earlier
         self._offset = inner(self._centre, self._centre, xp) / 2
-        self._firmness = penalty * np.sqrt(inner(Y, Y, xp))
-        self._step = self._firmness / np.maximum(np.abs(last.exact), floor + _TINY)
+        self._relative_step = penalty * np.sqrt(inner(Y, Y, xp))
+        self._step = self._relative_step / np.maximum(np.abs(last.exact), floor + _TINY)
 
 
 class SmoothTopEigenvalue(SmoothMax):
@@ -186,9 +190,9 @@ class SmoothTopEigenvalue(SmoothMax):
         xp, dtype = self.xp, argument.dtype
         if argument.shape[1] == 1:
             value = host(argument[:, 0, 0]).astype(float)
-            return TopEigenvalue(argument, xp.ones_like(argument), value, self._firmness, xp)
+            return TopEigenvalue(argument, xp.ones_like(argument), value, self._relative_step, xp)
         if self._centre is None:
-            return _Guessed(argument, self.first_root, xp)
+            return _InitialTopEigenvalue(argument, self.first_root, xp)
         shifted = scaled(self._step, argument, xp)
         shifted += xp.asarray(self._centre, dtype=dtype)
         above = None if self._probe is None else inner(self._probe, shifted, xp) - self._margin
@@ -197,7 +201,7 @@ class SmoothTopEigenvalue(SmoothMax):
         lengths = xp.asarray(np.sqrt(weights[:, None]), dtype=dtype)
         root = vectors[:, :, -weights.shape[1] :] * lengths
         return TopEigenvalue(
-            argument, root, (value - self._offset) / self._step, self._firmness, xp
+            argument, root, (value - self._offset) / self._step, self._relative_step, xp
         )
 
     def recentre(self, last: Maximum, penalty: float, floor: Array | float) -> None:
@@ -208,4 +212,4 @@ class SmoothTopEigenvalue(SmoothMax):
             squares = (last.root**2).sum(axis=1, keepdims=True)
             ranks = (squares > 0).sum(axis=2, keepdims=True, dtype=squares.dtype)
             self._probe = last.root / (ranks * squares + 1e-30) @ last.root.mT
-            self._margin = 1 / ranks[:, 0, 0] + 1e-5 * (1 + self._firmness)
+            self._margin = 1 / ranks[:, 0, 0] + 1e-5 * (1 + self._relative_step)

@@ -33,7 +33,7 @@ class Term:
 class TermValue(ABC):
     """A term at V, for the given weights (L,) and log(mu) (L, K). `top.value` is its value.
 
-    An `earlier` one at the same point lends its products, so that only the smoothing is redone.
+    The products of an `earlier` one at the same point are reused, and only smoothed again.
     """
 
     origin: Any = 0.0  # the V about which `minorants` are taken
@@ -97,7 +97,7 @@ class SpectralValue(TermValue):
     def curvature(self, factors: Array) -> Any:
         # Y multiplies from the left here, so one typical eigenvalue has to stand for it.
         Y = self.top.weights
-        typical = inner(Y, Y, self.xp) / 2 + STIFFNESS * self.top.firmness
+        typical = inner(Y, Y, self.xp) / 2 + STIFFNESS * self.top.relative_step
         return scaled(factors * self._weight * typical, self.term.K, self.xp)
 
     def minorants(self, floor: float) -> dict[Quantity, Any]:
@@ -127,7 +127,7 @@ class FrobeniusValue(TermValue):
 
 
 @dataclass(frozen=True, eq=False)
-class Departure(Quantity):
+class QuadraticPenalty(Quantity):
     """The root of weights Tr((V - origin) K (V - origin)'): a penalty, and no part of a radius."""
 
     K: Any
@@ -135,15 +135,15 @@ class Departure(Quantity):
     weights: Array
 
 
-class DepartureTerm(Term):
-    """A `Departure`."""
+class PenaltyTerm(Term):
+    """A `QuadraticPenalty`."""
 
-    def __init__(self, operators: Operators, departure: Departure) -> None:
-        super().__init__(operators, (departure,), _DepartureValue)
+    def __init__(self, operators: Operators, departure: QuadraticPenalty) -> None:
+        super().__init__(operators, (departure,), _PenaltyValue)
         self.K, self.smoothing = scaled(departure.weights, departure.K, self.xp), Unsmoothed
 
 
-class _DepartureValue(FrobeniusValue):
+class _PenaltyValue(FrobeniusValue):
     @property
     def origin(self) -> Any:
         return self.quantities[0].origin
@@ -196,9 +196,9 @@ class _CrossValue(TermValue):
         return self.term.pull(self._swapped(mixed, self._V.shape[1]))
 
     def curvature(self, factors: Array) -> Any:
-        K = self._covariance(1.0, STIFFNESS * self.top.firmness)
+        K = self._covariance(1.0, STIFFNESS * self.top.relative_step)
         return scaled(factors * self._weight, K, self.xp)
 
     def minorants(self, floor: float) -> dict[Quantity, Any]:
-        uniform = 0 * self.top.firmness + floor / self.top.side
+        uniform = 0 * self.top.relative_step + floor / self.top.side
         return {self.quantities[0]: self._covariance(1 - floor, uniform)}
