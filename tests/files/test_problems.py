@@ -296,7 +296,7 @@ def test_a_truncated_array_is_refused(stated, tmp_path, name, share):
 
 
 def test_the_manual_names_every_key_and_its_examples_fit_the_schema(stated):
-    keys = {key for section in schema.Section.__subclasses__() for key in section.model_fields}
+    keys = {key for section in schema.StrictModel.__subclasses__() for key in section.model_fields}
     assert {key for key in keys if f"`{key}`" not in PAGE} == set()
     blocks = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
     assert blocks

@@ -13,7 +13,7 @@ from certest.cli.terminal import Outputs, working
 from certest.common.names import listed, or_numbered
 from certest.common.summary import wrapped
 from certest.common.wording import abridged, rounded_up
-from certest.files.problems import ProblemFile, named_files, read_problem_file
+from certest.files.problems import StatedProblem, named_files, read_problem_file
 from certest.inverse.estimators.base import (
     WEAK,
     RadiusEstimator,
@@ -65,7 +65,7 @@ def run(path: Path, request: Request, outputs: Outputs) -> None:
 
 
 def _of_radius(
-    stated: ProblemFile,
+    stated: StatedProblem,
     found: ChosenEstimator,
     request: Request,
     stopped: str | None,
@@ -95,7 +95,7 @@ def _of_radius(
 
 
 def _of_intervals(
-    stated: ProblemFile,
+    stated: StatedProblem,
     found: ChosenEstimator,
     request: Request,
     stopped: str | None,
@@ -119,7 +119,7 @@ def _of_intervals(
     return [f"Widths at {signal} signal, if its noise happened to be 0: {each}.", *advice], details
 
 
-def _contrast(stated: ProblemFile, estimator: Any) -> pd.DataFrame:
+def _contrast(stated: StatedProblem, estimator: Any) -> pd.DataFrame:
     """A row for each observation. A linear estimate is their weighted sum plus the last row."""
     is_intervals = isinstance(estimator, IntervalEstimator)
     contrast = estimator.contrasts.T if is_intervals else estimator.contrast

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from certest.cli.terminal import interruptible, working
-from certest.files.problems import ProblemFile
+from certest.files.problems import StatedProblem
 from certest.inverse.estimators.base import (
     WEAK,
     Estimator,
@@ -68,7 +68,7 @@ class ChosenEstimator:
 
 
 def design_with_progress(
-    stated: ProblemFile, request: Request, saved: Path | None
+    stated: StatedProblem, request: Request, saved: Path | None
 ) -> tuple[ChosenEstimator, str | None]:
     """The design, and what stopped it early. It is saved before another Ctrl-C is heard."""
     stopping = "Certifying the best estimator so far. Another Ctrl-C abandons it."
@@ -108,7 +108,7 @@ def guarantee(estimator: Estimator) -> dict[str, Any]:
 
 
 def _choose(
-    stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
+    stated: StatedProblem, request: Request, progress: Callable[[Progress], bool]
 ) -> ChosenEstimator:
     """Intervals wherever they serve better, unless the request names a kind."""
     started, is_free = monotonic(), request.kind is None and not request.is_for_radius
@@ -136,7 +136,7 @@ def _choose(
     return ChosenEstimator(replace(best, notes=_names(stated)), radii)
 
 
-def _is_for_intervals(stated: ProblemFile) -> bool:
+def _is_for_intervals(stated: StatedProblem) -> bool:
     """Whether a radius cannot take the model, or would have to ignore part of it."""
     problem = stated.problem
     try:
@@ -150,12 +150,12 @@ def _is_for_intervals(stated: ProblemFile) -> bool:
     )
 
 
-def _names(stated: ProblemFile) -> dict[str, Any]:
+def _names(stated: StatedProblem) -> dict[str, Any]:
     return {"observations": stated.observations, "targets": stated.targets}
 
 
 def _options(
-    stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
+    stated: StatedProblem, request: Request, progress: Callable[[Progress], bool]
 ) -> dict[str, Any]:
     settings = stated.settings
     epsilon = settings.epsilon if request.epsilon is None else request.epsilon
@@ -164,7 +164,7 @@ def _options(
 
 
 def _intervals(
-    stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
+    stated: StatedProblem, request: Request, progress: Callable[[Progress], bool]
 ) -> Estimator:
     if request.is_for_radius:
         raise ValueError("--bound, --criterion and --solver are for a radius, not for intervals.")
@@ -179,7 +179,7 @@ def _intervals(
 
 
 def _with_radii(
-    stated: ProblemFile, request: Request, progress: Callable[[Progress], bool]
+    stated: StatedProblem, request: Request, progress: Callable[[Progress], bool]
 ) -> dict[str, RadiusEstimator]:
     problem, repeats = stated.problem, stated.settings.repeats
     is_small = (

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def design(stated: Any, request: Any, outputs: Outputs) -> None:
-    """Design, save and report a filter, for a `ProblemFile` of a convolution and a `Request`."""
+    """Design, save and report a filter, for a `StatedProblem` of a convolution and a `Request`."""
     if request.kind not in (None, "linear", "best"):
         raise ValueError(
             f"--kind {request.kind} needs a dense matrix, so a small scene that is zero past the "

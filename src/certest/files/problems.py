@@ -30,7 +30,7 @@ from certest.inverse.models.uncertainty import Uncertainty
 
 
 @dataclass(frozen=True, eq=False)
-class ProblemFile:
+class StatedProblem:
     """A problem, the names of its observations, unknowns and targets, and the file's settings."""
 
     problem: InverseProblem
@@ -52,7 +52,7 @@ def named_files(path: str | Path) -> list[Path]:
     return list(dict.fromkeys(each.path(Path(path).parent) for each in sources if each.file))
 
 
-def read_problem_file(path: str | Path) -> ProblemFile:
+def read_problem_file(path: str | Path) -> StatedProblem:
     """Everything that a problem file states."""
     return _Builder(Path(path)).build()
 
@@ -73,12 +73,12 @@ class _Builder:
     def load(self, source: schema.Source) -> Labelled:
         return load(source, self.folder)
 
-    def build(self) -> ProblemFile:
+    def build(self) -> StatedProblem:
         document = self.document
         with self.section("convolution"):
             self.blur = StatedConvolution(document, self.folder) if document.convolution else None
         if self.blur and not self.blur.is_formed:
-            return ProblemFile(self.operator_problem(self.blur), None, None, None, document, None)
+            return StatedProblem(self.operator_problem(self.blur), None, None, None, document, None)
         with self.section(min(document.model_fields_set & {"A", "convolution", "replicates"})):
             self.A, measured = self.matrix()
         with self.section("uncertainty"):
@@ -109,7 +109,7 @@ class _Builder:
             )
         except ValueError as error:
             raise ValueError(f"{self.path}: {error}") from None
-        return ProblemFile(problem, self.A.rows, self.A.columns, targets, document, typical)
+        return StatedProblem(problem, self.A.rows, self.A.columns, targets, document, typical)
 
     def operator_problem(self, blur: StatedConvolution) -> InverseProblem:
         """A convolution at its real size."""

@@ -92,7 +92,7 @@ Positive = Annotated[int, Field(ge=1)]
 Keyword = BeforeValidator(_keyword)
 
 
-class Section(BaseModel):
+class StrictModel(BaseModel):
     """A mapping that refuses unknown keys by name."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
@@ -117,11 +117,11 @@ class Section(BaseModel):
             yield self
         for _, value in self:
             for item in _as_list(value):
-                if isinstance(item, Section):
+                if isinstance(item, StrictModel):
                     yield from item.sources()
 
 
-class Source(Section):
+class Source(StrictModel):
     """An array: a number, numbers typed in place, or a file and what to take from it."""
 
     file: str | None = None
@@ -172,7 +172,7 @@ class Source(Section):
 Sources = Annotated[list[Source], BeforeValidator(_as_sources), Field(min_length=1)]
 
 
-class ConvolutionSection(Section):
+class ConvolutionSection(StrictModel):
     """A matrix that convolves with `kernel`: of `shape` (m, n) or a signal's length, or `image`."""
 
     kernel: Source
@@ -194,14 +194,14 @@ class ConvolutionSection(Section):
         return self
 
 
-class Shift(Section):
+class Shift(StrictModel):
     """A known change of each entry between the sources and the mixture."""
 
     mean: Source
     sd: Source
 
 
-class UncertaintySection(Section):
+class UncertaintySection(StrictModel):
     """Each key adds an independent error."""
 
     matrices: Sources | None = None
@@ -217,7 +217,7 @@ class UncertaintySection(Section):
     source_gains: Source | None = None
 
 
-class ReplicatesSection(Section):
+class ReplicatesSection(StrictModel):
     """Measurements of the whole matrix, of its columns as a table's rows, or their summaries."""
 
     matrices: Sources | None = None
@@ -237,7 +237,7 @@ class ReplicatesSection(Section):
         return self
 
 
-class NoiseSection(Section):
+class NoiseSection(StrictModel):
     kind: Annotated[str, Keyword]
     sigma: Source | None = None
     covariance: Source | None = None
@@ -260,7 +260,7 @@ class NoiseSection(Section):
         return self
 
 
-class SignalSetSection(Section):
+class SignalSetSection(StrictModel):
     kind: Annotated[str, Keyword]
     size: Positive | None = None
     radius: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
@@ -297,7 +297,7 @@ class SignalSetSection(Section):
         return self
 
 
-class Norm(Section):
+class Norm(StrictModel):
     kind: Annotated[Literal["euclidean", "linf"], Keyword] | None = None
     matrices: Sources | None = None
 
@@ -312,16 +312,16 @@ class Norm(Section):
         return self
 
 
-class RepeatsSection(Section):
+class RepeatsSection(StrictModel):
     samples: Positive
     redrawn: bool
 
 
-class ObservationsSection(Section):
+class ObservationsSection(StrictModel):
     normalise: bool = False
 
 
-class ProblemSchema(Section):
+class ProblemSchema(StrictModel):
     A: Source | None = None
     convolution: ConvolutionSection | None = None
     replicates: ReplicatesSection | None = None

@@ -154,7 +154,8 @@ def test_the_radius_is_told_as_an_rms_error_and_a_psnr(case):
     estimator, x, _ = case
     assert estimator.rms_radius == pytest.approx(estimator.radius / x[estimator.region].size ** 0.5)
     assert estimator.psnr == pytest.approx(-20 * np.log10(estimator.rms_radius))
-    assert f"PSNR of at least {np.floor(10 * estimator.psnr) / 10} dB" in estimator.summary()
+    summary = " ".join(estimator.summary().split())
+    assert f"PSNR of at least {np.floor(10 * estimator.psnr) / 10} dB" in summary
 
 
 def test_units_do_not_matter(case):

@@ -101,7 +101,7 @@ def test_a_useless_radius_is_said_to_be_so(design):
 def test_the_summary_names_the_argument_and_the_assumptions():
     summary = ce.design_linear(small(uncertainty="mixed", size=0.002)).summary()
     for words in ("at least 95%", "dominated by", "possibly dependent"):
-        assert words in summary
+        assert words in " ".join(summary.split())
 
 
 @pytest.mark.parametrize("radius", [0.123401, 1.0, 9.99901e-13, 123456.0])

@@ -55,7 +55,7 @@ class CalibratedEstimator(Estimator):
 
     Parameters
     ----------
-    problem, epsilon, notes : object
+    problem, epsilon : object
         As in `Estimator`.
     uncalibrated : IntervalEstimator
         The estimator that was calibrated.
@@ -65,6 +65,8 @@ class CalibratedEstimator(Estimator):
         The sample that each row measures.
     groups_stated : bool
         Whether the groups were given. Otherwise they are the rows of equal truth.
+    notes : dict
+        As in `Estimator`.
 
     Attributes
     ----------

@@ -260,7 +260,7 @@ class RadiusEstimator(Estimator):
 
     Parameters
     ----------
-    problem, epsilon, notes : object
+    problem, epsilon : object
         As in `Estimator`.
     radius : float
         The bound, in the problem's norm.
@@ -268,6 +268,8 @@ class RadiusEstimator(Estimator):
         How far the design's objective can be from its optimum, as a share; NaN if unknown.
     trivial_radius : float
         The radius of answering with the centre of the set, without any data.
+    notes : dict
+        As in `Estimator`.
 
     Attributes
     ----------
@@ -334,8 +336,10 @@ class RadiusEstimator(Estimator):
 
         Returns
         -------
-        lower, upper : ndarray (..., nu)
-            The ends, which hold all together.
+        lower : ndarray (..., nu)
+            The lower ends.
+        upper : ndarray (..., nu)
+            The upper ends. All the intervals hold together.
         """
         least, greatest = self.prior_ranges
         if np.shape(estimate)[-1:] != least.shape:

@@ -49,7 +49,7 @@ class ConvolutionEstimator(RadiusEstimator):
 
     Parameters
     ----------
-    problem, epsilon, radius, gap, trivial_radius, notes : object
+    problem, epsilon, radius, gap, trivial_radius : object
         As in `RadiusEstimator`.
     filter : object
         Its `taps`, and the index of its `origin`.
@@ -57,6 +57,8 @@ class ConvolutionEstimator(RadiusEstimator):
         The multipliers from which the radius is computed.
     criterion : {"average", "radius"}
         What the design minimised.
+    notes : dict
+        As in `Estimator`.
 
     Attributes
     ----------

@@ -33,7 +33,7 @@ class LinearEstimator(RadiusEstimator):
 
     Parameters
     ----------
-    problem, epsilon, radius, gap, trivial_radius, notes : object
+    problem, epsilon, radius, gap, trivial_radius : object
         As in `RadiusEstimator`.
     contrast : ndarray (m, nu)
         The weights of the readings, H.
@@ -41,12 +41,16 @@ class LinearEstimator(RadiusEstimator):
         The constant term.
     argument : str
         The name of the tail bound that gives the radius.
-    multipliers, alternatives : object
-        The proof of the radius, and other proofs, of which each seminorm takes the least.
+    multipliers : object
+        The proof of the radius.
     rivals_left : bool
         Whether the design stopped before the other tail bounds were shown to be worse.
+    alternatives : tuple
+        Further tail bounds with their multipliers. Each seminorm takes the least.
     is_average : bool
         Whether the design gave up some radius for a smaller average error.
+    notes : dict
+        As in `Estimator`.
 
     Attributes
     ----------

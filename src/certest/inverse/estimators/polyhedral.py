@@ -43,7 +43,7 @@ class PolyhedralEstimator(RadiusEstimator):
 
     Parameters
     ----------
-    problem, epsilon, radius, gap, trivial_radius, notes : object
+    problem, epsilon, radius, gap, trivial_radius : object
         As in `RadiusEstimator`.
     contrast : ndarray (m, M)
         A column for each test.
@@ -51,6 +51,8 @@ class PolyhedralEstimator(RadiusEstimator):
         The value of the paper's design problem (30), as the solver found it. `gap` refers to it.
     proof : object
         The multipliers from which the radius (24) is computed.
+    notes : dict
+        As in `Estimator`.
 
     Attributes
     ----------

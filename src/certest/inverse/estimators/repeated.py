@@ -35,12 +35,14 @@ class RepeatedEstimator(Wrapper):
 
     Parameters
     ----------
-    problem, epsilon, radius, gap, trivial_radius, notes : object
+    problem, epsilon, radius, gap, trivial_radius : object
         As in `RadiusEstimator`.
     core : RadiusEstimator
         The estimator that takes the blocks' means.
     samples, redrawn : object
         As they were given to `design_repeated`.
+    notes : dict
+        As in `Estimator`.
 
     Attributes
     ----------

@@ -94,11 +94,6 @@ class InverseProblem(RadiusMatrices):
     normalised: bool = False
     is_complex: bool = False
 
-    def __new__(cls, A: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if cls is InverseProblem and isinstance(A, Convolution):
-            return _new_convolution_problem(A, *args, **kwargs)
-        return super().__new__(cls)
-
     def __init__(
         self,
         A: ArrayLike | Convolution,
@@ -136,6 +131,13 @@ class InverseProblem(RadiusMatrices):
             vars(self).update(noise=noise.in_parts(), is_complex=True)
         if self.normalised and (self.is_complex or not isinstance(noise, AdditiveNoise | Bounded)):
             raise ValueError("Counts and complex readings cannot be normalised; pass them as read.")
+
+    def __new__(cls, A: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if cls is InverseProblem and isinstance(A, Convolution):
+            return _new_convolution_problem(A, *args, **kwargs)
+        return super().__new__(cls)
+
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # help() shows its arguments
 
     def _check_types(self) -> None:
         for name, kinds, example in (

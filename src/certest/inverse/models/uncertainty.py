@@ -40,10 +40,10 @@ class Uncertainty:
 
     Parameters
     ----------
-    families, dropout_rate, gain_sd, source_gain_sd : object
-        The random errors of known size, as the constructors fill them in.
-    replicate_mean, measured, limits, offset : object
-        The replicates, the tolerances and the known shift, likewise.
+    families, dropout_rate, replicate_mean, measured, limits, offset : object
+        The parts that the constructors fill in.
+    gain_sd, source_gain_sd : object
+        The gains, likewise.
 
     Attributes
     ----------
