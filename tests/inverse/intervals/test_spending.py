@@ -115,6 +115,12 @@ def test_normalised_readings():
     assert spent + 2 * norm.sf(tau / 0.001 / M**0.5) == pytest.approx(EPSILON)
 
 
+def test_the_sum_of_each_normalised_repeat_has_its_own_test():
+    options = {"matrix": A / A.sum(axis=0), "normalised": True, "samples": 4, "redrawn": True}
+    tau = designed(ce.Gaussian(0.001), **options)._procedure._search.acceptance.sum_margin
+    assert 4 * 2 * norm.sf(tau / 0.001 / M**0.5) == pytest.approx(0.1 * EPSILON)
+
+
 @pytest.mark.parametrize("sd", [0, 1e-6, 0.03])
 def test_counts(sd):
     """With so many counts, each bound is near the normal quantile, and none may be below it."""
