@@ -153,3 +153,12 @@ def test_a_repeated_fill_value_does_not_reach_the_certified_estimates(fill):
     found = estimator.recover_checked(data)
     assert found.certified.mean() > 0.4
     np.testing.assert_allclose(found.estimate[found.certified], whole[found.certified], atol=1e-9)
+
+
+def test_a_dense_estimator_marks_a_clipped_picture():
+    blur, rng = ce.Convolution([[0.1, 0.8, 0.1]], (5, 6), "zero"), np.random.default_rng(0)
+    box = ce.Ellitope.box(0, np.ones((5, 6)))
+    problem = ce.InverseProblem(blur, noise=ce.Gaussian(0.01), signals=box).dense()
+    data = blur @ rng.uniform(0.2, 0.9, (5, 6)) + rng.normal(0, 0.01, (5, 6))
+    found = ce.design_linear(problem).recover_checked([data, data.clip(max=0.6)])
+    assert found.contradicts.tolist() == [False, True]

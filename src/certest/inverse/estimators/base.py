@@ -20,6 +20,7 @@ from certest.common.wording import abridged, confidence, rounded_up
 from certest.inverse.certificates.disturbance import fixes_the_sum
 from certest.inverse.estimators.model_readings import (
     as_pictures,
+    clipped_pictures,
     contradicting_step,
     flattened,
     model_readings,
@@ -110,7 +111,7 @@ class Estimator(ABC):
 
     contradiction: ClassVar[str] = (
         "no signal in the set explains the readings, so no bound covers them. Check their units, "
-        "the signal set and the noise level."
+        "the signal set and the noise level, and whether they are clipped."
     )
 
     @property
@@ -367,6 +368,7 @@ class RadiusEstimator(Estimator):
         found = self._in_chunks(batch, progress) if progress else self._recover(batch)
         estimate = found.estimate if flat is omega else as_pictures(self.problem, found.estimate)
         contradicts = found.contradicts | self._is_out_of_reach(found.estimate)
+        contradicts |= clipped_pictures(self.problem, batch)
         readings = batch.mean(axis=1) if batch.ndim == 3 else batch
         result = RadiusRecovery(estimate, contradicts, readings=readings, estimator=self)
         return result.judged(contradicting_step(self.problem, batch)).shaped(shape)

@@ -5,12 +5,14 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from certest.common.checks import Array, number_array
 from certest.common.names import key, listed, overlap, positions
 from certest.common.rounding import rounding_step
 from certest.common.wording import ceiling
-from certest.inverse.models.noise import Gaussian, Poisson
+from certest.inverse.convolution.data_checks import unusable
+from certest.inverse.models.noise import AdditiveNoise, Gaussian, Poisson
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.scenes import grid_sets
 from certest.inverse.models.structured import Shifts
@@ -160,3 +162,12 @@ def as_pictures(problem: InverseProblem, estimates: Array) -> Array:
     if shape is None or not np.array_equal(problem.B, np.eye(prod(shape))):
         return estimates
     return estimates.reshape(*estimates.shape[:-1], *shape)
+
+
+def clipped_pictures(problem: InverseProblem, batch: Array) -> NDArray[np.bool_]:
+    """Which observations are pictures with a clipped pixel, which every dense estimate reads."""
+    if not picture_shape(problem) or not isinstance(noise := problem.noise, AdditiveNoise):
+        return np.zeros(len(batch), bool)
+    lower, upper = problem.signals.bounds
+    limits = float(lower.min()), float(upper.max())
+    return np.array([unusable(each, limits, noise) is not None for each in batch])
