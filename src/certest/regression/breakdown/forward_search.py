@@ -17,7 +17,6 @@ from certest.regression.breakdown.s_estimate import ScaledFit
 from certest.regression.breakdown.standard import StandardOutput
 from certest.regression.models.matrices import (
     MEDIAN_SIZE,
-    map_blocks,
     row_lengths,
     take_rows,
     weighted_grams,
@@ -65,14 +64,13 @@ class Bulk:
 
     def predict(self, matrix: Array) -> Array:
         """Return the fit, (B,), at rows of X, (B, n)."""
-        design, fitted = self.output.design, np.empty(len(matrix))
+        design = self.output.design
         slopes = design.transform @ self.fit
-
-        @np.errstate(over="ignore", invalid="ignore")
-        def fill(part: slice) -> None:
-            fitted[part] = (matrix[part] - design.centre) @ slopes + self.output.offset
-
-        map_blocks(fill, *matrix.shape)
+        # Centring takes a copy, which only columns such as timestamps need.
+        centre = design.centre * (np.abs(design.centre) > design.units)
+        with np.errstate(over="ignore", invalid="ignore"):
+            fitted: Array = (matrix - centre if centre.any() else matrix) @ slopes
+            fitted += self.output.offset - (design.centre - centre) @ slopes
         fitted[np.isnan(fitted)] = np.inf
         return fitted
 

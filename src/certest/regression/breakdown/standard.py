@@ -143,15 +143,16 @@ def _samples(
     if total <= 1.5 * max(SEARCHED[0], ROWS_PER_COLUMN * side):
         whole = Subset(np.arange(total), np.array(mass))
         return whole, whole
-    hats: Array = (basis or build_basis(design, weights, intercept)).reach ** 2
+    reach = (basis or build_basis(design, weights, intercept)).reach
     draws = np.asarray(np.random.default_rng(0).random(total, np.float32))
     subsets = []
     for least, per_coefficient in (SAMPLE, SEARCHED):
         size = max(least, ROWS_PER_COLUMN * side)
-        chances = per_coefficient * hats
+        chances = np.square(reach)
+        chances *= per_coefficient
         chances += 1 if total <= 1.5 * size else size * (mass[0] if weights is None else mass)
         rows = np.flatnonzero(draws < chances)
-        mass, hats, draws = mass[rows], hats[rows], draws[rows]
+        mass, reach, draws = mass[rows], reach[rows], draws[rows]
         shares = mass / np.minimum(chances[rows], 1)
         subsets.append(Subset(rows, shares / shares.sum()))
     return subsets[0], subsets[1]

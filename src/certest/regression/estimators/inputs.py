@@ -126,7 +126,7 @@ def incomplete_rows(table: NamedArray, drop: bool) -> NDArray[np.intp]:
     """Return the rows with a missing value, if they may be dropped; refuse other bad cells."""
     values = table.values
     with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(np.linalg.norm(values)):  # the quickest pass over a large table
+        if np.isfinite(np.einsum("kj->", values)):  # the quickest sum that wakes no BLAS threads
             return np.empty(0, dtype=np.intp)
     refused = np.isinf(values) if drop else ~np.isfinite(values)
     refuse_cells(refused, values, _index(table), table.names)

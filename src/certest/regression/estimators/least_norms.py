@@ -16,6 +16,7 @@ from certest.regression.inference.sandwich import Clusters, norm_covariance
 from certest.regression.models.balancing import BALANCES, row_weights
 from certest.regression.models.basis import Basis
 from certest.regression.models.loss import Loss
+from certest.regression.models.matrices import row_blocks
 from certest.regression.models.scales import least_scale
 from certest.regression.outliers.consistent_fits import Observed
 from certest.regression.outliers.counting import count_outliers
@@ -50,8 +51,12 @@ class NormFit(Fitted):
     @property
     def objective(self) -> float:
         rows = slice(None) if self.kept.all() else self.kept
-        values = self.weights[rows] * self.loss.values(self.residuals[rows])
-        return self._loss_unit * float(values.sum())
+        weights, residuals = self.weights[rows], self.residuals[rows]
+        totals = (
+            (weights[part] * self.loss.values(residuals[part])).sum()
+            for part in row_blocks(len(weights), 4 * self.loss.outputs)
+        )
+        return self._loss_unit * float(sum(totals))
 
     @cached_property
     def gap(self) -> float:

@@ -13,6 +13,8 @@ def lengths(rows: Array, norm: float) -> Array:
     """Return the l_p norm (N,) of each of `rows`, (N, m), without overflow."""
     # NumPy reduces along a short axis quickly only if it is the outer one.
     sizes = np.abs(rows, order="F" if rows.shape[1] <= SHORT_AXIS else "K")
+    if rows.shape[1] == 1:
+        return np.asarray(sizes[:, 0])
     if norm == 1:
         total: Array = sizes.sum(axis=1)
         return total
@@ -69,7 +71,7 @@ class Loss:
         """Return the loss (N,) of each row of `residuals`, (N, m)."""
         sizes = lengths(residuals, self.norm)
         if self.tilt:
-            sizes += residuals @ np.full(self.outputs, self.tilt)
+            sizes += self.tilt * np.einsum("kj->k", residuals)
         return np.maximum(sizes - self.dead_zone, 0) if self.dead_zone else sizes
 
     def gradients(self, residuals: Array) -> Array:

@@ -100,7 +100,8 @@ def row_gaps(
         signs = np.sign(residuals[far])
         held = is_far[far] & (np.abs(dual[far] - signs) < SNAP)
         dual[far] = np.where(held, signs, dual[far])
-        gaps = sizes - dual * residuals
+        gaps = dual * residuals
+        np.subtract(sizes, gaps, out=gaps)
     else:
         dual /= np.maximum(problem.sizes(dual, loss.dual_norm), 1)
         snapped, costs, held = _snap(problem, coefficients, residuals, dual[far], far, near)

@@ -6,14 +6,15 @@ last round keeps every kink in a narrow band and verifies the sign of every othe
 preprocessing of Portnoy and Koenker.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from certest.common.checks import Array
 from certest.regression.models.basis import Basis
-from certest.regression.models.matrices import add_ridge, row_blocks, take_rows
+from certest.regression.models.matrices import add_ridge, map_blocks, row_blocks, take_rows
 from certest.regression.solvers.absolute_deviations import FAR, TOLERANCE, solve_lad
 
 SAMPLE_PER_COLUMN = 120
@@ -45,12 +46,17 @@ class _Position:
 
     @classmethod
     def at(cls, basis: Basis, targets: Array, tilt: float, fit: Array) -> "_Position":
-        residuals = basis.rows @ (basis.whitener @ fit)
-        np.subtract(targets, residuals, out=residuals)
-        signs, distances = np.sign(residuals), np.abs(residuals, out=residuals)
-        slope = basis.whitener.T @ ((signs + tilt if tilt else signs) @ basis.rows)
-        with np.errstate(over="ignore"):
-            distances /= basis.reach
+        coefficients, reach = basis.whitener @ fit, basis.reach
+        signs, distances = np.empty_like(targets), np.empty_like(targets)
+
+        @np.errstate(over="ignore")
+        def fill(part: slice) -> Array:
+            residuals = targets[part] - basis.rows[part] @ coefficients
+            np.sign(residuals, out=signs[part])
+            np.divide(np.abs(residuals, out=residuals), reach[part], out=distances[part])
+            return np.asarray((signs[part] + tilt) @ basis.rows[part])
+
+        slope = basis.whitener.T @ sum(map_blocks(fill, *basis.rows.shape))
         return cls(basis, targets, tilt, fit, signs, distances, slope)
 
     def moved(self, move: Array, horizon: float) -> "_Position":
@@ -74,6 +80,11 @@ class _Position:
     def ranked(self) -> Array:
         """Some of the distances, sorted."""
         return np.sort(self.distances[:: len(self.distances) // RANKED_ROWS | 1])
+
+    def nearness(self, distance: float, rows: slice | np.ndarray) -> Array:
+        """Return how much the kinks of `rows` matter to a move of about this `distance`."""
+        ratios = distance / (self.distances[rows] + 2 * distance)
+        return np.asarray(ratios * ratios * self.basis.reach[rows])
 
     def rows_within(self, distance: float) -> float:
         return float(np.searchsorted(self.ranked, distance) / len(self.ranked) * len(self.signs))
@@ -132,11 +143,10 @@ def _approach(
     """Return a position near the best fit, and the expected distance to it."""
     reach, rank = basis.reach, basis.rank
     size = _sample_size(basis)
-    random = np.random.default_rng(0)
+    draws = np.random.default_rng(0).random(len(reach), dtype=np.float32)
     # High leverage is favoured, so that rare categories are not missed.
-    merit = reach + rank / (0.4 * reach.sum())
-    merit *= reach
-    picked, weights = _draw(merit, size, random)
+    offset = rank / (0.4 * reach.sum())
+    picked, weights = _draw(lambda rows: reach[rows] * (reach[rows] + offset), size, draws)
     rows = basis.whitened(picked) * weights[:, None]
     typical = np.array([scale * np.median(weights)])
     fit = solve_lad(rows, (targets[picked] * weights)[:, None], typical, ROUGH, tilt)[0][:, 0]
@@ -147,11 +157,7 @@ def _approach(
     for _ in range(MAX_ROUNDS):
         if here.rows_within(MARGIN * expected) <= 2 * size or expected == 0:
             break
-        np.add(here.distances, 2 * expected, out=merit)
-        np.divide(expected, merit, out=merit)
-        merit *= merit
-        merit *= reach
-        picked, weights = _draw(merit, size, random)
+        picked, weights = _draw(partial(here.nearness, expected), size, draws)
         # If the rows crowd at the fit, it may pass through them all; a precise solve will tell.
         crowded = here.rows_within(MARGIN * expected) > 0.8 * here.rows_within(50 * expected)
         move, dual = here.solve(picked, weights, scale, TOLERANCE if crowded else ROUGH)
@@ -188,8 +194,15 @@ def _sample_size(basis: Basis) -> int:
     return SAMPLE_PER_COLUMN * basis.rank + len(basis.rows) // 250
 
 
-def _draw(merit: Array, size: int, random: np.random.Generator) -> tuple[np.ndarray, Array]:
-    """Draw about `size` rows, with chances in proportion to `merit`, and weights 1 / chance."""
-    merit *= size / merit.sum()
-    picked = np.flatnonzero(random.random(len(merit), dtype=np.float32) < merit)
-    return picked, 1 / np.clip(merit[picked], 1e-7, 1)
+def _draw(
+    merit: Callable[[slice | np.ndarray], Array], size: int, draws: np.ndarray
+) -> tuple[np.ndarray, Array]:
+    """Draw about `size` rows, with chances in proportion to their `merit`, and weights 1 / chance.
+
+    `draws` holds a uniform random number for each row.
+    """
+    total = len(draws)
+    factor = size / total / merit(slice(None, None, total // RANKED_ROWS | 1)).mean()
+    drawn = map_blocks(lambda part: draws[part] < factor * merit(part), total, 2)
+    picked = np.flatnonzero(np.concatenate(drawn))
+    return picked, 1 / np.clip(factor * merit(picked), 1e-7, 1)
