@@ -205,3 +205,19 @@ def test_outliers_that_feign_a_grid_or_a_tighter_fit_are_survived(regressor, noi
             wrong = y.copy()
             wrong[attacked] += 1e7 / 3 * (x[attacked] - pivot)
             assert abs(regressor.fit(x[:, None], wrong).coef_[0]) < 10
+
+
+def test_outliers_in_many_outputs_leave_half_of_the_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 1))
+    Y = X + 0.1 * rng.normal(size=(100, 30)) + 100 * (rng.random((100, 30)) < 0.1)
+    X[4] = 500
+    fit = ce.RobustRegressor(norm=1).fit(X, Y)
+    assert np.count_nonzero(fit.weights_) == 50
+    assert_allclose(fit.coef_, 1, atol=0.1)
+
+
+def test_the_tail_of_a_skewed_law_stays_in_a_very_large_table():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500_000, 1))
+    assert ce.RobustRegressor().fit(X, X[:, 0] + rng.lognormal(size=len(X))).weights_.all()

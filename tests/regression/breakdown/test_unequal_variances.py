@@ -147,3 +147,12 @@ def test_the_plain_fits_intervals_cover_in_small_samples(rows):
     fits = (plain().fit(rng.normal(size=(rows, 1)), rng.normal(size=rows)) for _ in range(400))
     ends = np.array([fit.conf_int() for fit in fits])
     assert 0.93 <= np.mean((ends[..., 0] <= 0) & (ends[..., 1] >= 0)) <= 0.98
+
+
+def test_a_category_in_other_units_keeps_its_rows():
+    """Most of its rows are gross outliers to the other category, but they are its own majority."""
+    rng, large = np.random.default_rng(0), np.arange(40) % 2 == 0
+    for _ in range(10):
+        x = np.where(large, 200, 10) * rng.lognormal(0, 0.6, 40)
+        y = np.where(large, rng.normal(3e6, 5e5, 40), rng.normal(900, 200, 40))
+        assert ce.RobustRegressor().fit(np.column_stack([x, large]), y).weights_.all()

@@ -14,13 +14,12 @@ from scipy.special import chdtri
 
 from certest.common.checks import Array
 from certest.common.threads import blas_threads_for
-from certest.regression.breakdown.forward_search import START, Bulk, forward_search
-from certest.regression.breakdown.s_estimate import ScaledFit, s_estimate
-from certest.regression.breakdown.standard import StandardOutput, standardise
+from certest.regression.breakdown.forward_search import Bulk, forward_search
+from certest.regression.breakdown.s_estimate import s_estimate
+from certest.regression.breakdown.standard import standardise
 from certest.regression.models.design_matrix import indicator_changes, moved_rows
 from certest.regression.models.loss import Loss
 from certest.regression.models.matrices import probe, row_lengths, take_rows
-from certest.regression.models.scales import scale_off_the_floor
 from certest.regression.solvers.minimiser import Minimiser, minimise
 
 Mask = NDArray[np.bool_]
@@ -73,12 +72,11 @@ def fit_checked(
     with blas_threads_for(standard.rank):
         for at in checked:
             output = standard.output(responses[:, at], loss.dead_zone / 2)
-            start = s_estimate(output, SEARCH_STEPS)
-            bulk = forward_search(_with_noise_of_the_others(output, start), start)
+            bulk = forward_search(output, s_estimate(output, SEARCH_STEPS))
             rows, own_pull, own_side = _faults_and_pull(bulk, loss.tilt)
             faults[rows], most, pull = True, max(most, len(rows)), max(pull, own_pull)
             one_sided |= own_side
-            floors.append(bulk.output.floor)
+            floors.append(output.floor)
 
     stands = CheckedFit(
         plain, plain, standard.has_spare_rows, checked, faults, np.zeros_like(faults)
@@ -103,20 +101,6 @@ def fit_checked(
     if rank > basis.rank or (rank == basis.rank and ratio > by_chance):
         return replace(stands, chosen=guarded, excluded=dropped)
     return stands
-
-
-def _with_noise_of_the_others(output: StandardOutput, start: ScaledFit) -> StandardOutput:
-    """If most rows are fitted exactly, take the least scale from the others, as with a floor in y.
-
-    That does not hold if those are farther from the fit than the exact responses from their mean.
-    """
-    sizes = np.abs(output.targets - output.design.sampled[0] @ start.fit)
-    if start.scale > output.floor or not (exact := sizes <= START * output.floor).any():
-        return output
-    noise, responses = scale_off_the_floor(sizes * ~exact), output.targets[exact]
-    if noise > np.abs(responses - responses.mean()).mean():
-        return output
-    return replace(output, floor=max(noise, output.floor))
 
 
 def _in_noisy_categories(design: Array, intercept: bool, faults: Mask) -> Mask:

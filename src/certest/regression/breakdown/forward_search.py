@@ -1,8 +1,8 @@
-"""The forward search, which tells faults from the tails of a bend, of skew or of unequal variances.
+"""The forward search, which tells outliers from the tails of a bend, of skew or of unequal noise.
 
 It starts from the rows that a high-breakdown fit follows. It fits them by least squares, admits
 every other row that this fit predicts well enough, and repeats. Where the model is merely wrong,
-residuals grow by degrees, and each step brings more rows within reach. Faults lie beyond a gap.
+residuals grow by degrees, and each step admits more rows. Gross outliers lie beyond a gap.
 """
 
 from dataclasses import dataclass
@@ -31,9 +31,11 @@ START = 3  # in scales
 # typed ten times too large pass for sound. Past MOST_TESTED rows it stays at 6.1.
 FALSE_ALARM, MOST_DEGREES, MOST_TESTED = 0.05, 12, 1000
 # A noisy region has so many rows at least, and so many scales of noise at most, as in a series of
-# doses over three decades. Less of its errors than EXPLAINED is a linear function of x.
-FEWEST_NOISY, LOUDEST, EXPLAINED, BY_CHANCE = 3, 300, 0.25, 0.01
-SURELY = 0.99  # if so much is, the spread need not be fitted
+# doses over three decades.
+FEWEST_NOISY, LARGEST_NOISE = 3, 300
+# Residuals are systematic, and not noise, if a regression on x has this R^2 and this p-value.
+EXPLAINED, LEVEL = 0.25, 0.01
+WHOLLY_EXPLAINED = 0.99  # with such an R^2 the variances need not be fitted, which saves time
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +101,7 @@ class Bulk:
         beyond = np.abs(self.residuals) / START > scale
         rows = self.output.design.sampled[0][self.sound][beyond]
         signs = np.sign(self.residuals[beyond])
-        return len(rows) >= FEWEST_NOISY and not _follow_a_fit(rows, signs, EXPLAINED)
+        return not _follow_a_fit(rows, signs, EXPLAINED)
 
     def faults(self) -> tuple[NDArray[np.intp], Array]:
         """Return the rejected rows of the whole table, and their residuals."""
@@ -143,17 +145,17 @@ def forward_search(output: StandardOutput, start: ScaledFit) -> Bulk:
 def _noisy_region(bulk: Bulk) -> Mask:
     """Mark, among the sample's other rows, those of a region of X in which the noise is larger.
 
-    Such a region, as a treated group beside quiet controls, may have too few sound rows to show its
+    Such a region, as a treated group beside quiet controls, may have too few inliers to show its
     spread, so that is fitted to all rows here. Noise scatters about the fit, whereas rows with a
     wrong x, or with a common shift, follow a fit of their own.
     """
     output, others = bulk.output, ~bulk.sound
     design, none = output.design, np.zeros(np.count_nonzero(others), dtype=bool)
     rows, picked = design.sampled[0], design.sample.rows
-    farthest = LOUDEST**2 * bulk.scale  # so that the size of a huge outlier does not matter
+    farthest = LARGEST_NOISE**2 * bulk.scale  # so that the size of a huge outlier does not matter
     residuals = (output.targets - rows @ bulk.fit).clip(-farthest, farthest) / bulk.scale
-    moderate = others & (np.abs(residuals) < LOUDEST)
-    if moderate.sum() < FEWEST_NOISY or _follow_a_fit(rows[moderate], residuals[moderate], SURELY):
+    moderate = others & (np.abs(residuals) < LARGEST_NOISE)
+    if _follow_a_fit(rows[moderate], residuals[moderate], WHOLLY_EXPLAINED):
         return none
     matrix = design.design[picked]
     given = matrix, bulk.predict(matrix), design.weights_at(picked)
@@ -161,25 +163,23 @@ def _noisy_region(bulk: Bulk) -> Mask:
         return none
     deviations = spread.deviations(*given)
     rows, errors = rows / deviations[:, None], residuals / deviations
-    limit = bulk.cutoff * np.median(np.abs(errors)) / MEDIAN_SIZE
-    near = np.abs(errors) < limit
+    near = np.abs(errors) < bulk.cutoff * np.median(np.abs(errors)) / MEDIAN_SIZE
     errors -= rows @ np.linalg.lstsq(rows[near], errors[near])[0]
-    excused = others & near
-    if excused.sum() < FEWEST_NOISY or np.median(np.abs(residuals[excused])) > LOUDEST:
+    noisy: Mask = (moderate & near)[others]
+    if noisy.sum() < FEWEST_NOISY or _follow_a_fit(rows[moderate], errors[moderate], EXPLAINED):
         return none
-    if any(_follow_a_fit(rows[each], errors[each], EXPLAINED) for each in (excused, moderate)):
-        return none
-    noisy: Mask = excused[others]
     return noisy
 
 
 def _follow_a_fit(rows: Array, errors: Array, share: float) -> bool:
-    """Whether least squares on `rows` explains this `share` of `errors`, and not by chance."""
+    """Whether least squares on `rows` explains this `share` of `errors`, or they are too few."""
+    if len(errors) < FEWEST_NOISY:
+        return True
     fit, _, rank, _ = np.linalg.lstsq(rows, errors)
     if len(errors) <= rank:
         return True
     left = np.sum((errors - rows @ fit) ** 2) / (errors @ errors)
-    return bool(left < 1 - share and betainc((len(errors) - rank) / 2, rank / 2, left) < BY_CHANCE)
+    return bool(left < 1 - share and betainc((len(errors) - rank) / 2, rank / 2, left) < LEVEL)
 
 
 def _fit_bulk(output: StandardOutput, sound: Mask, fit: Array) -> Bulk:
