@@ -197,4 +197,4 @@ def test_explaining_a_large_design_takes_no_second_certificate():
     X = np.random.default_rng(0).standard_t(2, size=(60_000, 3))
     certificate = ce.certify_outliers(X)
     assert certificate.balanced_count is None
-    assert certificate.explain().endswith("Isotropic balancing may certify more.")
+    assert "Isotropic balancing may certify more." in certificate.explain()

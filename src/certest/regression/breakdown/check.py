@@ -1,9 +1,13 @@
-"""The default's check: find faults by a high-breakdown fit, and test if they drag the plain fit.
+"""The default's check: find gross outliers, and test whether they bias the plain fit.
+
+1. The S-estimate gives a fit with a breakdown point of one half.
+2. A forward search from it admits all rows that it can predict. The others are the gross outliers.
+3. The loss is minimised on the M admitted rows. If they reject the plain fit in favour of that one,
+   the gross outliers are excluded.
 
 The test is the likelihood ratio under Laplace errors, for which least absolute deviations is the
-maximum-likelihood fit. If the M sound rows reject the plain fit in favour of their own, by
-2 M log(plain loss / own loss) against chi-squared, then the faults are excluded. Remote
-faults that lie on one side shift a median by a bias, not by chance, so then any gain suffices.
+maximum-likelihood fit: 2 M log(plain loss / own loss) against chi-squared. Remote outliers on one
+side shift a median by a bias, not by chance, so then any gain suffices.
 """
 
 from dataclasses import dataclass, replace
@@ -26,17 +30,17 @@ Mask = NDArray[np.bool_]
 
 SEARCH_STEPS = 6  # the forward search needs only a rough start
 LEVEL = 0.01
-LEAST_PULL = 1.5  # in standard errors; the test needs at least 2.6 under Laplace errors
+LEAST_INFLUENCE = 1.5  # in standard errors; the test needs at least 2.6 under Laplace errors
 REMOTE = 20  # in scales, beyond the tail of a skewed law
 LEAST_SHIFT = 0.5  # in standard errors; it lowers a 95% interval's coverage to 92%
 OUTSIDE = 1.25  # times the distance in X of the farthest sound row
-# With more rows, the far end of any skewed tail would count as a drag, of 0.02 scales or less.
+# With more rows, the far end of any skewed tail would count as a bias, of 0.02 scales or less.
 MOST_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
 class CheckedFit:
-    """The plain fit, and the one that replaces it if faults drag it."""
+    """The plain fit, and the one that replaces it if gross outliers, or `faults`, bias it."""
 
     plain: Minimiser
     chosen: Minimiser  # `plain` itself, or the fit of the rows that are not `excluded`
@@ -54,7 +58,7 @@ def fit_checked(
     intercept: bool,
     groups: NDArray[np.intp] | None = None,
 ) -> CheckedFit:
-    """Minimise the loss, leaving out the rows that drag it. The arguments are those of `minimise`.
+    """Minimise the loss, leaving out the rows that bias it. The arguments are those of `minimise`.
 
     `groups`, (N,), numbers from 0 the sets of rows that fail together. One that is mostly faults
     is excluded whole.
@@ -67,40 +71,44 @@ def fit_checked(
         for at, column in enumerate(responses.T)
         if standard.has_spare_rows and not _is_binary(column)
     ]
-    faults, most, pull = np.zeros(len(design), dtype=bool), len(design) // 2, 0.0
+    faults, most, influence = np.zeros(len(design), dtype=bool), len(design) // 2, 0.0
     floors, one_sided = [], False
     with blas_threads_for(standard.rank):
         for at in checked:
             output = standard.output(responses[:, at], loss.dead_zone / 2)
             bulk = forward_search(output, s_estimate(output, SEARCH_STEPS))
-            rows, own_pull, own_side = _faults_and_pull(bulk, loss.tilt)
-            faults[rows], most, pull = True, max(most, len(rows)), max(pull, own_pull)
+            rows, own_influence, own_side = _faults_and_influence(bulk, loss.tilt)
+            faults[rows], most, influence = (
+                True,
+                max(most, len(rows)),
+                max(influence, own_influence),
+            )
             one_sided |= own_side
             floors.append(output.floor)
 
-    stands = CheckedFit(
+    plain_kept = CheckedFit(
         plain, plain, standard.has_spare_rows, checked, faults, np.zeros_like(faults)
     )
-    if pull < LEAST_PULL and not one_sided:  # the test would find nothing, so its fit is spared
-        return stands
+    if influence < LEAST_INFLUENCE and not one_sided:  # the test would find nothing
+        return plain_kept
     dropped = _whole_groups(faults & ~_in_noisy_categories(design, intercept, faults), groups)
     dropped = _farthest(dropped, basis.reach, most)
     if not dropped.any():
-        return stands
+        return plain_kept
     kept = np.flatnonzero(~dropped)
     given = take_rows(design, kept), responses[kept], standard.weights_at(kept)
-    guarded = minimise(*given, loss, intercept)
-    rank = guarded.problem.basis.rank
+    refit = minimise(*given, loss, intercept)
+    rank = refit.problem.basis.rank
     losses = (
-        _mean_losses(residuals, guarded)[checked] + floors
-        for residuals in (plain.residuals[kept], guarded.residuals)
+        _mean_losses(residuals, refit)[checked] + floors
+        for residuals in (plain.residuals[kept], refit.residuals)
     )
-    ratio = 2 * _effective_rows(guarded) * np.subtract(*map(np.log, losses)).max()
+    ratio = 2 * _effective_rows(refit) * np.subtract(*map(np.log, losses)).max()
     by_chance = 1e-6 if one_sided else chdtri(rank, LEVEL / loss.outputs)
     # The rank rises if a row was so large that the plain fit lost the others in rounding.
     if rank > basis.rank or (rank == basis.rank and ratio > by_chance):
-        return replace(stands, chosen=guarded, excluded=dropped)
-    return stands
+        return replace(plain_kept, chosen=refit, excluded=dropped)
+    return plain_kept
 
 
 def _in_noisy_categories(design: Array, intercept: bool, faults: Mask) -> Mask:
@@ -133,28 +141,30 @@ def _is_binary(responses: Array) -> bool:
     return len(np.unique(responses[probe(len(responses))])) == 2
 
 
-def _faults_and_pull(bulk: Bulk, tilt: float) -> tuple[NDArray[np.intp], float, bool]:
+def _faults_and_influence(bulk: Bulk, tilt: float) -> tuple[NDArray[np.intp], float, bool]:
     """Return the faults, how far they can move the plain fit, and whether they lie on one side.
 
-    A row pulls by the sign of its residual alone. So to first order the move, in standard errors,
+    A row acts by the sign of its residual alone. So to first order the move, in standard errors,
     is the length of sum_k w_k sign(r_k) x_k in the metric of the sound rows.
     """
     design = bulk.output.design
     picked, residuals = _faults_in_x(bulk) if tilt else bulk.faults()
     if not len(picked):
         return picked, 0.0, False
-    total, forces = len(design.design), np.zeros(len(design.design))
-    forces[picked], squares = np.sign(residuals) + tilt, float(total)
+    total, scores = len(design.design), np.zeros(len(design.design))
+    scores[picked], squares = np.sign(residuals) + tilt, float(total)
     if design.weights is not None:
         weights = design.weights / design.weights.max()
-        forces, squares = forces * weights, float(weights @ weights)
+        scores, squares = scores * weights, float(weights @ weights)
     with np.errstate(over="ignore", invalid="ignore"):
-        force = forces @ design.design - forces.sum() * design.centre
-        pull = np.nan_to_num(np.linalg.norm(force @ design.transform @ bulk.whitener), nan=np.inf)
+        score = scores @ design.design - scores.sum() * design.centre
+        influence = np.nan_to_num(
+            np.linalg.norm(score @ design.transform @ bulk.whitener), nan=np.inf
+        )
     remote = np.abs(residuals) / REMOTE > bulk.scale
     surplus = abs(np.sign(residuals) @ remote) - np.count_nonzero(~remote)  # a long tail has none
     one_sided = surplus > np.sqrt(max(chdtri(1, LEVEL) * remote.sum(), LEAST_SHIFT**2 * total))
-    return picked, float(pull / np.sqrt((1 - tilt**2) * squares)), bool(one_sided)
+    return picked, float(influence / np.sqrt((1 - tilt**2) * squares)), bool(one_sided)
 
 
 def _faults_in_x(bulk: Bulk) -> tuple[NDArray[np.intp], Array]:

@@ -14,7 +14,7 @@ from certest.regression.breakdown.s_estimate import (
     psi_slope,
     s_estimate,
 )
-from certest.regression.breakdown.standard import StandardOutput, levelled
+from certest.regression.breakdown.standard import StandardOutput, capped
 from certest.regression.models.matrices import EPS, add_ridge, row_blocks
 
 SEARCH_STEPS = 20
@@ -22,7 +22,7 @@ MOST_STEPS = 500
 ROUNDING = 30 * EPS
 UNEQUAL = 3  # the largest deviation over the least; one scale serves a lesser spread well
 MOST_LOST = 0.02  # of the rows
-NEAR = 0.25  # in scales; a longer Newton step might leave the S-estimate's valley
+NEAR = 0.25  # in scales; a longer Newton step might leave the S-estimate's basin
 SETTLED = 1e-5  # in scales, for a Newton step, which leaves about its square
 
 
@@ -42,7 +42,7 @@ class MMEstimate:
 def mm_estimate(output: StandardOutput, independent: bool) -> MMEstimate:
     """Minimise the bisquare loss of r_k / (MM_TUNING deviation_k), downhill from the S-estimate.
 
-    Rows that are not `independent` can feign a quiet region, so none then counts as quiet.
+    Rows that are not `independent` can show a low variance by chance, so none is then lowered.
     """
     design = output.design
     rows, shrinkage = design.express(design.design)
@@ -75,7 +75,7 @@ def mm_estimate(output: StandardOutput, independent: bool) -> MMEstimate:
     if design.weights is not None:
         lost = (near == 0) & (np.abs(targets - rows @ begin) < START * deviations)
         if lost.mean() > MOST_LOST:  # a few heavy rows have led the fit away from the others
-            weights = levelled(weights)
+            weights = capped(weights)
             fit, converged = replace(loss, weights=weights).descend(begin, scale)
             near = closeness(targets - rows @ fit, loss.widths)
     return MMEstimate(

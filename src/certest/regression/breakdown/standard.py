@@ -124,7 +124,7 @@ def standardise(
     )
 
 
-def levelled(weights: Array) -> Array:
+def capped(weights: Array) -> Array:
     """Cut the largest weights down, so that a few rows cannot be a majority."""
     return np.minimum(weights, HEAVIEST * np.median(weights))
 
@@ -139,7 +139,7 @@ def _samples(
     total, side = design.shape
     mass: Array = np.broadcast_to(1 / total, total)
     if weights is not None:
-        mass = levelled(weights) / levelled(weights).sum()
+        mass = capped(weights) / capped(weights).sum()
     if total <= 1.5 * max(SEARCHED[0], ROWS_PER_COLUMN * side):
         whole = Subset(np.arange(total), np.array(mass))
         return whole, whole

@@ -20,7 +20,7 @@ from certest.regression.outliers.consistent_fits import Observed
 from certest.regression.outliers.counting import count_outliers
 from certest.regression.outliers.outlier_certificate import OutlierCertificate
 
-FOLLOWED = 0.5  # a hat value
+HIGH_HAT_VALUE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,9 @@ class MMFit(Fitted):
         # The fit shrinks each residual; one Newton step of the jackknife undoes that.
         scores = np.abs(scores) / (1 - hats.clip(0, 0.9))
         # A row that the fit follows closely says little of its own variance.
-        rows *= (np.maximum(scores, deviations / scale * (hats > FOLLOWED)) * factors)[:, None]
+        rows *= (np.maximum(scores, deviations / scale * (hats > HIGH_HAT_VALUE)) * factors)[
+            :, None
+        ]
         return sandwich(bread, rows.T @ rows, 1)
 
     def _influence(self, output: int, clusters: Clusters | None) -> Influence:

@@ -38,7 +38,7 @@ def choose_batching(
 ) -> Batching | None:
     """Choose the batching that is expected to be narrowest; None if the table is too small.
 
-    `units` is the number of rows or groups that can be dealt out, and `side` that of coefficients.
+    `units` is the number of rows or groups that can be assigned, and `side` that of coefficients.
     """
     fewest = 2 * outliers + int(np.ceil(1 - np.log2(1 - level)))
     most = min(fewest + MOST_BATCHES[0] + MOST_BATCHES[1] * outliers, units, rows // side)
@@ -56,7 +56,7 @@ def choose_batching(
 def checksum(responses: Array) -> int:
     """Return a seed for shuffling the rows, which does not depend on the unit of `responses`.
 
-    A fixed seed would deal the same ranks together in every table that is sorted by its response.
+    A fixed seed would put the same ranks together in every table that is sorted by its response.
     """
     sample = in_robust_units(responses[probe(len(responses))], centre=True)
     return crc32((sample.clip(-1e3, 1e3).astype(np.float32) + 0).tobytes())  # -0 + 0 is 0
@@ -74,14 +74,14 @@ def exact_intervals(
     units = np.arange(len(design)) if groups is None else groups
     seeds, strata = [checksum(responses)], np.zeros(units.max() + 1)
     if batching.outliers:
-        # Arbitrary rows could steer the checksum and the categories, but not a fixed shuffle.
+        # Arbitrary rows could change the checksum and the categories, but not a fixed shuffle.
         seeds.append(0)
     else:
         np.minimum.at(strata, units, _rarest_categories(design, intercept))
 
     loss, lower, upper = Loss(1, 0, responses.shape[1]), [], []
     for random in map(np.random.default_rng, seeds):
-        batches = _deal(strata, batching.count, random)[units]
+        batches = _assign_batches(strata, batching.count, random)[units]
         # Unequal weights make each minimiser unique, so the solver's choice cannot favour a side.
         jittered = (1 if weights is None else weights) * (1 + JITTER * random.random(len(design)))
         ends = []
@@ -120,8 +120,8 @@ def _rarest_categories(design: Array, intercept: bool) -> Array:
     return numbers
 
 
-def _deal(strata: Array, count: int, random: np.random.Generator) -> NDArray[np.intp]:
-    """Shuffle the rows, or groups, and deal each stratum to the `count` batches in turn."""
+def _assign_batches(strata: Array, count: int, random: np.random.Generator) -> NDArray[np.intp]:
+    """Shuffle the rows, or groups, and assign each stratum to the `count` batches in turn."""
     order = random.permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
     batches = np.empty(len(order), dtype=np.intp)

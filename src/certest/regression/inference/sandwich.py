@@ -123,7 +123,7 @@ def norm_covariance(
         (np.abs(residuals) <= AT_KINK * deviations).all(axis=1, keepdims=True)
     )
     meat = _meat(rows, residuals, through, loss, clusters)
-    # In a tail, the rows that the fit passes through would feign most of the density.
+    # In a tail, the rows that the fit passes through would make up most of the density.
     counts = np.where(through, (1 - abs(loss.tilt)), 1) / weights[:, None]
     reach, sizes = basis.reach[:, None], np.abs(residuals)
     # A fit midway between the rows of a small category must still reach them.

@@ -38,12 +38,13 @@ def shape_remarks(
             "a spline there."
         )
     low, middle, high = np.quantile(standardised, [0.05, 0.5, 0.95])
-    lean = low + high - 2 * middle
-    if abs(lean) > max(SKEW, 3.3 / np.sqrt(len(responses))) * (high - low):
-        advice = "its logarithm" if lean > 0 and responses.min() > 0 else "a transformation"
+    skewness = low + high - 2 * middle
+    if abs(skewness) > max(SKEW, 3.3 / np.sqrt(len(responses))) * (high - low):
+        advice = "its logarithm" if skewness > 0 and responses.min() > 0 else "a transformation"
+        side = "right" if skewness > 0 else "left"
         remarks.append(
-            f"The residuals of {name} are skewed to the {'right' if lean > 0 else 'left'}, so its "
-            f"median and its mean differ. Try {advice}, or quantiles."
+            f"The residuals of {name} are skewed to the {side}, so its median and its mean differ. "
+            f"Try {advice}, or quantiles."
         )
     return remarks
 

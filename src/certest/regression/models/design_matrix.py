@@ -58,6 +58,23 @@ class Design:
         values = self.matrix[:, columns]
         return bool(((values == 0) | (values == 1)).all() and values.sum(axis=1).max() <= 1)
 
+    def read_new_rows(self, X: ArrayLike) -> Array:
+        """Return one new row, (n,), or several, (B, n), with the intercept's 1 appended."""
+        if (table := read_frame("x", X)) is not None:
+            labels = table.names
+            if table.flat:
+                labels = [] if table.labels is None else list(map(str, table.labels))
+            if labels != self.columns and set(labels) & set(self.columns):
+                raise ValueError(f"X must have its columns in the order {', '.join(self.columns)}.")
+            X = table.values[:, 0] if table.flat else table.values
+        rows, width = real_array("X", X, 1, 2), len(self.columns)
+        if rows.shape[-1] != width:
+            raise ValueError(
+                f"X must be one row, of shape ({width},), or B rows, of shape (B, {width}), but "
+                f"its shape is {rows.shape}."
+            )
+        return np.append(rows, np.ones((*rows.shape[:-1], int(self.intercept))), axis=-1)
+
     def tally(self, rows: np.ndarray) -> int:
         """Count the `rows`, given by position, or the groups that they belong to."""
         return len(rows) if self.groups is None else len(np.unique(self.groups.numbers[rows]))

@@ -40,7 +40,8 @@ def certify_outliers(
     groups : array of shape (N,), optional
         Labels of rows that fail together. The counts are then of groups.
     balance : {None, "unit", "isotropic"}
-        The weights that the fit gives to far-out rows.
+        The weights that the fit gives to far-out rows. "auto" needs the responses, so for it take
+        the certificate of a fit.
     dead_zone : float, default 0
         Residuals up to this size cost nothing.
     quantile : float, optional
@@ -58,6 +59,10 @@ def certify_outliers(
     ------
     ValueError
         If the columns are linearly dependent, so that even clean data has many fits.
+
+    References
+    ----------
+    L. Bako, "On a class of optimization-based robust estimators".
 
     Examples
     --------

@@ -94,9 +94,9 @@ def change_ranges(
     while (settled < (known := design.tally(rows[failed]))).any():
         at, kept = int(settled.argmin()), np.flatnonzero(~failed)
         box = half_widths * losses[at]
-        blur = errors[kept] * box.max()
+        rounding = errors[kept] * box.max()
         centres = residuals[rows[kept], at]
-        widths = (tolerances[rows[kept], at] + blur) * (1 + 4 * EPS) + 2 * EPS * np.abs(centres)
+        widths = (tolerances[rows[kept], at] + rounding) * (1 + 4 * EPS) + 2 * EPS * np.abs(centres)
         found = gross_ranges(
             whitened[kept],
             (centres - widths, centres + widths),
@@ -104,21 +104,23 @@ def change_ranges(
             (-box, box),
             axes,
             groups=None if groups is None else groups[kept],
-            reach=gains[rows[kept]] * max(losses[at], 1e-300) + blur,
+            reach=gains[rows[kept]] * max(losses[at], 1e-300) + rounding,
             branch=True,
         )
         if found.empty:
             return None, rows[:0]
         failed[kept] = found.outlying
         settled[at] = design.tally(rows[failed])
-        blur = axis_errors * np.abs(found.box).max()
-        ranges[at, count.columns] = np.column_stack([found.lower - blur, found.upper + blur])
+        rounding = axis_errors * np.abs(found.box).max()
+        ranges[at, count.columns] = np.column_stack(
+            [found.lower - rounding, found.upper + rounding]
+        )
     ranges[:, count.lone.changes.any(axis=0)] = -np.inf, np.inf
     return ranges, rows[failed]
 
 
 @dataclass(frozen=True, eq=False)
-class Claim:
+class ErrorLimits:
     """The true coefficients fit all but `outliers` of the `rows`, (N,), to within `noise`."""
 
     design: Design
@@ -138,7 +140,7 @@ class Claim:
                 [_minimax_residuals(self.design.matrix[best], each) for each in residuals.T]
             )
         needed = float(np.abs(residuals).max(initial=0))
-        if needed > self.noise:  # no coefficients are known to obey the claim, so it may be false
+        if needed > self.noise:  # no coefficients are known to obey the limits, which may be false
             stated = self.changes(count, observed)
             if stated is None or np.isinf(stated).all():
                 return stated
@@ -155,7 +157,7 @@ class Claim:
         return self.rows & ~np.isin(numbers, np.argsort(-worst)[: self.outliers])
 
     def changes(self, count: Count, observed: Observed) -> Array | None:
-        """Return the ranges (m, n, 2) of truth - fit, or None if no coefficients obey the claim."""
+        """Return the ranges (m, n, 2) of truth - fit, or None if no coefficients obey them."""
         residuals, errors = observed.residuals(self.design.matrix)
         allowances = self.noise + np.abs(residuals) + errors
         least, effort = np.inf, count.gains.effort
@@ -200,7 +202,7 @@ class Claim:
                     self.design, self.weights, self.loss, effort, apart=lambda *_: small
                 )
 
-    def _without(self, failed: NDArray[np.intp]) -> "Claim":
+    def _without(self, failed: NDArray[np.intp]) -> "ErrorLimits":
         """Drop the rows that are surely outliers, with the rest of their groups."""
         groups = self.design.groups
         numbers = np.arange(len(self.rows)) if groups is None else groups.numbers

@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from certest.common import checks
-from certest.common.checks import Array, nonnegative, real_array
-from certest.common.frames import read_frame
+from certest.common.checks import Array, nonnegative
 from certest.common.intervals import Intervals, by_output
 from certest.common.wording import abridged
 from certest.regression.models.design_matrix import Design
 from certest.regression.models.loss import Loss, lengths
 from certest.regression.outliers.categories import coefficient_counts
-from certest.regression.outliers.consistent_fits import Claim, Observed, residual_loss
+from certest.regression.outliers.consistent_fits import ErrorLimits, Observed, residual_loss
 from certest.regression.outliers.counting import Count, balanced_count, count_outliers
 from certest.regression.outliers.explanation import (
     describe_count,
@@ -39,28 +38,86 @@ class UncertifiedWarning(UserWarning):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OutlierCertificate:
-    """What a weighted design guarantees, wherever the outliers lie and however large they are.
+class OutlierCertificate:  # numpydoc ignore=PR01
+    """How many outliers a linear fit survives, and how far off its coefficients can be until then.
 
-    With groups, every count is of groups. `balance` is "auto" if the weights were chosen by looking
-    at the responses; the promises are then about those data.
+    It comes from `certify_outliers`, or from a regressor's `certificate`. Its promises hold
+    wherever the outliers lie and however large they are. With groups, the counts and shares are of
+    groups. Numbers in parentheses are equations of the reference.
 
     Attributes
     ----------
-    gap : the absolute duality gap of the fit, which enters the error bounds.
+    max_outliers : int
+        With so many outliers the error is bounded. Without noise or a dead zone, it is 0.
+    coefficient_counts : ndarray of shape (n + 1,)
+        The same for each coefficient, the intercept last. A rare category limits `max_outliers`,
+        but here mainly its own entry.
+    breaks_at : int
+        So many outliers are shown to break the fit.
+    witness : Witness
+        Those outliers: add `witness.values` to the responses at the positions `witness.rows`. If
+        `witness.tie`, the truth is then one of many minimisers; otherwise it is none.
+    exact : bool
+        Whether `breaks_at` is `max_outliers + 1`, so that `max_outliers` is the count (11).
+    uncertified : list of str
+        The coefficients that one row decides alone. The counts are about the others. With any
+        outlier, these and `error_bound` have infinite bounds.
+    leverages : ndarray of shape (N,)
+        Upper bounds of the share of the loss that each row can carry; 0 for a row without weight.
+        They are tight for the rows that decide the count.
+    shares, attained_shares : ndarray
+        Entry d bounds r(d), the share of the loss that d rows can carry, from above and from
+        below. The fit breaks at one half. For a quantile they are the tilted shares.
+    counts : dict
+        The count that each method of proof reaches by itself.
+    self_decomposable : bool
+        Whether every row is proved to be a combination of the others (Definition 1).
+    xi : float
+        The self-decomposability amplitude (12), rounded up; infinite if there is none.
+    threshold : float
+        T(xi) = (1 + 1/xi) / 2, rounded down; for a quantile tau, times 2 min(tau, 1 - tau).
+    paper_count : int
+        The count of rows by Theorem 2: the last whole number strictly below `threshold`.
+    sigma : float
+        A lower bound of (25), the least weighted loss of a change with Frobenius norm 1.
+    gap : float
+        The absolute duality gap of the fit, which enters the error bounds.
+
+    References
+    ----------
+    L. Bako, "On a class of optimization-based robust estimators".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import certest as ce
+    >>> X = np.arange(100.0)[:, None]
+    >>> y = 1 + 2 * X[:, 0] + np.random.default_rng(0).uniform(-0.1, 0.1, 100)
+    >>> y[:5] = 999
+    >>> certificate = ce.RobustRegressor(balance=None).fit(X, y).certificate()
+    >>> certificate.max_outliers, certificate.breaks_at
+    (24, 25)
+    >>> certificate.coefficient_intervals(noise=0.1, outliers=5)["x0"].round(3)
+    array([2., 2.])
     """
 
     design: Design
     weights: Array
     loss: Loss
-    balance: str | None
+    balance: str | None  # "auto" if the weights were chosen by looking at the responses
     count: Count
     observed: Observed | None = None
     gap: float = 0.0
     warns: bool = True
 
     def quiet(self) -> Self:
-        """Return the same certificate, whose infinite and NaN bounds raise no warning."""
+        """Turn off the warning that comes with an infinite or NaN bound.
+
+        Returns
+        -------
+        OutlierCertificate
+            A copy that raises no `UncertifiedWarning`.
+        """
         return replace(self, warns=False)
 
     @property
@@ -74,146 +131,153 @@ class OutlierCertificate:
 
     @property
     def leverages(self) -> Array:
-        """(N,) upper bounds of s_k, the largest share of the loss that row k can carry.
-
-        They are tight for the rows that decide xi and the count; a row without weight has 0.
-        """
         return self.count.leverages
 
     @property
     def shares(self) -> Array:
-        """Upper bounds of r(d), the largest share that d rows can carry, up to half of the rows.
-
-        For a quantile they are tilted shares, which also break the fit at one half.
-        """
         return self.count.shares
 
     @property
     def attained_shares(self) -> Array:
-        """Lower bounds of r(d)."""
         return self.count.attained_shares
 
     @property
     def counts(self) -> Mapping[str, int]:
-        """The count that each method proves by itself."""
         return self.count.counts
 
     @property
     def witness(self) -> Witness:
-        """`breaks_at` outliers that break the fit."""
         return self.count.witness
 
     @property
     def max_outliers(self) -> int:
-        """Any this many outliers are proved harmless: r(d) < 1/2, Theorem 1."""
         return safe_count(self.shares)
 
     @cached_property
     def coefficient_counts(self) -> NDArray[np.intp]:
-        """How many outliers each coefficient is proved to survive; (n,), and then the intercept's.
-
-        A rare category lowers `max_outliers`, but here it lowers little besides its own entry.
-        """
         return coefficient_counts(self.design, self.weights, self.loss, self.count)
 
     @property
     def breaks_at(self) -> int:
-        """This many outliers are shown, by `witness`, to break the fit."""
         return self.design.tally(self.witness.rows)
 
     @property
     def exact(self) -> bool:
-        """Whether the bracket is closed, so that `max_outliers` is the paper's pi^c."""
         return self.breaks_at == self.max_outliers + 1
 
     @property
     def uncertified(self) -> list[str]:
-        """The coefficients that one row decides alone. The counts are about all the others."""
         return [self.design.terms[at] for at in np.flatnonzero(self.count.lone.changes.any(axis=0))]
 
     @property
     def self_decomposable(self) -> bool:
-        """Whether every row is proved to be a combination of the others (Definition 1)."""
         return bool(self.leverages.max() < 1)
 
     @property
     def xi(self) -> float:
-        """The self-decomposability amplitude (12), rounded up; infinite if there is none."""
         largest = float(self.leverages.max())
         return largest / (1 - largest) if self.self_decomposable else np.inf
 
     @property
     def threshold(self) -> float:
-        """T(xi) = (1 + 1/xi) / 2, rounded down; for a quantile tau, times 2 min(tau, 1 - tau)."""
         return (1 - abs(self.loss.tilt)) / 2 / float(self.leverages.max())
 
     @property
     def paper_count(self) -> int:
-        """The count of rows by Theorem 2: the last whole number strictly below T(xi)."""
         return ceil(self.threshold) - 1
 
     @property
     def sigma(self) -> float:
-        """A lower bound of (25): the least weighted loss of a change with Frobenius norm 1."""
         return 1 / (self._whole.gains.matrix * distortion(self.loss.norm, self.loss.outputs))
 
     def error_bound(self, noise: float, outliers: int) -> float:
         """Bound the Frobenius norm of the coefficients' error, intercept included.
 
-        At most `outliers` rows are arbitrary, and in each other row the error of the response is
-        at most `noise`, in the loss's norm. Past `max_outliers` the bound is infinite, with an
-        `UncertifiedWarning`.
+        Parameters
+        ----------
+        noise : float
+            The largest error of a response in a row that is no outlier, in the loss's norm.
+        outliers : int
+            The most rows, or groups, that may be arbitrary.
+
+        Returns
+        -------
+        float
+            Past `max_outliers` it is infinite, with an `UncertifiedWarning`.
         """
         return self._loss_of_error(self._whole, noise, outliers) / self.sigma
 
     def coefficient_bounds(self, noise: float, outliers: int) -> Array:
-        """Bound each coefficient's error in its own units; (n,), and then the intercept's.
+        """Bound each coefficient's error in its own units, whatever the responses are.
 
-        With several outputs, each entry bounds the norm of the error across them.
+        Parameters
+        ----------
+        noise : float
+            The largest error of a response in a row that is no outlier, in the loss's norm.
+        outliers : int
+            The most rows, or groups, that may be arbitrary.
+
+        Returns
+        -------
+        ndarray of shape (n + 1,)
+            The intercept is last. With several outputs, each entry bounds the norm of the error
+            across them. Past `max_outliers` they are infinite, with an `UncertifiedWarning`.
         """
         count = self._count_for(outliers)
         return _times(self._loss_of_error(count, noise, outliers), count.coefficient_gains)
 
     def prediction_bound(self, X: ArrayLike, noise: float, outliers: int) -> Array | float:
-        """Bound the error of the fitted mean at one new row, (n,), or at each of several, (B, n).
+        """Bound the error of the fitted mean at new rows.
 
-        A new response differs from the prediction by up to `noise` more.
+        Parameters
+        ----------
+        X : array or data frame of shape (n,) or (B, n)
+            One new row, or several.
+        noise : float
+            The largest error of a response in a row that is no outlier, in the loss's norm.
+        outliers : int
+            The most rows, or groups, that may be arbitrary.
+
+        Returns
+        -------
+        float or ndarray of shape (B,)
+            A new response differs from the prediction by up to `noise` more.
         """
-        columns, table = self.columns, read_frame("x", X)
-        if table is not None:
-            labels = table.names
-            if table.flat:
-                labels = [] if table.labels is None else list(map(str, table.labels))
-            if labels != columns and set(labels) & set(columns):
-                raise ValueError(f"X must have its columns in the order {', '.join(columns)}.")
-            X = table.values[:, 0] if table.flat else table.values
-        points = real_array("X", X, 1, 2)
-        vectors = np.atleast_2d(points)
-        if vectors.shape[1] != len(columns):
-            raise ValueError(
-                f"X must be one row, of shape ({len(columns)},), or B rows, of shape "
-                f"(B, {len(columns)}), but its shape is {points.shape}."
-            )
-        if self.design.intercept:
-            vectors = np.column_stack([vectors, np.ones(len(vectors))])
+        points = self.design.read_new_rows(X)
         count = self._count_for(outliers)
-        bounds = _times(self._loss_of_error(count, noise, outliers), count.along(vectors))
+        bounds = _times(
+            self._loss_of_error(count, noise, outliers), count.along(np.atleast_2d(points))
+        )
         return float(bounds[0]) if points.ndim == 1 else bounds
 
     def coefficient_intervals(self, noise: float, outliers: int) -> Intervals:
-        """Return each coefficient's certified interval: n + 1 of them, with the intercept last.
+        """Return the ranges of all coefficients that fit the data within the stated limits.
 
-        They hold all coefficients that fit all but `outliers` of the rows to within `noise`; rows
-        that the fit excluded are counted too. For y of shape (N, m) the shape is (m, n + 1).
-        A margin is added to `noise`, so that a limit which barely fits gives no narrow interval.
-        With an `UncertifiedWarning`, it is infinite if the outliers are too many to prove anything,
-        and NaN if no such coefficients exist, so that the data contradict these two numbers.
+        They use the residuals, so they need the certificate of a fit, and are far narrower than
+        `coefficient_bounds`. A margin is added to `noise`, so that a limit which barely fits gives
+        no narrow interval.
+
+        Parameters
+        ----------
+        noise : float
+            The largest error of a response in a row that is no outlier, in the loss's norm.
+        outliers : int
+            The most rows, or groups, that may be arbitrary.
+            Rows that the fit excluded count too. It may exceed `max_outliers`.
+
+        Returns
+        -------
+        Intervals
+            Of shape (n + 1,), or (m, n + 1) for y of shape (N, m), with the intercept last. With an
+            `UncertifiedWarning`, they are infinite if the outliers are too many to prove anything,
+            and NaN if the data contradict the two limits.
         """
         noise, outliers = nonnegative("noise", noise), checks.count("outliers", outliers, least=0)
         if self.observed is None:
             raise ValueError("Intervals need the responses: use the certificate of a fit.")
-        claim = Claim(self.design, self.weights, self.loss, self._given, noise, outliers)
-        changes = claim.changes_with_margin(self._count_for(outliers), self.observed)
+        median = replace(self.loss, tilt=0.0)  # the ranges do not depend on the quantile
+        limits = ErrorLimits(self.design, self.weights, median, self._given, noise, outliers)
+        changes = limits.changes_with_margin(self._count_for(outliers), self.observed)
         fit, observed = self.observed.coefficients.T, self.observed
         text = (
             f"Certified. If at most {outliers} {self.unit} are outliers, and the others err by at "
@@ -236,8 +300,18 @@ class OutlierCertificate:
     def explain(self, row_names: Collection[object] | None = None) -> str:
         """Say in words what is certified and, if that is little, why and what would help.
 
-        Rows are called by `row_names`, by a data frame's labels, or else by their positions from 0.
-        For a weak certificate this also certifies the balanced design, unless that is large.
+        For a weak certificate this also certifies the balanced design, unless X has more than
+        200,000 entries for each unit of `effort`.
+
+        Parameters
+        ----------
+        row_names : sequence, optional
+            By default, rows go by a data frame's labels, or else by their positions from 0.
+
+        Returns
+        -------
+        str
+            A few sentences.
         """
         index = self.design.index
         names = index if row_names is None else row_names

@@ -9,7 +9,7 @@ from certest.regression.models.matrices import add_ridge, low_median, solve_colu
 FAR = 1e3  # in typical residuals; a row beyond it acts by its sign alone
 TOLERANCE = 1e-12
 MAX_STEPS = 500
-BOLD_STEPS = 20  # a solve that needs more has lost the central path, and keeps off the boundary
+LONG_STEPS = 20  # a solve that needs more has lost the central path, and keeps off the boundary
 TO_BOUNDARY = 0.99995
 
 
@@ -25,7 +25,7 @@ def solve_lad(
 ) -> tuple[Array, Array]:
     """Minimise |y - Q b|_1 for each column y of `targets`, (M, K); Q is `rows`, (M, n).
 
-    `scale`, (K,), is the typical size of each column. Targets beyond FAR times that are pulled in,
+    `scale`, (K,), is the typical size of each column. Targets beyond FAR times that are clipped,
     which changes nothing unless the fit reaches them. Returns b, (n, K), and the dual a, (M, K),
     with Q'(a + tilt) = 0 and |a| <= 1. A `tilt` adds that multiple of the residuals to the loss.
 
@@ -71,7 +71,7 @@ def solve_lad(
         reachable = (1 - primal_step) * gap + (primal_step - dual_step) * _dots(residuals, turn)
         mu = centring(reachable, gap, 1e-3) * gap / (2 * total)
 
-        fraction = TO_BOUNDARY if step < BOLD_STEPS else 0.9
+        fraction = TO_BOUNDARY if step < LONG_STEPS else 0.9
         next_over = mu * per_up + over * rise * (rise - 1)
         next_under = mu * per_down + under * fall * (fall + 1)
         pull = weights * (residuals - next_over + next_under)

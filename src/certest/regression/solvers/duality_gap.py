@@ -128,14 +128,14 @@ def _snap(
     """Return exact duals for the `far` rows, their gaps, and whether they may replace `dual`."""
     loss, rows = problem.loss, residuals[far]
     # The direction of a residual that is mostly rounding is no better than its dual.
-    blur = SHARP * problem.errors(coefficients, far)
+    uncertain = SHARP * problem.errors(coefficients, far)
     if loss.norm == np.inf:
         short = problem.shortfalls(far, coefficients, residuals)
-        snapped, costs = _snap_to_face(rows, dual, short, near + blur)
+        snapped, costs = _snap_to_face(rows, dual, short, near + uncertain)
     else:
-        snapped, costs = _snap_to_gradient(rows, dual, loss, near + blur)
+        snapped, costs = _snap_to_gradient(rows, dual, loss, near + uncertain)
     close = np.abs(snapped - dual).max(axis=1, keepdims=True) < SNAP
-    return snapped, costs, close & (problem.sizes(rows, loss.norm) > blur)
+    return snapped, costs, close & (problem.sizes(rows, loss.norm) > uncertain)
 
 
 def _snap_to_face(residuals: Array, dual: Array, short: Array, near: Array) -> tuple[Array, Array]:

@@ -33,8 +33,8 @@ def worth_folding(basis: Basis) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _Position:
-    """The rows as seen from `fit`."""
+class _Iterate:
+    """A trial `fit`, with the signs and sizes of its residuals."""
 
     basis: Basis
     targets: Array
@@ -45,7 +45,7 @@ class _Position:
     slope: Array  # Q'(signs + tilt)
 
     @classmethod
-    def at(cls, basis: Basis, targets: Array, tilt: float, fit: Array) -> "_Position":
+    def at(cls, basis: Basis, targets: Array, tilt: float, fit: Array) -> "_Iterate":
         coefficients, reach = basis.whitener @ fit, basis.reach
         signs, distances = np.empty_like(targets), np.empty_like(targets)
 
@@ -59,8 +59,8 @@ class _Position:
         slope = basis.whitener.T @ sum(map_blocks(fill, *basis.rows.shape))
         return cls(basis, targets, tilt, fit, signs, distances, slope)
 
-    def moved(self, move: Array, horizon: float) -> "_Position":
-        """Return the position after `move`, which takes over this one's arrays.
+    def moved(self, move: Array, horizon: float) -> "_Iterate":
+        """Return the iterate after `move`, which takes over this one's arrays.
 
         Distances beyond `horizon` may be lower bounds, so a short move visits only the near rows.
         """
@@ -112,26 +112,28 @@ class _Position:
 def solve_folded(basis: Basis, targets: Array, scale: float, tilt: float) -> tuple[Array, Array]:
     """Do as `solve_lad` does, for `targets` (M,) of typical size `scale`; return b and a."""
     tied = TIED * scale / float(basis.reach.mean())
-    here, expected = _approach(basis, targets, scale, tied, tilt)
-    if here.rows_within(tied) > 2 * _sample_size(basis) and (ties := _dual_on_ties(here, tied)):
+    current, expected = _approach(basis, targets, scale, tied, tilt)
+    if current.rows_within(tied) > 2 * _sample_size(basis) and (
+        ties := _dual_on_ties(current, tied)
+    ):
         return ties
     expected = max(expected, tied)
-    size = max(here.rows_within(MARGIN * expected), BAND_PER_COLUMN * basis.rank)
-    in_band = here.distances <= here.distance_for(size)
+    size = max(current.rows_within(MARGIN * expected), BAND_PER_COLUMN * basis.rank)
+    in_band = current.distances <= current.distance_for(size)
     while not in_band.all():
         band = np.flatnonzero(in_band)
-        move, dual = here.solve(band, np.ones(len(band)), scale, TOLERANCE)
+        move, dual = current.solve(band, np.ones(len(band)), scale, TOLERANCE)
         # Only a row within the move's length of the fit can have changed its sign.
-        near = np.flatnonzero((here.distances <= 1.01 * np.linalg.norm(move)) & ~in_band)
-        residuals = targets[near] - basis.rows[near] @ (basis.whitener @ (here.fit + move))
-        crossed = near[residuals * here.signs[near] < 0]
+        near = np.flatnonzero((current.distances <= 1.01 * np.linalg.norm(move)) & ~in_band)
+        residuals = targets[near] - basis.rows[near] @ (basis.whitener @ (current.fit + move))
+        crossed = near[residuals * current.signs[near] < 0]
         held = dual[-1] > 1 - 1e-6
         if held and not len(crossed):
-            here.signs[band] = dual[:-1]
-            return here.fit + move, here.signs
+            current.signs[band] = dual[:-1]
+            return current.fit + move, current.signs
         few = held and len(crossed) <= len(band)
         size = max(size, len(band)) * (1.2 if few else 3)
-        in_band |= here.distances <= here.distance_for(size)
+        in_band |= current.distances <= current.distance_for(size)
         in_band[crossed] |= few
     move, dual = solve_lad(basis.whitened(), targets[:, None], np.array([scale]), tilt=tilt)
     return move[:, 0], dual[:, 0]
@@ -139,8 +141,8 @@ def solve_folded(basis: Basis, targets: Array, scale: float, tilt: float) -> tup
 
 def _approach(
     basis: Basis, targets: Array, scale: float, tied: float, tilt: float
-) -> tuple[_Position, float]:
-    """Return a position near the best fit, and the expected distance to it."""
+) -> tuple[_Iterate, float]:
+    """Return an iterate near the best fit, and the expected distance to it."""
     reach, rank = basis.reach, basis.rank
     size = _sample_size(basis)
     draws = np.random.default_rng(0).random(len(reach), dtype=np.float32)
@@ -151,42 +153,42 @@ def _approach(
     typical = np.array([scale * np.median(weights)])
     fit = solve_lad(rows, (targets[picked] * weights)[:, None], typical, ROUGH, tilt)[0][:, 0]
 
-    here = _Position.at(basis, targets, tilt, fit)
+    current = _Iterate.at(basis, targets, tilt, fit)
     progress = np.sqrt(rank / size)
-    expected = here.distance_for(progress * len(reach))
+    expected = current.distance_for(progress * len(reach))
     for _ in range(MAX_ROUNDS):
-        if here.rows_within(MARGIN * expected) <= 2 * size or expected == 0:
+        if current.rows_within(MARGIN * expected) <= 2 * size or expected == 0:
             break
-        picked, weights = _draw(partial(here.nearness, expected), size, draws)
+        picked, weights = _draw(partial(current.nearness, expected), size, draws)
         # If the rows crowd at the fit, it may pass through them all; a precise solve will tell.
-        crowded = here.rows_within(MARGIN * expected) > 0.8 * here.rows_within(50 * expected)
-        move, dual = here.solve(picked, weights, scale, TOLERANCE if crowded else ROUGH)
+        crowded = current.rows_within(MARGIN * expected) > 0.8 * current.rows_within(50 * expected)
+        move, dual = current.solve(picked, weights, scale, TOLERANCE if crowded else ROUGH)
         if dual[-1] < 0.9 or np.linalg.norm(move) > 100 * rank * expected:
             break  # the sample does not hold the fit in some direction
         moved = np.sqrt(np.mean((basis.whitened(picked) @ move / reach[picked]) ** 2))
         expected = 2 * progress * max(moved, expected / 2)
-        here = here.moved(move, 2 * MARGIN * expected)
-        if here.rows_within(tied) > 2 * size:
+        current = current.moved(move, 2 * MARGIN * expected)
+        if current.rows_within(tied) > 2 * size:
             break
-    return here, expected
+    return current, expected
 
 
-def _dual_on_ties(here: _Position, tied: float) -> tuple[Array, Array] | None:
+def _dual_on_ties(current: _Iterate, tied: float) -> tuple[Array, Array] | None:
     """Prove a fit through many rows optimal, by a dual on them that balances the other rows."""
-    basis, free = here.basis, here.distances <= tied
-    dual, parts = here.signs * ~free, row_blocks(*basis.rows.shape)
+    basis, free = current.basis, current.distances <= tied
+    dual, parts = current.signs * ~free, row_blocks(*basis.rows.shape)
     for _ in range(MAX_ROUNDS):
         room, gram = free * (1 - dual**2) / basis.reach, np.zeros((1, basis.rank, basis.rank))
         for part in parts:
             block = basis.whitened(part)
             gram += (block.T * room[part]) @ block
-        imbalance = basis.whitener.T @ ((dual + here.tilt) @ basis.rows)
+        imbalance = basis.whitener.T @ ((dual + current.tilt) @ basis.rows)
         pull = np.linalg.solve(add_ridge(gram)[0], imbalance)
         change = room * (basis.rows @ (basis.whitener @ -pull))
         closing = np.max(np.abs(change[free]) / (1 - np.sign(change[free]) * dual[free]))
         dual += change * (0.9 / max(closing, 0.9))
-        if closing <= 0.9 and basis.imbalance(dual[:, None] + here.tilt)[0] < 1e-9:
-            return here.fit, dual
+        if closing <= 0.9 and basis.imbalance(dual[:, None] + current.tilt)[0] < 1e-9:
+            return current.fit, dual
     return None
 
 
@@ -195,14 +197,14 @@ def _sample_size(basis: Basis) -> int:
 
 
 def _draw(
-    merit: Callable[[slice | np.ndarray], Array], size: int, draws: np.ndarray
+    priority: Callable[[slice | np.ndarray], Array], size: int, draws: np.ndarray
 ) -> tuple[np.ndarray, Array]:
-    """Draw about `size` rows, with chances in proportion to their `merit`, and weights 1 / chance.
+    """Draw about `size` rows, with chances in proportion to `priority`, and weights 1 / chance.
 
     `draws` holds a uniform random number for each row.
     """
     total = len(draws)
-    factor = size / total / merit(slice(None, None, total // RANKED_ROWS | 1)).mean()
-    drawn = map_blocks(lambda part: draws[part] < factor * merit(part), total, 2)
+    factor = size / total / priority(slice(None, None, total // RANKED_ROWS | 1)).mean()
+    drawn = map_blocks(lambda part: draws[part] < factor * priority(part), total, 2)
     picked = np.flatnonzero(np.concatenate(drawn))
-    return picked, 1 / np.clip(factor * merit(picked), 1e-7, 1)
+    return picked, 1 / np.clip(factor * priority(picked), 1e-7, 1)

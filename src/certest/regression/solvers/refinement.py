@@ -44,7 +44,7 @@ def best_correction(
         return move[:0], dual
     if not loss.separable:
         zones = problem.zones[:, 0] / scale if loss.dead_zone else None
-        targets = _pulled_in(problem, coefficients, residuals, float(scale[0])) / scale
+        targets = _clipped_residuals(problem, coefficients, residuals, float(scale[0])) / scale
         move, dual = solve_coupled(basis.whitened(), targets, loss.norm, zones)
         return move * scale, dual
     if not loss.dead_zone:
@@ -65,20 +65,22 @@ def _absolute_deviations(
     return solve_lad(basis.whitened(), targets, scale, tilt=tilt)
 
 
-def _pulled_in(problem: Problem, coefficients: Array, residuals: Array, scale: float) -> Array:
-    """Bring far rows nearer, in a way that leaves the slope of their loss as it is."""
+def _clipped_residuals(
+    problem: Problem, coefficients: Array, residuals: Array, scale: float
+) -> Array:
+    """Clip large residuals, in a way that leaves the slope of their loss as it is."""
     norm = problem.loss.norm
     # A curved norm's slope changes with the distance, so there only overflow is prevented.
     limit = min((FAR if norm in (1, np.inf) else 1e130) * scale, 1e305) + 2 * problem.zones
     if norm == 1:
         return np.clip(residuals, -limit, limit)
     sizes = lengths(residuals, norm)[:, None]
-    pulled: Array = residuals / np.maximum(sizes, limit) * limit
+    clipped: Array = residuals / np.maximum(sizes, limit) * limit
     if norm == np.inf:
         far = np.flatnonzero(sizes > limit)
         short = problem.shortfalls(far, coefficients, residuals)
-        pulled[far] = np.sign(residuals[far]) * np.maximum(limit[far] - short, 0)
-    return pulled
+        clipped[far] = np.sign(residuals[far]) * np.maximum(limit[far] - short, 0)
+    return clipped
 
 
 def interpolate(problem: Problem, coefficients: Array, dual: Array, scale: Array) -> Array:
@@ -162,8 +164,8 @@ class Pass:
     worst_row: Array  # the largest gap in a row
     converged: bool
 
-    def shortcoming(self) -> float:
-        """Rank passes that did not converge."""
+    def total_gap(self) -> float:
+        """Add the dual's infeasibility to the gap, to rank passes that did not converge."""
         infeasible = len(self.residuals) * self.typical * self.imbalances
         return float(self.gaps.sum() + infeasible.sum())
 
@@ -189,9 +191,9 @@ def refine(problem: Problem, intercept: bool) -> Pass:
             middle = centre_among_ties(problem, coefficients, latest.residuals, dual)
             centred = latest if middle is None else _measure(problem, middle, dual)
             return centred if centred.converged else latest
-        residuals, passes = latest.residuals, [min([*passes, latest], key=Pass.shortcoming)]
+        residuals, passes = latest.residuals, [min([*passes, latest], key=Pass.total_gap)]
 
-        # A large gap in one row means that the fit has reached a row that was pulled in.
+        # A large gap in one row means that the fit has reached a row that was clipped.
         wanted = _nonzero_scale(problem, residuals, np.maximum(latest.typical, latest.worst_row))
         with np.errstate(over="ignore"):
             ratio = np.minimum(wanted / scale, growth)

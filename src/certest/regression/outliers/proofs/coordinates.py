@@ -144,7 +144,7 @@ def _transform(centred: Array, basis: Array) -> tuple[Array, Array]:
 
 
 def _lewis_basis(centred: Array, basis: Array) -> Array:
-    """Move `basis` towards Lewis's position, sum q q' / |q| = I, which tames heavy tails."""
+    """Move `basis` towards Lewis's position, sum q q' / |q| = I, which offsets heavy tails."""
     for _ in range(MOST_LEWIS_ROUNDS):
         form = np.zeros_like(basis)
         for part in blocks(len(centred), 4096):

@@ -63,8 +63,8 @@ def search_tilted(
 
 def _tilted_shares(coordinates: Coordinates, fitted: Array, tilt: float) -> Array:
     sizes = coordinates.by_group(np.abs(fitted))
-    lean = np.abs(tilt * fitted.sum(axis=-1, keepdims=True)) / 2
-    shares: Array = (top_sums(sizes) + lean) / sizes.sum(axis=-1, keepdims=True)
+    tilt_term = np.abs(tilt * fitted.sum(axis=-1, keepdims=True)) / 2
+    shares: Array = (top_sums(sizes) + tilt_term) / sizes.sum(axis=-1, keepdims=True)
     return shares
 
 

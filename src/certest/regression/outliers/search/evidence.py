@@ -32,8 +32,8 @@ from certest.regression.outliers.search.directions import (
 DESCENT_PAIRS = 2e8
 INTERIOR_PAIRS = 5e5
 NEGLIGIBLE_PAIRS = 5e4
-# The bar that a row must clear rises as others are solved, but rarely thins them out this much.
-HOPELESS = 4
+# Solving rows rules others out, but seldom by this factor; with more waiting, the search stops.
+MOST_WAITING = 4
 SOLVED = 1e-8
 # Budgets count products of a direction with a row.
 ENUMERATION_PRODUCTS = 3e7
@@ -109,7 +109,7 @@ def bracket_rows(coordinates: Coordinates, effort: float) -> Brackets:
         else:
             _, floor = _last_term(brackets.lower[coordinates.copy_of])
         waiting = np.count_nonzero(brackets.upper[order[done:]] >= bar)
-        if not waiting or (done and waiting > HOPELESS * brackets.descents_left):
+        if not waiting or (done and waiting > MOST_WAITING * brackets.descents_left):
             break
         batch = max(16, min(done, 512))
         brackets.descend(order[done : done + batch], floor)
@@ -176,7 +176,7 @@ def _bracket(coordinates: Coordinates, effort: float, for_norm: partial[Array]) 
     brackets = bracket_rows(coordinates, effort)
     candidates = _search(coordinates, brackets, effort)
     attained, worst = largest_shares(coordinates, candidates)
-    hoped = nearly_breaks_at(attained) - 1
+    upper_count = nearly_breaks_at(attained) - 1
 
     heaviest = top_sums(coordinates.by_group(row_lengths(coordinates.rows)))[1:] * (
         1 + coordinates.rounding
@@ -191,8 +191,8 @@ def _bracket(coordinates: Coordinates, effort: float, for_norm: partial[Array]) 
     by_leverages = safe_count(top_sums(coordinates.by_group(brackets.upper[coordinates.copy_of])))
     edges = int(effort * min(CONE_PRODUCTS / total + 64, MOST_CONE_EDGES))
     # A cover with fewer than 4^n edges is too coarse to beat the other bounds.
-    if edges >= 4**side and by_leverages < hoped:
-        shares["cones"], direction = cover_with_cones(coordinates, hoped, edges)
+    if edges >= 4**side and by_leverages < upper_count:
+        shares["cones"], direction = cover_with_cones(coordinates, upper_count, edges)
         attained, worst = largest_shares(coordinates, np.vstack([candidates, direction]))
     proved = max(safe_count(for_norm(coordinates.safe_shares(each))) for each in shares.values())
     if groups is None:
