@@ -25,7 +25,6 @@ from .inverse.estimators.radius_comparison import compare as compare
 from .inverse.estimators.recovery import Recovery as Recovery
 from .inverse.estimators.repeated import RepeatedEstimator as RepeatedEstimator
 from .inverse.estimators.repeated import design_repeated as design_repeated
-from .inverse.estimators.stored import load as load
 from .inverse.intervals.diagnosis import Diagnosis as Diagnosis
 from .inverse.intervals.estimator import IntervalEstimator as IntervalEstimator
 from .inverse.intervals.interval_design import design_intervals as design_intervals
@@ -46,6 +45,7 @@ from .inverse.models.structured import convolution_matrix as convolution_matrix
 from .inverse.models.uncertainty import Uncertainty as Uncertainty
 from .inverse.solvers.control import Progress as Progress
 from .inverse.solvers.spectratope import Spectratope as Spectratope
+from .loading import load as load
 from .regression.estimators.regressor import DependentColumnsWarning as DependentColumnsWarning
 from .regression.estimators.regressor import MMRegressor as MMRegressor
 from .regression.estimators.regressor import RobustRegressor as RobustRegressor

@@ -15,9 +15,9 @@ from certest.files.observations import Observations, paired, read_observations
 from certest.files.problems import named_files, read_problem_file
 from certest.inverse.calibration.calibrated import CalibratedEstimator
 from certest.inverse.estimators.base import without_weakness_warnings
-from certest.inverse.estimators.stored import load
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.models.problem import ConvolutionProblem
+from certest.loading import load
 
 
 def run(

@@ -26,10 +26,10 @@ from certest.files.problems import named_files, read_problem_file
 from certest.inverse.calibration.calibrated import CalibratedEstimator
 from certest.inverse.estimators.base import Estimator
 from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
-from certest.inverse.estimators.stored import load
 from certest.inverse.intervals.diagnosis import Diagnosis
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.intervals.interval_design import design_intervals
+from certest.loading import load
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,6 +6,7 @@ member's name, and a SHA-256 digest of the tree and the arrays.
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass
 from os import PathLike
 from pathlib import Path
@@ -24,6 +25,19 @@ _STORABLE: dict[str, type] = {}
 
 class _RefusedError(ValueError):
     """The file was understood, and the message says why it is not accepted."""
+
+
+class RowsNotSavedError(ValueError, AttributeError):
+    """A result needs the data of a fit, which was loaded from a file that holds none."""
+
+    def __init__(self, result: str = "That result") -> None:
+        super().__init__(result)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} needs the data that were fitted, and this model was saved without "
+            "them. Fit it again, or save it with with_data=True."
+        )
 
 
 def storable(cls: _Class) -> _Class:
@@ -52,9 +66,28 @@ def read(path: str | PathLike[str]) -> Any:
 
 def read_with_version(path: str | PathLike[str]) -> tuple[Any, int]:
     """Also return the version of the format in which it was stored."""
+    return _opened(path, _read)  # type: ignore[no-any-return]
+
+
+def stored_class(path: str | PathLike[str]) -> str:
+    """The name of the class that the file holds, or "" if it holds no dataclass."""
+    tree = _opened(path, lambda members: _manifest(members)["tree"])
+    return str(tree.get("class", "")) if isinstance(tree, dict) else ""
+
+
+def restored(path: str | PathLike[str], build: Callable[[Any], Any]) -> Any:
+    """Return `build` of what the file holds, and blame the file if its parts do not fit."""
+    stored = read(path)
+    try:
+        return build(stored)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} holds a broken model: {error}") from None
+
+
+def _opened(path: str | PathLike[str], take: Callable[[Any], Any]) -> Any:
     with _file(path).open("rb") as file:
         try:
-            return _read(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            return take(np.lib.npyio.NpzFile(file, allow_pickle=False))
         except _RefusedError as refusal:
             raise ValueError(f"{path} {refusal}") from None
         except Exception as error:  # damage surfaces from zipfile, zlib, tokenize or json
@@ -70,7 +103,7 @@ def _file(path: object) -> Path:
     return Path(path)
 
 
-def _read(members: Any) -> tuple[Any, int]:
+def _manifest(members: Any) -> Any:
     if sum(member.file_size for member in members.zip.infolist()) > LARGEST_ARCHIVE_BYTES:
         raise _RefusedError(f"unpacks to more than the limit of {LARGEST_ARCHIVE_BYTES >> 30} GiB.")
     manifest = json.loads(bytes(members["manifest"]))
@@ -79,6 +112,11 @@ def _read(members: Any) -> tuple[Any, int]:
             f"has the newer format version {manifest['version']}, and this certest reads "
             f"version {FORMAT_VERSION}. Upgrade certest."
         )
+    return manifest
+
+
+def _read(members: Any) -> tuple[Any, int]:
+    manifest = _manifest(members)
     arrays = {name: np.asarray(members[name]) for name in members.files if name != "manifest"}
     if _digest(manifest["tree"], arrays) != manifest["sha256"]:
         raise _RefusedError("was altered after it was saved: its checksum does not match.")

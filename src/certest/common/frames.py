@@ -1,11 +1,12 @@
 """Read a data frame or series of any library as an array, keeping its names and row labels."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from certest.common.archive import storable
 from certest.common.checks import Array
 
 
@@ -17,6 +18,45 @@ class NamedArray:
     names: list[str]
     labels: Any  # a pandas index, or None if the library has no row labels
     flat: bool  # given as a series
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class SavedLabels:
+    """Row labels as a file holds them: numbers, dates and durations as such, the rest as text."""
+
+    levels: tuple[np.ndarray, ...]
+    names: tuple[str | None, ...]
+    zones: tuple[str | None, ...]  # of dates, which are stored in UTC
+
+    @classmethod
+    def of(cls, labels: Any) -> Self:
+        import pandas as pd
+
+        index = labels if isinstance(labels, pd.Index) else pd.Index(labels)
+        levels: list[Any] = [index.get_level_values(at) for at in range(index.nlevels)]
+        zones = [getattr(level, "tz", None) for level in levels]
+        arrays = [
+            np.asarray(level.tz_convert(None) if zone else level)
+            for level, zone in zip(levels, zones, strict=True)
+        ]
+        return cls(
+            tuple(each if each.dtype.kind in "biufmM" else each.astype(str) for each in arrays),
+            tuple(None if name is None else str(name) for name in index.names),
+            tuple(zone and str(zone) for zone in zones),
+        )
+
+    def restored(self) -> Any:
+        """Return the pandas index."""
+        import pandas as pd
+
+        levels = [
+            pd.DatetimeIndex(values, tz="UTC").tz_convert(zone) if zone else pd.Index(values)
+            for values, zone in zip(self.levels, self.zones, strict=True)
+        ]
+        if len(levels) == 1:
+            return levels[0].rename(self.names[0])
+        return pd.MultiIndex.from_arrays(levels, names=list(self.names))
 
 
 def read_frame(name: str, given: object) -> NamedArray | None:

@@ -41,34 +41,8 @@ _KINDS = (
 _PROCESSOR_DIFFERENCE = 1e-7
 
 
-def load(path: str | PathLike[str]) -> Any:
-    """Read a saved estimator, and prove its radius again.
-
-    Parameters
-    ----------
-    path : str or path
-        A file from an estimator's `save`, or from `certest design` or `certest calibrate`.
-
-    Returns
-    -------
-    estimator
-        Of the kind that was saved. If its radius rests on a rule that is known to fail, it still
-        estimates, but certifies nothing, and an `OutdatedEstimatorWarning` says why.
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged or newer, or claims more than it proves.
-
-    Examples
-    --------
-    >>> import tempfile, numpy as np, certest as ce
-    >>> problem = ce.InverseProblem(np.eye(2), noise=ce.Gaussian(0.1), signals=ce.Ellitope.ball(2))
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     ce.design_linear(problem).save(f"{folder}/estimator.npz")
-    ...     print(ce.load(f"{folder}/estimator.npz").method)
-    linear estimate
-    """
+def load_estimator(path: str | PathLike[str]) -> Any:
+    """Read a saved estimator and prove its bound again, for `certest.load`."""
     estimator, version = archive.read_with_version(path)
     if not isinstance(estimator, _KINDS):
         raise ValueError(f"{path} holds no estimator.")
@@ -79,7 +53,7 @@ def load(path: str | PathLike[str]) -> Any:
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} holds a broken certificate: {error}") from None
     if reason := estimator.notes.get("outdated"):
-        warnings.warn(f"{path}: {reason}", OutdatedEstimatorWarning, stacklevel=2)
+        warnings.warn(f"{path}: {reason}", OutdatedEstimatorWarning, stacklevel=3)
     return estimator
 
 

@@ -1,4 +1,4 @@
-"""`RobustRegressor`, the estimator (3), and `MMRegressor`, in scikit-learn's protocol."""
+"""`RobustRegressor`, which is Bako's estimator (3), and `MMRegressor`."""
 
 import warnings
 from typing import Any, Self, cast
@@ -6,11 +6,13 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from certest.common.checks import Array
 from certest.regression.estimators.base import LinearRegressor
 from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.inputs import read_data
 from certest.regression.estimators.least_norms import NormFit, fit_norms
-from certest.regression.estimators.mm_fit import fit_mm
+from certest.regression.estimators.mm_fit import MMFit, fit_mm
+from certest.regression.estimators.saved_fit import SavedFit
 from certest.regression.models.loss import Loss
 
 
@@ -85,6 +87,8 @@ class RobustRegressor(LinearRegressor):
     (array([2.]), array([3]))
     """
 
+    _kind = "RobustRegressor"
+
     def __init__(
         self,
         norm: float = 2,
@@ -121,7 +125,7 @@ class RobustRegressor(LinearRegressor):
         self
             The fitted regressor.
         """
-        fitted = cast(NormFit, self.fit_quietly(X, y, sample_weight, groups)._fit)
+        fitted = cast(NormFit, self.fit_quietly(X, y, sample_weight, groups)._fitted)
         _warn_of_dependence(fitted)
         if not fitted.minimiser.converged:
             message = (
@@ -136,9 +140,22 @@ class RobustRegressor(LinearRegressor):
         loss = Loss.checked(self.norm, self.dead_zone, len(data.outputs), self.quantile)
         fitted = fit_norms(data, loss, self.balance, self.quantile)
         self._adopt(fitted, X)
-        self.objective_, self.gap_ = fitted.objective, fitted.gap
-        self.balance_reason_ = fitted.verdict
         return self
+
+    @property
+    def objective_(self) -> float:
+        """The minimised loss, weights included."""
+        return cast(NormFit, self._fitted).objective
+
+    @property
+    def gap_(self) -> float:
+        """The duality gap: the most by which `objective_` can exceed the least loss."""
+        return cast(NormFit, self._fitted).gap
+
+    @property
+    def balance_reason_(self) -> str:
+        """What ``balance="auto"`` did, in words; otherwise empty."""
+        return cast(NormFit, self._fitted).verdict
 
     @property
     def unique_(self) -> bool:
@@ -178,6 +195,8 @@ class MMRegressor(LinearRegressor):
     (10.0, array([5]))
     """
 
+    _kind = "MMRegressor"
+
     def __init__(self, fit_intercept: bool = True, missing: str = "raise") -> None:
         self.fit_intercept = fit_intercept
         self.missing = missing
@@ -186,9 +205,25 @@ class MMRegressor(LinearRegressor):
         """Fit as `RobustRegressor` does."""
         fitted = fit_mm(read_data(X, y, sample_weight, groups, self.fit_intercept, self.missing))
         self._adopt(fitted, X)
-        self.scale_ = self._shaped(np.array([each.scale for each in fitted.estimates]))
-        self.robustness_weights_ = self._shaped(fitted.closeness.T**2).T
         _warn_of_dependence(fitted)
         if not all(each.converged for each in fitted.estimates):
             warnings.warn("The MM-estimate did not settle.", ConvergenceWarning, stacklevel=2)
         return self
+
+    @property
+    def scale_(self) -> Array:
+        """The S-estimate of the noise's standard deviation, for each output."""
+        return self._shaped(np.array([each.scale for each in cast(MMFit, self._fitted).estimates]))
+
+    @property
+    def robustness_weights_(self) -> Array:
+        """Each residual's weight in the fit, from 0 to 1, shaped like y."""
+        return self._shaped(cast(MMFit, self._fitted).closeness.T ** 2).T
+
+
+def restored_regressor(saved: SavedFit) -> LinearRegressor:
+    """Return the regressor that was `saved`."""
+    kinds = {kind._kind: kind for kind in (RobustRegressor, MMRegressor)}
+    regressor: LinearRegressor = kinds[saved.kind](**saved.parameters)
+    regressor._restore(saved)
+    return regressor

@@ -1,8 +1,13 @@
 """A fit's confidence intervals and joint tests, and remarks on its residuals."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr, stdtrit
 
+from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.common.intervals import Intervals, by_output
 from certest.common.wording import abridged, confidence
@@ -11,6 +16,58 @@ from certest.regression.inference.shape import shape_remarks
 
 EPSILON = 0.05  # of a summary's intervals
 ROWS_PER_COEFFICIENT = 3  # in a batch; with fewer, exact intervals are too wide to be worth showing
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """A fit's coefficients with their names and asymptotic errors. It holds no row of the table."""
+
+    method: str  # the method and the number of rows, in words
+    columns: tuple[str, ...]  # of X; an intercept follows them
+    outputs: tuple[str, ...]
+    flat: bool  # y had one dimension
+    unit: str  # "rows" or "groups", whichever are independent
+    values: Array  # (m, n)
+    standard_errors: Array  # (m, n)
+    degrees: Array  # (m, n), of freedom
+    covariance: Array  # (m, n, n)
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> Self:
+        data, law, (name, *options) = fitted.data, fitted.asymptotic, fitted.method
+        parts = [f"{name} on {len(fitted.weights[data.used])} rows", *options]
+        parts += [f"{len(data.dropped)} dropped for an empty cell"] * bool(len(data.dropped))
+        names = tuple(data.design.columns), tuple(data.outputs)
+        numbers = fitted.coefficients.T, law.standard_errors, law.degrees, law.covariance
+        return cls(", ".join(parts) + ".", *names, data.flat, _unit(fitted), *numbers)
+
+    @property
+    def terms(self) -> list[str]:
+        return [*self.columns, "intercept"][: self.values.shape[1]]
+
+    @property
+    def p_values(self) -> Array:
+        """(m, n), of the two-sided tests that each coefficient is 0."""
+        with np.errstate(over="ignore"):
+            ratios = np.abs(self.values) / np.maximum(self.standard_errors, 1e-300)
+        p_values: Array = 2 * stdtr(self.degrees, -ratios)
+        return p_values
+
+    def intervals(self, epsilon: float) -> Intervals:
+        """Return the intervals that Student's law gives."""
+        margins = -stdtrit(self.degrees, epsilon / 2) * self.standard_errors
+        ends = np.stack([self.values - margins, self.values + margins], axis=-1)
+        claim = (
+            "Asymptotic. Each interval holds its coefficient with a probability of about "
+            f"{confidence(epsilon)}, if the {self.unit} are independent and many."
+        )
+        labels = {"output": list(self.outputs), "term": self.terms}
+        return by_output(self.values, ends, claim, self.flat, **labels)
+
+    def table(self, values: Array) -> pd.DataFrame:
+        """Arrange `values`, (m, n), with a row for each term and a column for each output."""
+        return pd.DataFrame(values.T, self.terms, list(self.outputs))
 
 
 def joint_test(fitted: Fitted, columns: list[int]) -> pd.DataFrame:
@@ -25,15 +82,6 @@ def category_tests(fitted: Fitted) -> pd.DataFrame | None:
         name: joint_test(fitted, each) for name, each in fitted.data.design.joint_terms.items()
     }
     return pd.concat(tests) if tests else None
-
-
-def asymptotic_intervals(fitted: Fitted, epsilon: float) -> Intervals:
-    """Return the coefficients' intervals from their standard errors."""
-    claim = (
-        "Asymptotic. Each interval holds its coefficient with a probability of about "
-        f"{confidence(epsilon)}, if the {_unit(fitted)} are independent and many."
-    )
-    return _labelled(fitted, fitted.asymptotic.intervals(1 - epsilon), claim)
 
 
 def exact_intervals(fitted: Fitted, epsilon: float, outliers: int) -> Intervals:

@@ -13,7 +13,7 @@ from certest.regression.estimators.fitted import Fitted
 from certest.regression.estimators.least_norms import NormFit
 from certest.regression.estimators.reports import (
     EPSILON,
-    asymptotic_intervals,
+    Estimates,
     category_tests,
     exact_report,
     remarks,
@@ -24,60 +24,38 @@ from certest.regression.outliers.outlier_certificate import OutlierCertificate
 ROWS_SHOWN = 10
 OUTPUTS_SHOWN = 8
 LEVERAGES_KEPT = 5
+ASYMPTOTIC = "Standard errors, intervals and p-values are asymptotic, not certified."
 
 
 @dataclass(frozen=True, eq=False)
-class RegressionFindings:
-    """What a regressor's `summary` found. Rows carry the labels of the data's index.
-
-    Attributes
-    ----------
-    description : str
-        The method, and what the check for faulty rows found.
-    remarks : list of str
-        What the residuals show, such as a bend, skew or a floor, and what to try.
-    coefficients : pandas.DataFrame
-        A row for each column of X and then the intercept, and a column for each output.
-    standard_errors, p_values : pandas.DataFrame
-        Asymptotic; shaped like `coefficients`.
-    conf_int : Intervals
-        The asymptotic 95% intervals.
-    exact_conf_int : Intervals or None
-        The exact 95% intervals, if the table is large enough.
-    exact_assumption : str
-        What the exact intervals rest on, or what they lack.
-    joint_tests : pandas.DataFrame or None
-        Wald's test for each category, by category and output.
-    plain_coefficients : pandas.DataFrame or None
-        The plain fit, if balance="auto" replaced it.
-    objective, gap : float or None
-        None for an MM-estimate.
-    unique : bool or None
-        Whether no other coefficients reach the objective; None for an MM-estimate.
-    deviations : pandas.Series
-        Each output's robust standard deviation.
-    outliers : pandas.DataFrame
-        The residuals of the rows treated as outliers, largest first.
-    outlier_cells : pandas.DataFrame
-        Shaped like `outliers`; whether each residual is itself too large.
-    outlier_groups : pandas.DataFrame or None
-        With groups, how many of each one's rows are outliers, if any are.
-    leverages : pandas.Series
-        For the rows of highest leverage, the largest share of the loss that each can carry.
-    certificate : OutlierCertificate or None
-        None if the columns are linearly dependent.
-    coefficient_counts : pandas.Series or None
-        How many outliers each coefficient is proved to survive.
-    explanation : str
-        The certificate in words, or why there is none.
-    """
+class CoefficientTables:
+    """The part of a summary that needs no rows. A regressor's `summary` describes the fields."""
 
     description: str
-    remarks: list[str]
     coefficients: pd.DataFrame
     standard_errors: pd.DataFrame
     p_values: pd.DataFrame
     conf_int: Intervals
+
+    def printed(self, output: int) -> pd.DataFrame:
+        values, errors, p_values = (
+            table.iloc[:, output]
+            for table in (self.coefficients, self.standard_errors, self.p_values)
+        )
+        lower, upper = self.ends(output)
+        return with_errors(values, errors, lower, upper, p_values)
+
+    def ends(self, output: int) -> Array:
+        """Return (2, n): the lower and the upper ends for one output."""
+        ends: Array = np.asarray(self.conf_int).reshape(-1, len(self.coefficients), 2)[output].T
+        return ends
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionFindings(CoefficientTables):
+    """All that the summary of a fit holds. Rows carry the labels of the data's index."""
+
+    remarks: list[str]
     exact_conf_int: Intervals | None
     exact_assumption: str
     joint_tests: pd.DataFrame | None
@@ -128,19 +106,13 @@ class RegressionFindings:
         return [*sections, (f"Certificate\n{self.explanation}", table)]
 
     def _coefficients(self, output: int) -> Section:
-        values, errors, p_values = (
-            table.iloc[:, output]
-            for table in (self.coefficients, self.standard_errors, self.p_values)
-        )
-        lower, upper = np.asarray(self.conf_int).reshape(-1, len(values), 2)[output].T
-        table = with_errors(values, errors, lower, upper, p_values)
+        table = self.printed(output)
         if self.plain_coefficients is not None:
-            shown = map(with_ends, self.plain_coefficients.iloc[:, output], lower, upper)
+            shown = map(with_ends, self.plain_coefficients.iloc[:, output], *self.ends(output))
             table["plain fit"] = [plain for plain, _, _ in shown]
         title = (
-            f"Coefficients of {values.name}, whose residuals have a robust standard deviation of "
-            f"{self.deviations.iloc[output]:.3g}.\nStandard errors, intervals and p-values are "
-            "asymptotic, not certified."
+            f"Coefficients of {self.coefficients.columns[output]}, whose residuals have a robust "
+            f"standard deviation of {self.deviations.iloc[output]:.3g}.\n{ASYMPTOTIC}"
         )
         return Section(title, table)
 
@@ -165,13 +137,28 @@ class RegressionFindings:
         return Section(f"Rows treated as outliers: {found} ({shown})", table)
 
 
-def summarise(fitted: Fitted, cutoff: float, outliers: int | None) -> Summary:
+def summarise_saved(estimates: Estimates) -> Summary:
+    """Summarise a fit that was saved without its rows."""
+    found = CoefficientTables(estimates.method, *_tables(estimates))
+    sections = [Section(found.description)]
+    for at, name in enumerate(estimates.outputs[:OUTPUTS_SHOWN]):
+        sections.append(Section(f"Coefficients of {name}.\n{ASYMPTOTIC}", found.printed(at)))
+    lacking = "This fit was saved without its rows, so it lists no outliers and has no certificate."
+    return Summary([*sections, Section(lacking)], found)
+
+
+def _tables(estimates: Estimates) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, Intervals]:
+    return (
+        estimates.table(estimates.values),
+        estimates.table(estimates.standard_errors),
+        estimates.table(estimates.p_values),
+        estimates.intervals(EPSILON),
+    )
+
+
+def summarise(fitted: Fitted, estimates: Estimates, cutoff: float, outliers: int | None) -> Summary:
     """Summarise `fitted`; the other arguments are those of a regressor's `summary`."""
     data, design = fitted.data, fitted.data.design
-
-    def by_term(values: Array) -> pd.DataFrame:
-        return pd.DataFrame(values, design.labels, data.outputs)
-
     cells = fitted.outlier_cells(cutoff)
     flagged = np.flatnonzero(cells.any(axis=1))
     sizes = lengths(fitted.residuals[flagged], fitted.loss.norm)
@@ -185,16 +172,15 @@ def summarise(fitted: Fitted, cutoff: float, outliers: int | None) -> Summary:
         counts = pd.Series(certificate.coefficient_counts, design.labels, name="outliers survived")
     least = fitted if isinstance(fitted, NormFit) else None
     findings = RegressionFindings(
-        description=_describe(fitted),
+        _describe(fitted, estimates.method),
+        *_tables(estimates),
         remarks=remarks(fitted, OUTPUTS_SHOWN),
-        coefficients=by_term(fitted.coefficients),
-        standard_errors=by_term(fitted.asymptotic.standard_errors.T),
-        p_values=by_term(fitted.asymptotic.p_values.T),
-        conf_int=asymptotic_intervals(fitted, EPSILON),
         exact_conf_int=exact,
         exact_assumption=assumption,
         joint_tests=category_tests(fitted),
-        plain_coefficients=None if least is None or least.plain is None else by_term(least.plain),
+        plain_coefficients=None
+        if least is None or least.plain is None
+        else estimates.table(least.plain.T),
         objective=None if least is None else least.objective,
         gap=None if least is None else least.gap,
         unique=None if least is None else least.unique,
@@ -237,12 +223,8 @@ def _outlier_groups(fitted: Fitted, flagged: np.ndarray) -> pd.DataFrame | None:
     return table[counts["outliers"] > 0].sort_values("outliers", ascending=False, kind="stable")
 
 
-def _describe(fitted: Fitted) -> str:
-    name, *options = fitted.method
-    parts = [f"{name} on {len(fitted.weights[fitted.data.used])} rows", *options]
-    if len(fitted.data.dropped):
-        parts.append(f"{len(fitted.data.dropped)} dropped for an empty cell")
-    sentences = [", ".join(parts) + ".", fitted.verdict if isinstance(fitted, NormFit) else ""]
+def _describe(fitted: Fitted, method: str) -> str:
+    sentences = [method, fitted.verdict if isinstance(fitted, NormFit) else ""]
     if (groups := fitted.data.design.groups) is not None:
         sentences.append(
             f"Standard errors allow for dependence within {len(groups.labels)} groups."

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import fdtrc, stdtr, stdtrit
+from scipy.special import fdtrc, stdtrit
 
 from certest.common.checks import Array
 from certest.regression.inference.sandwich import Clusters
@@ -100,17 +100,9 @@ class Asymptotic:
         return np.where(self._unknown, np.nan, self._errors(self._axes))
 
     @property
-    def p_values(self) -> Array:
-        """(m, n), of the two-sided tests that each coefficient is 0."""
-        with np.errstate(over="ignore"):
-            ratios = np.abs(self.estimates) / np.maximum(self.standard_errors, 1e-300)
-        p_values: Array = 2 * stdtr(self._degrees(self._axes), -ratios)
-        return p_values
-
-    def intervals(self, level: float) -> Array:
-        """Return the coefficients' intervals, (m, n, 2)."""
-        margins = stdtrit(self._degrees(self._axes), (1 + level) / 2) * self.standard_errors
-        return np.stack([self.estimates - margins, self.estimates + margins], axis=-1)
+    def degrees(self) -> Array:
+        """(m, n), the degrees of freedom of each coefficient's standard error."""
+        return self._degrees(self._axes)
 
     def margins(self, design: Array, level: float) -> Array:
         """Return the half-widths, (m, B), of the intervals of the fit at `design`, (B, n)."""
