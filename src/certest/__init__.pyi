@@ -7,13 +7,15 @@ from .inverse.audit.laws import simulate as simulate
 from .inverse.audit.report import AuditReport as AuditReport
 from .inverse.audit.report import audit as audit
 from .inverse.calibration.calibrated import CalibratedEstimator as CalibratedEstimator
-from .inverse.estimators.base import Estimator as Estimator
-from .inverse.estimators.base import GapWarning as GapWarning
-from .inverse.estimators.base import ModelContradictionWarning as ModelContradictionWarning
-from .inverse.estimators.base import OutdatedEstimatorWarning as OutdatedEstimatorWarning
-from .inverse.estimators.base import RadiusEstimator as RadiusEstimator
-from .inverse.estimators.base import VacuousRadiusWarning as VacuousRadiusWarning
 from .inverse.estimators.certified import quadratic_bound as quadratic_bound
+from .inverse.estimators.estimator_base import Estimator as Estimator
+from .inverse.estimators.estimator_base import GapWarning as GapWarning
+from .inverse.estimators.estimator_base import (
+    ModelContradictionWarning as ModelContradictionWarning,
+)
+from .inverse.estimators.estimator_base import OutdatedEstimatorWarning as OutdatedEstimatorWarning
+from .inverse.estimators.estimator_base import RadiusEstimator as RadiusEstimator
+from .inverse.estimators.estimator_base import VacuousRadiusWarning as VacuousRadiusWarning
 from .inverse.estimators.filter_estimator import ConvolutionEstimator as ConvolutionEstimator
 from .inverse.estimators.linear import LinearEstimator as LinearEstimator
 from .inverse.estimators.linear import certify_linear as certify_linear

@@ -14,7 +14,7 @@ from certest.common.summary import wrapped
 from certest.files.observations import Observations, paired, read_observations
 from certest.files.problems import named_files, read_problem_file
 from certest.inverse.calibration.calibrated import CalibratedEstimator
-from certest.inverse.estimators.base import without_weakness_warnings
+from certest.inverse.estimators.estimator_base import without_weakness_warnings
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.models.problem import ConvolutionProblem
 from certest.loading import load

@@ -14,7 +14,7 @@ from certest.common.names import listed, or_numbered
 from certest.common.summary import wrapped
 from certest.common.wording import abridged, rounded_up
 from certest.files.problems import StatedProblem, named_files, read_problem_file
-from certest.inverse.estimators.base import (
+from certest.inverse.estimators.estimator_base import (
     WEAK,
     RadiusEstimator,
     innermost,

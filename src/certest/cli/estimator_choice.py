@@ -10,7 +10,7 @@ import numpy as np
 
 from certest.cli.terminal import interruptible, working
 from certest.files.problems import StatedProblem
-from certest.inverse.estimators.base import (
+from certest.inverse.estimators.estimator_base import (
     WEAK,
     Estimator,
     RadiusEstimator,

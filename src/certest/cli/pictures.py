@@ -17,7 +17,7 @@ from certest.files.channels import WRITTEN, Channels
 from certest.files.picture_formats import PICTURES, Picture, read_picture
 from certest.inverse.convolution.data_checks import unusable
 from certest.inverse.estimators.banded import BandedRecovery
-from certest.inverse.estimators.base import RadiusEstimator, without_weakness_warnings
+from certest.inverse.estimators.estimator_base import RadiusEstimator, without_weakness_warnings
 from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.model_readings import recovered_shape

@@ -24,7 +24,7 @@ from certest.files.observations import read_observations
 from certest.files.picture_formats import TIFFS
 from certest.files.problems import named_files, read_problem_file
 from certest.inverse.calibration.calibrated import CalibratedEstimator
-from certest.inverse.estimators.base import Estimator
+from certest.inverse.estimators.estimator_base import Estimator
 from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
 from certest.inverse.intervals.diagnosis import Diagnosis
 from certest.inverse.intervals.estimator import IntervalEstimator

@@ -15,7 +15,7 @@ from certest.common.names import or_numbered
 from certest.common.summary import WIDTH, wrapped
 from certest.common.wording import abridged, confidence, rounded_up, with_ends
 from certest.files.observations import Observations
-from certest.inverse.estimators.base import Estimator, RadiusEstimator
+from certest.inverse.estimators.estimator_base import Estimator, RadiusEstimator
 from certest.inverse.estimators.recovery import RadiusRecovery
 from certest.inverse.intervals.diagnosis import Diagnosis
 from certest.inverse.intervals.result import IntervalRecovery

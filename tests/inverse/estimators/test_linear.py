@@ -6,7 +6,7 @@ import pytest
 
 import certest as ce
 from certest.common.wording import rounded_up
-from certest.inverse.estimators.base import without_weakness_warnings
+from certest.inverse.estimators.estimator_base import without_weakness_warnings
 from tests.inverse.problems import GEOMETRIC, HANNING, every_kind, example, small
 
 NOISES = [

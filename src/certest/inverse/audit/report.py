@@ -21,7 +21,7 @@ from certest.inverse.audit.worst_cases import (
     worst_signal,
 )
 from certest.inverse.certificates.disturbance import fixes_the_sum
-from certest.inverse.estimators.base import Estimator, RadiusEstimator
+from certest.inverse.estimators.estimator_base import Estimator, RadiusEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.models.problem import require_dense

@@ -6,7 +6,7 @@ import numpy as np
 
 from certest.common.checks import Array
 from certest.inverse.audit.laws import simulate
-from certest.inverse.estimators.base import RadiusEstimator, innermost
+from certest.inverse.estimators.estimator_base import RadiusEstimator, innermost
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.intervals.contrasts import middling_signals
 from certest.inverse.intervals.estimator import IntervalEstimator

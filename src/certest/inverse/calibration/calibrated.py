@@ -20,7 +20,7 @@ from certest.inverse.calibration.conformal import allowed_misses
 from certest.inverse.calibration.correction import Correction, Predictors, Projection
 from certest.inverse.calibration.performance import Performance, performance_table
 from certest.inverse.calibration.samples import known_truths, sample_numbers
-from certest.inverse.estimators.base import (
+from certest.inverse.estimators.estimator_base import (
     Estimator,
     VacuousRadiusWarning,
     require_progress,

@@ -28,7 +28,7 @@ from certest.inverse.convolution.filter_bounds import (
     samples_in,
 )
 from certest.inverse.estimators.banded import BandedRecovery
-from certest.inverse.estimators.base import ModelContradictionWarning, RadiusEstimator
+from certest.inverse.estimators.estimator_base import ModelContradictionWarning, RadiusEstimator
 from certest.inverse.estimators.model_readings import visible_step
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.convolution import CONTINUATIONS

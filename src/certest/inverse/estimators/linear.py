@@ -14,8 +14,8 @@ from certest.inverse.certificates.arguments import BOUNDS, MEANINGS, rms_formula
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
-from certest.inverse.estimators.base import RadiusEstimator, dominance
 from certest.inverse.estimators.certified import NO_DATA, CertifiedContrast, ignoring_the_data
+from certest.inverse.estimators.estimator_base import RadiusEstimator, dominance
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.limits import limited_array
 from certest.inverse.models.problem import InverseProblem, require_dense

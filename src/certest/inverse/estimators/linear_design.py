@@ -11,8 +11,8 @@ from certest.common.checks import Array, choice, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.inverse.certificates.arguments import BOUNDS, rms_formula, valid_formulas
 from certest.inverse.certificates.formulas import Formula
-from certest.inverse.estimators.base import WEAK, relative_gap
 from certest.inverse.estimators.certified import CertifiedContrast, ignoring_the_data, proposed
+from certest.inverse.estimators.estimator_base import WEAK, relative_gap
 from certest.inverse.estimators.filter_design import design_filter
 from certest.inverse.estimators.linear import (
     ANALYSIS_TOL,

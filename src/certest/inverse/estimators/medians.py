@@ -13,8 +13,8 @@ from certest.inverse.certificates.binomial import MEDIAN_INEXACTNESS, PAPER_EXPO
 from certest.inverse.certificates.consistency import ConsistencyTest
 from certest.inverse.certificates.formulas import Formula
 from certest.inverse.certificates.radius import Multipliers, seminorm_radii, split
-from certest.inverse.estimators.base import RadiusEstimator, dominance, relative_gap
 from certest.inverse.estimators.certified import ignoring_the_data
+from certest.inverse.estimators.estimator_base import RadiusEstimator, dominance, relative_gap
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.radius_matrices import require_design_fits

@@ -14,8 +14,8 @@ from certest.common.wording import rounded_up
 from certest.inverse.certificates.admissible import AdmissibleSet, PolyhedralProof
 from certest.inverse.certificates.arguments import BOUNDS, PAPER
 from certest.inverse.certificates.consistency import ConsistencyTest
-from certest.inverse.estimators.base import RadiusEstimator, relative_gap
 from certest.inverse.estimators.certified import ignoring_the_data
+from certest.inverse.estimators.estimator_base import RadiusEstimator, relative_gap
 from certest.inverse.estimators.polyhedral_contrasts import (
     Contrast,
     admissible_contrast,

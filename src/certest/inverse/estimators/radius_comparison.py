@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from certest.common.wording import rounded_up
-from certest.inverse.estimators.base import RadiusEstimator, without_weakness_warnings
+from certest.inverse.estimators.estimator_base import RadiusEstimator, without_weakness_warnings
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import design_polyhedral
 from certest.inverse.estimators.repeated import KINDS, design_repeated, is_redrawn

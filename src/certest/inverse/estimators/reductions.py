@@ -19,7 +19,7 @@ from certest.inverse.certificates.held_out import (
     rounding_shares,
     specimens_of,
 )
-from certest.inverse.estimators.base import RadiusEstimator, Wrapper
+from certest.inverse.estimators.estimator_base import RadiusEstimator, Wrapper
 from certest.inverse.estimators.recovery import Recovery
 from certest.inverse.models.noise import AdditiveNoise, Gaussian
 from certest.inverse.models.problem import InverseProblem

@@ -13,7 +13,7 @@ from certest.inverse.certificates.admissible import AdmissibleSet
 from certest.inverse.certificates.arguments import BOUNDS
 from certest.inverse.certificates.binomial import MedianPlan, best_blocks
 from certest.inverse.certificates.disturbance import REPEATS_SHARE, repeats_disagree
-from certest.inverse.estimators.base import RadiusEstimator, Wrapper
+from certest.inverse.estimators.estimator_base import RadiusEstimator, Wrapper
 from certest.inverse.estimators.linear_design import least_radius
 from certest.inverse.estimators.medians import MedianEstimator, median_estimator, paper_repeats
 from certest.inverse.estimators.polyhedral import PolyhedralEstimator, design_in_admissible_set

@@ -11,7 +11,11 @@ from certest.common import archive
 from certest.common.rounding import largest_steps
 from certest.common.threads import blas_threads_for
 from certest.inverse.calibration.calibrated import CalibratedEstimator
-from certest.inverse.estimators.base import Estimator, OutdatedEstimatorWarning, RadiusEstimator
+from certest.inverse.estimators.estimator_base import (
+    Estimator,
+    OutdatedEstimatorWarning,
+    RadiusEstimator,
+)
 from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.model_readings import picture_shape

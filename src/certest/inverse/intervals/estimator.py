@@ -14,7 +14,7 @@ from certest.common.checks import Array, choice, nonnegative, real_array
 from certest.common.summary import Section, Summary, assuming
 from certest.common.threads import blas_threads_for, in_parallel
 from certest.common.wording import confidence
-from certest.inverse.estimators.base import Estimator, require_progress
+from certest.inverse.estimators.estimator_base import Estimator, require_progress
 from certest.inverse.estimators.model_readings import contradicting_step, flattened, model_readings
 from certest.inverse.intervals.cells import Cells, own_cells
 from certest.inverse.intervals.contrasts import middling_signals

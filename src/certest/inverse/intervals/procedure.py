@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from certest.common.checks import Array
 from certest.inverse.certificates.disturbance import REPEATS_SHARE, repeats_disagree
-from certest.inverse.estimators.base import evident_ranges
+from certest.inverse.estimators.estimator_base import evident_ranges
 from certest.inverse.intervals.cells import Cells
 from certest.inverse.intervals.certificates.acceptance import Acceptance
 from certest.inverse.intervals.certificates.shared_errors import (

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from certest.inverse.audit.report import audit
-from certest.inverse.estimators.base import RadiusEstimator
+from certest.inverse.estimators.estimator_base import RadiusEstimator
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.polyhedral import relax
 from certest.inverse.estimators.repeated import design_repeated

@@ -9,7 +9,7 @@ from certest.common.archive import storable
 from certest.common.checks import Array
 from certest.common.wording import ceiling
 from certest.inverse.estimators import reductions, repeated  # noqa: F401 (archives need them)
-from certest.inverse.estimators.base import RadiusEstimator
+from certest.inverse.estimators.estimator_base import RadiusEstimator
 from certest.inverse.estimators.linear import LinearEstimator
 from certest.inverse.estimators.linear_design import design_linear
 from certest.inverse.estimators.polyhedral import (

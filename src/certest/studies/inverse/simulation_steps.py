@@ -7,7 +7,7 @@ import numpy as np
 from certest.common.checks import Array
 from certest.inverse.audit.laws import simulate
 from certest.inverse.audit.report import audit
-from certest.inverse.estimators.base import RadiusEstimator
+from certest.inverse.estimators.estimator_base import RadiusEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.models.problem import InverseProblem
 from certest.studies.inverse.design_steps import Candidate
