@@ -32,10 +32,11 @@ def test_no_unflagged_interval_is_below_half_the_typical_width(noise, signals, o
         direction = np.linalg.svd(matrix)[0][:, -1] * np.linalg.norm(direction)
     omega = matrix @ [0.6, 0.4, 0] + np.linspace(0, 0.18, 301)[:, None] * direction
     omega = np.rint(omega) if noise == "counts" else omega
-    found = [estimator.recover_checked(rows) for rows in np.split(omega[1:], 150)]
-    unflagged = [each[~each.contradicts] for each in found if not each.contradicts.all()]
-    assert 3 < len(unflagged) < 150
-    for each in (unflagged[-1][-1], unflagged[len(unflagged) // 2][0]):
+    unflagged = omega[~estimator.recover_checked(omega).unexplained]
+    assert 8 < len(unflagged) < 300
+    for row in (unflagged[-1], unflagged[len(unflagged) // 2]):
+        each = estimator.recover_checked(row)  # alone, since the whole batch rejects the model
+        assert not each.contradicts
         typical = estimator.recover_checked(draw(rng, np.tile(matrix @ each.estimate, (60, 1))))
         assert (each.upper - each.lower >= np.median(typical.upper - typical.lower, 0) / 2).all()
 
