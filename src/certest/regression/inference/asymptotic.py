@@ -9,7 +9,7 @@ from scipy.special import fdtrc, stdtrit
 from certest.common.checks import Array
 from certest.regression.inference.sandwich import Clusters
 from certest.regression.models.basis import Basis
-from certest.regression.models.matrices import blocks, row_lengths
+from certest.regression.models.matrices import blocks, product_lengths
 
 MOST_UNITS = 200  # an estimate that rests on others has too many degrees for them to matter
 BLOCK_ENTRIES = 2**20
@@ -39,7 +39,7 @@ class Influence:
         rows *= (sizes / sizes.max())[:, None]
         variances, axes = np.linalg.eigh(rows.T @ rows)
         variances = np.maximum(variances, 1e-15 * variances.max(initial=0))
-        leverages = row_lengths(rows @ (axes / np.sqrt(variances))) ** 2
+        leverages = product_lengths(rows, axes / np.sqrt(variances)) ** 2
         if clusters is None:
             largest = rows[_largest(leverages), :, None]
         else:

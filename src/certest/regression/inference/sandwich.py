@@ -16,7 +16,7 @@ from scipy.special import ndtri
 from certest.common.checks import Array
 from certest.regression.models.basis import Basis
 from certest.regression.models.loss import Loss
-from certest.regression.models.matrices import row_lengths, weighted_grams
+from certest.regression.models.matrices import product_lengths, weighted_grams
 
 NOTABLE = 0.01  # the sum of a group's hat values; a lighter group's correction is under 1%
 ALONE = 1 - 1e-7
@@ -140,7 +140,7 @@ def norm_covariance(
             break
         variances, axes = np.linalg.eigh(covariance)
         roots = axes * np.sqrt(variances.clip(0))[:, None]
-        errors = np.column_stack([row_lengths(rows @ root) / weights for root in roots])
+        errors = np.column_stack([product_lengths(rows, root) / weights for root in roots])
     return covariance
 
 

@@ -11,6 +11,7 @@ from certest.regression.models.matrices import (
     low_median,
     map_blocks,
     probe,
+    product_lengths,
     qr_triangle,
     row_blocks,
 )
@@ -52,15 +53,7 @@ class Basis:
     @cached_property
     def reach(self) -> Array:
         """The length (M,) of each row of Q: how far a unit change of the fit can move it."""
-        squares = np.empty(len(self.rows))
-
-        def fill(part: slice) -> None:
-            block = self.whitened(part)
-            np.einsum("kj,kj->k", block, block, out=squares[part])
-
-        map_blocks(fill, *self.rows.shape)
-        squares += 1e-200
-        return np.sqrt(squares, out=squares)
+        return product_lengths(self.rows, self.whitener)
 
     @property
     def lone_rows(self) -> np.ndarray:

@@ -51,6 +51,19 @@ def row_lengths(rows: Array) -> Array:
     return lengths
 
 
+def product_lengths(rows: Array, matrix: Array) -> Array:
+    """Return the length, above 0, of each row of `rows` @ `matrix`, without storing the product."""
+    squares = np.empty(len(rows))
+
+    def fill(part: slice) -> None:
+        block = matrix.T @ rows[part].T
+        np.einsum("jk,jk->k", block, block, out=squares[part])
+
+    map_blocks(fill, *rows.shape)
+    squares += 1e-200
+    return np.sqrt(squares, out=squares)
+
+
 def qr_triangle(rows: Array) -> Array:
     """Return R of the QR factorisation, block by block so as to stay in the cache."""
     parts = blocks(len(rows), max(4096, 8 * rows.shape[1]))

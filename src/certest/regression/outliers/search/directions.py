@@ -99,7 +99,7 @@ def _heavy_rows(coordinates: Coordinates, directions: Array) -> tuple[Array, Arr
         last = np.arange(len(sizes)), (excess >= 0).argmax(axis=1)
         counts[part] = last[1] + 1 - excess[last] / descending[last]
         heavy = coordinates.for_rows(sizes >= descending[last][:, None])
-        sums[part] = (np.sign(fitted, out=fitted) * heavy) @ rows
+        sums[part] = np.copysign(heavy, fitted, out=fitted) @ rows
     return counts, sums
 
 

@@ -133,7 +133,7 @@ def settle_sum(brackets: Brackets, proved: int) -> None:
     while True:
         terms = max(proved, safe_count(top_sums(brackets.upper[copy_of]))) + 1
         deciding = np.argpartition(brackets.upper[copy_of], -terms)[-terms:]
-        rows = np.unique(copy_of[deciding])
+        rows = np.flatnonzero(np.bincount(copy_of[deciding]))
         if (
             len(rows) > brackets.solves_left
             or top_sums(brackets.lower[copy_of])[terms] > 0.5 - 1e-9
