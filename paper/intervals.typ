@@ -36,7 +36,18 @@ own tests. The true signal passed them all before any was spoilt. This joins the
 *The ends.* On a box, $u_k^2$ lies below its chord and a root below its tangents, so each test implies a
 linear inequality $G u <= g$. Any multipliers $y >= 0$ give
 $b^top u >= (b + G^top y)^top u - y^top g$, and what is left of the slope is charged to the box. The ends
-give a smaller box, and this repeats. A solver that fails only widens the intervals.
+give a smaller box, and this repeats. A solver that fails only widens the intervals. Ours is a dual
+active-set method, which starts all ends of an observation from one shared solution.
+
+*Shared errors.* A gain $g$ that all readings share lies in a known interval, except with a share of
+$epsilon$. The tests are made on $z = g x$, and the pairs $(z, g)$ with $z slash g$ in a polyhedron form
+a polyhedron, so each end is a linear-fractional program. The mean of a background that was itself
+counted is a further unknown, and its count a further reading.
+
+*The margin.* As the data fit worse, $C$ shrinks to a point before it is empty, so a model that is
+slightly wrong would give the narrowest intervals. The tests as stated therefore only decide whether the
+model is contradicted. For the ends, each limit is raised until the estimate passes it with a fixed share of
+the slack that typical data leave. That enlarges $C$, and so is always valid.
 
 *Pictures.* For a convolution we take a filter of finite support, and certify the region whose window
 lies inside the frame. The filter's bias is split into short filters of the scene and of its

@@ -160,7 +160,7 @@ Huber's fit as they do least squares: its error is
 #ratio(fit("in X", "Huber"), fit("in X", "certest, MM"), "error") times that of our MM-estimate
 (@rows). RANSAC does as well as that estimate, once its threshold is placed between the noise and the
 faults; ours need none. On clean data, LAD has #ratio(fit("none", "certest, LAD"), fit("none", "least squares"), "error")
-times the error of least squares. One-sided faults in $y$ would shift its intercept, so it turns them down, and
+times the error of least squares. One-sided faults in $y$ would shift its intercept, so it excludes those rows, and
 its worst asymptotic interval covers in #covered(fit("in y", "certest, LAD")) of the trials. The certified intervals are told the
 noise's limit and the count of bad rows, and are
 #ratio(fit("in X", "certest, certified"), fit("in X", "certest, MM"), "width") times as wide as the MM-estimate's.

@@ -28,7 +28,8 @@
   reproduce their figures, correct statements that fail, and tighten their bounds. Over variants of the example
   of [1] with Gaussian noise, in geometric mean, our certified radius is #num(means.gaussian_gain) times smaller than the
   paper's, and only #num(means.gaussian_slack) times the error quantile at the worst signal that we
-  can find. We add intervals that use the data (@intervals), and set them beside the usual tools in
+  can find. We add intervals that use the data (@intervals), and methods for
+  real instruments, tables and plants (@methods). We set them beside the usual tools in
   simulations of seven real jobs (@jobs): they keep their level where several of those fail, at a price in width. Every bound is recomputed from the solver's output by plain linear algebra, and every
   result in this report is read from tables that one command regenerates. Equation numbers in
   brackets are those of the paper under discussion.
@@ -38,6 +39,7 @@
 #include "tighter.typ"
 #include "regression.typ"
 #include "intervals.typ"
+#include "methods.typ"
 #include "jobs.typ"
 #include "corrections.typ"
 

@@ -5,7 +5,7 @@
 Each row $k$ of a table obeys $y_k = A x_k + f_k + e_k$, where the noise $e_k$ is bounded, and $f_k$
 is zero in most rows and arbitrary in the others. The estimator of [2] minimises
 $sum_k |y_k - A x_k|$ for some norm; with one output it is least absolute deviations (LAD). This section
-studies that plain fit. By default the library also checks it against a high-breakdown fit (@jobs).
+studies that plain fit. By default the library also checks it against a high-breakdown fit (@methods).
 
 Let $r(d)$ be the largest share of the loss $sum_k |Lambda x_k|$ that $d$ rows can carry, over all
 $Lambda != 0$. It depends only on the regressors. While $r(d) < 1 slash 2$, the fit is exact under any
