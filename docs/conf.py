@@ -3,6 +3,7 @@
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
+from sphinx_gallery.scrapers import figure_rst
 from typer.main import get_command
 from typer.testing import CliRunner
 
@@ -14,6 +15,7 @@ extensions = [
     "myst_parser",
     "numpydoc",
     "sphinx.ext.autodoc",
+    "sphinx_gallery.gen_gallery",
 ]
 exclude_patterns = ["_site"]
 
@@ -27,6 +29,26 @@ autodoc_typehints = "none"  # the docstrings give the types
 numpydoc_show_class_members = False
 # Every check but those for an extended summary, See Also, and the place of the quotation marks.
 numpydoc_validation_checks = {"all", "ES01", "SA01", "GL01", "GL02", "EX01"}
+
+
+def saved_pictures(block, variables, gallery) -> str:
+    """Move the pictures that a step of an example saved into its page."""
+    pictures = sorted(Path(variables["src_file"]).parent.glob("*.png"))
+    moved = [str(picture.replace(next(variables["image_path_iterator"]))) for picture in pictures]
+    return figure_rst(moved, gallery["src_dir"])
+
+
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "examples",
+    "filename_pattern": r"\.py$",
+    "image_scrapers": [saved_pictures],
+    "within_subsection_order": "FileNameSortKey",
+    "download_all_examples": False,
+    "write_computation_times": False,
+    "show_signature": False,
+}
+suppress_warnings = ["config.cache"]  # a function among the settings cannot be cached
 
 
 def commands_page() -> str:
