@@ -1,8 +1,14 @@
-"""Undo camera shake whose kernel is known only roughly, with a certified bound on the error."""
+"""
+Deblurring a photograph
+=======================
+
+We undo camera shake whose kernel is known only roughly, with a certified bound on the error.
+"""
 
 import imageio.v3 as iio
 import numpy as np
 from matplotlib.cbook import get_sample_data
+from matplotlib.figure import Figure
 from scipy.signal import fftconvolve
 
 import certest as ce
@@ -22,7 +28,10 @@ blurred = fftconvolve(scene, kernel + tap_error * rng.normal(size=kernel.shape),
 blurred += sigma * rng.normal(size=blurred.shape)
 truth, shape = scene[10:-10, 10:-10], blurred.shape
 
-# Neighbouring pixels differ by at most 0.07 in r.m.s., along each of the two axes.
+# %%
+# A bound needs a limit on the scene's roughness. We state that neighbouring pixels differ by at
+# most 0.07 in root mean square, along each of the two axes.
+
 roughness = ce.Ellitope.differences(shape, 0.07 * np.sqrt(2 * blurred.size))
 problem = ce.InverseProblem(
     ce.Convolution(kernel, shape),
@@ -34,8 +43,17 @@ assert problem.signals.contains(truth), "the radius covers only scenes in the de
 estimator = ce.design_linear(problem, epsilon=0.05)
 print(estimator.summary())
 
-sharp = estimator.recover(blurred)
-signal, blurred, sharp = (picture[estimator.region] for picture in (truth, blurred, sharp))
-error = np.linalg.norm(sharp - signal)
-print(f"\nR.m.s. error of the blurred picture: {np.sqrt(np.mean((blurred - signal) ** 2)):.4f}")
-print(f"R.m.s. error of the estimate:        {error / np.sqrt(signal.size):.4f}")
+# %%
+# The bound covers the region whose estimates do not depend on what lies past the frame.
+
+pictures = {"truth": truth, "blurred": blurred, "estimate": estimator.recover(blurred)}
+errors = {
+    name: np.sqrt(np.mean((picture - truth)[estimator.region] ** 2))
+    for name, picture in pictures.items()
+}
+figure = Figure(figsize=(9, 3.8), layout="constrained")
+for axes, (name, picture) in zip(figure.subplots(1, 3), pictures.items(), strict=True):
+    axes.imshow(picture, cmap="gray", vmin=0, vmax=1)
+    axes.set_title(f"{name}, r.m.s. error {errors[name]:.3f}" if errors[name] else name)
+    axes.set_axis_off()
+figure.savefig("deblurring.png", dpi=150)

@@ -28,9 +28,10 @@ fit.plot().savefig("regression.png", dpi=150)
 # %%
 # Such rows drag least squares and Huber's fit, which then find almost no effect of the index.
 
+clean = ce.RobustRegressor().fit(X, y)
 slopes = pd.DataFrame(
     {
-        "certest, clean": ce.RobustRegressor().fit(X, y).coef_,
+        "certest, clean": clean.coef_,
         "certest": fit.coef_,
         "least squares": LinearRegression().fit(spoilt, y).coef_,
         "Huber": HuberRegressor(max_iter=1000).fit(spoilt, y).coef_,
@@ -41,7 +42,12 @@ print(slopes.round(2))
 
 # %%
 # Exact intervals assume only that the errors are independent and symmetric, in all but the stated
-# number of rows. Prediction intervals do not even need the model to be right.
+# number of rows. Each such row widens them.
 
+print(clean.conf_int(method="exact"))
 print(fit.conf_int(method="exact", outliers=8))
+
+# %%
+# Prediction intervals do not even need the model to be right.
+
 print(fit.predict_interval(X.tail(3)))

@@ -5,8 +5,10 @@ import re
 import runpy
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from typer.testing import CliRunner
 
 from certest.cli.main import app
@@ -14,17 +16,42 @@ from certest.cli.main import app
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-def test_deblurring():
-    found = runpy.run_path(EXAMPLES / "deblurring.py")
-    blur = np.linalg.norm(found["blurred"] - found["signal"])
-    assert found["error"] < found["estimator"].radius < blur
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Run an example, check that it saved its picture, and return its variables."""
+    monkeypatch.chdir(tmp_path)
+
+    def variables_of(name):
+        variables = runpy.run_path(EXAMPLES / f"{name}.py")
+        assert Path(f"{name}.png").exists()
+        return SimpleNamespace(**variables)
+
+    return variables_of
 
 
-def test_sensor_faults():
-    found = runpy.run_path(EXAMPLES / "sensor_faults.py")
-    errors = np.abs(found["model"].b.ravel() - found["taps"])
-    assert (errors < found["bounds"]).all()
-    assert found["bounds"].max() < 0.1 < np.abs(found["least_squares"] - found["taps"]).min()
+@pytest.mark.parametrize("name", ["gauges", "mixture", "plant", "secure_state", "unfolding"])
+def test_the_intervals_hold_and_are_narrow(run, name):
+    example = run(name)
+    found, truth = example.found, example.truth
+    assert ((found.lower <= truth) & (truth <= found.upper)).all()
+    assert np.max(found.upper - found.lower) < 0.25 * np.max(truth)
+
+
+def test_calibration_mends_intervals_that_miss(run):
+    example = run("calibration")
+    assert example.coverage(example.estimator.recover_checked(example.spectra)) < 0.05
+    assert example.coverage(example.calibrated.recover_checked(example.spectra)) > 0.9
+
+
+def test_deblurring(run):
+    example = run("deblurring")
+    assert example.errors["estimate"] < example.estimator.rms_radius < example.errors["blurred"]
+
+
+def test_regression_keeps_the_slope_that_others_lose(run):
+    slopes = run("regression").slopes.loc["bmi"]
+    assert slopes["certest"] == pytest.approx(slopes["certest, clean"], rel=0.1)
+    assert max(slopes["least squares"], slopes["Huber"]) < 0.1 * slopes["certest"]
 
 
 def test_unmixing_by_the_commands_in_its_problem_file(tmp_path, monkeypatch):
