@@ -306,3 +306,16 @@ def test_the_manual_names_every_key_and_its_examples_fit_the_schema(stated):
         path = stated(**dict.fromkeys(replaced))
         path.write_text(f"{path.read_text()}\n{block}")
         assert given <= read_document(path).model_fields_set
+
+
+def test_the_unknowns_of_any_matrix_may_be_a_picture(stated):
+    rough = "{kind: differences, radius: 1.5}"
+    keys = {
+        "A": "[[1, 1, 0, 0], [0, 1, 0, 1]]",
+        "signals": f"{{kind: intersection, sets: [{WIDE}, {rough}]}}",
+    }
+    stripes = [0, 1, 0, 1]  # three steps along a line, and two across a picture
+    assert not read_problem(stated(**keys)).signals.contains(stripes)
+    assert read_problem(stated(**keys, image="[2, 2]")).signals.contains(stripes)
+    with pytest.raises(ValueError, match="`image` has 6 cells, but A has 4 columns"):
+        read_problem(stated(**keys, image="[2, 3]"))

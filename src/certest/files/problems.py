@@ -89,7 +89,9 @@ class _Builder:
             noise = self.noise(document.noise, len(self.A.values), self.A.rows)
         with self.section("signals"):
             n = self.A.values.shape[1]
-            shape = self.blur.shape if self.blur else n
+            shape = self.blur.shape if self.blur else document.image or n
+            if np.prod(shape) != n:
+                raise ValueError(f"The `image` has {np.prod(shape)} cells, but A has {n} columns.")
             signals = read_signals(document.signals, self.folder, shape, self.A.columns)
         with self.section("norm"):
             norm = self.norm(signals.dimension if B is None else len(B), targets)

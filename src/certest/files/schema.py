@@ -325,6 +325,7 @@ class ProblemSchema(StrictModel):
     A: Source | None = None
     convolution: ConvolutionSection | None = None
     replicates: ReplicatesSection | None = None
+    image: tuple[Positive, Positive] | None = None
     B: Source | None = None
     sums: Annotated[dict[str, Patterns], Field(min_length=1)] | None = None
     uncertainty: UncertaintySection | None = None
@@ -347,6 +348,8 @@ class ProblemSchema(StrictModel):
     def _one_matrix(self) -> Self:
         if len(self.model_fields_set & {"A", "convolution", "replicates"}) != 1:
             raise ValueError("Give the matrix once: as `A`, `convolution` or `replicates`.")
+        if self.image and self.convolution:
+            raise ValueError("With a `convolution`, `image` goes inside it.")
         if self.B and self.sums:
             raise ValueError("Give the quantities to estimate once: as `B` or as `sums`.")
         errors = self.uncertainty
