@@ -6,8 +6,7 @@ import pytest
 import yaml
 from snakemake.utils import update_config
 
-from certest.pipeline.config import ConfigError, read_config
-from certest.pipeline.config_files import check_file
+from certest.pipeline.config import ConfigError, check_file, read_config
 from certest.pipeline.manifest import manifest_hash
 from tests.pipeline.planning import BLUR, catalogue, hashes, sweep_of
 

@@ -6,7 +6,7 @@ from certest.pipeline import resources
 from certest.pipeline import sources as sources_module
 from certest.pipeline.catalogue import Catalogue
 from certest.pipeline.config import read_config
-from certest.pipeline.edits import SOURCE_ROOT
+from certest.pipeline.digests import SOURCE_ROOT
 from certest.pipeline.kinds.deconvolution import Deconvolution
 from certest.pipeline.sources import Sources
 from certest.pipeline.study import Study

@@ -9,10 +9,8 @@ from pathlib import Path
 from snakemake.settings.types import DeploymentMethod
 
 from certest.pipeline.catalogue import Catalogue
-from certest.pipeline.config import ConfigError, read_config
-from certest.pipeline.config_files import check_file
-from certest.pipeline.digests import digest, file_digest
-from certest.pipeline.edits import SOURCE_ROOT, note_last_edit
+from certest.pipeline.config import ConfigError, check_file, read_config
+from certest.pipeline.digests import SOURCE_ROOT, digest, file_digest, note_last_edit
 from certest.pipeline.manifest import artifacts, manifest, manifest_hash
 from certest.pipeline.resources import memory_mb, minutes
 from certest.pipeline.sources import Sources

@@ -4,9 +4,9 @@ import json
 import sys
 
 from certest.pipeline.jobs import job, load, save
-from certest.studies.inverse.design_steps import Candidate
+from certest.studies.inverse.design_steps import DesignedEstimator
 from certest.studies.inverse.simulation_steps import audit_step
 
 contrast, output, settings, label = sys.argv[1:]
 with job():
-    save(output, audit_step(load(contrast, Candidate), json.loads(settings), label))
+    save(output, audit_step(load(contrast, DesignedEstimator), json.loads(settings), label))

@@ -3,8 +3,8 @@
 import sys
 
 from certest.pipeline.jobs import job, load, save
-from certest.studies.inverse.design_steps import Candidate, bound
+from certest.studies.inverse.design_steps import DesignedEstimator, bound
 
 contrast, output = sys.argv[1:]
 with job():
-    save(output, bound(load(contrast, Candidate)))
+    save(output, bound(load(contrast, DesignedEstimator)))

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from certest.pipeline.config import Config, blaming
-from certest.pipeline.edits import stale
+from certest.pipeline.digests import stale
 from certest.pipeline.hashes import HashedChain
 from certest.pipeline.manifest import Artifact, artifacts
 from certest.pipeline.resources import LARGEST_GROUPED_SIDE

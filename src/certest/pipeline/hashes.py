@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypedDict
 
-from certest.pipeline.digests import digest
-from certest.pipeline.edits import stale
+from certest.pipeline.digests import digest, stale
 from certest.pipeline.study import Chain, Study, whole_study
 
 

@@ -28,7 +28,7 @@ Law = Literal["gaussian", "rademacher", "two-point", "dependent", "student", "sp
 Kernel = Literal["hanning", "geometric", "flat", "jagged"] | tuple[Real, ...]
 
 
-class Estimator(Settings):
+class EstimatorSettings(Settings):
     """One estimator. `noise` declares another class than the problem's.
 
     A `nominal` one is designed as if the matrix were exact, and certified with its uncertainty.
@@ -61,7 +61,7 @@ class Repeats(Settings):
     redrawn: bool
 
 
-class Evaluation(Settings):
+class MonteCarloSettings(Settings):
     """Monte Carlo: `trials` draws of `law` at each of `signals` random boundary signals."""
 
     law: Law = "gaussian"
@@ -89,9 +89,9 @@ class InverseStudy(Study):
     epsilon: Fraction = 0.05
     solver: Literal["native", "clarabel", "scs", "cvxopt", "mosek"] = "native"
     tol: Fraction = 1e-3
-    estimators: Annotated[dict[str, Estimator], Removable, Field(min_length=1)]
+    estimators: Annotated[dict[str, EstimatorSettings], Removable, Field(min_length=1)]
     repeats: Repeats | None = None
-    evaluation: Evaluation = Evaluation()
+    evaluation: MonteCarloSettings = MonteCarloSettings()
     audit: Audit = Audit()
     ratios: Annotated[dict[Name, tuple[str, str]], Removable] = Field(default_factory=dict)
     figure: Literal["errors", "bars", "radii"] = "radii"
@@ -130,7 +130,7 @@ class InverseStudy(Study):
             for label, estimator in self.estimators.items()
         }
 
-    def design_settings(self, estimator: Estimator) -> DesignSettings:
+    def design_settings(self, estimator: EstimatorSettings) -> DesignSettings:
         """Return what one design depends on. Its label and the other estimators are not in it."""
         settings: DesignSettings = {
             "method": estimator.method,

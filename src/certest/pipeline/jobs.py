@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from certest.common import archive
 from certest.common.atomic import atomic_path
-from certest.pipeline.edits import refuse_edits
+from certest.pipeline.digests import refuse_edits
 
 Result = TypeVar("Result")
 

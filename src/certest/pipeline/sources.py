@@ -10,8 +10,7 @@ from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 
-from certest.pipeline.digests import digest, file_digest
-from certest.pipeline.edits import SOURCE_ROOT
+from certest.pipeline.digests import SOURCE_ROOT, digest, file_digest
 
 # MOSEK is optional and is left out, so that installing it recomputes nothing.
 NUMERICAL_LIBRARIES = (

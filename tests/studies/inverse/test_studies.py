@@ -7,7 +7,7 @@ from scipy.stats import chi
 import certest as ce
 from certest.studies.inverse import radius_tables, study_cases
 from certest.studies.inverse.baselines import tikhonov, truncated_svd
-from certest.studies.inverse.design_steps import Candidate, bound
+from certest.studies.inverse.design_steps import DesignedEstimator, bound
 from certest.studies.inverse.simulation_steps import evaluate_step
 from certest.studies.inverse.study_cases import Case, cosine_transform, deconvolution
 from tests.pipeline.planning import table
@@ -62,7 +62,7 @@ def test_truncated_svd_keeps_the_best_rank():
 
 def test_simulated_errors_of_the_identity_follow_the_chi_law():
     problem = ce.InverseProblem(np.eye(3), noise=ce.Gaussian(0.1), signals=ce.Ellitope.ball(3))
-    identity = Candidate(ce.LinearEstimator.from_contrast(problem, np.eye(3)), False)
+    identity = DesignedEstimator(ce.LinearEstimator.from_contrast(problem, np.eye(3)), False)
     settings = {"law": "gaussian", "signals": 10, "trials": 2000, "seed": 1}
     results = {
         "bound": bound(identity),
@@ -96,7 +96,7 @@ def test_the_sunspots_are_recovered_and_must_lie_in_their_set():
     with pytest.raises(ValueError, match="outside the signal set"):
         study_cases.blurred(*settings, spread=10, period=12)
     case = study_cases.blurred(*settings, spread=200, period=12)
-    robust = Candidate(ce.design_linear(case.problem, tol=1e-2), False)
+    robust = DesignedEstimator(ce.design_linear(case.problem, tol=1e-2), False)
     answer = evaluate_step(case, robust, {"trials": 0, "seed": 0, "example_seed": 0})["example"]
     error = np.linalg.norm(answer["estimate"] - record["signal"][:24])
     assert answer["error"] == pytest.approx(error)

@@ -22,20 +22,20 @@ class BadRows(RivalsStudy):
 
     @uses("faults", "rows", "share", "trials", "seed")
     def problem(self) -> Named:
-        from certest.studies.rivals.bad_rows import simulated
+        from certest.studies.rivals.bad_row_trials import simulated
 
         seed = seed_from(self.seed, "rows")
         return simulated(self.faults, self.rows, self.share, self.trials, seed)
 
     @uses("epsilon", "seed")
     def fit(self, data: Named) -> Named:
-        from certest.studies.rivals.bad_rows import usual
+        from certest.studies.rivals.bad_row_trials import usual
 
         return {"usual": usual(data, self.epsilon, seed_from(self.seed, "RANSAC"))}
 
     @uses("epsilon")
     def certify(self, data: Named) -> Named:
-        from certest.studies.rivals.bad_rows import ours
+        from certest.studies.rivals.bad_row_trials import ours
 
         return {"ours": ours(data, self.epsilon)}
 

@@ -21,19 +21,19 @@ class Calibration(RivalsStudy):
 
     @uses("fault", "standards", "trials", "seed")
     def problem(self) -> Named:
-        from certest.studies.rivals.calibration import simulated
+        from certest.studies.rivals.calibration_trials import simulated
 
         return simulated(self.fault, self.standards, self.trials, seed_from(self.seed, "spectra"))
 
     @uses("epsilon")
     def fit(self, data: Named) -> Named:
-        from certest.studies.rivals.calibration import usual
+        from certest.studies.rivals.calibration_trials import usual
 
         return {"usual": usual(data, self.epsilon)}
 
     @uses("epsilon")
     def certify(self, data: Named) -> Named:
-        from certest.studies.rivals.calibration import ours
+        from certest.studies.rivals.calibration_trials import ours
 
         return {"ours": ours(data, self.epsilon)}
 

@@ -21,20 +21,20 @@ class Mixing(RivalsStudy):
 
     @uses("replicates", "pooled", "trials", "seed")
     def problem(self) -> Named:
-        from certest.studies.rivals.mixing import simulated
+        from certest.studies.rivals.mixing_trials import simulated
 
         seed = seed_from(self.seed, "specimens")
         return simulated(self.replicates, self.pooled, self.trials, seed)
 
     @uses("epsilon", "seed")
     def fit(self, data: Named) -> Named:
-        from certest.studies.rivals.mixing import usual
+        from certest.studies.rivals.mixing_trials import usual
 
         return {"usual": usual(data, self.epsilon, seed_from(self.seed, "bootstrap"))}
 
     @uses("epsilon")
     def certify(self, data: Named) -> Named:
-        from certest.studies.rivals.mixing import ours
+        from certest.studies.rivals.mixing_trials import ours
 
         return {"ours": ours(data, self.epsilon)}
 

@@ -33,9 +33,9 @@ class OutlierGain(RegressionStudy):
 
     @uses("system", "rows", "draws", "seed")
     def problem(self) -> Named:
-        from certest.studies.regression.certificates import certify_draws
         from certest.studies.regression.gains import attack, bound_gains, closest_to_paper
         from certest.studies.regression.generators import system_regressors
+        from certest.studies.regression.methods import certify_draws
 
         seed = seed_from(self.seed, self.system)
         designs = system_regressors(self.system, self.rows, self.draws, seed)
@@ -45,8 +45,8 @@ class OutlierGain(RegressionStudy):
 
     @uses()
     def fit(self, data: Named) -> Named:
-        from certest.studies.regression.fits import fit_all
         from certest.studies.regression.gains import attained_gains
+        from certest.studies.regression.methods import fit_all
 
         estimates = fit_all(data["X"], data["y"], ["LAD"], intercept=False)
         return {"attained": attained_gains(estimates["LAD"], data["noise"])}
@@ -61,7 +61,7 @@ class OutlierGain(RegressionStudy):
         return {"": GAINS, "xi": AMPLITUDES}
 
     def tabulate(self, label: str, outcomes: Iterable[Outcome]) -> DataFrame:
-        from certest.studies.regression.tables import amplitudes, gains
+        from certest.studies.regression.regression_tables import amplitudes, gains
 
         return (amplitudes if label == "xi" else gains)(merged(outcomes, "system"))
 

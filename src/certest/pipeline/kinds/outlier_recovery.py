@@ -63,13 +63,13 @@ class OutlierRecovery(RegressionStudy):
 
     @uses("methods")
     def fit(self, data: Named) -> Named:
-        from certest.studies.regression.fits import distances, fit_all
+        from certest.studies.regression.methods import distances, fit_all
 
         return {"errors": distances(fit_all(data["X"], data["y"], self.methods), data["truth"])}
 
     @uses(*COUNTS, "methods", "noise")
     def certify(self, data: Named) -> Named:
-        from certest.studies.regression.certificates import certify_design
+        from certest.studies.regression.methods import certify_design
 
         return {"bounds": certify_design(data["X"], self.methods, self.noise, self.counts())}
 
@@ -77,7 +77,7 @@ class OutlierRecovery(RegressionStudy):
         return {"": CAPTION}
 
     def tabulate(self, label: str, outcomes: Iterable[Outcome]) -> DataFrame:
-        from certest.studies.regression.tables import recovery
+        from certest.studies.regression.regression_tables import recovery
 
         outcomes = list(outcomes)
         shown = (

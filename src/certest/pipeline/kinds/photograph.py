@@ -39,7 +39,7 @@ class Photograph(RivalsStudy):
 
     @uses("picture", "size", "blur", "tap_error", "sigma", "trials", "seed")
     def problem(self) -> Named:
-        from certest.studies.rivals.photographs import simulated
+        from certest.studies.rivals.photograph_trials import simulated
 
         seed = seed_from(self.seed, "blur")
         return simulated(
@@ -48,7 +48,7 @@ class Photograph(RivalsStudy):
 
     @uses("epsilon")
     def fit(self, data: Named) -> Named:
-        from certest.studies.rivals.photographs import restored
+        from certest.studies.rivals.photograph_trials import restored
 
         scores, pictures = restored(data, self.epsilon)
         ours = {"certest": scores.pop("certest")}

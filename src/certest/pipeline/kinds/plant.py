@@ -22,20 +22,20 @@ class Plant(RivalsStudy):
 
     @uses("disturbance", "samples", "noise", "trials", "seed")
     def problem(self) -> Named:
-        from certest.studies.rivals.plants import simulated
+        from certest.studies.rivals.plant_trials import simulated
 
         seed = seed_from(self.seed, "records")
         return simulated(self.disturbance, self.samples, self.noise, self.trials, seed)
 
     @uses("epsilon")
     def fit(self, data: Named) -> Named:
-        from certest.studies.rivals.plants import usual
+        from certest.studies.rivals.plant_trials import usual
 
         return {"usual": usual(data, self.epsilon)}
 
     @uses("epsilon")
     def certify(self, data: Named) -> Named:
-        from certest.studies.rivals.plants import ours
+        from certest.studies.rivals.plant_trials import ours
 
         return {"ours": ours(data, self.epsilon)}
 

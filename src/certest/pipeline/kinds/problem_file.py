@@ -14,7 +14,7 @@ from certest.files.schema import read_document
 from certest.inverse.models.noise import AdditiveNoise
 from certest.inverse.models.problem import ConvolutionProblem
 from certest.pipeline.digests import once_per_version
-from certest.pipeline.inverse_study import Estimator, InverseStudy
+from certest.pipeline.inverse_study import EstimatorSettings, InverseStudy
 from certest.pipeline.settings import NonNegative
 from certest.pipeline.study import uses
 from certest.studies.inverse.study_cases import Case
@@ -55,7 +55,7 @@ class ProblemFile(InverseStudy):
     def side(self) -> int:
         return _side(self.file, *self.settings_of("problem")["files"].values())
 
-    def design_settings(self, estimator: Estimator) -> DesignSettings:
+    def design_settings(self, estimator: EstimatorSettings) -> DesignSettings:
         settings = super().design_settings(estimator)
         if estimator.method == "polyhedral":
             settings["seed"] = self.stream("rounding")

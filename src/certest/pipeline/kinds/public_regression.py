@@ -36,7 +36,7 @@ class PublicRegression(RegressionStudy):
 
     @uses("methods")
     def fit(self, data: Named) -> Named:
-        from certest.studies.regression.fits import fit_all, residuals
+        from certest.studies.regression.methods import fit_all, residuals
 
         estimates = fit_all(data["X"], data["y"], self.methods)
         left = residuals(estimates, data["X"], data["y"])
@@ -44,7 +44,7 @@ class PublicRegression(RegressionStudy):
 
     @uses("methods")
     def certify(self, data: Named) -> Named:
-        from certest.studies.regression.certificates import certify_table
+        from certest.studies.regression.methods import certify_table
 
         return {"bounds": certify_table(data["X"], self.methods)}
 
@@ -52,7 +52,7 @@ class PublicRegression(RegressionStudy):
         return {"": COUNTS + CREDIT, "coefficients": "The fitted coefficients." + CREDIT}
 
     def tabulate(self, label: str, outcomes: Iterable[Outcome]) -> DataFrame:
-        from certest.studies.regression.tables import coefficients, counts
+        from certest.studies.regression.regression_tables import coefficients, counts
 
         return (coefficients if label == "coefficients" else counts)(merged(outcomes, "data"))
 

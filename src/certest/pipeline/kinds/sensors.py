@@ -22,20 +22,20 @@ class Sensors(RivalsStudy):
 
     @uses("gains", "tolerance", "noise", "bad", "trials", "seed")
     def problem(self) -> Named:
-        from certest.studies.rivals.sensors import simulated
+        from certest.studies.rivals.sensor_trials import simulated
 
         seed = seed_from(self.seed, "readings")
         return simulated(self.gains, self.tolerance, self.noise, self.bad, self.trials, seed)
 
     @uses("epsilon")
     def fit(self, data: Named) -> Named:
-        from certest.studies.rivals.sensors import usual
+        from certest.studies.rivals.sensor_trials import usual
 
         return {"usual": usual(data, self.epsilon)}
 
     @uses("epsilon", "allowed")
     def certify(self, data: Named) -> Named:
-        from certest.studies.rivals.sensors import ours
+        from certest.studies.rivals.sensor_trials import ours
 
         return {"ours": ours(data, self.epsilon, self.allowed)}
 

@@ -28,19 +28,19 @@ class Unfolding(RivalsStudy):
 
     @uses("spectrum", "trials", "seed")
     def problem(self) -> Named:
-        from certest.studies.rivals.spectra import simulated
+        from certest.studies.rivals.unfolding_trials import simulated
 
         return simulated(self.spectrum, self.trials, seed_from(self.seed, "counts"))
 
     @uses("epsilon")
     def fit(self, data: Named) -> Named:
-        from certest.studies.rivals.usual_unfolding import usual
+        from certest.studies.rivals.unfolding_trials import usual
 
         return {"usual": usual(data, self.epsilon)}
 
     @uses("epsilon")
     def certify(self, data: Named) -> Named:
-        from certest.studies.rivals.unfolding import ours
+        from certest.studies.rivals.unfolding_trials import ours
 
         scores, example = ours(data, self.epsilon)
         return {"ours": scores, "example": example}

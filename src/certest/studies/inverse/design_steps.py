@@ -45,7 +45,7 @@ class SolvedDesign:
 
 @storable
 @dataclass(frozen=True)
-class Candidate:
+class DesignedEstimator:
     """An estimator under comparison, and whether it was designed for its r.m.s. error."""
 
     estimator: RadiusEstimator
@@ -123,9 +123,9 @@ class ContrastSettings(TypedDict):
     seed: int  # of the randomised rounding
 
 
-def contrast_step(design: SolvedDesign, settings: ContrastSettings) -> Candidate:
+def contrast_step(design: SolvedDesign, settings: ContrastSettings) -> DesignedEstimator:
     """Round a relaxation, or certify a nominal design's or a baseline's contrast."""
-    return Candidate(_estimator(design, settings["seed"]), design.by_rms)
+    return DesignedEstimator(_estimator(design, settings["seed"]), design.by_rms)
 
 
 def _estimator(design: SolvedDesign, seed: int) -> RadiusEstimator:
@@ -146,9 +146,9 @@ def _certified(design: SolvedDesign, matrix: Array) -> LinearEstimator:
     )
 
 
-def bound(candidate: Candidate) -> dict[str, float]:
+def bound(designed: DesignedEstimator) -> dict[str, float]:
     """Return the estimator's bounds, under their names in the table."""
-    estimator = candidate.estimator
+    estimator = designed.estimator
     bounds = {
         "radius": ceiling(estimator.certified_radius(), _TABLE_DIGITS),
         "gap": estimator.gap,
@@ -156,6 +156,6 @@ def bound(candidate: Candidate) -> dict[str, float]:
     }
     if isinstance(estimator, PolyhedralEstimator):
         bounds |= {"relaxation": estimator.relaxation, "a_priori": estimator.a_priori_radius}
-    elif candidate.by_rms and isinstance(estimator, LinearEstimator):
+    elif designed.by_rms and isinstance(estimator, LinearEstimator):
         bounds |= {"rms_bound": estimator.rms_bound}
     return bounds

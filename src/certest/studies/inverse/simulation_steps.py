@@ -10,7 +10,7 @@ from certest.inverse.audit.report import audit
 from certest.inverse.estimators.estimator_base import RadiusEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
 from certest.inverse.models.problem import InverseProblem
-from certest.studies.inverse.design_steps import Candidate
+from certest.studies.inverse.design_steps import DesignedEstimator
 from certest.studies.inverse.study_cases import Case
 
 
@@ -22,13 +22,15 @@ class EvaluationSettings(TypedDict):
     example_seed: NotRequired[int]  # of one observation of the record, to be drawn
 
 
-def evaluate_step(case: Case, candidate: Candidate, settings: EvaluationSettings) -> dict[str, Any]:
+def evaluate_step(
+    case: Case, designed: DesignedEstimator, settings: EvaluationSettings
+) -> dict[str, Any]:
     """Return the "errors", (signals, trials), at random boundary signals or at the case's record.
 
     Estimators that take data of the same shape see the same draws. With an `example_seed`, the
     result also has an "example" of a recovery.
     """
-    estimator, rng = candidate.estimator, np.random.default_rng(settings["seed"])
+    estimator, rng = designed.estimator, np.random.default_rng(settings["seed"])
     result: dict[str, Any] = {}
     if settings["trials"]:
         if case.record:
@@ -79,9 +81,11 @@ class RadiusExceededError(ValueError):
     """Simulation refuted a certificate."""
 
 
-def audit_step(candidate: Candidate, settings: AuditSettings, label: str) -> dict[str, str | float]:
+def audit_step(
+    designed: DesignedEstimator, settings: AuditSettings, label: str
+) -> dict[str, str | float]:
     """Return the largest error quantile found over all signals and allowed laws."""
-    report = audit(candidate.estimator, trials=settings["trials"], seed=settings["seed"])
+    report = audit(designed.estimator, trials=settings["trials"], seed=settings["seed"])
     print(f"{label}: {report}")
     if not report.passed:
         raise RadiusExceededError(f"The audit refutes the radius of {label!r}.")

@@ -1,12 +1,15 @@
 """The error, width and observed coverage of a method over many trials."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from scipy import stats
 
 from certest.common.checks import Array
+
+if TYPE_CHECKING:
+    from certest import CalibratedEstimator, IntervalEstimator
 
 Named = dict[str, Any]
 
@@ -73,3 +76,11 @@ def scores(methods: dict[str, Answers], data: Named) -> Named:
         name: score(answers, data["truth"], data.get("unit", 1.0))
         for name, answers in methods.items()
     }
+
+
+def recovered(estimator: "IntervalEstimator | CalibratedEstimator", observations: Array) -> Answers:
+    """An observation that is said to contradict the model counts as a miss."""
+    found = estimator.recover_checked(observations)
+    refused = np.asarray(found.contradicts)[..., None]
+    lower, upper = (np.where(refused, np.nan, end) for end in (found.lower, found.upper))
+    return Answers(found.estimate, lower, upper, "all" if estimator.simultaneous else "each", True)

@@ -1,16 +1,81 @@
-"""The usual ways to unfold a spectrum: iterating from a guess, and strict bounds."""
+"""Unfold two smeared spectra by iterating from a guess, by strict bounds, and by certest.
+
+The two peaks follow Stanley, Patil and Kuusela, JINST 17 (2022) P10013. The falling spectrum has
+the form of a jet spectrum in transverse momentum.
+"""
+
+from itertools import pairwise
 
 import clarabel
 import numpy as np
 from scipy import sparse, stats
 from scipy.optimize import nnls
+from scipy.stats import norm
 
 from certest.common.checks import Array
-from certest.studies.rivals.scores import Answers, Named, about, score, scores, stacked
-from certest.studies.rivals.spectra import shape_constraints
+from certest.inverse.intervals.interval_design import design_intervals
+from certest.inverse.models.noise import Poisson
+from certest.inverse.models.polyhedra import Polyhedron
+from certest.inverse.models.problem import InverseProblem
+from certest.inverse.models.sets import SignalSet
+from certest.studies.rivals.scores import Answers, Named, about, recovered, score, scores, stacked
+
+WIDE_BINS = 10
+_NODES = 16  # in each fine bin
 
 USUAL_ITERATIONS = 4
 _TRIED_ITERATIONS = 2 ** np.arange(9)
+
+
+def simulated(spectrum: str, trials: int, seed: int) -> Named:
+    """Return the response "A", the sums "B" over wide bins, their "truth", and the "counts".
+
+    "typical" is a wrong guess of the fine bins, as from an imperfect simulation.
+    """
+    edges, resolution, true, guessed, total = (_peaks if spectrum == "two peaks" else _falling)()
+    n = len(edges) - 1
+    nodes = _nodes(edges)
+    A = np.diff(norm.cdf(edges[:, None, None], nodes, resolution), axis=0).mean(axis=2)
+    x, typical = (total * each.sum(axis=1) / each.sum() for each in (true, guessed))
+    B = np.kron(np.eye(WIDE_BINS), np.ones(n // WIDE_BINS))
+    falls = spectrum == "falling"
+    return {
+        "edges": edges,
+        "A": A,
+        "B": B,
+        "falls": falls,
+        "typical": typical,
+        "truth": B @ x,
+        "unit": B @ x if falls else total / WIDE_BINS,
+        "counts": np.random.default_rng(seed).poisson(A @ x, (trials, n)).astype(float),
+    }
+
+
+def shape_constraints(data: Named) -> Array:
+    """Return G such that G x <= 0 says x >= 0, and of a falling spectrum that it is convex."""
+    unit = np.eye(len(data["typical"]))
+    if not data["falls"]:
+        return -unit
+    return np.vstack([-unit[-1:], np.diff(unit, axis=0)[-1:], -np.diff(unit, 2, axis=0)])
+
+
+def _nodes(edges: Array) -> Array:
+    return np.array([np.linspace(*ends, 2 * _NODES + 1)[1::2] for ends in pairwise(edges)])
+
+
+def _peaks() -> tuple[Array, Array | float, Array, Array, float]:
+    edges = np.linspace(-7, 7, 41)
+    t = _nodes(edges)
+    true = 0.3 * norm.pdf(t, -2, 1) + 0.7 * norm.pdf(t, 2, 1)
+    guessed = 0.3 * norm.pdf(t, -1.8, 0.8) + 0.7 * norm.pdf(t, 1.8, 1.2)
+    return edges, 0.35, true, guessed, 1e4
+
+
+def _falling() -> tuple[Array, Array | float, Array, Array, float]:
+    edges = np.linspace(400, 1000, 31)
+    t = _nodes(edges)
+    true, guessed = (t**-power * (1 - t / 3500) ** edge for power, edge in ((5, 10), (6, 12)))
+    return edges, np.sqrt(1 + t + (0.05 * t) ** 2), true, guessed, 1e6
 
 
 def usual(data: Named, epsilon: float) -> Named:
@@ -91,3 +156,21 @@ def _changes(matrix: Array, residual: Array, best: Array, targets: Array, limit:
             solver.update(q=sign * target / np.linalg.norm(target))
             ends[side, place] = target @ solver.solve().x
     return ends
+
+
+def ours(data: Named, epsilon: float) -> tuple[Named, Named]:
+    """Return each design's scores, and the first trial's simultaneous intervals, to be drawn."""
+    n, guess = len(data["typical"]), data["typical"]
+    signals: SignalSet = Polyhedron.nonnegative(n)
+    if data["falls"]:
+        signals = signals & Polyhedron.decreasing(n) & Polyhedron.convex(n)
+    problem = InverseProblem(data["A"], data["B"], noise=Poisson(), signals=signals)
+    designs = {
+        "certest": design_intervals(problem, epsilon, typical=guess),
+        "certest, no guess": design_intervals(problem, epsilon),
+        "certest, one at a time": design_intervals(problem, epsilon, False, guess),
+    }
+    methods = {name: recovered(each, data["counts"]) for name, each in designs.items()}
+    first = {end: vars(methods["certest"])[end][0] for end in ("estimate", "lower", "upper")}
+    shown = {"edges": data["edges"], "counts": data["counts"][0], "truth": data["truth"]}
+    return scores(methods, data), first | shown | {"falls": data["falls"]}

@@ -9,8 +9,7 @@ from certest.inverse.models.noise import Gaussian
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty
-from certest.studies.rivals.intervals import recovered
-from certest.studies.rivals.scores import Answers, Named, scores, stacked
+from certest.studies.rivals.scores import Answers, Named, recovered, scores, stacked
 
 MARKERS = 24
 PROPORTIONS = np.array([0.45, 0.3, 0.2, 0.05, 0, 0])

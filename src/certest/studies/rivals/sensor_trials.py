@@ -8,9 +8,8 @@ from certest.inverse.models.noise import Bounded
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
 from certest.inverse.models.uncertainty import Uncertainty
-from certest.studies.rivals.intervals import recovered
 from certest.studies.rivals.linear_fits import huber, least_squares
-from certest.studies.rivals.scores import Answers, Named, scores, stacked
+from certest.studies.rivals.scores import Answers, Named, recovered, scores, stacked
 
 GAUGES = 16
 RANGE = 10.0  # of each of the force's three components

@@ -10,9 +10,8 @@ from certest.inverse.intervals.interval_design import design_intervals
 from certest.inverse.models.noise import Gaussian
 from certest.inverse.models.polyhedra import Polyhedron
 from certest.inverse.models.problem import InverseProblem
-from certest.studies.rivals.intervals import recovered
 from certest.studies.rivals.linear_fits import least_squares
-from certest.studies.rivals.scores import Answers, Named, about, scores, stacked
+from certest.studies.rivals.scores import Answers, Named, about, recovered, scores, stacked
 
 WAVELENGTHS = np.linspace(0, 1, 30)
 GAINS = np.array([1.25, 1.0, 0.8])
