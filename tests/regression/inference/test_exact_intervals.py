@@ -66,7 +66,7 @@ def test_one_row_cannot_choose_the_batches():
         ends = []
         for X[0, 0], y[0] in rng.integers(-9, 9, (8, 2)):
             fit = ce.RobustRegressor(balance=None).fit(X, y)
-            ends.append(fit.conf_int(0.8, "exact", outliers=1)[1])
+            ends.append(fit.conf_int(0.2, "exact", outliers=1)[1])
         missed.append(any(lower > 0 or upper < 0 for lower, upper in ends))
     assert np.mean(missed) <= 0.2
 
