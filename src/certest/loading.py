@@ -48,6 +48,10 @@ def load(path: str | PathLike[str]) -> Any:
         from certest.regression.estimators.regressor import restored_regressor
 
         return archive.restored(path, restored_regressor)
+    if kind == "SavedPlant":
+        from certest.identification.model import restored_plant
+
+        return archive.restored(path, restored_plant)
     from certest.inverse.estimators.stored import load_estimator
 
     return load_estimator(path)

@@ -15,9 +15,9 @@ from certest.files.observations import Observations, paired, read_observations
 from certest.files.problems import named_files, read_problem_file
 from certest.inverse.calibration.calibrated import CalibratedEstimator
 from certest.inverse.estimators.estimator_base import without_weakness_warnings
+from certest.inverse.estimators.stored import load_estimator
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.models.problem import ConvolutionProblem
-from certest.loading import load
 
 
 def run(
@@ -77,7 +77,7 @@ def run(
 
 def _uncalibrated(path: Path) -> IntervalEstimator:
     with working("Reading the problem"):
-        given: Any = read_problem_file(path) if is_problem_file(path) else load(path)
+        given: Any = read_problem_file(path) if is_problem_file(path) else load_estimator(path)
     if isinstance(given.problem, ConvolutionProblem):
         raise ValueError(f"{path} is about a convolution, which cannot be calibrated.")
     if is_problem_file(path):

@@ -1,4 +1,4 @@
-"""The options of `certest regress` and `identify`.
+"""The options of `certest regress`, `identify` and `predict`.
 
 Each command imports its work when it is called, so that `--help` answers at once.
 """
@@ -24,9 +24,12 @@ from certest.cli.options import (
     Outliers,
     Plot,
     Rows,
+    Save,
     Sheet,
     SkipLines,
+    WithData,
     balance_setting,
+    file,
     names,
     option,
 )
@@ -72,16 +75,18 @@ def regress(
     csv: Coefficients = None,
     rows: Rows = None,
     plot: Plot = None,
+    save: Save = None,
+    with_data: WithData = False,
 ) -> None:
     """Fit a regression, and certify how many outliers it survives.
 
-    NAMES are parted by commas, in any letter case; * stands for any text.
+    NAMES are separated by commas, in any letter case; * stands for any text.
 
     \b
     Examples:
       certest regress data.csv --response yield
       certest regress data.csv --formula "yield ~ log(dose) + site" --plot fit.png
-      certest regress data.csv -y yield --quantile 0.9
+      certest regress data.csv -y yield --quantile 0.9 --save model.npz
       certest regress data.csv -y yield --method mm --noise 0.5 --outliers 10
     """
     with reported():
@@ -91,7 +96,7 @@ def regress(
         run(
             table,
             Fitting(norm, dead_zone, intercept, weighting, noise, outliers, method.value, quantile),
-            Outputs(json, csv, plot, rows=rows),
+            Outputs(json, csv, plot, rows, save, with_data=with_data),
             responses=response or (),
             predictors=predictors or (),
             formula=formula,
@@ -168,6 +173,8 @@ def identify(
     csv: Coefficients = None,
     rows: Rows = None,
     plot: Plot = None,
+    save: Save = None,
+    with_data: WithData = False,
 ) -> None:
     """Identify a dynamic model from records with noise and faults.
 
@@ -196,10 +203,74 @@ def identify(
             (na, nb, nk),
             fitting,
             Sensors(noise, input_noise, outliers, except_faults, stable),
-            Outputs(json, csv, plot, rows=rows),
+            Outputs(json, csv, plot, rows, save, with_data=with_data),
             inputs=inputs or (),
             outputs=outputs or (),
             time=time,
+            drop_missing=drop_missing,
+            sheet=sheet,
+            header=header,
+            skip_lines=skip_lines,
+        )
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A regression or plant model from --save.")],
+    table: Annotated[Path, typer.Argument(help="A table with the model's predictors or inputs.")],
+    epsilon: Annotated[
+        float,
+        option(
+            text="The probability that an interval misses. A regression that was saved without "
+            "its data has 0.1, 0.05 and 0.01.",
+            metavar="P",
+        ),
+    ] = 0.05,
+    label: Annotated[
+        Text,
+        option(
+            "--label",
+            "--time",
+            text="The column that names the rows or, for a plant, holds the times.",
+            metavar="NAME",
+        ),
+    ] = None,
+    steps: Annotated[
+        int,
+        option(
+            text="For a series with no input, the samples to forecast; by default 10.", metavar="N"
+        ),
+    ] = 0,
+    sheet: Sheet = None,
+    header: Header = None,
+    skip_lines: SkipLines = None,
+    drop_missing: Drop = False,
+    json: Json = False,
+    csv: Annotated[
+        Path | None, file("--csv", "-o", text="Write the predictions as CSV; - is standard output.")
+    ] = None,
+    plot: Plot = None,
+) -> None:
+    """Apply a saved regression or plant model to a new table, with prediction intervals.
+
+    Columns are found by name, and are encoded by the formula and the categories of the fit. A plant
+    is run from its inputs alone; outputs in the table only set its initial state. If the table
+    holds the responses, the summary says how many lie within their intervals.
+
+    \b
+    Example:
+      certest regress data.csv --formula "yield ~ log(dose) + site" --save model.npz
+      certest predict model.npz new.csv -o predictions.csv
+    """
+    with reported():
+        from certest.cli.predict import run
+
+        run(
+            model,
+            table,
+            epsilon,
+            label,
+            steps,
+            Outputs(json, csv, plot),
             drop_missing=drop_missing,
             sheet=sheet,
             header=header,

@@ -87,6 +87,7 @@ def run(
         summary = model.summary()
         bounds = _certified(model, errors) if errors else None
     coefficients = CoefficientReport(summary, None, bounds)
+    saved = results.write_model(model)
     results.write_table(results.csv, coefficients.table)
     results.write_table(results.rows, lambda: _row_table(model))
     results.write_plot(model.plot)
@@ -95,7 +96,7 @@ def run(
         notes.append("Samples are numbered by their line in the file, as in a spreadsheet.")
     elif files[0].outputs.index.dtype.kind in "mM":
         notes.append("Times are in seconds.")
-    parts = [summary, bounds and Summary([bounds.intervals.section()]), wrapped(notes)]
+    parts = [summary, bounds and Summary([bounds.intervals.section()]), wrapped(notes), *saved]
     results.show(
         lambda: "\n\n".join(str(part) for part in parts if part),
         lambda: coefficients.record() | _record(model, summary) | {"notes": notes},

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from certest.cli.fitting_commands import identify, regress
+from certest.cli.fitting_commands import identify, predict, regress
 from certest.cli.inverse_commands import calibrate, design, recover
 
 app = typer.Typer(
@@ -36,10 +36,11 @@ def certest(
       certest design problem.yaml -o estimator.npz
       certest calibrate problem.yaml standards.csv truths.csv -o estimator.npz
       certest recover estimator.npz observations.csv
-      certest regress data.csv --response yield
+      certest regress data.csv --response yield --save model.npz
+      certest predict model.npz new.csv
       certest identify record.csv --input heater --output temperature
     """
 
 
-for command in (design, calibrate, recover, regress, identify):
+for command in (design, calibrate, recover, regress, identify, predict):
     app.command()(command)

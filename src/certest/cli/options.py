@@ -71,4 +71,8 @@ Outliers = Annotated[
 Coefficients = Annotated[
     Path | None, file("--csv", "-o", text="Write the coefficients as CSV; - is standard output.")
 ]
+Save = Annotated[Path | None, file(text="Save the model as .npz, for certest predict or ce.load.")]
+WithData = Annotated[
+    bool, option("--with-data", text="Put the fitted rows in the saved model. By default, none is.")
+]
 Rows = Annotated[Path | None, file(text="Write each row's fit, residual and leverage as CSV.")]

@@ -26,10 +26,10 @@ from certest.files.problems import named_files, read_problem_file
 from certest.inverse.calibration.calibrated import CalibratedEstimator
 from certest.inverse.estimators.estimator_base import Estimator
 from certest.inverse.estimators.filter_estimator import ConvolutionEstimator
+from certest.inverse.estimators.stored import load_estimator
 from certest.inverse.intervals.diagnosis import Diagnosis
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.intervals.interval_design import design_intervals
-from certest.loading import load
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,7 +52,7 @@ def run(
     inputs = [path, data, *([sigma] if sigma else ()), *(named_files(path) if is_problem else ())]
     pictures.redirected(outputs).check(inputs)
     with working("Reading the problem" if is_problem else "Checking the certificate"):
-        given: Any = read_problem_file(path) if is_problem else load(path)
+        given: Any = read_problem_file(path) if is_problem else load_estimator(path)
     estimator: Any = (
         design_with_progress(given, Request(), None)[0].estimator if is_problem else given
     )

@@ -14,6 +14,7 @@ from certest.common.checks import count, nonnegative
 from certest.common.names import listed
 from certest.common.summary import Summary, wrapped
 from certest.files.regressions import Regression, read_regression
+from certest.files.saved_formulas import require_safe
 from certest.regression.estimators.base import LinearRegressor
 from certest.regression.estimators.regressor import MMRegressor, RobustRegressor
 from certest.regression.models.loss import lengths
@@ -155,16 +156,20 @@ def run(path: Path, fitting: Fitting, results: Outputs, **reading: Any) -> None:
     results.check([path])
     with working("Reading the table") as tell:
         data = read_regression(path, intercept=fitting.intercept, **reading)
+        if results.estimator and data.encoding["formula"]:
+            require_safe(data.encoding["formula"], list(data.encoding["levels"]))
         tell(f"Fitting {len(data.y):,} rows")
         fit = fitting.regressor(data.intercept).fit(data.X, data.y, data.weights, data.groups)
         tell("Certifying")
         report = Report(fit, fit.summary(outliers=fitting.outliers), data.y, fitting)
         remarks = report.remarks()
+    fit.notes_["encoding"] = data.encoding
+    saved = results.write_model(fit)
     results.write_table(results.csv, report.coefficients.table)
     results.write_table(results.rows, report.row_table)
     results.write_plot(fit.plot)
     results.show(
-        lambda: "\n\n".join([str(report.summary), *remarks, *_notes(data)]),
+        lambda: "\n\n".join([str(report.summary), *remarks, *_notes(data), *saved]),
         lambda: report.record() | {"dropped": len(data.dropped_lines), "notes": data.notes},
     )
 

@@ -64,9 +64,12 @@ class Outputs:
     rows: Path | None = None
     estimator: Path | None = None
     arrays: tuple[Path, ...] = ()
+    with_data: bool = False  # whether a saved regression or plant holds its rows
 
     def check(self, inputs: Iterable[Path]) -> None:
         """Before any work, refuse an output that would fail or would destroy an input."""
+        if self.with_data and not self.estimator:
+            raise ValueError("--with-data also needs --save.")
         if self.plot and self.plot.suffix.lower() not in _PLOT_FORMATS:
             raise ValueError(f"The plot's name must end in .png, .pdf or .svg, unlike {self.plot}.")
         if (self.csv, self.rows).count(_STANDARD_OUTPUT) + self.json > 1:
@@ -99,6 +102,14 @@ class Outputs:
                 return
             with working("Writing the table"):
                 write_csv(path, make())
+
+    def write_model(self, model: Any) -> list[str]:
+        """Save a regression or a plant model, if that was asked for, and return a note of it."""
+        if self.estimator is None:
+            return []
+        with working("Saving"):
+            model.save(self.estimator, self.with_data)
+        return [f"Saved to {self.estimator}, with{'out' * (not self.with_data)} the data."]
 
     def write_plot(self, draw: Callable[[], "Figure"]) -> None:
         """Write a figure, if it was asked for."""

@@ -36,7 +36,7 @@ class RowsNotSavedError(ValueError, AttributeError):
     def __str__(self) -> str:
         return (
             f"{self.args[0]} needs the data that were fitted, and this model was saved without "
-            "them. Fit it again, or save it with with_data=True."
+            "them. Fit it again, and save it with with_data=True, or --with-data."
         )
 
 
@@ -140,6 +140,8 @@ def _encode(value: object, arrays: dict[str, Any], names: dict[int, str]) -> obj
         return value.item()
     if isinstance(value, tuple | list):
         return [_encode(item, arrays, names) for item in value]
+    if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+        return {"items": _encode(list(value.items()), arrays, names)}
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, arrays, names) for key, item in value.items()}}
     if is_dataclass(value) and type(value).__name__ in _STORABLE:
@@ -159,6 +161,8 @@ def _decode(tree: Any, arrays: dict[str, Any]) -> Any:
         array = arrays[tree["array"]]
         array.flags.writeable = False
         return array
+    if "items" in tree:
+        return dict(_decode(tree["items"], arrays))
     if "dict" in tree:
         return {key: _decode(item, arrays) for key, item in tree["dict"].items()}
     value: Any = object.__new__(_STORABLE[tree["class"]])

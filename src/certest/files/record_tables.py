@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from certest.common.dates import is_clock
-from certest.common.names import listed, select
+from certest.common.names import key, listed, select
 from certest.files.regressions import DROP_ADVICE
 from certest.files.table_reader import Table
 from certest.identification.readings.sampling import read_sampling
@@ -76,6 +77,37 @@ def read_record(
         for columns, shown in zip((us, ys), names or (us, ys), strict=True)
     )
     return RecordFile(u, y, time is not None, bool(names), table.notes)
+
+
+def read_new_record(
+    path: Path,
+    inputs: list[str],
+    outputs: list[str],
+    time: str | None,
+    usual_time: str | None,
+    drop_missing: bool,
+    **reading: Any,
+) -> RecordFile:
+    """Read the channels of a saved model. If it has inputs, the outputs may be absent or empty.
+
+    With no `time` given, it is a column of numbers named `usual_time`, or else it is sought.
+    """
+    table = Table(path, wanted=[*inputs, *outputs, *filter(None, [time])], **reading)
+    table.refuse_totals()
+    known = set(map(key, table.names))
+    if time is None and usual_time and key(usual_time) in known and table.is_numeric(usual_time):
+        time = usual_time
+    if inputs and known.isdisjoint(map(key, outputs)):
+        outputs = []
+    us, ys = ([table.find(name) for name in names] for names in (inputs, outputs))
+    times = _found_times(table, [*us, *ys]) if time is None else _times(table, table.find(time))
+    if times is None:
+        others = [name for name in table.names if name not in us + ys and table.is_numeric(name)]
+        _refuse_a_countdown(table, others)
+    index = table.lines if times is None else times
+    u = pd.DataFrame(table.matrix(us, None if drop_missing else DROP_ADVICE), index, inputs)
+    y = pd.DataFrame(table.matrix(ys, None), index, outputs)
+    return RecordFile(u, y, times is not None, False, table.notes)
 
 
 def _conventional(stems: str, table: Table) -> list[str]:

@@ -13,6 +13,7 @@ import pandas as pd
 from certest.common.names import key, listed, select
 from certest.files.cell_kinds import counts_rows, is_identifier
 from certest.files.delimited import MOST_CELLS
+from certest.files.saved_formulas import stored_formula
 from certest.files.table_reader import Table
 
 MOST_LEVELS = 1000
@@ -23,7 +24,11 @@ DROP_ADVICE = "To leave out such rows, pass --drop-missing."
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """Complete rows only, indexed by line or by label. `notes` say what was left out."""
+    """Complete rows only, indexed by line or by label. `notes` say what was left out.
+
+    `encoding` says how X follows from a table: the `levels` of each column that it uses, which are
+    None for numbers, the stored `formula` if there is one, and whether there is an `intercept`.
+    """
 
     X: pd.DataFrame
     y: pd.DataFrame
@@ -31,6 +36,7 @@ class Regression:
     intercept: bool
     dropped_lines: list[int]
     notes: list[str]
+    encoding: dict[str, Any]
     groups: "pd.Series[str] | None" = None
 
 
@@ -93,10 +99,15 @@ def read_regression(
         raise ValueError(f"{table.cell(negative.idxmax(), weight[0])} is a negative weight.")
     for name in data.select_dtypes("category"):
         data[name] = data[name].cat.remove_unused_categories()
+    known_levels: dict[str, Any] = dict.fromkeys(xs)
+    known_levels |= {
+        name: list(data[name].cat.categories) for name in data.select_dtypes("category").columns
+    }
+    stored = None
     if formula:
-        X, y, intercept = _evaluated(table, formula, data[ys + xs], intercept)
+        X, y, intercept, stored = _evaluated(table, formula, data[ys + xs], intercept)
     else:
-        X, y = _indicators(data[xs], intercept), data[ys]
+        X, y = indicators(data[xs], intercept), data[ys]
     if intercept and "intercept" in X.columns:
         raise ValueError("A column is named 'intercept'. Use --ignore on it, or --no-intercept.")
 
@@ -110,6 +121,7 @@ def read_regression(
         intercept,
         table.lines.difference(data.index).tolist(),
         notes,
+        {"levels": known_levels, "formula": stored, "intercept": intercept},
         table.text(group[0]).loc[data.index].set_axis(index).rename(group[0]) if group else None,
     )
 
@@ -166,7 +178,7 @@ def _predictor(table: Table, name: str, is_category: bool) -> "pd.Series[Any]":
     return cells.astype(pd.CategoricalDtype(levels[order].tolist()))
 
 
-def _indicators(data: pd.DataFrame, intercept: bool) -> pd.DataFrame:
+def indicators(data: pd.DataFrame, intercept: bool) -> pd.DataFrame:
     """Named as in a formula. Without an intercept, the first category keeps all its levels."""
     columns, has_constant = {}, intercept
     for name, cells in data.items():
@@ -226,7 +238,7 @@ def _left_side(text: str) -> str:
 
 def _evaluated(
     table: Table, formula: str, data: pd.DataFrame, intercept: bool
-) -> tuple[pd.DataFrame, pd.DataFrame, bool]:
+) -> tuple[pd.DataFrame, pd.DataFrame, bool, dict[str, Any]]:
     from formulaic import model_matrix  # slow to import
     from formulaic.errors import FormulaicError
 
@@ -249,8 +261,13 @@ def _evaluated(
     )
     if both := [name for name in X if name in y]:
         raise ValueError(f"{listed(both)} cannot be both a response and a predictor.")
-    for name, values in [*y.items(), *X.items()]:
+    require_finite(table, pd.concat([y, X], axis=1))
+    intercept = "1" in map(str, sides.rhs.model_spec.terms)
+    return X.iloc[:, int(intercept) :], y, intercept, stored_formula(sides.rhs.model_spec)
+
+
+def require_finite(table: Table, terms: pd.DataFrame) -> None:
+    """Name the first line of `table` in which one of a formula's `terms` has no value."""
+    for name, values in terms.items():
         if (wrong := ~np.isfinite(values)).any():
             raise ValueError(f"{table.path}, line {wrong.idxmax()}: {name} has no finite value.")
-    intercept = "1" in map(str, sides.rhs.model_spec.terms)
-    return X.iloc[:, int(intercept) :], y, intercept

@@ -1,7 +1,8 @@
-"""An identified model: its coefficients, runs, scores, faults and certificate."""
+"""What a user does with an identified model: run it, score it, bound it and save it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,200 +10,74 @@ import pandas as pd
 from scipy.signal import StateSpace
 from scipy.special import ndtri
 
+from certest.common import archive
 from certest.common.checks import Array, count, flag, miss_probability, nonnegative
 from certest.common.intervals import Intervals, by_output
 from certest.common.summary import Summary
 from certest.common.wording import confidence
-from certest.identification.arx import Dynamics, Orders
-from certest.identification.certified.equations import Equations, ModelCertificate
 from certest.identification.certified.sensor_bounds import SensorErrors, certify, no_bounds
 from certest.identification.evaluation import Evaluation
-from certest.identification.readings.faults import fault_table
+from certest.identification.fitted_plant import FittedPlant
 from certest.identification.readings.records import Record, is_several
-from certest.identification.reports.delta_method import parameter_covariance, static_gains
-from certest.identification.reports.model_checks import diagnose
-from certest.identification.reports.summary import summarise
+from certest.identification.reports.prediction_errors import error_covariance, forecast_deviations
+from certest.identification.reports.summary import summarise, summarise_saved
 from certest.identification.reports.validation import held_out_fit
-from certest.identification.runs import Part, run_on
-from certest.identification.setting import Setting
+from certest.identification.saved_plant import SavedPart, SavedPlant, SavedSetting
 from certest.identification.stages import Choice
-from certest.regression.estimators.regressor import RobustRegressor
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PlantModel:
-    """A model A(q) y = B(q) u + offset, with p outputs and q inputs.
+class PlantModel(FittedPlant):
+    """A linear dynamic model with p outputs and q inputs, as `identify` returns it.
 
-    `identify` returns it. `method` says how it was fitted, and `method_reason` why.
+    It is y[t] = offset + sum_i a[i-1] y[t-i] + sum_j b[j] u[t-nk-j].
+
+    Attributes
+    ----------
+    method, method_reason : str
+        Either "arx" or "output-error", and why that was chosen.
+    orders : Orders
+        It has `na`, and an `nb` and an `nk` for each input.
+    a, b, offset : ndarray
+        The coefficients, of shapes (na, p, p), (nb, p, q) and (p,).
+    coefficients, standard_errors : pandas.DataFrame
+        A row for each lagged signal and then the intercept, and a column for each output.
+    poles : ndarray
+        The poles, largest first. `stable` says whether all lie inside the unit circle.
+    gain : ndarray of shape (p, q)
+        The lasting change of each output for a unit step of each input.
+    sample_time : float or None
+        In seconds, if the records had dates.
+    faults : pandas.DataFrame
+        A row for each run of bad readings, with its channel, kind, first and last label, and size.
+    held_out_fit : pandas.DataFrame
+        The free run's percent fit to held-out readings, beside that of least-squares ARX.
+    candidates : pandas.DataFrame
+        The models that were tried, from the chosen one down.
+    warnings : list of str
+        What is wrong with the free run, if anything, and the likely cause.
+    max_outlier_readings : int
+        How many bad readings the robust ARX fit of these orders is certified to survive.
+
+    Examples
+    --------
+    >>> import numpy as np, certest as ce
+    >>> from scipy.signal import lfilter
+    >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+    >>> model = ce.identify(u, lfilter([0, 1], [1, -0.5], u) + 0.01 * noise)
+    >>> model.gain.round(1), model.simulate(np.ones(4)).round(2) + 0
+    (array([[2.]]), array([0.  , 1.  , 1.5 , 1.75]))
     """
-
-    setting: Setting
-    choice: Choice
-    fitted: Evaluation  # the runs, predictions, faults and scores on the fitted records
-    own_regressor: RobustRegressor | None = None  # if the coefficients are a regressor's
-
-    @property
-    def parts(self) -> list[Part]:
-        return self.choice.parts
-
-    @property
-    def dynamics(self) -> Dynamics:
-        return self.fitted.dynamics
-
-    @property
-    def method(self) -> str:
-        """Either "arx" or, if any output was fitted by its free run, "output-error"."""
-        return "arx" if all(part.method == "arx" for part in self.parts) else "output-error"
-
-    @property
-    def method_reason(self) -> str:
-        return self.choice.reason
-
-    @property
-    def is_regressor(self) -> bool:
-        """Whether the coefficients are those of `regressor`, for which the counts are proved."""
-        return self.own_regressor is not None
-
-    @property
-    def orders(self) -> Orders:
-        return self.dynamics.orders
-
-    @property
-    def a(self) -> Array:
-        """(na, p, p): `a[i - 1]` multiplies y[t-i]."""
-        return self.dynamics.a
-
-    @property
-    def b(self) -> Array:
-        """(nb, p, q): `b[j]` multiplies u[t-nk-j], with each input's own nk."""
-        return self.dynamics.b
-
-    @property
-    def offset(self) -> Array:
-        """(p,): the constant term of each equation."""
-        return self.dynamics.offset
-
-    @property
-    def poles(self) -> np.ndarray:
-        """The na * p roots of det(z^na I - sum_i a[i-1] z^(na-i)), largest first."""
-        return self.dynamics.poles
-
-    @property
-    def stable(self) -> bool:
-        """Whether every pole lies inside the unit circle."""
-        return bool((np.abs(self.poles) < 1).all())
-
-    @property
-    def gain(self) -> Array:
-        """(p, q): the lasting change of each output for a unit step of each input."""
-        return static_gains(self.dynamics)[0]
-
-    @property
-    def sample_time(self) -> float | None:
-        return self.setting.sample_time
-
-    @property
-    def coefficients(self) -> pd.DataFrame:
-        """A row for each lagged signal and then the intercept, and a column for each output."""
-        return self.by_term(self.dynamics.parameters)
-
-    def by_term(self, values: Array) -> pd.DataFrame:
-        """Label `values`, (n + 1, p) with the offset last, as `coefficients` is."""
-        terms, outputs = self._equations.terms, self.setting.records[0].outputs.names
-        table = pd.DataFrame(values, [*terms, "intercept"], outputs)
-        return table if self.setting.options["fit_intercept"] else table.iloc[:-1]
-
-    @cached_property
-    def covariance(self) -> Array:
-        """The asymptotic covariance of the parameters, (n + 1, p) raveled, with the offset last."""
-        if self.own_regressor:
-            return self._equations.covariance(self.own_regressor)
-        return parameter_covariance(self.parts)
-
-    @property
-    def standard_errors(self) -> pd.DataFrame:
-        """The asymptotic standard errors, labelled as `coefficients` is."""
-        variances = np.abs(np.diag(self.covariance))
-        return self.by_term(np.sqrt(variances).reshape(self.dynamics.parameters.shape))
-
-    def conf_int(self, epsilon: float = 0.05) -> Intervals:
-        """Return each coefficient's asymptotic confidence interval.
-
-        Parameters
-        ----------
-        epsilon : float, default 0.05
-            The probability that an interval misses its coefficient: 0.05 gives 95% intervals.
-
-        Returns
-        -------
-        Intervals
-            For the n + 1 rows of `coefficients`, with a first axis of p if y had two dimensions.
-        """
-        epsilon = miss_probability(epsilon)
-        values, errors = self.coefficients.to_numpy().T, self.standard_errors.to_numpy().T
-        ends = values[..., None] + errors[..., None] * ndtri(epsilon / 2) * np.array([1, -1])
-        claim = (
-            "Asymptotic. Each interval holds its coefficient with a probability of about "
-            f"{confidence(epsilon)}, if the plant is linear with {self.orders} and the record is "
-            "long."
-        )
-        return self._labelled(ends, claim)
-
-    @cached_property
-    def candidates(self) -> pd.DataFrame:
-        """The models that were tried: the chosen one, and then the others from the best down."""
-        return pd.DataFrame(self.choice.tried)
-
-    @cached_property
-    def faults(self) -> pd.DataFrame:
-        """A row for each run of bad readings: channel, kind, first, last and their number."""
-        return fault_table(self.setting.records, self.fitted.input_kinds, self.fitted.kinds)
-
-    @cached_property
-    def warnings(self) -> list[str]:
-        """What is wrong with the free run, if anything, and the likely cause."""
-        return diagnose(self.fitted, self.held_out, self.is_regressor)
 
     @cached_property
     def held_out_fit(self) -> pd.DataFrame:
         """The free run's percent fit to held-out readings, beside that of least-squares ARX."""
+        if self.saved:
+            return pd.DataFrame(self.saved.held_out_fit, self.coefficients.columns)
         return held_out_fit(self)
-
-    @cached_property
-    def regressor(self) -> RobustRegressor:
-        """The robust equation-error fit at these orders, whichever fit the model is."""
-        return self.own_regressor or self._equations.fit_whole(self.fitted.has_faults)
-
-    @property
-    def balance_reason(self) -> str:
-        """What `balance="auto"` did in `regressor`, and why; otherwise empty."""
-        if self.setting.options["balance"] == "auto" and not self.fitted.has_faults:
-            return "The plain fit was kept, since no reading is a fault."
-        return str(self.regressor.balance_reason_)
-
-    def certificate(self, effort: float = 1.0) -> ModelCertificate:
-        """Return the certificate in equations. For the sensors' errors, see `error_bounds`."""
-        distance = (
-            self.dynamics.parameters - self._equations.dynamics(self.regressor).parameters
-        ).T
-        scope = "The counts are of equations, and hold for this model."
-        if not self.is_regressor:
-            scope = (
-                "The counts hold for the robust equation-error fit of these orders, not for this "
-                "model; error bounds hold for this model."
-            )
-        if self.warnings:
-            scope = f"{' '.join(self.warnings)} No certificate makes such a model good. {scope}"
-        distance = distance if self.regressor.fit_intercept else distance[:, :-1]
-        return ModelCertificate.of(self.regressor.certificate(effort), distance, scope)
-
-    @property
-    def max_outlier_readings(self) -> int:
-        """How many bad readings, of all outputs or all inputs at a time, `regressor` survives."""
-        return self.regressor.certificate().max_outliers // self.orders.equations_per_reading
 
     def error_bounds(
         self,
@@ -267,33 +142,111 @@ class PlantModel:
         return self._labelled(ends, " ".join(sentences))
 
     def predict(self, u: Any, y: Any) -> Array | list[Array]:
-        """Predict each output from the measured past. Shaped like `y`; NaN until the lags fill."""
+        """Predict each output one step ahead, from the measured past.
+
+        Parameters
+        ----------
+        u, y : array, data frame, or list of them
+            New records, in the form that `identify` takes.
+
+        Returns
+        -------
+        ndarray or list of ndarray
+            Shaped like `y`, with NaN until the lags have filled.
+        """
         evaluation = self.evaluate(u, y)
         return self._as_given(evaluation.one_step, evaluation.records, is_several(y))
 
     def simulate(self, u: Any, y: Any = None, steps: int = 0) -> Array | list[Array]:
         """Run the model on `u` alone, feeding back its own outputs.
 
-        Without `y`, all is 0 before the start. A `y` as long as `u` gives the initial state. A
-        shorter one is the past: the result repeats it, and runs on. With no input, `steps` more
-        samples are forecast in that way.
+        Parameters
+        ----------
+        u : array, data frame, list of them, or None
+            The inputs, or None for a model that has none.
+        y : array, data frame, or list of them, optional
+            Outputs as long as `u` give the initial state. Shorter ones are the past: the result
+            repeats them, and runs on. Without `y`, all is 0 before the start.
+        steps : int, default 0
+            For a model with no input, how many samples to forecast after `y`.
+
+        Returns
+        -------
+        ndarray or list of ndarray
+            The outputs, with a row for each sample.
         """
-        records = self._read(u, y)
-        if count("steps", steps, 0):
-            if self.orders.nb:
-                raise ValueError(
-                    "steps is for a series with no input; give the inputs to come in u."
-                )
-            records = [record.extended(steps) for record in records]
+        records = self._extended(self._read(u, y), steps)
         runs = [self._evaluation([record]).free_run[0] for record in records]
         return self._as_given(runs, records, is_several(u) or is_several(y))
+
+    def predict_interval(
+        self, u: Any, y: Any = None, epsilon: float = 0.05, steps: int = 0
+    ) -> Intervals:
+        """Simulate one record, with an interval for each of its readings.
+
+        With inputs, the width comes from the free run's errors on the fitted or the held-out
+        readings, whichever are larger. Without inputs, it grows with the horizon of the forecast.
+        The intervals are approximate, and are too narrow if the plant drifts from its record.
+
+        Parameters
+        ----------
+        u : array, data frame or None
+            The inputs, or None for a model that has none.
+        y : array or data frame, optional
+            As in `simulate`. Without it, the plant starts at rest, at the first inputs.
+        epsilon : float, default 0.05
+            The probability that an interval misses: 0.05 gives 95% intervals.
+        steps : int, default 0
+            For a model with no input, how many samples to forecast after `y`.
+
+        Returns
+        -------
+        Intervals
+            A row for each sample that is simulated. A past that `y` gives is left out.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> model = ce.identify(u, lfilter([0, 1], [1, -0.5], u) + 0.1 * noise)
+        >>> model.predict_interval(np.ones(20))[-1].round(1)
+        array([1.8, 2.2])
+        """
+        epsilon = miss_probability(epsilon)
+        if is_several(u) or is_several(y):
+            raise ValueError("predict_interval takes one record at a time.")
+        (record,) = self._extended(self._read(u, y), steps)
+        labels = pd.RangeIndex(len(record.rows)) if steps else record.labels
+        run = self._evaluation([record if record.history else replace(record, history=None)])
+        first = record.history or (0 if self.orders.nb else self.orders.memory)
+        shown = record.rows >= first
+        middle = run.free_run[0][record.rows[shown]]
+        deviations = forecast_deviations(self.dynamics, self._error_covariance, len(record))
+        margins = -ndtri(epsilon / 2) * deviations[record.rows[shown] - first]
+        claim = (
+            "Asymptotic. Each interval holds its reading with a probability of about "
+            f"{confidence(epsilon)}, if that is no fault, the errors are nearly normal, and the "
+            "plant and its disturbances are as they were in the fitted record."
+        )
+        ends, outputs = np.stack([middle - margins, middle + margins], axis=-1), record.outputs
+        flat = self.setting.records[0].outputs.flat
+        return by_output(middle, ends, claim, flat, sample=labels[shown], output=outputs.names)
 
     def scores(self, u: Any = None, y: Any = None) -> pd.DataFrame:
         """Return the fit in percent, a row for each output, on new records or on the fitted ones.
 
-        `one_step` and `free_run` are 100 (1 - |y - fit| / |y - mean y|). Faults in y spoil those
-        even for the true model, so the `robust_` forms use median sizes, and `without_faults` is
-        the free run's fit to the other readings.
+        Parameters
+        ----------
+        u, y : array, data frame, or list of them, optional
+            New records, in the form that `identify` takes.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `one_step` and `free_run` are ``100 (1 - |y - fit| / |y - mean y|)``. Faults in y spoil
+            those even for the true model, so the ``robust_`` forms use median sizes, and
+            `without_faults` is the free run's fit to the other readings.
         """
         return (self.fitted if u is None and y is None else self.evaluate(u, y)).scores.copy()
 
@@ -308,11 +261,33 @@ class PlantModel:
         return self.fitted.scores["free_run"].to_numpy()
 
     def to_scipy(self, dt: float | None = None) -> Any:
-        """Return a `scipy.signal.StateSpace` without the offset; `dt` is the sample time, or 1."""
+        """Return the model in SciPy's state-space form, without the offset.
+
+        Parameters
+        ----------
+        dt : float, optional
+            The sample time. By default it is the model's, or else 1.
+
+        Returns
+        -------
+        scipy.signal.StateSpace
+            A discrete-time system.
+        """
         return StateSpace(*self._state_space(dt), dt=dt or self.sample_time or 1.0)
 
     def to_control(self, dt: float | None = None) -> Any:
-        """Return a python-control `StateSpace` with the channels' names, without the offset."""
+        """Return the model in python-control's state-space form, without the offset.
+
+        Parameters
+        ----------
+        dt : float, optional
+            The sample time. By default it is the model's, if that is known.
+
+        Returns
+        -------
+        control.StateSpace
+            A discrete-time system with the channels' names.
+        """
         try:
             import control
         except ImportError:
@@ -330,11 +305,68 @@ class PlantModel:
         )
 
     def summary(self) -> Summary:
-        """Gather the coefficients, gains, time constants, fits, faults and certificate."""
-        return summarise(self)
+        """Gather the coefficients, gains, time constants, fits, faults and certificate.
+
+        Returns
+        -------
+        Summary
+            It prints as a report. Standard errors are asymptotic. Beside `coefficients`,
+            `standard_errors`, `held_out_fit`, `faults`, `candidates` and `warnings`, it has:
+
+            - `conf_int` and `p_values`, for the coefficients;
+            - `gains`, with a row for each output and input, and the ends of a 95% interval;
+            - `modes`, with a row for each real pole or pair, and its time constant and period;
+            - `scores` and `holdout_scores`, as `scores` gives them;
+            - `residual_test`, the p-value that past inputs explain nothing more;
+            - `max_outlier_readings` and `explanation`, from the certificate.
+        """
+        return (summarise if self.has_data else summarise_saved)(self, self.held_out_fit)
+
+    def save(self, path: str | PathLike[str], with_data: bool = False) -> None:
+        """Write the model to a file, for `certest.load` and ``certest predict``.
+
+        By default the file holds no sample of the records. The loaded model still simulates,
+        predicts and scores new records, and has its coefficients, gains and intervals. Its faults,
+        certificate and error bounds need the records, and raise an error that says so.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, whose name usually ends in ``.npz``.
+        with_data : bool, default False
+            Whether to store the records too, so that all methods work after loading.
+        """
+        if flag("with_data", with_data) and not self.has_data:
+            raise archive.RowsNotSavedError
+        saved = SavedPlant(
+            setting=SavedSetting.of(self.setting, with_data),
+            parts=tuple(map(SavedPart.of, self.parts)),
+            check_inputs=self.evaluation.check_inputs,
+            is_regressor=self.is_regressor,
+            reason=self.method_reason,
+            candidates=tuple(self.choice.tried),
+            covariance=self.covariance,
+            error_covariance=self._error_covariance,
+            held_out_fit={str(name): each.to_numpy() for name, each in self.held_out_fit.items()},
+            holds_out=self.holds_out,
+            warnings=tuple(self.warnings),
+            longest_record=self.longest_record,
+        )
+        archive.write(path, saved)
 
     def plot(self, u: Any = None, y: Any = None) -> "Figure":
-        """Draw the fitted and held-out records, or new ones, with the responses and residuals."""
+        """Draw the records beside the free run, the step and frequency responses, and residuals.
+
+        Parameters
+        ----------
+        u, y : array, data frame, or list of them, optional
+            New records, which are drawn after the fitted ones in place of any held-out part.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, which `savefig` writes to a file.
+        """
         from certest.identification.plots.overview import identification
 
         later = self.held_out if u is None and y is None else self.evaluate(u, y)
@@ -348,42 +380,34 @@ class PlantModel:
                 raise ValueError(f"u has {len(record)} samples, but y has {record.history}.")
         return self._evaluation(records)
 
-    @cached_property
-    def held_out(self) -> Evaluation | None:
-        """The same for the part that `holdout` kept back, run on to from the fitted part."""
-        if not self.setting.holds_out:
-            return None
-        ends, runs = [], []
-        for fitted, whole in zip(self.fitted.sound, self.setting.whole, strict=True):
-            ends.append(whole.part(len(fitted), len(whole)))
-            (later,) = Evaluation(self.parts, ends[-1:], self.fitted.check_inputs).sound
-            runs.append(run_on(self.parts, fitted, later.inputs.values))
-        return Evaluation(self.parts, ends, self.fitted.check_inputs, runs)
-
     def __repr__(self) -> str:
         _, outputs, inputs = self.dynamics.taps.shape
         return f"PlantModel({self.orders}, {inputs=}, {outputs=}, method={self.method!r})"
 
     @cached_property
-    def _equations(self) -> Equations:
-        return Equations(self.setting.records, self.orders, self.setting.options)
-
-    def _labelled(self, ends: Array, claim: str) -> Intervals:
-        table, flat = self.coefficients, self.setting.records[0].outputs.flat
-        values, labels = table.to_numpy().T, {"output": list(table), "term": list(table.index)}
-        return by_output(values, np.full((*values.shape, 2), ends), claim, flat, **labels)
+    def _error_covariance(self) -> Array:
+        if self.saved:
+            return self.saved.error_covariance
+        return error_covariance(self, self.held_out_fit["model"].to_numpy())
 
     def _read(self, u: Any, y: Any) -> list[Record]:
         return self.setting.reader.records(u, y, like=self.setting.records[0])
 
-    def _evaluation(self, records: list[Record], known: Any = None) -> Evaluation:
+    def _extended(self, records: list[Record], steps: int) -> list[Record]:
+        if not count("steps", steps, 0):
+            return records
+        if self.orders.nb:
+            raise ValueError("steps is for a series with no input; give the inputs to come in u.")
+        return [record.extended(steps) for record in records]
+
+    def _evaluation(self, records: list[Record]) -> Evaluation:
         for record in records:
             if record.history is None and len(record) <= self.orders.memory:
                 raise ValueError(
                     f"The lags reach back {self.orders.memory} samples, but the record to be "
                     f"scored has only {len(record)}."
                 )
-        return Evaluation(self.parts, records, self.fitted.check_inputs)
+        return Evaluation(self.parts, records, self.evaluation.check_inputs)
 
     def _as_given(
         self, runs: list[Array], records: list[Record], several: bool
@@ -396,3 +420,13 @@ class PlantModel:
         if not self.b.size or (dt is not None and nonnegative("dt", dt) == 0):
             raise ValueError("A state-space model needs an input, and a sample time dt above 0.")
         return self.dynamics.state_space()
+
+
+def restored_plant(saved: SavedPlant) -> PlantModel:
+    """Return the model that was `saved`."""
+    setting, parts = saved.setting.restored(), [part.restored() for part in saved.parts]
+    choice = Choice(parts, saved.reason, list(saved.candidates))
+    evaluation = Evaluation(parts, setting.records, saved.check_inputs)
+    model = PlantModel(setting, choice, evaluation, saved=saved)
+    model.conf_int()  # it fails unless the names, coefficients and covariance agree in shape
+    return model

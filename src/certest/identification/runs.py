@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter, lfiltic
 
 from certest.common.checks import Array
-from certest.identification.arx import Dynamics, run_recursion, stabilised
+from certest.identification.arx import Dynamics, largest_pole, run_recursion, stabilised
 from certest.identification.candidates.algebra import responses, solve
 from certest.identification.candidates.candidate import Candidate
 from certest.identification.noise_model import autoregression, robust_weights
@@ -43,6 +43,14 @@ class Part:
         errors = (fit.errors * fit.trust).swapaxes(0, 1)
         found = (autoregression(each, fit.segments.readings)[0] for each in errors)
         return [np.convolve(each, fit.whitener) for each in found]
+
+    @property
+    def output_sizes(self) -> tuple[Array, ...]:
+        """The typical size of each output, (m,), and the least size of its noise, (m,)."""
+        assert self.candidate is not None
+        segments = self.candidate.segments
+        scales = segments.scales[: len(self.outputs)]
+        return scales, segments.floors * scales
 
     def free_run(self, inputs: Array, outputs: Array) -> Array:
         """Run each stretch of known inputs from an initial state that its outputs give."""
@@ -122,20 +130,16 @@ class Part:
 
     def _fit_state(self, run: Array, outputs: Array) -> None:
         """Add to `run` the response to the initial state that fits best, by Huber's loss."""
-        assert self.candidate is not None
-        na, segments = self.dynamics.orders.na, self.candidate.segments
+        na, (scales, floors) = self.dynamics.orders.na, self.output_sizes
         known = np.isfinite(outputs).any(axis=1).cumsum()
-        lasts = LASTING / max(1 - self.candidate.largest_pole, 1e-12) + 10 * na
+        lasts = LASTING / max(1 - largest_pole(self.dynamics.a), 1e-12) + 10 * na
         length = min(int(known.searchsorted(lasts)) + 1, len(run))
         impulse = np.eye(1, na + length, na)[None]
         (states,) = responses(self.dynamics.a, impulse, [range(na)], length)
         misses = (outputs - run)[:length].T[None]
         usable = 1.0 * np.isfinite(misses)
-        target, floors = (
-            np.where(usable, misses, 0),
-            segments.floors * segments.scales[: len(run.T)],
-        )
-        weights: Array = usable / segments.scales[: len(run.T), None] ** 2
+        target = np.where(usable, misses, 0)
+        weights: Array = usable / scales[:, None] ** 2
         for _ in range(REWEIGHTINGS):
             weighted = states * weights.ravel()
             shift = solve(weighted @ states.T, weighted @ target.ravel()) @ states

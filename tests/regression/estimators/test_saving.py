@@ -78,7 +78,7 @@ def test_what_needs_the_rows_says_so(tmp_path):
         lambda: loaded.predict_interval(X, 0.3),
         lambda: loaded.save(tmp_path / "again.npz", with_data=True),
     ):
-        with pytest.raises(ValueError, match="save it with with_data=True"):
+        with pytest.raises(ValueError, match="with_data=True"):
             ask()
 
 

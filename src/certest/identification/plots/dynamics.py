@@ -9,7 +9,7 @@ from certest.common.checks import Array
 from certest.common.plots.panels import label_text
 from certest.common.plots.style import PALETTE
 from certest.identification.evaluation import Evaluation
-from certest.identification.model import PlantModel
+from certest.identification.fitted_plant import FittedPlant
 from certest.identification.readings.records import Record
 from certest.identification.reports.delta_method import (
     NORMAL_POINT,
@@ -25,10 +25,10 @@ FREQUENCIES = 200
 LAGS = 25  # of the residuals' correlations
 
 
-def draw_step_responses(panel: Axes, model: PlantModel) -> None:
+def draw_step_responses(panel: Axes, model: FittedPlant) -> None:
     first, slowest = model.setting.records[0], np.abs(model.poles).max(initial=0.1)
     settling = SETTLING / -np.log(slowest) if slowest < 1 else 50
-    longest = min(max(map(len, model.setting.records)), LONGEST_STEP)
+    longest = min(model.longest_record, LONGEST_STEP)
     length = model.orders.memory + 5 + int(min(settling, longest))
     times, pairs = np.arange(length) * (model.sample_time or 1), _pairs(first)
     found = {at: step_response(model.dynamics, at, length) for at in {at for _, at in pairs}}
@@ -47,9 +47,9 @@ def draw_step_responses(panel: Axes, model: PlantModel) -> None:
 
 
 @np.errstate(all="ignore")
-def draw_frequency_responses(magnitude: Axes, phase: Axes, model: PlantModel) -> None:
+def draw_frequency_responses(magnitude: Axes, phase: Axes, model: FittedPlant) -> None:
     """A Bode plot, from one cycle in the record to the Nyquist frequency."""
-    lowest = 2 * np.pi / max(*map(len, model.setting.records), 20)
+    lowest = 2 * np.pi / max(model.longest_record, 20)
     frequencies, pairs = np.geomspace(lowest, np.pi, FREQUENCIES), _pairs(model.setting.records[0])
     found = [frequency_response(model.dynamics, each) for each in frequencies]
     cycles = frequencies / (2 * np.pi * (model.sample_time or 1))

@@ -17,7 +17,7 @@ from certest.common.plots.panels import (
 )
 from certest.common.plots.style import PALETTE, WIDTH, styled
 from certest.identification.evaluation import Evaluation
-from certest.identification.model import PlantModel
+from certest.identification.fitted_plant import FittedPlant
 from certest.identification.plots.dynamics import (
     draw_correlations,
     draw_frequency_responses,
@@ -27,20 +27,38 @@ from certest.identification.plots.dynamics import (
 
 
 @styled()
-def identification(model: PlantModel, later: Evaluation | None) -> Figure:
+def identification(model: FittedPlant, later: Evaluation | None) -> Figure:
     """Each output beside its free run and above its errors; then the responses and residuals.
 
     `later` is the held-out part, or new records, which is drawn after the fitted one.
     """
-    outputs = model.setting.records[0].outputs.names[:MOST_PANELS]
+    parts = [model.fitted] if model.has_data else []
+    parts += [later] if later else []
+    outputs = model.setting.records[0].outputs.names[:MOST_PANELS] if parts else []
     heights = [1.5, 0.8] * len(outputs) + [1.7, 1.5]
     figure = Figure(figsize=(WIDTH, 0.7 + sum(heights)))
     grid = figure.add_gridspec(len(heights), 3, height_ratios=heights)
-    panels = [figure.add_subplot(grid[row, :]) for row in range(len(heights) - 2)]
+    if parts:
+        panels = [figure.add_subplot(grid[row, :]) for row in range(len(heights) - 2)]
+        _draw_records(panels, model, parts, outputs)
+        figure.align_ylabels(panels)
+        with_legend(figure)
+    step, magnitude, phase = (figure.add_subplot(grid[-2, column]) for column in range(3))
+    draw_step_responses(step, model)
+    draw_frequency_responses(magnitude, phase, model)
+    draw_poles(figure.add_subplot(grid[-1, 0]), model.poles)
+    if parts:
+        own, cross = (figure.add_subplot(grid[-1, column]) for column in (1, 2))
+        draw_correlations(own, cross, parts[0])
+    return figure
+
+
+def _draw_records(
+    panels: list[Axes], model: FittedPlant, parts: list[Evaluation], outputs: list[str]
+) -> None:
     for panel in panels[1:]:
         panel.sharex(panels[0])
-    parts = [model.fitted, *filter(None, [later])]
-    x, name = _times(model, later)
+    x, name = _times(model, parts)
     for at, output in enumerate(outputs):
         _draw_output(panels[2 * at], panels[2 * at + 1], x, parts, at)
         panels[2 * at].set_ylabel(label_text(output))
@@ -49,21 +67,11 @@ def identification(model: PlantModel, later: Evaluation | None) -> Figure:
     if x.dtype.kind == "M":
         panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))  # type: ignore[no-untyped-call]
     panels[-1].set_xlabel(label_text(name))
-    figure.align_ylabels(panels)
-    with_legend(figure)
-    step, magnitude, phase, poles, own, cross = (
-        figure.add_subplot(grid[row, column]) for row in (-2, -1) for column in range(3)
-    )
-    draw_step_responses(step, model)
-    draw_frequency_responses(magnitude, phase, model)
-    draw_poles(poles, model.poles)
-    draw_correlations(own, cross, model.fitted)
-    return figure
 
 
-def _times(model: PlantModel, later: Evaluation | None) -> tuple[np.ndarray, object]:
+def _times(model: FittedPlant, evaluations: list[Evaluation]) -> tuple[np.ndarray, object]:
     """The rows' own labels, if they rise through all the records; otherwise a count."""
-    records = [*model.fitted.records, *(later.records if later else [])]
+    records = [record for each in evaluations for record in each.records]
     parts = [record.labels_at(np.arange(len(record))) for record in records]
     labels = parts[0].append(parts[1:])
     if labels.dtype.kind in "iufM" and labels.is_monotonic_increasing:

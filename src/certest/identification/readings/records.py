@@ -104,7 +104,8 @@ class Reader:
         for number, pair in enumerate(zip(inputs, outputs, strict=True)):
             try:
                 record = self._record(*pair, like)
-                records.append(_matched(record, like or (records[0] if records else record)))
+                first = records[0] if records else record
+                records.append(_matched(record, first if like is None else like))
             except ValueError as error:
                 if len(outputs) == 1:
                     raise
@@ -114,13 +115,13 @@ class Reader:
     def _record(self, u: Any, y: Any, like: Record | None) -> Record:
         check_row_labels(u=u, y=y)
         inputs = None if u is None else self._signal("u", u)
-        if y is None and like and inputs:
+        if y is None and like is not None and inputs:
             outputs = replace(like.outputs, values=like.outputs.values[:0], labels=None)
         else:
             outputs = self._signal("y", y)
         inputs = inputs or Signal(outputs.values[:, :0], [], False, False, None)
         samples, given = len(inputs.values), len(outputs.values)
-        if samples < given or (samples > given and not like):
+        if samples < given or (samples > given and like is None):
             raise ValueError(f"u has {samples} samples, but y has {given}.")
         labels = _shared_labels(inputs, outputs)
         sampling = read_sampling(labels, self.numbers_are_times and labels.dtype.kind in "iuf")

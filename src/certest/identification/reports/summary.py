@@ -1,7 +1,6 @@
 """What the summary of an identified model holds, and how it is laid out."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ from scipy.special import ndtr
 
 from certest.common.intervals import Intervals
 from certest.common.summary import Section, Summary, with_errors
+from certest.identification.fitted_plant import FittedPlant
 from certest.identification.readings.segments import starts_with_its_step
 from certest.identification.reports.delta_method import (
     NORMAL_POINT,
@@ -19,37 +19,19 @@ from certest.identification.reports.delta_method import (
 )
 from certest.identification.reports.model_checks import SIGNIFICANT, residual_test
 
-if TYPE_CHECKING:
-    from certest.identification.model import PlantModel
-
 ROWS_SHOWN = 10
 CANDIDATES_SHOWN = 5
 MOST_TERMS_SHOWN = 30
 
 
 @dataclass(frozen=True, eq=False)
-class PlantFindings:
-    """What `PlantModel.summary` found. Standard errors are asymptotic, and are not certified.
-
-    Attributes
-    ----------
-    held_out_fit : DataFrame
-        The free run's percent fit to held-out readings, beside that of least-squares ARX.
-    coefficients, standard_errors, p_values : DataFrame
-        A row for each term, and a column for each output.
-    gains : DataFrame
-        A row for each output and input, with the `lower` and `upper` ends of a 95% interval.
-    modes : DataFrame
-        A row for each real pole or pair, with its time constant and period in sample times.
-    residual_test : DataFrame
-        The p-value that past inputs explain nothing more, by output and input.
-    max_outlier_readings : int or None
-        None if no certificate was computed; `explanation` then says why.
-    """
+class ModelTables:
+    """The part of a summary that needs no record. `PlantModel.summary` describes the fields."""
 
     description: str
     warnings: list[str]
     held_out_fit: pd.DataFrame
+    holds_out: bool
     coefficients: pd.DataFrame
     standard_errors: pd.DataFrame
     p_values: pd.DataFrame
@@ -58,47 +40,27 @@ class PlantFindings:
     modes: pd.DataFrame
     poles: np.ndarray
     sample_time: float | None
-    scores: pd.DataFrame
-    holdout_scores: pd.DataFrame | None
-    residual_test: pd.DataFrame
-    faults: pd.DataFrame
     candidates: pd.DataFrame
-    max_outlier_readings: int | None
-    explanation: str
 
-    def sections(self) -> list[tuple[str, pd.DataFrame | None]]:
-        sections: list[tuple[str, pd.DataFrame | None]] = [
-            (self.description, None),
-            *((f"Warning: {each}", None) for each in self.warnings),
-            self._held_out(),
-            ("Fit to the fitted part, in percent", _short(self.scores)),
-            *self._coefficients(),
-        ]
+    def heading(self) -> list[Section]:
+        warnings = [Section(f"Warning: {each}") for each in self.warnings]
+        return [Section(self.description), *warnings, self._held_out()]
+
+    def estimates(self) -> list[Section]:
+        sections = self._coefficients()
         if len(self.gains):
             title = "Static gains"
             if np.isinf(self.gains["upper"]).any():
                 title += "; one with infinite ends is not determined"
-            sections.append((title, with_errors(*(self.gains[name] for name in self.gains))))
-        if len(self.modes):
-            sections.append(self._modes())
-        if self.residual_test.notna().any(axis=None):
-            explain = (self.residual_test < SIGNIFICANT).any(axis=None)
-            verdict = "more than the model does" if explain else "nothing more"
-            title = f"Past inputs explain {verdict}; the p-values are"
-            sections.append((title, _short(self.residual_test, 2)))
-        sections.append(self._faults())
-        if len(tried := self.candidates) > 1:
-            groups = tried.groupby("output", sort=False) if "output" in tried else tried
-            title = f"The best of {len(tried)} candidates"
-            sections.append((title, _short(groups.head(CANDIDATES_SHOWN))))
-        return [*sections, (f"Certificate: {self.explanation}", None)]
+            sections.append(Section(title, with_errors(*(self.gains[name] for name in self.gains))))
+        return [*sections, self._modes()] if len(self.modes) else sections
 
     def _held_out(self) -> Section:
         if self.held_out_fit["model"].isna().all():
             return Section(
                 "The record has too few moves or readings for a part to be held out.", None
             )
-        part = "held-out fifths" if self.holdout_scores is None else "the part that was held out"
+        part = "the part that was held out" if self.holds_out else "held-out fifths"
         table = self.held_out_fit.set_axis(["this model", "least-squares ARX"], axis=1)
         return Section(f"Fit of the free run over {part}, in percent", _short(table, 3))
 
@@ -129,6 +91,33 @@ class PlantFindings:
         verdict = "stable" if np.abs(self.poles).max() < 1 else "not stable"
         return Section(f"Poles ({verdict}), with times {unit}", shown)
 
+
+@dataclass(frozen=True, eq=False)
+class PlantFindings(ModelTables):
+    """All that the summary of a model holds."""
+
+    scores: pd.DataFrame
+    holdout_scores: pd.DataFrame | None
+    residual_test: pd.DataFrame
+    faults: pd.DataFrame
+    max_outlier_readings: int | None  # None if no certificate was computed
+    explanation: str
+
+    def sections(self) -> list[Section]:
+        scores = Section("Fit to the fitted part, in percent", _short(self.scores))
+        sections = [*self.heading(), scores, *self.estimates()]
+        if self.residual_test.notna().any(axis=None):
+            explain = (self.residual_test < SIGNIFICANT).any(axis=None)
+            verdict = "more than the model does" if explain else "nothing more"
+            title = f"Past inputs explain {verdict}; the p-values are"
+            sections.append(Section(title, _short(self.residual_test, 2)))
+        sections.append(self._faults())
+        if len(tried := self.candidates) > 1:
+            groups = tried.groupby("output", sort=False) if "output" in tried else tried
+            title = f"The best of {len(tried)} candidates"
+            sections.append(Section(title, _short(groups.head(CANDIDATES_SHOWN))))
+        return [*sections, Section(f"Certificate: {self.explanation}")]
+
     def _faults(self) -> Section:
         if not len(self.faults):
             return Section("No reading is treated as a fault.", None)
@@ -146,7 +135,29 @@ def _pole(pole: complex) -> str:
     return f"{pole.real:.5g}" + (f" +- {pole.imag:.4g}j" if pole.imag else "")
 
 
-def summarise(model: "PlantModel") -> Summary:
+def summarise(model: FittedPlant, held_out_fit: pd.DataFrame) -> Summary:
+    """Summarise a model that has its records."""
+    readings, explanation = _certified(model)
+    findings = PlantFindings(
+        **vars(_tables(model, _describe(model), held_out_fit)),
+        scores=model.fitted.scores.copy(),
+        holdout_scores=model.held_out.scores if model.held_out else None,
+        residual_test=residual_test(model.fitted),
+        faults=model.faults,
+        max_outlier_readings=readings,
+        explanation=explanation,
+    )
+    return Summary(findings.sections(), findings)
+
+
+def summarise_saved(model: FittedPlant, held_out_fit: pd.DataFrame) -> Summary:
+    """Summarise a model that was saved without its records."""
+    tables = _tables(model, f"{_title(model)}. {model.method_reason}", held_out_fit)
+    lacking = "This model was saved without its records, so it has no faults and no certificate."
+    return Summary([*tables.heading(), *tables.estimates(), Section(lacking)], tables)
+
+
+def _tables(model: FittedPlant, description: str, held_out_fit: pd.DataFrame) -> ModelTables:
     dynamics, covariance, step = model.dynamics, model.covariance, model.sample_time or 1.0
     first = model.setting.records[0]
     gains, slopes = static_gains(dynamics)
@@ -164,11 +175,11 @@ def summarise(model: "PlantModel") -> Summary:
         "period": 2 * np.pi * step / np.where(np.angle(poles) > 0, np.angle(poles), np.nan),
     }
     ratios = (model.coefficients / model.standard_errors).abs()
-    readings, explanation = _certified(model)
-    findings = PlantFindings(
-        description=_describe(model),
+    return ModelTables(
+        description=description,
         warnings=model.warnings,
-        held_out_fit=model.held_out_fit,
+        held_out_fit=held_out_fit,
+        holds_out=model.holds_out,
         coefficients=model.coefficients,
         standard_errors=model.standard_errors,
         p_values=2 * ratios.map(lambda ratio: ndtr(-ratio)),
@@ -177,26 +188,19 @@ def summarise(model: "PlantModel") -> Summary:
         modes=pd.DataFrame(modes),
         poles=model.poles,
         sample_time=model.sample_time,
-        scores=model.scores(),
-        holdout_scores=model.held_out.scores if model.held_out else None,
-        residual_test=residual_test(model.fitted),
-        faults=model.faults,
         candidates=model.candidates,
-        max_outlier_readings=readings,
-        explanation=explanation,
     )
-    return Summary(findings.sections(), findings)
 
 
-def _describe(model: "PlantModel") -> str:
+def _title(model: FittedPlant) -> str:
+    kind = "Output-error" if model.method == "output-error" else "ARX"
+    return f"{kind} model with {model.orders}, past outputs on the right-hand side"
+
+
+def _describe(model: FittedPlant) -> str:
     records = model.setting.records
     samples = sum(len(record.rows) for record in records)
-    title = "Output-error" if model.method == "output-error" else "ARX"
-    parts = [
-        f"{title} model with {model.orders}, past outputs on the right-hand side,",
-        f"from {samples:,} samples.",
-        model.method_reason,
-    ]
+    parts = [f"{_title(model)}, from {samples:,} samples.", model.method_reason]
     if model.is_regressor:
         parts.append(model.balance_reason)
     elif any(map(starts_with_its_step, records)):
@@ -214,7 +218,7 @@ def _describe(model: "PlantModel") -> str:
     return " ".join(filter(None, parts))
 
 
-def _certified(model: "PlantModel") -> tuple[int | None, str]:
+def _certified(model: FittedPlant) -> tuple[int | None, str]:
     if len(model.coefficients) > MOST_TERMS_SHOWN and not model.is_regressor:
         return None, "for so many terms it takes seconds, and is computed only on request."
     try:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,20 +13,18 @@ from certest.identification.candidates.equation_error import fit_equations, full
 from certest.identification.certified.equations import Equations
 from certest.identification.choice import Comparison
 from certest.identification.evaluation import percent_fit
+from certest.identification.fitted_plant import FittedPlant
 from certest.identification.given_orders import GivenOrders
 from certest.identification.readings.records import Record
 from certest.identification.readings.segments import BLOCKS, Segments, most_excited
 from certest.identification.runs import Part, run_on
 from certest.identification.stages import refitted
 
-if TYPE_CHECKING:
-    from certest.identification.model import PlantModel
-
 COLUMNS = ["model", "least_squares_arx"]
 
 
 @np.errstate(all="ignore")
-def held_out_fit(model: "PlantModel") -> pd.DataFrame:
+def held_out_fit(model: FittedPlant) -> pd.DataFrame:
     """Return the percent fit of both models to the sound held-out readings; NaN if there are none.
 
     The part that `holdout` kept back is run on to from the fitted part. Otherwise each of the last

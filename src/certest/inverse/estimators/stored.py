@@ -47,6 +47,8 @@ _PROCESSOR_DIFFERENCE = 1e-7
 
 def load_estimator(path: str | PathLike[str]) -> Any:
     """Read a saved estimator and prove its bound again, for `certest.load`."""
+    if archive.stored_class(path) in ("SavedFit", "SavedPlant"):
+        raise ValueError(f"{path} holds a regression or a plant model; use certest predict.")
     estimator, version = archive.read_with_version(path)
     if not isinstance(estimator, _KINDS):
         raise ValueError(f"{path} holds no estimator.")
