@@ -44,7 +44,13 @@ def regress(
     table: Annotated[Path, typer.Argument(help="A CSV or .xlsx table.")],
     response: Annotated[Names, names("--response", "-y", text="The columns to explain.")] = None,
     predictors: Annotated[
-        Names, names("--predictors", "--predictor", "-x", text="By default, all other columns.")
+        Names,
+        names(
+            "--predictors",
+            "--predictor",
+            "-x",
+            text="By default, all other columns but empty ones, identifiers and unique text.",
+        ),
     ] = None,
     formula: Annotated[str | None, option(text='As in "y ~ log(x) * g".', metavar="TEXT")] = None,
     ignore: Annotated[Names, names(text="Columns to leave out.")] = None,
@@ -56,7 +62,10 @@ def regress(
     ] = None,
     method: Annotated[
         RegressionMethod,
-        option(text="Least absolute deviations, or the more efficient MM-estimate."),
+        option(
+            text="Least absolute deviations, or the more efficient MM-estimate, which takes no "
+            "--quantile, --balance, --norm or --dead-zone."
+        ),
     ] = RegressionMethod.lad,
     quantile: Annotated[
         float | None, option(text="Fit this quantile, such as 0.9, of the response.", metavar="Q")
@@ -127,7 +136,12 @@ def identify(
         PlantMethod, option(text="The criterion; auto chooses on held-out data.")
     ] = PlantMethod.auto,
     time: Annotated[
-        Text, option(text="The column of times; by default, that of dates.", metavar="NAME")
+        Text,
+        option(
+            text="The column of times. By default, one of dates, or of evenly spaced numbers with "
+            "a name such as time or t.",
+            metavar="NAME",
+        ),
     ] = None,
     holdout: Annotated[
         float, option(text="The last share of each record, kept for scoring.", metavar="SHARE")
@@ -135,7 +149,8 @@ def identify(
     noise: Annotated[
         Text,
         option(
-            text="With the orders given, bound each coefficient if outputs err by at most this.",
+            text="With the orders given, certify intervals if the outputs err by at most this: "
+            "one number, or one for each as in 0.1,0.5.",
             metavar="SIZE",
         ),
     ] = None,
@@ -179,7 +194,11 @@ def identify(
     """Identify a dynamic model from records with noise and faults.
 
     Orders that are not given are searched. NAMES are separated by commas, in any letter case; *
-    stands for any text.
+    stands for any text. Of two bare columns, the first is the input. With --output alone, there is
+    no input.
+
+    Keep a lost sample as a row of NA, and pass --drop-missing: without times, a blank row would
+    close the gap.
 
     \b
     Example:

@@ -30,7 +30,12 @@ def design(
     problem: Annotated[Path, typer.Argument(help="The problem file, in YAML.")],
     output: Annotated[Path | None, file("--output", "-o", text="Save the estimator.")] = None,
     kind: Annotated[
-        Kind | None, option(text="best is the least radius. By default, whichever serves better.")
+        Kind | None,
+        option(
+            text="best designs a linear and a polyhedral estimate, and keeps the smaller radius. "
+            "By default, intervals if they serve better; else best for at most 64 rows and columns; "
+            "else linear."
+        ),
     ] = None,
     epsilon: Annotated[
         float | None,
@@ -42,7 +47,7 @@ def design(
         option(text="What a linear estimate minimises. By default radius, or average if weak."),
     ] = None,
     solver: Annotated[
-        str, option(text="native, clarabel, scs, cvxopt or mosek.", metavar="NAME")
+        str, option(text="native, or through CVXPY clarabel, scs, cvxopt or mosek.", metavar="NAME")
     ] = "native",
     tol: Annotated[float, option(text="The relative gap at which to stop.", metavar="GAP")] = 1e-3,
     time_limit: Annotated[
@@ -54,6 +59,11 @@ def design(
     plot: Plot = None,
 ) -> None:
     """Design an estimator with certified intervals, or an error radius.
+
+    Intervals are the default if the model has no radius, or the file has typical, outliers or
+    simultaneous: false. For a small matrix, they are also the default with proportions, replicates
+    or normalise, or if the radius would exceed a quarter of that of ignoring the data. --bound,
+    --criterion and --solver ask for a radius.
 
     Ctrl-C stops the search, and keeps the best estimator so far, with valid bounds.
 
@@ -157,7 +167,10 @@ def recover(
     ],
     ignore: Ignore = None,
     group: Annotated[
-        str | None, option(text="The column that tells which rows are repeats.", metavar="NAME")
+        str | None,
+        option(
+            text="The column that marks repeats. By default, they are consecutive.", metavar="NAME"
+        ),
     ] = None,
     transpose: Transpose = False,
     header: Header = None,
@@ -189,6 +202,12 @@ def recover(
     plot: Plot = None,
 ) -> None:
     """Estimate from observations, with intervals, marking contradictions.
+
+    If the table has any of the names of the matrix's rows, it must have them all. A table whose row
+    labels are those names, or a single column, is read downwards.
+
+    With --drop-missing, uncalibrated intervals for single observations leave out only the missing
+    readings. Whether a reading is missing must not depend on its noise.
 
     \b
     Examples:

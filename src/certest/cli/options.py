@@ -60,12 +60,15 @@ Balancing = Annotated[
 Intercept = Annotated[bool, option(text="Fit a constant term.")]
 Noise = Annotated[
     float | None,
-    option(text="Certify intervals, given that sound rows err by at most this.", metavar="SIZE"),
+    option(
+        text="Certify intervals, if all rows but --outliers err by at most this.", metavar="SIZE"
+    ),
 ]
 Outliers = Annotated[
     int | None,
     option(
-        text="The most rows that may be arbitrary, for exact intervals and --noise.", metavar="N"
+        text="The most rows, or groups, that may be arbitrary, for exact intervals and --noise.",
+        metavar="N",
     ),
 ]
 Coefficients = Annotated[

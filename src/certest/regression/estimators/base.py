@@ -250,7 +250,8 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
 
         A row is listed if it lies outside the dead zone and its residual exceeds `cutoff` robust
         standard deviations. With several outputs the cutoff is raised, to keep false alarms in a
-        row as rare. The list describes the fit; it is not certified.
+        row as rare. The robust standard deviation is the median absolute residual over 0.6745,
+        and at least half the step to which y was recorded. The list is not certified.
 
         Parameters
         ----------

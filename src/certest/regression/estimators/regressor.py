@@ -29,13 +29,15 @@ def _warn_of_dependence(fitted: Fitted) -> None:
 class RobustRegressor(LinearRegressor):
     """Linear regression that survives a certified number of arbitrary outliers.
 
-    It minimises sum_k w_k max(0, |y_k - coef x_k - intercept|_norm - dead_zone). With one output
-    and no dead zone, that is least absolute deviations.
+    It minimises ``sum_k w_k max(0, |y_k - coef x_k - intercept|_norm - dead_zone)``, where w is the
+    sample weight times the balancing weight. With one output and no dead zone, that is least
+    absolute deviations.
 
     Parameters
     ----------
     norm : float, default 2
-        The p of the l_p norm across a row's outputs, from 1 to inf.
+        The p of the l_p norm across a row's outputs, from 1 to inf. Take 2 if a fault spoils a
+        whole row, and 1 if it spoils single outputs. Give the outputs comparable units.
     dead_zone : float, default 0
         Residuals up to this size cost nothing.
     fit_intercept : bool, default True
@@ -43,12 +45,14 @@ class RobustRegressor(LinearRegressor):
     balance : {"auto", None, "unit", "isotropic"}, default "auto"
         "auto" looks for faulty rows with a high-breakdown fit, and excludes them if they drag
         the plain fit. None is the plain fit. "unit" and "isotropic" give all far-out rows of X
-        less weight, which usually raises the certified count.
+        less weight, which usually raises the certified count. The check of "auto" takes a few
+        milliseconds for each output. It is skipped if y has only two values.
     missing : {"raise", "drop"}, default "raise"
-        "raise" names the first empty cell; "drop" leaves out the rows that have one.
+        "raise" names the first empty cell; "drop" leaves the rows that have one out of `fit` and
+        `score`, and predicts NaN for them, which scikit-learn's named scorers refuse.
     quantile : float, optional
         Fit this quantile of each output, by Koenker and Bassett's check function. `norm` then has
-        no effect, and there can be no dead zone.
+        no effect, there can be no dead zone, and "auto" excludes only faults that are far out in X.
 
     Attributes
     ----------
@@ -60,8 +64,12 @@ class RobustRegressor(LinearRegressor):
         The minimised loss, weights included.
     gap_ : float
         The absolute duality gap, summed row by row.
+    unique_ : bool
+        Whether no other coefficients reach the same objective.
+    standard_errors_, p_values_, covariance_ : ndarray
+        Asymptotic, for the n slopes and then the intercept, with a first axis of m if y has one.
     residuals_ : ndarray shaped like y
-        y minus the fit; NaN in dropped rows.
+        The responses minus the fit; NaN in dropped rows.
     weights_ : ndarray of shape (N,)
         The sample weight times the balancing weight; 0 in rows that were excluded.
     balance_reason_ : str
@@ -70,6 +78,12 @@ class RobustRegressor(LinearRegressor):
         The positions of the rows that were left out for an empty cell.
     column_names_, output_names_ : list of str
         A data frame's names, or x0, x1, ... and y.
+
+    Notes
+    -----
+    Outputs that are fitted together may have 5,000 coefficients in all. With ``norm=1`` and no dead
+    zone they are fitted one by one, without limit. The regressor keeps a copy of its data, from
+    which everything but the fit is computed on first use.
 
     References
     ----------
@@ -115,7 +129,8 @@ class RobustRegressor(LinearRegressor):
         y : array or data frame of shape (N,) or (N, m)
             The responses.
         sample_weight : array of shape (N,), optional
-            Weight 2 counts a row twice in the loss, and 0 removes it.
+            Weight 2 counts a row twice in the loss, and 0 removes it. Doubling all weights changes
+            no standard error.
         groups : array of shape (N,), optional
             Labels of rows that belong together, such as one sensor's readings. Standard errors
             and intervals allow for dependence within a group, and the certificate counts groups.
@@ -168,6 +183,8 @@ class MMRegressor(LinearRegressor):
 
     Each output gets Yohai's MM-estimate with Tukey's bisquare loss, as from R's `lmrob`. If the
     variances are clearly unequal, each row is first divided by its local standard deviation.
+    Sample weights count rows, where `lmrob` takes them for inverse variances. With skewed noise,
+    the intercept is neither the mean nor the median. The methods are those of `RobustRegressor`.
 
     Parameters
     ----------
@@ -184,8 +201,13 @@ class MMRegressor(LinearRegressor):
         Each residual's weight in the fit, from 0 to 1.
     weights_ : ndarray of shape (N,)
         The sample weights; 0 in rows with no robustness weight.
-    coef_, intercept_, residuals_, dropped_rows_, column_names_, output_names_
+    coef_, intercept_, standard_errors_, p_values_, covariance_, residuals_ : ndarray
         As in `RobustRegressor`.
+
+    References
+    ----------
+    V. J. Yohai, "High breakdown-point and high efficiency robust estimates for regression", Annals
+    of Statistics 15 (1987).
 
     Examples
     --------
