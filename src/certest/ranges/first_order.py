@@ -37,7 +37,8 @@ class _Scaled:
         blocks = [csr_array(program.rows[0])[self.present]]
         blocks += [csr_array(ball.rows[0]) for ball in program.balls]
         lengths = np.sqrt((blocks[-1] ** 2).sum(axis=0))
-        self.units = np.minimum(1 / (lengths + 1e-300), 1e3 / np.median(lengths[lengths > 0]))
+        usual = np.median(lengths[lengths > 0]) if lengths.any() else 1
+        self.units = 1 / np.maximum(lengths, 1e-3 * usual)
         blocks = [block @ diags_array(self.units) for block in blocks]
         factors = [1 / (np.sqrt((blocks[0] ** 2).sum(axis=1)) + 1e-300)]
         factors += [np.ones(block.shape[0]) for block in blocks[1:]]

@@ -144,3 +144,9 @@ def test_an_exact_balance_does_not_spoil_the_estimate(signals, precise):
     omega = matrix @ x + sigma * np.random.default_rng(0).normal(size=(10, 41))
     found = recovered(matrix, signals, ce.Gaussian(1, covariance=sigma**2), omega, B=SUMS)
     assert np.std(found.signal - x) < 0.1
+
+
+def test_counts_that_are_fitted_to_within_one_raise_no_warning():
+    omega = 1e9 + np.arange(300)[:, None] * 997 + [0, 0, 2]
+    found = recovered(np.ones((3, 1)), P.nonnegative(1), ce.Poisson(), omega)
+    assert not found.contradicts.any()

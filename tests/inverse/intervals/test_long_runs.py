@@ -43,6 +43,15 @@ def test_a_batch_is_not_copied(kind):
     np.testing.assert_array_equal(found.upper, estimator.recover_checked(omega.tolist()).upper)
 
 
+def test_the_method_for_large_problems_takes_a_set_that_no_test_bounds(monkeypatch):
+    monkeypatch.setattr(solver, "LARGEST_FACTORED", 0)
+    errors, noise = ce.Uncertainty.tolerance(np.ones((9, 9))), ce.Bounded(1)
+    problem = ce.InverseProblem(
+        np.eye(9), np.ones((1, 9)), errors, noise=noise, signals=P.nonnegative(9)
+    )
+    assert np.isinf(ce.design_intervals(problem).recover_checked(np.ones(9)).upper).all()
+
+
 @pytest.mark.parametrize("noise", [ce.Gaussian(3), ce.Poisson(), ce.Bounded(3)], ids=repr)
 def test_the_method_for_large_problems_agrees_with_the_exact_one(noise, monkeypatch):
     grid, rng = np.arange(40), np.random.default_rng(3)

@@ -34,7 +34,7 @@ _STEIN = 3  # dimensions; shrinking fewer cannot lower the risk for every signal
 _NEGLIGIBLE = 0.04  # a fit's variance, in the prior's, that the usual penalty moves by 0.1 SD
 _ACCURATE = 0.04  # a fit's variance, over its squared distance from the prior, that needs none
 _WEAK = 0.01  # of the columns' mean square: above it, standardising a column changes little
-_DOMINANT = 1e3  # times the median signal-to-noise ratio, in power; the strengths span that much
+_DOMINANT = 1e6  # times the median signal-to-noise ratio, in power; empty bins seldom reach it
 _LEAST_HEIGHT = 1e-3  # of the prior's, below which the entropy's slope grows no further
 
 

@@ -18,7 +18,7 @@ def deviance(counts: Array, means: Array) -> Array:
     """The least Poisson deviance of each mean from a number within 1 of its count."""
     nearest = np.clip(means, np.maximum(counts - 1, 0), counts + 1)
     ratios = nearest / np.maximum(means, 1e-200 * nearest + 1e-300)
-    return np.asarray(2 * (xlogy(nearest, ratios) - nearest + means))
+    return np.asarray(np.maximum(2 * (xlogy(nearest, ratios) - nearest + means), 0))
 
 
 @dataclass(frozen=True, eq=False)
