@@ -83,7 +83,8 @@ def check(seed, kind, errors):
     directions = sizes * np.vstack([probes, -probes, np.sign(probes), -np.sign(probes), np.ones(m)])
     hard = lambda H: np.abs(H) @ limits @ np.abs(x)  # noqa: E731
     ratio = largest_ratio(estimator, directions, deviation, hard, errors == "exact")
-    omega = A @ x + directions / ratio * (1 - 1e-7)
+    shortfalls = np.linspace(1e-7, 2e-7, len(ratio))[:, None]  # ties would look like rounding
+    omega = A @ x + directions / ratio * (1 - shortfalls)
     omega[:, :wrong] += sizes[:wrong] * rng.choice([-3, 30, 1e9], (len(omega), wrong))
     found = estimator.recover_checked(omega)
     assert not found.unexplained.any()
