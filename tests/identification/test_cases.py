@@ -1,5 +1,6 @@
 """Records that are hard for one reason each, mostly with defaults and no orders given."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -106,7 +107,7 @@ def test_coupled_outputs_with_sensor_noise():
     assert model.orders.shown() == {"na": 2, "nb": 2, "nk": 1}
     plant = np.hstack([each.transpose(1, 2, 0).reshape(2, -1) for each in (A, B)]).T
     errors = model.summary().standard_errors.iloc[:-1]
-    assert (abs(model.coefficients.iloc[1:] - plant) < 3.5 * errors).all(axis=None)
+    assert (abs(model.coefficients.iloc[:-1] - plant) < 3.5 * errors).all(axis=None)
     assert errors.max(axis=None) < 0.05
 
 
@@ -149,10 +150,10 @@ def test_a_long_record_with_a_drift_and_lost_inputs_is_prewhitened():
     u[rng.choice(len(u), 200)], y[55_000] = np.nan, 1e3
     model = ce.identify(u, y, 2, 2, 1, missing="drop")
     summary = model.summary()
-    errors = (summary.coefficients.y.iloc[1:] - [1.5, -0.7, 1, 0.5]) / summary.standard_errors.y
-    assert model.candidates["method"][0] == "output-error, prewhitened"
+    errors = (summary.coefficients.y.iloc[:-1] - [1.5, -0.7, 1, 0.5]) / summary.standard_errors.y
+    assert is_prewhitened(model)
     assert errors.abs().max() < 4
-    assert summary.standard_errors.y.iloc[1:].max() < 1e-3
+    assert summary.standard_errors.y.iloc[:-1].max() < 1e-3
     assert 55_000 in model.faults["first"].tolist()
 
 
@@ -172,21 +173,65 @@ def test_a_drift_does_not_bend_the_dynamics_at_given_orders(size):
     assert_allclose(np.r_[model.a.ravel(), model.b.ravel()], [1.5, -0.7, 1, 0.5], atol=0.02)
 
 
-def test_a_slow_disturbance_costs_little_of_the_run():
+def is_prewhitened(model):
+    return model.candidates["method"][0] == "output-error, prewhitened"
+
+
+def test_coarse_readings_do_not_hide_a_disturbance():
     u, truth, y = faulty_record(5, "none")
     slow = lfilter([1], [1, -0.97], np.random.default_rng(14).normal(size=len(y)))
-    model = ce.identify(u[: len(y)], y + 0.2 * slow / slow.std())
-    assert held_out_fit(model, u, truth, y + 0.2 * slow / slow.std()) > 93
+    y = np.round(2 * (y + 0.2 * slow / slow.std())) / 2
+    model = ce.identify(u[: len(y)], y)
+    assert is_prewhitened(model)
+    assert held_out_fit(model, u, truth, y) > 98
+
+
+def drifting_fit(seed, fault, size):
+    """The fit of a model from a record with a random walk, to the plant's swings on new inputs."""
+    u, truth, y = faulty_record(seed, fault)
+    drift = np.random.default_rng(seed + 1).normal(size=len(y)).cumsum()
+    with warnings.catch_warnings(action="ignore", category=ce.PoorModelWarning):
+        model = ce.identify(u[: len(y)], y + size * drift / drift.std())
+    run = lfilter(model.dynamics.taps.ravel(), [1, *-model.a.ravel()], u)[len(y) :]
+    return percent_fit(*(each - each.mean() for each in (truth[len(y) :], run)))
+
+
+def test_a_drift_does_not_bend_the_dynamics():
+    assert np.median([drifting_fit(seed, "spikes", 0.3) for seed in range(100, 106)]) > 95
+
+
+def test_a_drift_as_large_as_the_response_does_not_pass_for_a_slow_plant():
+    assert np.median([drifting_fit(seed, "none", 1) for seed in range(104, 110)]) > 90
+
+
+@pytest.mark.parametrize("pole", [1, 0.8])
+def test_the_errors_get_their_own_autoregression(pole):
+    u, y = second_order(1000)
+    y += lfilter([0.1], [1, -pole], np.random.default_rng(1).normal(size=1000))
+    (noise,) = ce.identify(u, y, 2, 2, 1, method="output-error").parts[0].noise
+    assert noise.taps == pytest.approx([1, -pole], abs=0.07)
 
 
 @pytest.mark.parametrize("spacing", [2, 10])
-def test_an_output_that_is_read_seldom(spacing):
+def test_an_output_that_is_read_seldom_is_whitened_by_its_own_readings(spacing):
     rng = np.random.default_rng(0)
     u = np.repeat(rng.normal(size=300), 10)
-    y = lfilter([0, 0, 0.1], [1, -0.9], u) + 0.03 * rng.normal(size=3000)
-    model = ce.identify(u, np.where(np.arange(3000) % spacing, np.nan, y), missing="drop")
+    y = lfilter([0, 0, 0.1], [1, -0.9], u) + 0.01 * rng.normal(size=3000).cumsum()
+    y = np.where(np.arange(3000) % spacing, np.nan, y + 0.03 * rng.normal(size=3000))
+    model = ce.identify(u, y, missing="drop")
     assert model.orders.na == 1
     assert model.gain.item() == pytest.approx(1, abs=0.03)
+
+
+def test_whitened_coarse_readings_keep_their_steps():
+    """Most filtered readings are then near 0, and a loss with no floor would ignore the others."""
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.choice([-1.0, 1], 20), 100)
+    truth = lfilter([0, 0.003], [1, -1.95, 0.953], u)
+    y = truth + lfilter([0.03], [1, -0.95], rng.normal(size=2000))
+    model = ce.identify(u, np.round(4 * y) / 4)
+    assert is_prewhitened(model)
+    assert percent_fit(truth, model.simulate(u)) > 95
 
 
 def test_a_step_at_the_very_start_is_taken_from_rest():

@@ -41,7 +41,7 @@ def test_the_free_run_fit_reaches_scipys_minimum_of_hubers_loss():
     u, y = second_order(400, sensor=0.5)
     y[5::37] += 30
     segments = segments_of(u, y)
-    fit = fit_free_run(segments, SECOND_ORDER, np.reshape([1.2, -0.5], (2, 1, 1)), tolerance=1e-9)
+    fit = fit_free_run(segments, SECOND_ORDER, np.reshape([1.2, -0.5], (2, 1, 1)), None, 1e-9)
 
     def errors(point):
         drive = lfilter([0, *point[2:4]], 1, u) + point[4] + point[5:] @ np.eye(2, len(u))
@@ -55,9 +55,9 @@ def test_the_free_run_fit_reaches_scipys_minimum_of_hubers_loss():
 
 def test_the_held_out_runs_of_an_output_error_fit_are_near_those_of_real_refits():
     u, y = second_order(500, sensor=0.5)
-    fit = fit_free_run(segments_of(u, y), SECOND_ORDER, np.reshape([1.5, -0.7], (2, 1, 1)))
+    fit = fit_free_run(segments_of(u, y), SECOND_ORDER, np.reshape([1.5, -0.7], (2, 1, 1)), None)
     rest = segments_of(u, np.where(np.arange(500) // 100 == 2, np.nan, y))
-    refit = fit_free_run(rest, SECOND_ORDER, fit.a, tolerance=1e-6).dynamics
+    refit = fit_free_run(rest, SECOND_ORDER, fit.a, None, 1e-6).dynamics
     expected = refit.run(u[:, None], y[:2, None])[200:300, 0]
     held_out, own = (
         each[0, 0, 200:300] * y.std() + y.mean()

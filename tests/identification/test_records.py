@@ -28,7 +28,7 @@ def test_channels_are_matched_by_name(library):
         library.DataFrame(dict(zip(*pair, strict=True))) for pair in [("abc", u.T), ("vw", y.T)]
     )
     model = ce.identify(inputs, outputs, 2, 2, 1)
-    assert model.coefficients.index[[1, -1]].tolist() == ["v[t-1]", "c[t-2]"]
+    assert model.coefficients.index[[0, -2]].tolist() == ["v[t-1]", "c[t-2]"]
     assert_allclose(model.simulate(inputs[["c", "a", "b"]]), y, atol=1e-11)
     assert_allclose(model.scores(inputs[["c", "a", "b"]], outputs[["w", "v"]]), 100)
     with pytest.raises(ValueError, match="The channels must be"):

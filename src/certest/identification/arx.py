@@ -47,6 +47,10 @@ class Orders:
         """The lags of each output, and then of each input."""
         return [range(1, self.na + 1)] * outputs + self.input_lags
 
+    def terms(self, outputs: int) -> list[tuple[int, int]]:
+        """The signal and the lag of each column of `regressors`; the outputs are counted first."""
+        return [(signal, lag) for signal, lags in enumerate(self.lags(outputs)) for lag in lags]
+
     def regressors(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Return the lagged outputs, then inputs, signal by signal, for each t from `memory` on."""
         end, signals = max(len(outputs), self.memory), [*outputs.T, *inputs.T]
@@ -162,7 +166,7 @@ def joined_dynamics(parts: list[tuple[list[int], Dynamics]]) -> tuple[Dynamics, 
     stops = [max(lags.stop for lags in channel) for channel in by_input]
     nb = tuple(stop - start for start, stop in zip(nk, stops, strict=True))
     orders = Orders(max(orders.na for orders in each), nb, tuple(nk))
-    terms = [(signal, lag) for signal, lags in enumerate(orders.lags(p)) for lag in lags]
+    terms = orders.terms(p)
     whole, places = np.zeros((len(terms) + 1, p)), []
     for outputs, model in parts:
         signals = zip(

@@ -1,20 +1,19 @@
 """Run a fitted model on the inputs of a record, in the user's units."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.signal import lfilter, lfiltic
 
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics, largest_pole, run_recursion, stabilised
 from certest.identification.candidates.algebra import responses, solve
 from certest.identification.candidates.candidate import Candidate
-from certest.identification.noise_model import autoregression, robust_weights
+from certest.identification.candidates.output_error import OutputErrorFit
+from certest.identification.noise_model import Noise, robust_weights
 from certest.identification.readings.records import Record
 from certest.identification.readings.screening import interpolated
-from certest.identification.readings.segments import spans_of
+from certest.identification.readings.segments import Segments, spans_of
 
 REWEIGHTINGS = 3
 LASTING = 50  # time constants, after which the initial state has no effect
@@ -22,7 +21,7 @@ LASTING = 50  # time constants, after which the initial state has no effect
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """The model of some of the `outputs`. With no `candidate`, it is a `RobustRegressor`'s.
+    """The model of some of the `outputs`. A regressor's or a saved one has no `candidate`.
 
     Its methods take the inputs, (T, q), and its own outputs, (T, m), with NaN for a missing one.
     """
@@ -30,27 +29,26 @@ class Part:
     outputs: list[int]
     dynamics: Dynamics
     candidate: Candidate | None = None
+    # Only an output-error fit has these: the model of its errors, and each output's typical size
+    # and least noise, (m,) each.
+    noise: Noise = ()
+    output_sizes: tuple[Array, ...] = ()
+
+    @classmethod
+    def of(cls, outputs: list[int], fit: Candidate) -> "Part":
+        if not isinstance(fit, OutputErrorFit):
+            return cls(outputs, fit.dynamics, fit)
+        scales = fit.segments.scales[: len(outputs)]
+        return cls(outputs, fit.dynamics, fit, fit.noise, (scales, fit.segments.floors * scales))
 
     @property
     def method(self) -> str:
-        return self.candidate.method if self.candidate else "arx"
+        return "output-error" if self.noise else "arx"
 
-    @cached_property
-    def whiteners(self) -> list[Array]:
-        """For each output, the filter that turns the free run's errors into one-step errors."""
-        fit = self.candidate
-        assert fit is not None
-        errors = (fit.errors * fit.trust).swapaxes(0, 1)
-        found = (autoregression(each, fit.segments.readings)[0] for each in errors)
-        return [np.convolve(each, fit.whitener) for each in found]
-
-    @property
-    def output_sizes(self) -> tuple[Array, ...]:
-        """The typical size of each output, (m,), and the least size of its noise, (m,)."""
+    def refitted(self, segments: Segments) -> "Part":
+        """Fit the same orders to other `segments`, by the same method."""
         assert self.candidate is not None
-        segments = self.candidate.segments
-        scales = segments.scales[: len(self.outputs)]
-        return scales, segments.floors * scales
+        return Part.of(self.outputs, self.candidate.refitted(segments.only(self.outputs)))
 
     def free_run(self, inputs: Array, outputs: Array) -> Array:
         """Run each stretch of known inputs from an initial state that its outputs give."""
@@ -72,8 +70,12 @@ class Part:
         if self.method == "output-error" and np.isfinite(past[start:]).sum(0).min() > 2 * memory:
             outputs = np.pad(past, [(0, len(inputs) - history), (0, 0)], constant_values=np.nan)
             run = self._run(inputs[start:], outputs[start:])
-            errors = interpolated(past[start:] - run[: history - start])
-            return run[history - start :] + self._forecast(errors, len(inputs) - history)
+            errors = past[start:] - run[: history - start]
+            forecasts = [
+                noise.forecast(each, len(inputs) - history)
+                for noise, each in zip(self.noise, errors.T, strict=True)
+            ]
+            return np.asarray(run[history - start :] + np.transpose(forecasts))
         if not len(ends := _ends_of_complete_runs(past, na)):
             raise ValueError(f"The run needs {na} initial outputs in a row, but some are missing.")
         return self._from_outputs(inputs, past[: ends[-1]])[history - ends[-1] :]
@@ -81,9 +83,11 @@ class Part:
     def one_step(self, inputs: Array, outputs: Array, run: Array, errors: Array) -> Array:
         """Predict from the measured past. `errors` are those of the free `run`, NaN at faults."""
         if self.method == "output-error":
-            columns = zip(self.whiteners, np.nan_to_num(errors).T, strict=True)
-            corrections: Array = np.array([lfilter(np.append(0, c[1:]), 1, e) for c, e in columns])
-            return run - corrections.T
+            white = [
+                noise.whitened(np.nan_to_num(each)[None], np.isfinite(each)[None])[0]
+                for noise, each in zip(self.noise, errors.T, strict=True)
+            ]
+            return np.asarray(run + np.nan_to_num(errors) - np.transpose(white))
         unknown = np.full((self.dynamics.orders.memory, outputs.shape[1]), np.nan)
         return np.vstack([unknown, self.dynamics.explained(inputs, outputs)])[: len(outputs)]
 
@@ -145,15 +149,6 @@ class Part:
             shift = solve(weighted @ states.T, weighted @ target.ravel()) @ states
             weights = robust_weights(target - shift.reshape(target.shape), usable, floors)
         run[:length] += shift.reshape(-1, length).T
-
-    def _forecast(self, errors: Array, steps: int) -> Array:
-        """Continue the free run's `errors` by their autoregression."""
-        forecasts = np.zeros((steps, errors.shape[1]))
-        for at, whitener in enumerate(self.whiteners):
-            if len(whitener) > 1 and steps:
-                state = lfiltic([1], whitener, errors[: -len(whitener) : -1, at])
-                forecasts[:, at] = lfilter([1], whitener, forecasts[:, at], zi=state)[0]
-        return forecasts
 
     def _steady_state(self, inputs: Array) -> Array:
         model = self.dynamics

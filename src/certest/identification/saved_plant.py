@@ -1,6 +1,6 @@
 """What the file of an identified model holds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from certest.common.checks import Array
 from certest.common.frames import SavedLabels
 from certest.identification.arx import Dynamics, Orders
 from certest.identification.given_orders import GivenOrders
+from certest.identification.noise_model import Autoregression
 from certest.identification.readings.records import Reader, Record, Signal
 from certest.identification.runs import Part
 from certest.identification.setting import Setting
@@ -26,41 +27,19 @@ class SavedPart:
     orders: tuple[Any, ...]  # na, nb and nk
     coefficients: Array
     offset: Array
-    method: str
-    whiteners: tuple[Array, ...] = ()
-    output_sizes: tuple[Array, ...] = ()
+    noise: tuple[tuple[Any, ...], ...]  # the fields of each `Autoregression`
+    output_sizes: tuple[Array, ...]
 
     @classmethod
     def of(cls, part: Part) -> Self:
-        model, orders = part.dynamics, part.dynamics.orders
-        lags = orders.na, orders.nb, orders.nk
-        saved = cls(tuple(part.outputs), lags, model.coefficients, model.offset, part.method)
-        if part.method == "arx":
-            return saved
-        return replace(saved, whiteners=tuple(part.whiteners), output_sizes=part.output_sizes)
+        model, noise = part.dynamics, tuple(map(astuple, part.noise))
+        recursion = astuple(model.orders), model.coefficients, model.offset
+        return cls(tuple(part.outputs), *recursion, noise, part.output_sizes)
 
     def restored(self) -> Part:
         dynamics = Dynamics(Orders(*self.orders), self.coefficients, self.offset)
-        return _RestoredPart(list(self.outputs), dynamics, saved=self)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _RestoredPart(Part):
-    """A part that takes from a file what another takes from the fit of its records."""
-
-    saved: SavedPart
-
-    @property
-    def method(self) -> str:
-        return self.saved.method
-
-    @property
-    def whiteners(self) -> list[Array]:
-        return list(self.saved.whiteners)
-
-    @property
-    def output_sizes(self) -> tuple[Array, ...]:
-        return self.saved.output_sizes
+        noise = tuple(Autoregression(*each) for each in self.noise)
+        return Part(list(self.outputs), dynamics, None, noise, self.output_sizes)
 
 
 @storable

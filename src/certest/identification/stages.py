@@ -3,15 +3,14 @@
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from certest.identification.arx import Dynamics, joined_dynamics
 from certest.identification.candidates.candidate import Candidate
 from certest.identification.candidates.equation_error import fit_equations
-from certest.identification.candidates.output_error import fit_free_run
-from certest.identification.candidates.proposals import Proposals, trusted
+from certest.identification.candidates.proposals import Proposals, best_by_bic
 from certest.identification.choice import Comparison, demands_instability
 from certest.identification.evaluation import Evaluation
 from certest.identification.feedback import Loop, loops_of, opposes
@@ -21,9 +20,9 @@ from certest.identification.readings.screening import screened
 from certest.identification.readings.segments import Segments, most_excited
 from certest.identification.runs import Part
 
+Fit = TypeVar("Fit", bound=Candidate)
 MOST_ROUNDS = 3
 MATTERS = 0.3  # the share of the squared errors in readings whose status as faults has changed
-FINAL_TOLERANCE = 0.01  # in twice the log-likelihood
 
 BY_FREE_RUN = "It is the simplest model whose free run over held-out blocks is about the best."
 SINGLE_STEP = (
@@ -68,10 +67,8 @@ class Watch:
     fitted: int = 0
     started: float = field(default_factory=time.monotonic)
 
-    def collect(
-        self, candidates: Iterable[Candidate], at_least_one: bool = False
-    ) -> list[Candidate]:
-        found: list[Candidate] = []
+    def collect(self, candidates: Iterable[Fit], at_least_one: bool) -> list[Fit]:
+        found: list[Fit] = []
         for each in candidates if at_least_one or not self.stopped else ():
             found.append(each)
             self.fitted += 1
@@ -94,6 +91,17 @@ class Choice:
     @property
     def dynamics(self) -> Dynamics:
         return joined_dynamics([(part.outputs, part.dynamics) for part in self.parts])[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """The candidates for one group of `outputs`. None is `chosen` if the plant is unstable."""
+
+    outputs: list[int]
+    comparison: Comparison
+    chosen: Candidate | None
+    has_rivals: bool  # ARX models of high orders were among them
+    is_coloured: bool  # the best output-error fit left correlated errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +133,7 @@ class ModelSearch:
         if sum(map(len, sample)) < sum(map(len, records)):
             used = Evaluation(choice.parts, records, self.check_inputs).sound
         segments = Segments.of(used, self.intercept)
-        choice = replace(choice, parts=[refitted(part, segments) for part in choice.parts])
+        choice = replace(choice, parts=[part.refitted(segments) for part in choice.parts])
         return choice, Evaluation(choice.parts, records, self.check_inputs)
 
     def choose(self, records: list[Record]) -> Choice:
@@ -143,7 +151,7 @@ class ModelSearch:
         if self.method == "arx":
             return _by_prediction(delaying(closed), every, "")
         proposals = delaying(() if self.method == "auto" else closed)
-        if not (found := self._alone_or_coupled(proposals, first.outputs.names)):
+        if not (found := self._by_free_run(proposals, first.outputs.names)):
             # Only feedback holds an unstable plant.
             return _by_prediction(delaying(range(len(loops))), every, UNSTABLE)
         if closed and self.method == "auto":
@@ -153,54 +161,69 @@ class ModelSearch:
         is_open = all(loop == Loop.OPEN for loop in loops)
         return found if is_open else replace(found, reason=f"{found.reason} {FOLLOWS}")
 
-    def _alone_or_coupled(self, proposals: Proposals, names: list[str]) -> Choice | None:
-        """Choose for each output by itself, and for all together. None if no stable model does."""
+    def _by_free_run(self, proposals: Proposals, names: list[str]) -> Choice | None:
+        """Choose for each output by itself, or for all together. None if no stable model does."""
         every = list(range(len(names)))
-        if self.given.na is not None or len(names) == 1:
-            return self._by_free_run(proposals, every, {})[0]
-        found = [self._by_free_run(proposals, [at], {"output": names[at]})[0] for at in every]
-        if len(alone := [each for each in found if each]) < len(names):
+        is_one_group = self.given.na is not None or len(names) == 1
+        groups = [every] if is_one_group else [[at] for at in every]
+        trials = [self._trial(proposals, outputs) for outputs in groups]
+        if any(each.chosen is None for each in trials):
             return None
-        parts = [part for each in alone for part in each.parts]
-        separate = Choice(parts, alone[0].reason, [row for each in alone for row in each.tried])
-        if self.method != "auto" or self.watch.stopped:
-            return separate
-        coupled, comparison = self._by_free_run(proposals, every, {"output": "all"})
-        if not coupled:
-            return separate
-        runs = [part.candidate.held_out for part in parts if part.candidate]
-        if comparison.clearly_beats(np.concatenate(runs, axis=1)):
-            return replace(coupled, tried=coupled.tried + separate.tried)
-        return replace(separate, tried=separate.tried + coupled.tried)
+        others = []
+        may_couple = self.method == "auto" and proposals.has_equations and not is_one_group
+        if may_couple and not self.watch.stopped:
+            others = [coupled := self._trial(proposals, every)]
+            runs = np.concatenate([each.chosen.held_out for each in trials if each.chosen], axis=1)
+            if coupled.chosen and coupled.comparison.clearly_beats(runs):
+                trials, others = others, trials
+        trials = [self._with_prewhitening(proposals, each) for each in trials]
+        tried = [
+            row if is_one_group else {"output": _group_name(each.outputs, names)} | row
+            for each in [*trials, *others]
+            if each.chosen
+            for row in each.comparison.rows(each.chosen)
+        ]
+        parts = [Part.of(each.outputs, each.chosen) for each in trials if each.chosen]
+        return Choice(parts, BY_FREE_RUN if proposals.segments.can_hold_out else SINGLE_STEP, tried)
 
-    def _by_free_run(
-        self, proposals: Proposals, outputs: list[int], label: dict[str, str]
-    ) -> tuple[Choice | None, Comparison]:
-        predictor, only_output_error = proposals.predictor(outputs), self.method != "auto"
-        candidates = []
-        if not only_output_error:
-            candidates = self.watch.collect([predictor], at_least_one=True)
-            candidates += self.watch.collect(proposals.full_models(outputs))
+    def _trial(self, proposals: Proposals, outputs: list[int]) -> _Trial:
+        """Compare the ARX models of these `outputs` and their best output-error model."""
+        candidates: list[Candidate] = []
+        if self.method == "auto" and proposals.has_equations:
+            candidates += self.watch.collect(proposals.equation_error_models(outputs), True)
+        fit = None
         if len(outputs) == 1 or self.given.na is not None:
-            fits = proposals.output_error_models(outputs, predictor)
-            made = self.watch.collect(fits, only_output_error)
-            alone = not proposals.has_equations or all(fit.largest_pole >= 1 for fit in candidates)
-            # With na given, no equation-error model of a higher order could take up a disturbance.
-            candidates += made if self.given.na is not None else trusted(made, alone)
+            fits = self.watch.collect(proposals.output_error_models(outputs, False), not candidates)
+            fit = best_by_bic(*fits) if fits else None
+        # A stable ARX model of a high order can take up a disturbance.
+        has_rivals = self.given.na is None and any(each.largest_pole < 1 for each in candidates)
+        if fit and not (has_rivals and fit.is_disturbed):
+            candidates.append(fit)
         comparison = Comparison(candidates)
-        chosen = comparison.chosen() or (candidates[0] if only_output_error else None)
-        if chosen is None or (not only_output_error and demands_instability(predictor, candidates)):
-            return None, comparison
-        reason = BY_FREE_RUN if predictor.segments.can_hold_out else SINGLE_STEP
-        tried = [label | row for row in comparison.rows(chosen)]
-        return Choice([Part(outputs, chosen.dynamics, chosen)], reason, tried), comparison
+        chosen = comparison.chosen() or (None if self.method == "auto" else fit)
+        if demands_instability(candidates):
+            chosen = None
+        is_coloured = fit is not None and any(noise.order for noise in fit.noise)
+        return _Trial(outputs, comparison, chosen, has_rivals, is_coloured)
+
+    def _with_prewhitening(self, proposals: Proposals, trial: _Trial) -> _Trial:
+        """Let a prewhitened fit compete, if the output errors are correlated."""
+        fits = proposals.output_error_models(trial.outputs, prewhiten=True)
+        if not (trial.is_coloured and (made := self.watch.collect(fits, False))):
+            return trial
+        chosen = trial.comparison.chosen_beside(best_by_bic(*made), not trial.has_rivals)
+        return replace(trial, chosen=chosen)
+
+
+def _group_name(outputs: list[int], names: list[str]) -> str:
+    return names[outputs[0]] if len(outputs) == 1 else "all"
 
 
 def _by_prediction(proposals: Proposals, outputs: list[int], reason: str) -> Choice:
     ranked = proposals.ranked_by_prediction(outputs)
     (chosen,) = fit_equations(proposals.segments, ranked[0].orders, validate=False)
     tried = [each.orders.shown() | {"bic": each.criterion - ranked[0].criterion} for each in ranked]
-    return Choice([Part(outputs, chosen.dynamics, chosen)], reason, tried)
+    return Choice([Part.of(outputs, chosen)], reason, tried)
 
 
 @np.errstate(all="ignore")
@@ -218,16 +241,3 @@ def _faults_matter(found: Evaluation, used: list[Record]) -> bool:
     squares = np.nan_to_num(measured - found.expected) ** 2
     fitted = ~np.isnan(np.vstack([record.outputs.values for record in used]))
     return not (squares.sum(axis=0, where=changed) <= MATTERS * squares.sum(0, where=fitted)).all()
-
-
-def refitted(part: Part, segments: Segments) -> Part:
-    """Fit the orders of `part` to other `segments`, by its own method."""
-    before, segments = part.candidate, segments.only(part.outputs)
-    assert before is not None
-    if before.method == "arx":
-        (fit,) = fit_equations(segments, before.orders, [before.ridge], validate=False)
-    else:
-        scales = segments.scales[: len(part.outputs)]
-        start = part.dynamics.a * scales / scales[:, None]
-        fit = fit_free_run(segments, before.orders, start, before.whitener, FINAL_TOLERANCE, False)
-    return Part(part.outputs, fit.dynamics, fit)

@@ -1,6 +1,7 @@
 """Equation-error candidates: robust regressions of the outputs on the measured past."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +21,30 @@ SETTLED = 0.02  # a relative change of the loss that ends the reweighting
 MOST_REWEIGHTINGS = 10
 
 
+@dataclass(frozen=True, eq=False)
+class EquationErrorFit(Candidate):
+    """A candidate whose `errors` are those of its equations."""
+
+    method = "arx"
+    ridge: float
+
+    @property
+    def label(self) -> str:
+        return self.method + ", ridge" * (self.ridge > 0)
+
+    def refitted(self, segments: Segments) -> "EquationErrorFit":
+        return fit_equations(segments, self.orders, [self.ridge], validate=False)[0]
+
+    def covariance(self) -> Array:
+        """That of weighted least squares, with no credit for a ridge."""
+        equations, outputs = LaggedEquations(self.segments, self.orders), len(self.segments.floors)
+        weights = self.weights[:, :1]
+        gram = np.sum([equations.gram(block, weights) for block in equations.blocks], axis=0)
+        products = ((self.errors * weights) @ self.errors.mT).sum(axis=0)
+        noise = products / max(weights.sum() - self.size, 1)
+        return np.kron(solve(gram[:-outputs, :-outputs], np.eye(self.size)), noise)
+
+
 def full_orders(segments: Segments, given: GivenOrders) -> Iterator[Orders]:
     """Yield orders with as many lags of each input as of the outputs, while there are data."""
     for na in ORDERS:
@@ -36,7 +61,7 @@ def fit_equations(
     ridges: Sequence[float] = (0.0,),
     robust: bool = True,
     validate: bool = True,
-) -> list[Candidate]:
+) -> list[EquationErrorFit]:
     """Minimise Huber's loss of the equation errors, or least squares, with each of the `ridges`."""
     equations, outputs = LaggedEquations(segments, orders), len(segments.floors)
     weights = complete = segments.complete(orders.na) * (
@@ -45,7 +70,7 @@ def fit_equations(
     for _ in range(MOST_REWEIGHTINGS):
         grams = [equations.gram(block, weights) for block in equations.blocks]
         gram = np.sum(grams, axis=0)
-        errors = equations.errors(plain := _solved(gram, outputs, 0, refine=True))
+        errors = equations.errors(plain := _least_squares(gram, outputs))
         if not robust:
             break
         # The loss of an equation is the norm of its errors, as in `RobustRegressor`.
@@ -56,28 +81,21 @@ def fit_equations(
             break
         weights = reweighted
     variance = (weights * errors**2).mean(axis=1).sum() / max(weights.sum(), 1)
+    blocks = segments.blocks if validate else []
+    # The fit to all equations comes first, and then those without each block.
+    folds = np.array([gram, *(gram - own * segments.can_hold_out for own in grams[: len(blocks)])])
     candidates = []
     for ridge in ridges:
         penalty = ridge * variance * _penalised_lags(orders, outputs) ** 2
-        parameters = _solved(gram, outputs, penalty) if ridge else plain
+        parameters, *without = _solved(folds, outputs, penalty)
         held_out = np.zeros(errors.shape)
-        for (rows, times), own in zip(segments.blocks if validate else [], grams, strict=False):
-            rest = gram - own if segments.can_hold_out else gram
-            run = equations.run(_solved(rest, outputs, penalty), (rows, times))
+        for (rows, times), others in zip(blocks, without, strict=True):
+            run = equations.run(others, (rows, times))
             held_out[rows, :, times.stop - run.shape[2] : times.stop] = run
-        own_errors = equations.errors(parameters) if ridge else errors
-        fitted = parameters, own_errors, np.broadcast_to(weights, errors.shape), held_out
-        candidates.append(Candidate(segments, orders, "arx", *fitted, ridge))
+        fitted, own = (parameters, equations.errors(parameters)) if ridge else (plain, errors)
+        trust = np.broadcast_to(weights, errors.shape)
+        candidates.append(EquationErrorFit(segments, orders, fitted, own, trust, held_out, ridge))
     return candidates
-
-
-def covariance(fit: Candidate) -> Array:
-    """The covariance of the raveled parameters by weighted least squares, with no ridge."""
-    equations, outputs = LaggedEquations(fit.segments, fit.orders), len(fit.segments.floors)
-    weights = fit.weights[:, :1]
-    gram = np.sum([equations.gram(block, weights) for block in equations.blocks], axis=0)
-    noise = ((fit.errors * weights) @ fit.errors.mT).sum(axis=0) / max(weights.sum() - fit.size, 1)
-    return np.kron(solve(gram[:-outputs, :-outputs], np.eye(fit.size)), noise)
 
 
 class LaggedEquations:
@@ -91,6 +109,8 @@ class LaggedEquations:
         self.lags = [*orders.lags(outputs), *[range(1)] * (1 + outputs)]
         # The held-out blocks, and then the first fifth if that is in none of them.
         self.blocks = [*segments.blocks, (slice(None), slice(0, segments.blocks[0][1].start))]
+        # In a run's first na equations, the lags that reach before its start hold measured outputs.
+        self.measured = np.tile(np.tri(orders.na), (outputs, 1))
         self.kept: Array | None = None
         if len(signals) * segments.length <= CHUNK:
             self.kept = lagged(self.signals, self.lags, segments.length)
@@ -117,10 +137,8 @@ class LaggedEquations:
         columns = self._columns(rows, slice(start, times.stop))[:, :-outputs]
         fed_back = na * outputs
         drive = parameters[fed_back:].T @ columns[:, fed_back:]
-        # In the first na equations, the lags that reach before the start hold measured outputs.
         head = columns[:, :fed_back, :na]
-        before = np.tile(np.arange(1, na + 1), outputs)[:, None] > np.arange(head.shape[2])
-        drive[..., :na] += parameters[:fed_back].T @ (head * before)
+        drive[..., :na] += parameters[:fed_back].T @ (head * self.measured[:, : head.shape[2]])
         return run_recursion(feedback(parameters[:-1].T, na), drive)
 
     def _columns(self, rows: slice, times: slice) -> Array:
@@ -141,10 +159,13 @@ def _penalised_lags(orders: Orders, outputs: int) -> Array:
     return np.array([*own * outputs, *(lag for nb in orders.nb for lag in range(nb)), 0.0])
 
 
-def _solved(gram: Array, outputs: int, penalty: Array | float, refine: bool = False) -> Array:
-    products = gram[:-outputs, :-outputs].copy()
-    products.flat[:: len(products) + 1] += penalty
-    sides = gram[:-outputs, -outputs:]
+def _solved(grams: Array, outputs: int, penalty: Array) -> Array:
+    """Solve the normal equations in `grams`, whose last columns are the outputs, with a ridge."""
+    return solve(grams[:, :-outputs, :-outputs] + np.diag(penalty), grams[:, :-outputs, -outputs:])
+
+
+def _least_squares(gram: Array, outputs: int) -> Array:
+    products, sides = gram[:-outputs, :-outputs], gram[:-outputs, -outputs:]
     solved = solve(products, sides)
     # A second solve takes out the damping's bias, which shows on exact records.
-    return solved + solve(products, sides - products @ solved) if refine else solved
+    return solved + solve(products, sides - products @ solved)

@@ -18,6 +18,7 @@ from certest.identification.candidates.algebra import (
     with_held_past,
 )
 from certest.identification.given_orders import Choices
+from certest.identification.noise_model import WHITE_NOISE, Autoregression
 from certest.identification.readings.segments import Segments
 
 NO_FILTER = np.zeros((0, 1, 1))
@@ -50,6 +51,7 @@ class LagProducts:
         first: int,
         prefilter: Array = NO_FILTER,
         added: Array | float = 0.0,
+        noise: Autoregression = WHITE_NOISE,
     ) -> None:
         outputs, length, order = len(segments.floors), segments.length, len(prefilter)
         self.lags = [*[range(na + 1)] * outputs, *choices.lags]
@@ -68,6 +70,7 @@ class LagProducts:
         rows = lagged(filtered, [*self.lags, range(self.intercept), range(order)], length)
         rows[:, self.edges[:outputs]] += added
         rows = rows[..., first:]
+        rows = noise.whitened(rows.swapaxes(0, 1), weights[:, 0, first:] > 0).swapaxes(0, 1)
         rows *= np.sqrt(weights[..., first:])
         shared = rows.shape[1] - order
         grams = eliminated(rows @ rows.mT, range(shared), range(shared, shared + order))

@@ -34,7 +34,7 @@ def filtered_intervals(model: Dynamics, equations: Equations, faulty: Mask, erro
     """
     orders, (lagged, explained) = model.orders, equations.sides()
     na, outputs = orders.na, len(model.offset)
-    terms = [(signal, lag) for signal, lags in enumerate(orders.lags(outputs)) for lag in lags]
+    terms = orders.terms(outputs)
     constant = int(equations.options["fit_intercept"])
     ends: Array = np.tile([[[-np.inf]], [[np.inf]]], (1, outputs, len(terms) + constant))
     sound = ~faulty & ~np.isnan(lagged.sum(axis=1) + explained.sum(axis=1))

@@ -5,7 +5,6 @@ from scipy.special import ndtri
 
 from certest.common.checks import Array
 from certest.identification.arx import Dynamics, companion, joined_dynamics
-from certest.identification.candidates import equation_error, output_error
 from certest.identification.candidates.algebra import responses
 from certest.identification.runs import Part
 
@@ -20,11 +19,10 @@ def parameter_covariance(parts: list[Part]) -> Array:
     for part, own in zip(parts, places, strict=True):
         fit = part.candidate
         assert fit is not None
-        found = (equation_error if fit.method == "arx" else output_error).covariance(fit)
         matrix, scales = fit.segments.conversion(fit.orders)
         matrix[:, -1] *= fit.segments.intercept
         conversion = np.kron(matrix, np.diag(scales))
-        covariance[np.ix_(own, own)] = conversion @ found @ conversion.T
+        covariance[np.ix_(own, own)] = conversion @ fit.covariance() @ conversion.T
     return covariance
 
 

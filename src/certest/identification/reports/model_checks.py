@@ -8,7 +8,7 @@ from scipy.special import fdtrc
 from certest.common.checks import Array
 from certest.identification.candidates.algebra import solve
 from certest.identification.evaluation import Evaluation
-from certest.identification.noise_model import autoregression
+from certest.identification.noise_model import Autoregression
 from certest.identification.readings.screening import suspects
 from certest.identification.readings.segments import EXACT
 
@@ -88,8 +88,7 @@ def _cause(fitted: Evaluation, at: int, untried: bool) -> str:
             "An input has spikes; if they may be faults, pass check_inputs=True, or --check-inputs."
         )
     errors = _errors(fitted)[:, at]
-    errors = errors[np.abs(errors) < 1e100]
-    if len(errors) and autoregression(errors[None], len(errors))[1] > WHITE:
+    if Autoregression.fitted(errors, np.abs(errors) < 1e100, 0).left > WHITE:
         return "The errors are white, so the sensor's noise is likely as large as the response."
     if untried:
         return (

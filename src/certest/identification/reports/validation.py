@@ -18,7 +18,6 @@ from certest.identification.given_orders import GivenOrders
 from certest.identification.readings.records import Record
 from certest.identification.readings.segments import BLOCKS, Segments, most_excited
 from certest.identification.runs import Part, run_on
-from certest.identification.stages import refitted
 
 COLUMNS = ["model", "least_squares_arx"]
 
@@ -48,7 +47,7 @@ def held_out_fit(model: FittedPlant) -> pd.DataFrame:
                 replace(model.parts[0], dynamics=equations.dynamics(equations.fit_whole(False)))
             ]
         others = Segments.of(records, intercept)
-        return [refitted(part, others) for part in model.parts]
+        return [part.refitted(others) for part in model.parts]
 
     fits = np.full((2, len(segments.floors)), np.nan)
     if later := model.held_out:
