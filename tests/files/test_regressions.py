@@ -97,6 +97,21 @@ def test_a_record_keeps_missing_samples_in_place_and_refuses_uneven_time(read):
         read((), (), "t", True, text=text.replace("15", "12"), using=read_record)
 
 
+@pytest.mark.parametrize("blank", ["", ","])
+def test_a_blank_row_of_a_record_without_times_is_a_lost_sample(read, blank):
+    text = f"u,y\n1,2\n3,4\n{blank}\n5,6\n\n"
+    with pytest.raises(ValueError, match="line 4 is blank"):
+        read((), (), text=text, using=read_record)
+    record = read((), (), None, True, text=text, using=read_record)
+    assert record.outputs["y"].isna().tolist() == [False, False, True, False]
+    assert "lost samples: 1" in record.notes[-1]
+
+
+def test_a_double_spaced_record_has_lost_no_samples(read):
+    record = read((), (), text="u,y\n\n1,2\n\n3,4\n\n5,6\n", using=read_record)
+    assert record.outputs["y"].tolist() == [2, 4, 6]
+
+
 @pytest.mark.parametrize("term", ['Q("my dose")', "Q('MY DOSE')", "`my dose`"])
 def test_a_formula_quotes_names_as_patsy_and_r_do(read, term):
     assert read(formula=f"y ~ log2({term})").X.to_dict("list") == {"log2(my dose)": [1, 2, 3, 4]}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from certest.common.dates import is_clock
@@ -76,6 +77,8 @@ def read_record(
         pd.DataFrame(table.matrix(columns, advice), index, shown)
         for columns, shown in zip((us, ys), names or (us, ys), strict=True)
     )
+    if times is None:
+        u, y = _with_lost_samples(table, drop_missing, u, y)
     return RecordFile(u, y, time is not None, bool(names), table.notes)
 
 
@@ -107,7 +110,29 @@ def read_new_record(
     index = table.lines if times is None else times
     u = pd.DataFrame(table.matrix(us, None if drop_missing else DROP_ADVICE), index, inputs)
     y = pd.DataFrame(table.matrix(ys, None), index, outputs)
+    if times is None:
+        u, y = _with_lost_samples(table, drop_missing, u, y)
     return RecordFile(u, y, times is not None, False, table.notes)
+
+
+def _with_lost_samples(
+    table: Table, drop_missing: bool, *signals: pd.DataFrame
+) -> list[pd.DataFrame]:
+    """Insert a missing sample for each blank line, in a table that has no column of times."""
+    lines = table.lines
+    spacing = int(np.gcd.reduce(np.diff(lines))) or 1  # 2 if the whole file is double-spaced
+    every = pd.RangeIndex(lines[0], lines[-1] + 1, spacing, name=lines.name)
+    if len(lost := every.difference(lines)):
+        place = f"{table.path}, line {lost[0]}"
+        if not drop_missing:
+            raise ValueError(
+                f"{place} is blank or skipped, and no column of times shows whether a sample was "
+                "lost there. If one was, pass --drop-missing; otherwise delete the line."
+            )
+        table.notes.append(
+            f"Blank or skipped lines count as lost samples: {len(lost)}, the first at {place}."
+        )
+    return [each.reindex(every) for each in signals]
 
 
 def _conventional(stems: str, table: Table) -> list[str]:
