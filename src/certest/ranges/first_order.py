@@ -87,10 +87,10 @@ class _Scaled:
         is_done: Callable[[Array, Array], Array],
     ) -> tuple[Array, Array]:
         """Points (n, K) and multipliers (rows, K), for objectives c (n, K)."""
-        balance = np.clip(balance, 1e-100, 1e100)  # an objective may be 0
         v, y, done = np.zeros(c.shape), np.zeros((len(sides), c.shape[1])), 0
         while done < self.most_steps and time.monotonic() < self.deadline:
             first_v, first_y, count = v, y, max(_SHORTEST_RUN, int(_RUN_SHARE * done))
+            balance = np.clip(balance, 1e-100, 1e100)  # an objective or a move may be next to 0
             primal, dual = self.step / balance, self.step * balance
             for k in range(count):
                 next_v = np.clip(v - primal * (c + self.transpose @ y), self.lower, self.upper)
