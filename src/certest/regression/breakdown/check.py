@@ -78,11 +78,8 @@ def fit_checked(
             output = standard.output(responses[:, at], loss.dead_zone / 2)
             bulk = forward_search(output, s_estimate(output, SEARCH_STEPS))
             rows, own_influence, own_side = _faults_and_influence(bulk, loss.tilt)
-            faults[rows], most, influence = (
-                True,
-                max(most, len(rows)),
-                max(influence, own_influence),
-            )
+            faults[rows] = True
+            most, influence = max(most, len(rows)), max(influence, own_influence)
             one_sided |= own_side
             floors.append(output.floor)
 
