@@ -277,8 +277,11 @@ def predict(
 
     \b
     Example:
-      certest regress data.csv --formula "yield ~ log(dose) + site" --save model.npz
       certest predict model.npz new.csv -o predictions.csv
+
+    \b
+    after:
+      certest regress data.csv --formula "yield ~ log(dose) + site" --save model.npz
     """
     with reported():
         from certest.cli.predict import run

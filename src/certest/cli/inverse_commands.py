@@ -32,8 +32,8 @@ def design(
     kind: Annotated[
         Kind | None,
         option(
-            text="best designs a linear and a polyhedral estimate, and keeps the smaller radius. "
-            "By default, intervals if they serve better; else best for at most 64 rows and columns; "
+            text="best designs a linear and a polyhedral estimate, and keeps the better. "
+            "By default, intervals if they serve better; else best up to 64 rows and columns; "
             "else linear."
         ),
     ] = None,

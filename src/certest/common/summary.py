@@ -91,7 +91,11 @@ def with_errors(
 
     rows = list(map(with_ends, estimates, lower, upper))
     table = pd.DataFrame(rows, estimates.index, ["estimate", "2.5%", "97.5%"])
-    table.insert(1, "standard error", [f"{float(f'{error:.2g}'):g}" for error in errors])
+    shown = [
+        with_ends(error, 0, 0, high - low)[0]
+        for error, low, high in zip(errors, lower, upper, strict=True)
+    ]
+    table.insert(1, "standard error", shown)
     if p_values is not None:
         table["p-value"] = list(map(p_value, p_values))
     return table

@@ -63,7 +63,7 @@ def draw_frequency_responses(magnitude: Axes, phase: Axes, model: FittedPlant) -
         ]:
             errors = standard_errors(slopes, model.covariance)
             _with_band(panel, cycles, unit * values, unit * errors, colour)
-    name = "frequency, in cycles a " + ("unit of time" if model.sample_time else "sample")
+    name = "cycles per " + ("unit of time" if model.sample_time else "sample")
     for panel, quantity in (magnitude, "gain, in dB"), (phase, "phase, in degrees"):
         _limit_to_the_lines(panel)
         panel.set(xscale="log", xlabel=name, ylabel=quantity, xlim=cycles[[0, -1]])
