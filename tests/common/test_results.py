@@ -78,3 +78,5 @@ def test_a_recovery_is_labelled_and_marks_what_is_not_promised(design):
     assert "Nothing is promised" in found.claim
     assert "Nothing is promised" not in found[0].claim
     assert "And 22 more rows" in str(found)
+    named = design(problem).recover_checked(pd.DataFrame([[0.3, 0.2], [0, 0]], ["lake", "well"]))
+    assert named[1:].to_frame().index.tolist() == [("well", "x1"), ("well", "x2")]

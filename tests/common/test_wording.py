@@ -3,40 +3,15 @@
 import math
 from fractions import Fraction
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from certest.common.wording import confidence, rounded_outward, with_bound, with_joint_bound
+from certest.common.wording import confidence, rounded_outward
 
 numbers = st.floats(-1e100, 1e100)
 bounds = st.floats(1e-100, 1e100)
 seeded = settings(derandomize=True, deadline=None)
-
-
-@pytest.mark.parametrize(
-    ("value", "bound", "shown"),
-    [
-        (1013.4601234, 0.0022, ("1013.46012", "0.002204")),
-        (1700000037.25, 0.048, ("1700000037.25", "0.048")),
-        (0.123456, 50.0, ("0.1235", "50.01")),
-        (1 / 3, 0.0, ("0.3333333333333333", "0")),
-        (1.23456e-9, math.inf, ("1.235e-9", "inf")),
-        (-0.0, 1.0, ("0", "1")),
-        (math.nan, 1.0, ("nan", "1")),
-    ],
-)
-def test_a_value_has_the_digits_that_its_bound_needs(value, bound, shown):
-    assert with_bound(np.float64(value), np.float64(bound)) == shown
-
-
-@seeded
-@given(st.lists(numbers, min_size=1, max_size=20), bounds, st.sampled_from([1, 2, np.inf]))
-def test_the_printed_ball_holds_the_true_one_and_is_barely_larger(values, bound, order):
-    shown, radius = with_joint_bound(values, bound, lambda e: np.linalg.norm(e, order))
-    moved = np.linalg.norm(np.array(shown, dtype=float) - values, order)
-    assert moved + bound <= float(radius) <= 1.007 * bound
 
 
 @seeded

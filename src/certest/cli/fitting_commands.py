@@ -197,15 +197,14 @@ def identify(
     stands for any text. Of two bare columns, the first is the input. With --output alone, there is
     no input.
 
-    Keep a lost sample as a row of NA, and pass --drop-missing: without times, a blank row would
-    close the gap.
+    Without a column of times, a blank row counts as a lost sample, which needs --drop-missing.
 
     \b
     Example:
       certest identify record.csv --input heater --output temperature --holdout 0.3
     """
     with reported():
-        from certest.cli.identify import Sensors, run
+        from certest.cli.identify import SensorOptions, run
 
         fitting = {
             "method": method.value,
@@ -221,7 +220,7 @@ def identify(
             records,
             (na, nb, nk),
             fitting,
-            Sensors(noise, input_noise, outliers, except_faults, stable),
+            SensorOptions(noise, input_noise, outliers, except_faults, stable),
             Outputs(json, csv, plot, rows, save, with_data=with_data),
             inputs=inputs or (),
             outputs=outputs or (),

@@ -20,7 +20,7 @@ from certest.identification.readings.records import labels_of
 
 
 @dataclass(frozen=True)
-class Sensors:
+class SensorOptions:
     """The options of the certified bounds, as typed."""
 
     noise: str | None
@@ -55,7 +55,7 @@ def run(
     paths: list[Path],
     orders: tuple[int | None, str | None, str | None],
     fitting: dict[str, Any],
-    sensors: Sensors,
+    sensors: SensorOptions,
     results: Outputs,
     **reading: Any,
 ) -> None:

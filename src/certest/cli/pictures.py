@@ -226,7 +226,7 @@ class _Result:
         return pd.DataFrame({name: values.ravel() for name, values in cells.items()}, copy=False)
 
     def figure(self) -> "Figure":
-        from certest.inverse.plots import pictures as plots
+        from certest.inverse.plots import deblurring as plots
 
         data, estimates = self.channels.batch, self.found.estimate
         claim = "certified" if self.ends else f"r.m.s. error at most {rounded_up(self.rms_radius)},"

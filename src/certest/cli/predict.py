@@ -154,7 +154,8 @@ def _of_plant(
 
 def _measured(table: Table, responses: list[str], lines: pd.Index) -> pd.DataFrame:
     present = set(map(key, table.names))
-    columns = {name: table.numbers(name) for name in responses if key(name) in present}
+    known = [name for name in responses if key(name) in present and table.is_numeric(name)]
+    columns = {name: table.numbers(name) for name in known}
     return pd.DataFrame(columns, table.lines).loc[lines]
 
 

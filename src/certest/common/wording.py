@@ -4,7 +4,7 @@ A statement that holds for the computed numbers also holds for the printed ones.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from itertools import islice
 
@@ -20,37 +20,6 @@ def ceiling(bound: float, digits: int) -> float:
 def rounded_up(bound: float) -> str:
     """Four significant digits, never below `bound`."""
     return f"{ceiling(bound, _DIGITS):g}"
-
-
-def with_bound(value: float, bound: float) -> tuple[str, str]:
-    """`value` with the digits that `bound` needs, and a bound that also covers that rounding."""
-    (shown,), covering = with_joint_bound([value], bound)
-    return shown, covering
-
-
-def with_joint_bound(
-    values: Iterable[float],
-    bound: float,
-    norm: Callable[[Sequence[float]], float] = lambda errors: math.hypot(*errors),
-) -> tuple[list[str], str]:
-    """The same for a vector whose error is at most `bound` in `norm`, by default Euclidean.
-
-    Rounding adds at most 0.5% to the bound.
-    """
-    exact = [float(value) for value in values]
-    step = float(bound)
-    while True:
-        shown = [_to_resolve(value, step, ROUND_HALF_EVEN) for value in exact]
-        errors = [
-            float(text) - value if math.isfinite(value) else 0.0
-            for text, value in zip(shown, exact, strict=True)
-        ]
-        if not any(errors):
-            return shown, rounded_up(bound)
-        added = float(norm(errors))
-        if not added > 0.005 * bound:
-            return shown, rounded_up(math.nextafter(bound + added, math.inf))
-        step /= 10
 
 
 def rounded_outward(lower: float, upper: float) -> tuple[str, str]:

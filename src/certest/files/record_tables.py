@@ -122,7 +122,7 @@ def _with_lost_samples(
     lines = table.lines
     spacing = int(np.gcd.reduce(np.diff(lines))) or 1  # 2 if the whole file is double-spaced
     every = pd.RangeIndex(lines[0], lines[-1] + 1, spacing, name=lines.name)
-    if len(lost := every.difference(lines)):
+    if len(lost := every[~every.isin(lines)]):
         place = f"{table.path}, line {lost[0]}"
         if not drop_missing:
             raise ValueError(

@@ -19,8 +19,8 @@ from certest.identification.certified.sensor_bounds import SensorErrors, certify
 from certest.identification.evaluation import Evaluation
 from certest.identification.fitted_plant import FittedPlant
 from certest.identification.readings.records import Record, is_several
+from certest.identification.reports.model_summary import summarise, summarise_saved
 from certest.identification.reports.prediction_errors import error_covariance, forecast_deviations
-from certest.identification.reports.summary import summarise, summarise_saved
 from certest.identification.reports.validation import held_out_fit
 from certest.identification.saved_plant import SavedPart, SavedPlant, SavedSetting
 from certest.identification.stages import Choice
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PlantModel(FittedPlant):
+class PlantModel(FittedPlant):  # numpydoc ignore=PR01
     """A linear dynamic model with p outputs and q inputs, as `identify` returns it.
 
     It is y[t] = offset + sum_i a[i-1] y[t-i] + sum_j b[j] u[t-nk-j].
@@ -186,7 +186,8 @@ class PlantModel(FittedPlant):
 
         With inputs, the width comes from the free run's errors on the fitted or the held-out
         readings, whichever are larger. Without inputs, it grows with the horizon of the forecast.
-        The intervals are approximate, and are too narrow if the plant drifts from its record.
+        The intervals are approximate, and are too narrow if the plant drifts from its record, as
+        real plants often do. Check them on a later record.
 
         Parameters
         ----------

@@ -226,7 +226,7 @@ class CalibratedEstimator(Estimator):
         if missing != "raise":
             raise ValueError(_NO_MISSING)
         require_progress(progress)
-        return self._recover(omega, progress, with_ends=True)
+        return self._recover(omega, progress, with_ends=True).labelled_as(omega)
 
     def _estimated(self, omega: ArrayLike) -> IntervalRecovery:
         return self._recover(omega, None, with_ends=False)
@@ -344,7 +344,7 @@ class CalibratedEstimator(Estimator):
         matplotlib.figure.Figure
             A mislabelled sample stands out in it.
         """
-        from certest.inverse.plots.calibration import calibration
+        from certest.inverse.plots.calibration_errors import calibration
 
         names = or_numbered(self.notes.get("targets"), "x", len(self.problem.B))
         return calibration(names, self.before, self.after, self.promise * self.vacuous)

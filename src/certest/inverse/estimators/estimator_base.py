@@ -371,7 +371,9 @@ class RadiusEstimator(Estimator):
         contradicts |= clipped_pictures(self.problem, batch)
         readings = batch.mean(axis=1) if batch.ndim == 3 else batch
         result = RadiusRecovery(estimate, contradicts, readings=readings, estimator=self)
-        return result.judged(contradicting_step(self.problem, batch)).shaped(shape)
+        return (
+            result.judged(contradicting_step(self.problem, batch)).shaped(shape).labelled_as(omega)
+        )
 
     def _in_chunks(self, batch: Array, progress: Callable[[int], object]) -> Recovery:
         parts = []

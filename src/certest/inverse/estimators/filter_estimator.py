@@ -391,7 +391,7 @@ class ConvolutionEstimator(RadiusEstimator):
         return lines
 
     def plot(self) -> "Figure":
-        from certest.inverse.plots.pictures import filters
+        from certest.inverse.plots.deblurring import filters
 
         named = {"kernel": self.problem.kernel, self.method: self.filter}
         return filters({name: (each.taps, each.origin) for name, each in named.items()})

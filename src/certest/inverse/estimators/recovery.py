@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import bdtrc
 
 from certest.common.checks import Array, flag
+from certest.common.frames import row_labels
 from certest.common.intervals import Intervals
 from certest.common.names import or_numbered
 from certest.inverse.models.noise import Poisson
@@ -66,7 +67,7 @@ class BatchTest:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recovery(Intervals):
+class Recovery(Intervals):  # numpydoc ignore=PR01
     """The `Intervals` of a batch of observations. Indexing selects observations.
 
     The leading axes (...) are those of the batch, and absent for one observation.
@@ -92,6 +93,7 @@ class Recovery(Intervals):
     batch_test: Any = field(default=None, repr=False)
     readings: Any = field(default=None, repr=False)
     estimator: Any = field(default=None, repr=False)
+    rows: Any = field(default=None, repr=False)  # the labels of a data frame's observations
 
     def __getitem__(self, rows: Any) -> Self:
         return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
@@ -109,11 +111,13 @@ class Recovery(Intervals):
 
     @property
     def labels(self) -> dict[str, Any]:  # type: ignore[override]
-        """Positions along the batch's axes, and then the quantities' names or a picture's axes."""
+        """The observations' labels or positions, then the quantities' names or a picture's axes."""
         batch = np.shape(self.contradicts)
         own = self.estimate.shape[len(batch) :]
         names = [f"axis {at}" for at in range(len(batch))] if batch[1:] else ["observation"]
         labels: dict[str, Any] = dict(zip(names, map(range, batch), strict=False))
+        if len(batch) == 1 and self.rows is not None:
+            labels["observation"] = self.rows
         if len(own) == 2:
             return labels | {"row": range(own[0]), "column": range(own[1])}
         return labels | self._quantities(own[0])
@@ -128,6 +132,13 @@ class Recovery(Intervals):
     def _arrays(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in self.__dataclass_fields__}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+    def labelled_as(self, omega: object) -> Self:
+        """The same with the row labels of `omega`, if that is a frame of one observation a row."""
+        index = row_labels(omega)
+        if index is None or np.shape(self.contradicts) != (len(index),):
+            return self
+        return replace(self, rows=index.to_numpy())
 
     def shaped(self, shape: tuple[int, ...]) -> Self:
         """The same flat batch with the leading axes `shape`, which is () for one observation."""
@@ -161,6 +172,7 @@ class Recovery(Intervals):
         Returns
         -------
         matplotlib.figure.Figure
+            The figure, which `savefig` writes to a file.
 
         Examples
         --------

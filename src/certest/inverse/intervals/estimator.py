@@ -168,7 +168,7 @@ class IntervalEstimator(Estimator):
         names = self.notes.get("observations")
         cells = own_cells(self.problem, repeats, shape, sigma, names)
         step = contradicting_step(self.problem, repeats) if sigma is None else 0.0
-        return self._recover(repeats, shape, cells, deadline, progress, step)
+        return self._recover(repeats, shape, cells, deadline, progress, step).labelled_as(omega)
 
     def _estimated(self, omega: ArrayLike) -> IntervalRecovery:
         repeats, shape = self._repeats(omega)

@@ -11,8 +11,8 @@ from certest.inverse.estimators.recovery import Recovery
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class IntervalRecovery(Recovery):
-    """A `Recovery` with an interval for each quantity.
+class IntervalRecovery(Recovery):  # numpydoc ignore=PR01
+    """The `Recovery` of an interval estimator, which also has the signal that was fitted.
 
     Attributes
     ----------

@@ -17,7 +17,7 @@ from certest.common.plots.panels import (
 )
 from certest.common.plots.style import PALETTE, WIDTH, styled
 from certest.common.wording import rounded_up
-from certest.inverse.plots.intervals import certified_label, draw_intervals
+from certest.inverse.plots.interval_panels import certified_label, draw_intervals
 
 _PARTS = {"bias": "bias", "noise": "noise", "uncertainty": "matrix uncertainty"}
 

@@ -22,7 +22,7 @@ from certest.common.plots.panels import (
 from certest.common.plots.style import PALETTE, WIDTH, styled
 from certest.inverse.models.noise import Poisson
 from certest.inverse.plots import estimates
-from certest.inverse.plots.intervals import certified_label, draw_intervals, suits_logarithm
+from certest.inverse.plots.interval_panels import certified_label, draw_intervals, suits_logarithm
 
 _MOST_NAMED_READINGS = 60  # more are drawn against their fitted values, as names have no order
 

@@ -19,12 +19,12 @@ from certest.common.intervals import Intervals, by_output
 from certest.common.summary import Summary
 from certest.common.wording import confidence
 from certest.regression.estimators.diagnostics import diagnose
+from certest.regression.estimators.fit_summary import summarise, summarise_saved
 from certest.regression.estimators.fitted import CUTOFF, Fitted
 from certest.regression.estimators.inputs import incomplete_rows, read_columns
 from certest.regression.estimators.prediction import Band, prediction_band
 from certest.regression.estimators.reports import Estimates, exact_intervals, joint_test
 from certest.regression.estimators.saved_fit import SavedFit, SavedRows
-from certest.regression.estimators.summary import summarise, summarise_saved
 from certest.regression.models.design_matrix import design_matrix, sample_weights
 from certest.regression.outliers.outlier_certificate import OutlierCertificate, UncertifiedWarning
 

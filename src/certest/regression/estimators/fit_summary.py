@@ -164,8 +164,9 @@ def summarise(fitted: Fitted, estimates: Estimates, cutoff: float, outliers: int
     sizes = lengths(fitted.residuals[flagged], fitted.loss.norm)
     flagged = flagged[np.argsort(-sizes, kind="stable")]
     certificate, explanation = _certificate(fitted, flagged)
-    leverages = np.empty(0) if certificate is None else certificate.leverages
-    highest = np.argsort(-leverages, kind="stable")[:LEVERAGES_KEPT]
+    leverages = pd.Series(dtype=float)
+    if certificate is not None:
+        leverages = pd.Series(certificate.leverages, data.index).nlargest(LEVERAGES_KEPT)
     exact, assumption = exact_report(fitted, outliers)
     counts = None
     if certificate is not None:
@@ -188,7 +189,7 @@ def summarise(fitted: Fitted, estimates: Estimates, cutoff: float, outliers: int
         outliers=pd.DataFrame(fitted.residuals[flagged], data.index[flagged], data.outputs),
         outlier_cells=pd.DataFrame(cells[flagged], data.index[flagged], data.outputs),
         outlier_groups=_outlier_groups(fitted, flagged),
-        leverages=pd.Series(leverages[highest], data.index[highest], name="leverage"),
+        leverages=leverages.rename("leverage"),
         certificate=certificate,
         coefficient_counts=counts,
         explanation=explanation,
