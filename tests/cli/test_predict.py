@@ -157,3 +157,9 @@ def test_a_series_is_forecast(certest, record):
     model, y = ce.load("model.npz"), pd.read_csv("record.csv").temp
     assert found["labels"] == [1, 2, 3]
     assert found["estimates"][0][0] == pytest.approx(model.offset[0] + model.a.item() * y.iloc[-1])
+
+
+def test_bare_columns_are_read_as_they_were_identified(certest, record):
+    record[["heat", "temp"]].to_csv("bare.csv", index=False, header=False)
+    certest("identify bare.csv --save model.npz")
+    assert certest.json("predict model.npz bare.csv")["coverage"]["y"] > 0.85

@@ -85,3 +85,13 @@ def test_intervals_of_a_forecast_are_those_of_the_autoregression(tmp_path):
     variances = np.cumsum(0.81 ** np.arange(20))
     assert_allclose(found.margin, 1.96 * np.sqrt(variances), rtol=0.08)
     assert list(found.labels["sample"]) == list(range(5000, 5020))
+
+
+def test_several_records_of_several_channels_are_saved(tmp_path):
+    u, noise = np.random.default_rng(0).normal(size=(2, 300, 2))
+    first, second = lfilter([0, 1], [1, -0.8], u[:, 0]), lfilter([0, 0, 1], [1, -0.3], u[:, 1])
+    y = np.column_stack([first, second]) + 0.05 * noise
+    model = ce.identify(np.split(u, 2), np.split(y, 2), holdout=0.2)
+    assert reloaded(model, tmp_path, with_data=True).summary() == model.summary()
+    margins = reloaded(model, tmp_path).predict_interval(u).margin
+    assert_allclose(margins, 1.96 * 0.05, rtol=0.25)

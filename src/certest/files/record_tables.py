@@ -100,16 +100,18 @@ def read_new_record(
     known = set(map(key, table.names))
     if time is None and usual_time and key(usual_time) in known and table.is_numeric(usual_time):
         time = usual_time
-    if inputs and known.isdisjoint(map(key, outputs)):
-        outputs = []
-    us, ys = ([table.find(name) for name in names] for names in (inputs, outputs))
+    if (inputs, outputs) == (["u"], ["y"]) and not table.has_header and len(table.names) <= 2:
+        us, ys = table.names[:1], table.names[1:]  # as `read_record` takes two bare columns
+    else:
+        is_measured = not inputs or not known.isdisjoint(map(key, outputs))
+        us, ys = ([*map(table.find, names)] for names in (inputs, outputs * is_measured))
     times = _found_times(table, [*us, *ys]) if time is None else _times(table, table.find(time))
     if times is None:
         others = [name for name in table.names if name not in us + ys and table.is_numeric(name)]
         _refuse_a_countdown(table, others)
     index = table.lines if times is None else times
     u = pd.DataFrame(table.matrix(us, None if drop_missing else DROP_ADVICE), index, inputs)
-    y = pd.DataFrame(table.matrix(ys, None), index, outputs)
+    y = pd.DataFrame(table.matrix(ys, None), index, outputs[: len(ys)])
     if times is None:
         u, y = _with_lost_samples(table, drop_missing, u, y)
     return RecordFile(u, y, times is not None, False, table.notes)

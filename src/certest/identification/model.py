@@ -426,7 +426,12 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
 def restored_plant(saved: SavedPlant) -> PlantModel:
     """Return the model that was `saved`."""
     setting, parts = saved.setting.restored(), [part.restored() for part in saved.parts]
-    choice = Choice(parts, saved.reason, list(saved.candidates))
+    # A file gives the orders of several inputs back as tuples.
+    tried = [
+        {name: list(value) if isinstance(value, tuple) else value for name, value in row.items()}
+        for row in saved.candidates
+    ]
+    choice = Choice(parts, saved.reason, tried)
     evaluation = Evaluation(parts, setting.records, saved.check_inputs)
     model = PlantModel(setting, choice, evaluation, saved=saved)
     model.conf_int()  # it fails unless the names, coefficients and covariance agree in shape

@@ -20,12 +20,10 @@ def error_covariance(model: FittedPlant, held_out_fits: Array) -> Array:
         errors = one_step_errors(fitted)
         errors = errors[np.isfinite(errors).all(axis=1)]
         return np.asarray(errors.T @ errors / max(len(errors) - len(model.coefficients), 1))
-    fits = np.array([fitted.scores["without_faults"], held_out_fits])
-    later = (model.held_out or fitted).sound_outputs
-    spreads = np.array(
-        [np.ma.masked_invalid(y).std(0).filled(np.nan) for y in (fitted.sound_outputs, later)]
-    )
-    return np.diag(np.fmax(*((1 - fits / 100) * spreads)) ** 2)
+    errors = np.ma.masked_invalid(fitted.sound_outputs - fitted.joined(fitted.free_run))
+    spreads = np.ma.masked_invalid((model.held_out or fitted).sound_outputs).var(axis=0)
+    held_out = (1 - held_out_fits / 100) ** 2 * spreads.filled(np.nan)
+    return np.diag(np.fmax((errors**2).mean(axis=0).filled(np.inf), held_out))
 
 
 @np.errstate(all="ignore")
