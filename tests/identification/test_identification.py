@@ -252,3 +252,11 @@ def test_progress_is_reported_and_can_end_the_search():
         assert model.free_run_fit > 85
     with pytest.raises(TypeError, match="progress must be a function"):
         ce.identify(u, y, progress=True)
+
+
+def test_a_run_that_starts_again_after_a_lost_input_copies_no_scored_output():
+    u, y = second_order(300, noise=0.3)
+    u[100], y[1] = np.nan, np.nan
+    run = ce.identify(u, y, 2, 2, 1, method="arx", missing="drop").simulate(u, y)
+    assert not (run == y)[2:].any()
+    assert np.isnan(run[2:]).sum() == 5

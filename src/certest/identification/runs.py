@@ -55,6 +55,8 @@ class Part:
         run = np.full(outputs.shape, np.nan)
         for span in spans_of(inputs):
             run[span] = self._run(interpolated(inputs[span]), outputs[span])
+        memory = self.dynamics.orders.memory  # the samples before that only fill the lags
+        run[:memory] = np.where(np.isnan(run[:memory]), outputs[:memory], run[:memory])
         return run
 
     def run_on(self, inputs: Array, past: Array) -> Array:
@@ -118,7 +120,7 @@ class Part:
         first = memory - na
         if self.method == "arx":
             for end in first + _ends_of_complete_runs(outputs[first:], na)[:1]:
-                run[end - na : end] = outputs[end - na : end]
+                run[end - na : end] = np.nan  # they are measured, so they must not be scored
                 run[end:] = self._from_outputs(inputs, outputs[:end])
         elif na and (known := np.isfinite(outputs[first:]).any(axis=1)).any():
             first += int(known.argmax())
