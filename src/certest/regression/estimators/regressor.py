@@ -17,7 +17,17 @@ from certest.regression.models.loss import Loss
 
 
 class DependentColumnsWarning(UserWarning):
-    """The design's columns are linearly dependent, so many coefficients give the same fit."""
+    """The design's columns are linearly dependent, so many coefficients give the same fit.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import certest as ce
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     fit = ce.RobustRegressor().fit([[0, 0], [1, 1], [2, 2], [3, 3]], [0, 2, 4, 6])
+    >>> caught[0].category.__name__, fit.coef_.round(6)
+    ('DependentColumnsWarning', array([1., 1.]))
+    """
 
 
 def _warn_of_dependence(fitted: Fitted) -> None:

@@ -34,7 +34,18 @@ WEAK = 0.15  # a certificate that covers a smaller share of the rows is explaine
 
 
 class UncertifiedWarning(UserWarning):
-    """An error bound was asked for that cannot be certified, and is infinite or NaN."""
+    """An error bound was asked for that cannot be certified, and is infinite or NaN.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import certest as ce
+    >>> certificate = ce.certify_outliers([[0], [1], [2], [3], [4], [5]])
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     bound = certificate.error_bound(noise=0.1, outliers=3)
+    >>> caught[0].category.__name__, bound
+    ('UncertifiedWarning', inf)
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False)
