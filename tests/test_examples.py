@@ -37,6 +37,12 @@ def test_the_intervals_hold_and_are_narrow(run, name):
     assert np.max(found.upper - found.lower) < 0.25 * np.max(truth)
 
 
+def test_the_attacked_sensors_are_named_and_the_state_is_certified(run):
+    example = run("secure_state")
+    assert sorted(example.fit.summary().outlier_groups.index) == example.attacked
+    assert np.max(example.found.upper - example.found.lower) < 0.01
+
+
 def test_calibration_mends_intervals_that_miss(run):
     example = run("calibration")
     assert example.coverage(example.estimator.recover_checked(example.spectra)) < 0.05

@@ -112,7 +112,7 @@ def _of_intervals(
         trial = estimator.preview()
     names = or_numbered(stated.targets, "x", len(trial.estimate))
     details["widths"] = widths = trial.upper - trial.lower
-    signal = "a middling" if stated.typical is None else "the typical"
+    signal = "a central" if stated.typical is None else "the typical"
     if outputs.plot:
         outputs.write_plot(trial.plot)
     each = abridged([f"{name} {width:.2g}" for name, width in zip(names, widths, strict=True)], 12)

@@ -6,7 +6,7 @@ LARGEST_GROUPED_SIDE = 128
 MOST_STEPWISE_POINTS = 40  # a larger sweep runs in batches, asked or not
 MOST_BATCHED_POINTS = 50
 BATCH_MINUTES = 60
-LEAST_BATCHES = 16  # so that a sweep of middling size still fills a machine's cores
+LEAST_BATCHES = 16  # so that a sweep of moderate size still fills a machine's cores
 
 
 def memory_mb(side: int) -> int:

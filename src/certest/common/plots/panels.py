@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from certest.common.checks import Array
-from certest.common.plots.style import PALETTE, WIDTH, plain
+from certest.common.plots.style import PALETTE, WIDTH, NotebookFigure, plain
 
 MOST_NAMED = 12  # quantities that each get a panel
 MOST_PANELS = 6
@@ -27,7 +27,7 @@ def panel_grid(
     count: int, columns: int, height: float = _ROW_HEIGHT, shared: bool = True
 ) -> tuple[Figure, list[Axes]]:
     rows = -(-count // columns)
-    figure = Figure(figsize=(WIDTH, 0.7 + height * rows))
+    figure = NotebookFigure(figsize=(WIDTH, 0.7 + height * rows))
     panels = [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
     for panel in panels[1:] if shared else ():
         panel.sharex(panels[0])

@@ -15,7 +15,7 @@ from certest.common.plots.panels import (
     pinned,
     with_legend,
 )
-from certest.common.plots.style import PALETTE, WIDTH, styled
+from certest.common.plots.style import PALETTE, WIDTH, NotebookFigure, styled
 from certest.identification.evaluation import Evaluation
 from certest.identification.fitted_plant import FittedPlant
 from certest.identification.plots.dynamics import (
@@ -36,7 +36,7 @@ def identification(model: FittedPlant, later: Evaluation | None) -> Figure:
     parts += [later] if later else []
     outputs = model.setting.records[0].outputs.names[:MOST_PANELS] if parts else []
     heights = [1.5, 0.8] * len(outputs) + [1.7, 1.5]
-    figure = Figure(figsize=(WIDTH, 0.7 + sum(heights)))
+    figure = NotebookFigure(figsize=(WIDTH, 0.7 + sum(heights)))
     grid = figure.add_gridspec(len(heights), 3, height_ratios=heights)
     if parts:
         panels = [figure.add_subplot(grid[row, :]) for row in range(len(heights) - 2)]

@@ -8,7 +8,7 @@ from certest.common.checks import Array
 from certest.inverse.audit.laws import simulate
 from certest.inverse.estimators.estimator_base import RadiusEstimator, innermost
 from certest.inverse.estimators.linear import LinearEstimator
-from certest.inverse.intervals.contrasts import middling_signals
+from certest.inverse.intervals.contrasts import central_signals
 from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.intervals.space import Space
 from certest.inverse.models.noise import Poisson
@@ -98,15 +98,15 @@ def _farthest(signals: Ellitope, form: Array, variance: Array) -> Array:
 
 
 def extreme_signals(estimator: IntervalEstimator, rng: np.random.Generator) -> Array:
-    """Signals (k, n): middling ones, and far points' projections, on faces and in corners."""
+    """Signals (k, n): central ones, and far points' projections, on faces and in corners."""
     problem, space = estimator.problem, Space(estimator.problem)
-    middling = middling_signals(space, space.A)
-    bases = np.resize(middling, (_PROJECTIONS, middling.shape[1]))
+    central = central_signals(space, space.A)
+    bases = np.resize(central, (_PROJECTIONS, central.shape[1]))
     sizes = space.upper - space.lower
     sizes = np.where(np.isinf(sizes), np.abs(bases).max(axis=1, keepdims=True) + 1, sizes)
     reach = np.geomspace(0.3, 10, _PROJECTIONS)[:, None]
     far = space.nearest(bases + reach * sizes * rng.standard_normal(bases.shape))
-    signals = space.inside(np.vstack([middling, far]))[:, : space.n]
+    signals = space.inside(np.vstack([central, far]))[:, : space.n]
     if isinstance(problem.noise, Poisson):
         signals = signals[(signals @ problem.mean_matrix.T + problem.noise.background >= 0).all(1)]
     return np.asarray(signals)

@@ -398,7 +398,7 @@ class RadiusEstimator(Estimator):
     def summary(self) -> Summary:
         heading = (
             f"{self.method[0].upper()}{self.method[1:]} of {len(self.problem.B)} quantities from "
-            f"{self.observation_shape[-1]} observations."
+            f"{self.observation_shape[-1]} readings."
         )
         if outdated := self.notes.get("outdated"):
             return Summary([Section(f"{heading}\n{outdated}")])

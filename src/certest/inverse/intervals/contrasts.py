@@ -93,13 +93,13 @@ def designed_contrasts(
 
 
 def reference_signals(space: Space, A: Array, typical: Array | None) -> Array:
-    """Signals (k, N) to design for: the typical one, or else `middling_signals`."""
+    """Signals (k, N) to design for: the typical one, or else `central_signals`."""
     if typical is None:
-        return middling_signals(space, A)
+        return central_signals(space, A)
     return space.inside(space.nearest(widened(typical[None], space.region)))
 
 
-def middling_signals(space: Space, A: Array) -> Array:
+def central_signals(space: Space, A: Array) -> Array:
     """Signals (k, N): the middle of a bounded set, or a weak and a strong flat one."""
     problem = space.problem
     outward = np.isinf(space.upper) * 1.0 - np.isinf(space.lower)

@@ -17,7 +17,7 @@ from certest.common.wording import confidence
 from certest.inverse.estimators.estimator_base import Estimator, require_progress
 from certest.inverse.estimators.model_readings import contradicting_step, flattened, model_readings
 from certest.inverse.intervals.cells import Cells, own_cells
-from certest.inverse.intervals.contrasts import middling_signals
+from certest.inverse.intervals.contrasts import central_signals
 from certest.inverse.intervals.diagnosis import Diagnosis, diagnosed
 from certest.inverse.intervals.procedure import Plan, Procedure
 from certest.inverse.intervals.result import IntervalRecovery, interval_recovery
@@ -220,7 +220,7 @@ class IntervalEstimator(Estimator):
         space, noise = self._procedure.space, self.problem.noise
         x = self.typical if x is None else x
         signal = (
-            middling_signals(space, space.A)[-1, : space.n] if x is None else real_array("x", x, 1)
+            central_signals(space, space.A)[-1, : space.n] if x is None else real_array("x", x, 1)
         )
         if len(signal) != space.n:
             raise ValueError(

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from certest.common.plots.panels import MOST_DRAWN, MOST_PANELS, label_text, with_legend
-from certest.common.plots.style import PALETTE, WIDTH, styled
+from certest.common.plots.style import PALETTE, WIDTH, NotebookFigure, styled
 from certest.inverse.calibration.performance import Performance
 
 
@@ -15,7 +15,7 @@ from certest.inverse.calibration.performance import Performance
 def calibration(names: list[str], before: Performance, after: Performance, remark: str) -> Figure:
     """A row for each quantity, with errors and intervals against the truth, on one scale."""
     count = min(len(names), MOST_PANELS)
-    figure = Figure(figsize=(WIDTH, 0.9 + 1.6 * count))
+    figure = NotebookFigure(figsize=(WIDTH, 0.9 + 1.6 * count))
     rows = figure.subplots(count, 2, sharex="row", sharey="row", squeeze=False)
     for at, (left, right) in enumerate(rows):
         _draw_errors(left, before, at)

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.common.plots.style import PALETTE, WIDTH, styled
+from certest.common.plots.style import PALETTE, WIDTH, NotebookFigure, styled
 
 _MOST_PIXELS = 1300  # a side; more than a panel can show
 _MOST_POINTS = 2000
@@ -20,7 +20,7 @@ _MOST_ROWS = 4
 @styled()
 def filters(taps: dict[str, tuple[Array, tuple[int, ...]]]) -> Figure:
     """A panel for each filter's taps, about their origin."""
-    figure = Figure(figsize=(WIDTH, 2.8))
+    figure = NotebookFigure(figsize=(WIDTH, 2.8))
     for panel, (title, (values, origin)) in zip(figure.subplots(1, 2), taps.items(), strict=True):
         panel.set_title(title)
         edges = [
@@ -48,7 +48,7 @@ def pictures(
     """Data and estimates (channels, rows, columns) side by side, with `certified` outlined."""
     count, (height, width) = 1 if is_colour else min(len(data), _MOST_ROWS), data.shape[1:]
     tall = np.clip(0.46 * WIDTH * height / width, 0.8, 5)
-    figure = Figure(figsize=(WIDTH, 0.5 + count * (tall + 0.4)))
+    figure = NotebookFigure(figsize=(WIDTH, 0.5 + count * (tall + 0.4)))
     for at, panels in enumerate(figure.subplots(count, 2, squeeze=False, sharex=True, sharey=True)):
         for panel, title, batch in zip(
             panels, ("data", "estimate"), (data, estimates), strict=True
@@ -96,7 +96,7 @@ def _reduced(values: Array) -> Array:
 def signals(data: Array, estimates: Array, lower: Array, upper: Array, promise: str) -> Figure:
     """Long signals (channels, samples) within their band."""
     count = min(len(data), _MOST_ROWS)
-    figure = Figure(figsize=(WIDTH, 0.8 + 1.8 * count))
+    figure = NotebookFigure(figsize=(WIDTH, 0.8 + 1.8 * count))
     for at, panel in enumerate(figure.subplots(count, 1, squeeze=False, sharex=True)[:, 0]):
         _envelope(panel, lower[at], upper[at], color=PALETTE[0], alpha=0.2, lw=0, label=promise)
         _envelope(panel, data[at], data[at], color="0.6", lw=0.6, label="data")

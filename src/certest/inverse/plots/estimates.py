@@ -15,7 +15,7 @@ from certest.common.plots.panels import (
     panel_grid,
     with_legend,
 )
-from certest.common.plots.style import PALETTE, WIDTH, styled
+from certest.common.plots.style import PALETTE, WIDTH, NotebookFigure, styled
 from certest.common.wording import rounded_up
 from certest.inverse.plots.interval_panels import certified_label, draw_intervals
 
@@ -28,7 +28,7 @@ def design(estimator: Any, radii: dict[str, float]) -> Figure:
     if outdated := estimator.notes.get("outdated"):
         raise ValueError(outdated)
     heights = [0.7 + 0.4 * len(radii)] + [1.8] * (len(estimator.problem.B) > 1)
-    figure = Figure(figsize=(WIDTH, 0.8 + sum(heights)))
+    figure = NotebookFigure(figsize=(WIDTH, 0.8 + sum(heights)))
     top, *rest = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     split = getattr(estimator, "split", None)
     has_sources = split and estimator.contrast.any()

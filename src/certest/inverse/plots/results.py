@@ -19,7 +19,7 @@ from certest.common.plots.panels import (
     label_text,
     with_legend,
 )
-from certest.common.plots.style import PALETTE, WIDTH, styled
+from certest.common.plots.style import PALETTE, WIDTH, NotebookFigure, styled
 from certest.inverse.models.noise import Poisson
 from certest.inverse.plots import estimates
 from certest.inverse.plots.interval_panels import certified_label, draw_intervals, suits_logarithm
@@ -74,7 +74,7 @@ def _labels(argument: str, given: Any, names: Any, count: int, title: str) -> An
 def _observation(found: Any, labels: pd.Index, readings_axis: Any, log: bool | None) -> Figure:
     fitted = getattr(found, "fitted", None)
     heights = [2.4] if fitted is None else [2.4, 1.8, 1.1]
-    figure = Figure(figsize=(WIDTH, 0.7 + sum(heights)))
+    figure = NotebookFigure(figsize=(WIDTH, 0.7 + sum(heights)))
     top, *rest = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     marked, band = np.full(len(labels), found.contradicts), certified_label(found.estimator)
     draw_intervals(top, labels, found.estimate, found.lower, found.upper, marked, band, log)
@@ -142,7 +142,7 @@ def maps(names: list[str], estimate: Array, lower: Array, upper: Array, marked: 
     """For arrays (rows, columns, nu): each quantity's estimate, and the width of its interval."""
     count, (rows, columns) = min(len(names), MOST_PANELS), marked.shape
     height = float(np.clip(2.4 * rows / columns, 1, 2.4))
-    figure = Figure(figsize=(WIDTH, 0.4 + (height + 0.4) * count))
+    figure = NotebookFigure(figsize=(WIDTH, 0.4 + (height + 0.4) * count))
     widths = np.where(marked[..., None], np.nan, upper - lower)
     aspect: Any = "equal" if 0.1 < rows / columns < 10 else "auto"
     for at, panels in enumerate(figure.subplots(count, 2, squeeze=False)):

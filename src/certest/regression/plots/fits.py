@@ -1,6 +1,5 @@
 """Figures of a fitted regression."""
 
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -33,16 +32,6 @@ MOST_BINS = 20  # of a predictor, for the running median of the residuals
 CUTOFF: dict[str, Any] = {"color": "0.45", "linestyle": "--", "linewidth": 0.8}
 
 
-class NotebookFigure(Figure):
-    """A figure that a notebook shows even if pyplot was never loaded."""
-
-    def _repr_png_(self) -> bytes:
-        picture = BytesIO()
-        with styled():
-            self.savefig(picture, format="png", dpi=130)
-        return picture.getvalue()
-
-
 @styled()
 def regression(found: Diagnostics) -> Figure:
     """For each response: the fit, and its residuals by leverage, by rank and by each predictor."""
@@ -59,7 +48,6 @@ def regression(found: Diagnostics) -> Figure:
             _against_predictor(panel, found, at, column)
         for panel in own[3 + len(predictors) :]:
             panel.remove()
-    figure.__class__ = NotebookFigure
     return with_legend(figure)
 
 
