@@ -154,6 +154,15 @@ class FittedPlant:
         -------
         Intervals
             For the n + 1 rows of `coefficients`, with a first axis of p if y had two dimensions.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> y = lfilter([0, 1], [1, -0.5], u) + 0.01 * noise
+        >>> ce.identify(u, y).conf_int()["y[t-1]"].round(2)
+        array([0.5, 0.5])
         """
         epsilon = miss_probability(epsilon)
         values, errors = self.coefficients.to_numpy().T, self.standard_errors.to_numpy().T
@@ -208,6 +217,19 @@ class FittedPlant:
         -------
         OutlierCertificate
             Its counts are of equations, and its `noise` is the error of an equation.
+
+        References
+        ----------
+        L. Bako, "On a class of optimization-based robust estimators".
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> y = lfilter([0, 1], [1, -0.5], u) + 0.01 * noise
+        >>> ce.identify(u, y, method="arx").certificate().max_outliers > 50
+        True
         """
         distance = (
             self.dynamics.parameters - self._equations.dynamics(self.regressor).parameters

@@ -55,11 +55,13 @@ def identify(
     ----------
     u, y : array_like, Series or DataFrame, or a list of them
         Inputs, (T,) or (T, q), and outputs, (T,) or (T, p). A list holds several records, and no
-        lag reaches across a join. `u` may be None.
+        lag reaches across a join. `u` may be None. Channels are matched by name, here and in every
+        later call.
     na : int, optional
         The number of past outputs. Each order that is not given is searched.
     nb, nk : int, list or dict, optional
         The number of input taps and the delay of the first, for all inputs or for each.
+        ``nk=0`` feeds the input through within the sample.
     method : {"auto", "arx", "output-error"}
         "output-error" fits the free run, and suits noisy or coarse sensors. "arx" is the robust
         regression on the measured past. "auto" tries both kinds.
@@ -67,7 +69,8 @@ def identify(
         The last share of each record, which is only scored.
     sample_time : float or "index", optional
         "index" says that the rows' numeric labels are times. Dates in an index or a column give
-        the sample time in seconds.
+        the sample time in seconds. Times may jitter by up to 0.4 of a step. Months and working
+        days count as one step each.
     norm, dead_zone : float
         As in `RobustRegressor`. Setting one makes "auto" mean "arx".
     fit_intercept : bool
@@ -90,10 +93,36 @@ def identify(
     PlantModel
         The coefficients, with the faults, runs, scores and certified bounds.
 
+    Raises
+    ------
+    ValueError
+        If the record is too short for the orders, or if feedback hides the plant.
+
+    Warns
+    -----
+    PoorModelWarning
+        If the model's free run is poor.
+
     Notes
     -----
     Past outputs stand on the right, so `a` is minus the coefficients of the polynomial A(q) in
     A(q) y = B(q) u.
+
+    The search covers up to 8 poles with delays of up to 100 samples or a fifth of the record, and
+    models with every lag up to 20. A series may have 24 poles, and with `na=0` an input may have
+    30 taps. Give a much longer delay yourself.
+
+    With several outputs and no `na`, each output gets its own orders, unless a model that couples
+    them runs clearly better. The model's orders are the least that hold them all. With `na`, the
+    outputs are coupled by full matrices.
+
+    The first max(na, nk + nb - 1) samples of a record only fill the lags. A model may have 2,000
+    lagged signals, and their matrix 2e8 entries. Past 300 parameters only "arx" is offered.
+
+    References
+    ----------
+    L. Bako, "On a class of optimization-based robust estimators". It gives the robust loss and the
+    certificate.
 
     Examples
     --------

@@ -42,7 +42,8 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
     orders : Orders
         It has `na`, and an `nb` and an `nk` for each input.
     a, b, offset : ndarray
-        The coefficients, of shapes (na, p, p), (nb, p, q) and (p,).
+        The coefficients, of shapes (na, p, p), (nb, p, q) and (p,). `b[j]` follows each input's own
+        `nk`, and is 0 past its `nb`.
     coefficients, standard_errors : pandas.DataFrame
         A row for each lagged signal and then the intercept, and a column for each output.
     poles : ndarray
@@ -56,11 +57,17 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
     held_out_fit : pandas.DataFrame
         The free run's percent fit to held-out readings, beside that of least-squares ARX.
     candidates : pandas.DataFrame
-        The models that were tried, from the chosen one down.
+        The models that were tried, from the chosen one down. `relative_error` is the held-out
+        error over that of the chosen model. A choice by prediction has `bic` in its place.
+    one_step_fit, free_run_fit : ndarray of shape (p,)
+        The percent fits on the fitted records, as in `scores`.
     warnings : list of str
         What is wrong with the free run, if anything, and the likely cause.
+    regressor : RobustRegressor
+        The robust ARX fit of these orders, which is the model only with ``method="arx"``.
+        `balance_reason` says what ``balance="auto"`` did in it.
     max_outlier_readings : int
-        How many bad readings the robust ARX fit of these orders is certified to survive.
+        How many bad readings `regressor` is certified to survive.
 
     Examples
     --------
@@ -91,14 +98,15 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
         """Certify an interval for each of the plant's coefficients, given the sensors' errors.
 
         The bounds rest only on what you state. So `identify` must have been given `na`, `nb` and
-        `nk`, with lags that include all of the plant's.
+        `nk`, with lags that include all of the plant's. The plant must be linear, and nothing but
+        its inputs may move it.
 
         Parameters
         ----------
         noise, input_noise : float or array_like
             The most by which an output, or an input, errs: one number, or one for each channel.
         outliers : int
-            How many readings may err by more.
+            How many readings may err by more. A reading is all outputs, or all inputs, at one time.
         except_faults : bool
             States that the readings in `faults` may err by more too, beside the `outliers`.
         stable : bool
@@ -153,6 +161,16 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
         -------
         ndarray or list of ndarray
             Shaped like `y`, with NaN until the lags have filled.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> y = lfilter([0, 1], [1, -0.5], u) + 0.01 * noise
+        >>> predicted = ce.identify(u, y).predict(u, y)
+        >>> print(predicted[0], np.nanstd(y - predicted).round(2))
+        nan 0.01
         """
         evaluation = self.evaluate(u, y)
         return self._as_given(evaluation.one_step, evaluation.records, is_several(y))
@@ -160,13 +178,16 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
     def simulate(self, u: Any, y: Any = None, steps: int = 0) -> Array | list[Array]:
         """Run the model on `u` alone, feeding back its own outputs.
 
+        While a delay fills, the inputs are taken to have been held at their first values.
+
         Parameters
         ----------
         u : array, data frame, list of them, or None
             The inputs, or None for a model that has none.
         y : array, data frame, or list of them, optional
             Outputs as long as `u` give the initial state. Shorter ones are the past: the result
-            repeats them, and runs on. Without `y`, all is 0 before the start.
+            repeats them, and runs on with a forecast of any slow disturbance. Without `y`, all is
+            0 before the start.
         steps : int, default 0
             For a model with no input, how many samples to forecast after `y`.
 
@@ -174,6 +195,21 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
         -------
         ndarray or list of ndarray
             The outputs, with a row for each sample.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> y = lfilter([0, 1], [1, -0.5], u) + 0.01 * noise
+        >>> model = ce.identify(u, y)
+        >>> model.simulate(np.ones(4))[1:].round(2)
+        array([1.  , 1.5 , 1.75])
+
+        To run on from the record, give its outputs as the past.
+
+        >>> print(model.simulate(np.append(u, np.ones(50)), y)[-1].round(1))
+        2.0
         """
         records = self._extended(self._read(u, y), steps)
         runs = [self._evaluation([record]).free_run[0] for record in records]
@@ -248,6 +284,16 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
             `one_step` and `free_run` are ``100 (1 - |y - fit| / |y - mean y|)``. Faults in y spoil
             those even for the true model, so the ``robust_`` forms use median sizes, and
             `without_faults` is the free run's fit to the other readings.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> y = lfilter([0, 1], [1, -0.5], u) + 0.01 * noise
+        >>> model = ce.identify(u[:300], y[:300])
+        >>> print(model.scores(u[300:], y[300:]).loc["y", "free_run"].round())
+        99.0
         """
         return (self.fitted if u is None and y is None else self.evaluate(u, y)).scores.copy()
 
@@ -273,6 +319,16 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
         -------
         scipy.signal.StateSpace
             A discrete-time system.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> y = lfilter([0, 1], [1, -0.5], u) + 0.01 * noise
+        >>> system = ce.identify(u, y).to_scipy(dt=0.1)
+        >>> print(system.dt, np.linalg.eigvals(system.A).max().round(2))
+        0.1 0.5
         """
         return StateSpace(*self._state_space(dt), dt=dt or self.sample_time or 1.0)
 
@@ -288,6 +344,15 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
         -------
         control.StateSpace
             A discrete-time system with the channels' names.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> y = lfilter([0, 1], [1, -0.5], u) + 0.01 * noise
+        >>> print(ce.identify(u, y).to_control().dcgain().round(1))
+        2.0
         """
         try:
             import control
@@ -320,6 +385,16 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
             - `scores` and `holdout_scores`, as `scores` gives them;
             - `residual_test`, the p-value that past inputs explain nothing more;
             - `max_outlier_readings` and `explanation`, from the certificate.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> y = lfilter([0, 1], [1, -0.5], u) + 0.01 * noise
+        >>> summary = ce.identify(u, y).summary()
+        >>> print(summary.gains["gain"].round(1).tolist(), summary.warnings)
+        [2.0] []
         """
         return (summarise if self.has_data else summarise_saved)(self, self.held_out_fit)
 
@@ -336,6 +411,19 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
             The file, whose name usually ends in ``.npz``.
         with_data : bool, default False
             Whether to store the records too, so that all methods work after loading.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> y = lfilter([0, 1], [1, -0.5], u) + 0.01 * noise
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     ce.identify(u, y).save(pathlib.Path(folder, "plant.npz"))
+        ...     loaded = ce.load(pathlib.Path(folder, "plant.npz"))
+        >>> loaded.gain.round(1)
+        array([[2.]])
         """
         if flag("with_data", with_data) and not self.has_data:
             raise archive.RowsNotSavedError
@@ -367,6 +455,14 @@ class PlantModel(FittedPlant):  # numpydoc ignore=PR01
         -------
         matplotlib.figure.Figure
             The figure, which `savefig` writes to a file.
+
+        Examples
+        --------
+        >>> import numpy as np, certest as ce
+        >>> from scipy.signal import lfilter
+        >>> u, noise = np.random.default_rng(0).normal(size=(2, 500))
+        >>> y = lfilter([0, 1], [1, -0.5], u) + 0.01 * noise
+        >>> figure = ce.identify(u, y, holdout=0.3).plot()
         """
         from certest.identification.plots.overview import identification
 

@@ -20,7 +20,23 @@ MOST_TESTED = 20_000  # samples
 
 
 class PoorModelWarning(UserWarning):
-    """The model's free run is poor, or unstable although the record is not."""
+    """The model's free run is poor, or unstable although the record is not.
+
+    Poor means an error above half of the output's spread, on the fitted part or on the part that
+    `holdout` kept back. A signal that never moves is reported too. The message names the likely
+    cause, and the model keeps it in `warnings`.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import numpy as np, certest as ce
+    >>> u, unrelated = np.random.default_rng(0).normal(size=(2, 500))
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always", ce.PoorModelWarning)
+    ...     model = ce.identify(u, unrelated)
+    >>> print(caught[0].message)  # doctest: +ELLIPSIS
+    The free run of 'y' fits only ... The errors are white, so the sensor's noise is likely ...
+    """
 
 
 def diagnose(fitted: Evaluation, held_out: Evaluation | None, untried: bool) -> list[str]:
