@@ -39,9 +39,9 @@ def draw(seed, rows, shifts):
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("most_in_full", [0, 1000])
-def test_the_ranges_hold_every_solution(monkeypatch, seed, most_in_full):
-    monkeypatch.setattr(gross, "MOST_IN_FULL", most_in_full)
+@pytest.mark.parametrize("most_row_by_row", [0, 1000])
+def test_the_ranges_hold_every_solution(monkeypatch, seed, most_row_by_row):
+    monkeypatch.setattr(gross, "MOST_ROW_BY_ROW", most_row_by_row)
     size = 1 + seed % 2
     X, limits = draw(seed, 9 * size, [3.0 * seed, -1.5])
     groups = np.arange(len(X)) // size

@@ -1,7 +1,8 @@
 """Ranges of linear functions over all u that satisfy low <= X u <= high in all but d rows.
 
-On a box, row k can exceed a limit by at most a known M_k. A row that must exceed one is surely an
-outlier, and uses up one of the d. For the others and any y >= 0,
+This is set-membership estimation with outliers, by repeated big-M bound tightening. On a box, row
+k can exceed a limit by at most a known M_k. A row that must exceed one is surely an outlier, and
+uses up one of the d. For the others and any y >= 0,
 
     sum_k y_k (excess of row k)  <=  the sum of the d largest y_k M_k,
 
@@ -25,7 +26,7 @@ SLOW, STALLED = 0.8, 0.98  # the mean ratio of the box's widths to the last ones
 MOST_SUSPECTS = 250
 DIRECTION_STEPS = 6
 MOST_SEPARATED = 2e7  # products of a point with a limit, for the suspects of a round
-MOST_IN_FULL = 1200  # limits that get a row of the linear program each
+MOST_ROW_BY_ROW = 1200  # limits that get a row of the linear program each
 MOST_BLOCK_ENTRIES = 2**22
 MOST_BRANCHED = 200  # limits; with the next, branching takes a second at worst
 MOST_PROGRAMS = 40_000
@@ -51,7 +52,7 @@ def gross_ranges(
     *,
     groups: NDArray[np.intp] | None = None,
     inequalities: tuple[Array, Array] | None = None,
-    reach: Array | None = None,
+    magnitudes: Array | None = None,
     branch: bool = False,
     deadline: float = np.inf,
 ) -> GrossRanges:
@@ -62,31 +63,37 @@ def gross_ranges(
     X, limits : (N, n), and (low, high), (N,) each, which may be infinite.
     groups : (N,) numbers from 0. With them, `outliers` counts groups.
     inequalities : (G, h), for G u <= h, which holds without exception.
-    reach : (N,) proved bounds of |X u|, if they are better than the box's.
+    magnitudes : (N,) proved bounds of |X u|, if they are better than the box's.
     branch : whether to spend up to a second or two on making the ranges of a small problem exact.
     deadline : of `time.monotonic`, past which the ranges are left as they are.
     """
-    search = _Search(X, limits, outliers, box, groups, inequalities, reach, deadline)
-    in_full, slow, stalls = False, False, 0
+    search = _Search(X, limits, outliers, box, groups, inequalities, magnitudes, deadline)
+    row_by_row, slow, stalls = False, False, 0
     for _ in range(MOST_ROUNDS):
-        if not search.classify() or time.monotonic() > deadline:
+        if not search.settle_limits() or time.monotonic() > deadline:
             break
-        allowed, shrinkage = search.allowed, search.shrink_box(in_full)
+        outliers_left, width_ratio = search.outliers_left, search.shrink_box(row_by_row)
         if (search.lower > search.upper).any():
             break
-        if shrinkage > SLOW and not in_full and not search.try_suspects(search.is_small and slow):
+        if (
+            width_ratio > SLOW
+            and not row_by_row
+            and not search.try_suspects(search.is_small and slow)
+        ):
             break
-        slow = shrinkage > SLOW and search.allowed == allowed
-        stalls = stalls + 1 if shrinkage > STALLED and search.allowed == allowed else 0
+        slow = width_ratio > SLOW and search.outliers_left == outliers_left
+        stalls = (
+            stalls + 1 if width_ratio > STALLED and search.outliers_left == outliers_left else 0
+        )
         # Summed inequalities are cheap and do most of the work; each row's own come last.
-        if not in_full and search.is_small and (stalls > 1 or not search.allowed):
-            in_full, stalls = True, 0
-        elif stalls >= (1 if in_full else 2):
+        if not row_by_row and search.is_small and (stalls > 1 or not search.outliers_left):
+            row_by_row, stalls = True, 0
+        elif stalls >= (1 if row_by_row else 2):
             break
-    empty = bool((search.lower > search.upper).any()) or not search.classify()
+    empty = bool((search.lower > search.upper).any()) or not search.settle_limits()
     lower = upper = np.full(len(functions), np.nan)
     if not empty:
-        lower, upper = search.ranges(functions, in_full)
+        lower, upper = search.ranges(functions, row_by_row)
         if branch:
             lower, upper = search.branched(functions, lower, upper)
     empty = empty or bool((lower > upper).any())
@@ -109,17 +116,17 @@ class _Search:
         box: tuple[Array, Array],
         groups: NDArray[np.intp] | None,
         inequalities: tuple[Array, Array] | None,
-        reach: Array | None,
+        magnitudes: Array | None,
         deadline: float,
     ) -> None:
         (total, side), self.deadline = X.shape, deadline
         self.lower, self.upper = box
-        self.allowed, self.grouped = outliers, groups is not None
+        self.outliers_left, self.grouped = outliers, groups is not None
         self.groups = np.arange(total) if groups is None else groups
         self.failed = np.zeros(int(self.groups.max(initial=0)) + 1, dtype=bool)
         self.rows, self.limits = np.vstack([X, -X]), np.concatenate([limits[1], -limits[0]])
         self.owners = np.tile(self.groups, 2)
-        self.most = np.full(2 * total, np.inf) if reach is None else np.tile(reach, 2)
+        self.most = np.full(2 * total, np.inf) if magnitudes is None else np.tile(magnitudes, 2)
         self.least = -self.most
         self.excess = np.empty(0)  # M
         self.watched = np.zeros(2 * total, dtype=bool)  # found to be violated at some optimum
@@ -134,9 +141,9 @@ class _Search:
 
     @property
     def is_small(self) -> bool:
-        return len(self.rows) <= MOST_IN_FULL
+        return len(self.rows) <= MOST_ROW_BY_ROW
 
-    def classify(self) -> bool:
+    def settle_limits(self) -> bool:
         """Drop the limits that the box settles; return False if too many are surely exceeded."""
         sizes = np.maximum(np.abs(self.lower), np.abs(self.upper))
         middle = self.rows @ (self.lower / 2 + self.upper / 2)
@@ -146,43 +153,43 @@ class _Search:
         most = self.most = np.minimum(middle + spread, self.most)
         failing = np.unique(self.owners[least > self.limits])
         self.failed[failing] = True
-        self.allowed -= len(failing)
+        self.outliers_left -= len(failing)
         kept = np.flatnonzero((most > self.limits) & ~self.failed[self.owners])
         self.excess = (most[kept] - self.limits[kept]) * (1 + 2 * EPS)
         if len(kept) < len(self.rows):
             self.rows, self.limits = self.rows[kept], self.limits[kept]
             self.least, self.most = least[kept], most[kept]
             self.owners, self.watched = self.owners[kept], self.watched[kept]
-        return self.allowed >= 0
+        return self.outliers_left >= 0
 
-    def shrink_box(self, in_full: bool) -> float:
+    def shrink_box(self, row_by_row: bool) -> float:
         """Bound each coordinate anew; return the mean ratio of the new widths to the old."""
         before = self.upper - self.lower
-        lower, upper = self.ranges(np.eye(len(before)), in_full)
+        lower, upper = self.ranges(np.eye(len(before)), row_by_row)
         self.lower, self.upper = np.maximum(self.lower, lower), np.minimum(self.upper, upper)
         ratios = (self.upper - self.lower)[before > 0] / before[before > 0]
         return float(ratios.mean()) if len(ratios) else 1.0
 
     def try_suspects(self, every_row: bool) -> bool:
-        """Bound the rows that the box's middle exceeds most, and `classify`.
+        """Bound the rows that the box's middle exceeds most, and `settle_limits`.
 
         A box overstates a row's range by about the root of n, which hides moderate outliers. With
         `every_row`, the other rows' M are lowered too.
         """
-        if not self.classify() or not self.allowed:
-            return self.allowed >= 0
+        if not self.settle_limits() or not self.outliers_left:
+            return self.outliers_left >= 0
         ratios = (self.rows @ (self.lower / 2 + self.upper / 2) - self.limits) / self.excess
         suspects = np.flatnonzero(ratios > 0)
         suspects = suspects[np.argsort(-ratios[suspects])[:MOST_SUSPECTS]]
         if len(suspects) and every_row:
             self.most = np.minimum(self.most, -self._rough_minima(-self.rows))
-            self.classify()
+            self.settle_limits()
             return self.try_suspects(every_row=False)
         if len(suspects):
-            lower, upper = self.ranges(self.rows[suspects], in_full=False)
+            lower, upper = self.ranges(self.rows[suspects], row_by_row=False)
             self.least[suspects] = np.maximum(self.least[suspects], lower)
             self.most[suspects] = np.minimum(self.most[suspects], upper)
-        return self.classify()
+        return self.settle_limits()
 
     def _rough_minima(self, objectives: Array) -> Array:
         """Bound many objectives with one summed inequality each, made nearly parallel to it."""
@@ -194,7 +201,7 @@ class _Search:
             exceeded = self._worst_of_each_group(ratios)
             slopes = exceeded @ (self.rows * radius / self.excess[:, None])
             rates = np.einsum("kj,kj->k", slopes, wanted)
-            surplus = np.einsum("kr,kr->k", ratios, exceeded) - self.allowed
+            surplus = np.einsum("kr,kr->k", ratios, exceeded) - self.outliers_left
             lengths = np.linalg.norm(points, axis=1)
             back = np.clip(surplus / np.maximum(rates, 1e-9), -lengths / 3, lengths / 3)
             points += (
@@ -217,10 +224,10 @@ class _Search:
             marks &= ratio == worst[self.owners]
         return exceeded
 
-    def ranges(self, functions: Array, in_full: bool) -> tuple[Array, Array]:
+    def ranges(self, functions: Array, row_by_row: bool) -> tuple[Array, Array]:
         """Return certified lower and upper bounds, (K,) each, of `functions`, (K, n)."""
         objectives = np.vstack([functions, -functions])
-        if not in_full and len(self.rows):
+        if not row_by_row and len(self.rows):
             # Where each objective is least on the ellipsoid that touches the box's faces.
             middle, radius = self.lower / 2 + self.upper / 2, self.upper / 2 - self.lower / 2
             scaled = objectives[: 2 * len(middle) + int(MOST_SEPARATED / len(self.rows))] * radius
@@ -230,7 +237,7 @@ class _Search:
             size = max(1, MOST_BLOCK_ENTRIES // len(self.rows))
             for start in range(0, len(points), size):
                 self._separate(points[start : start + size])
-        used = np.flatnonzero(self.watched | in_full)
+        used = np.flatnonzero(self.watched | row_by_row)
         on_rows, on_cuts = self._propose(objectives, used)
         bounds = self._less_outliers(Minorant.of(objectives), on_rows, used)
         least = bounds.given(self.cuts, self.cut_limits, on_cuts).least(self.lower, self.upper)
@@ -242,7 +249,7 @@ class _Search:
 
     def branched(self, functions: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
         """Narrow the ranges of `functions` to the exact ones, if that is affordable."""
-        if not (self.allowed and 0 < len(self.rows) <= MOST_BRANCHED):
+        if not (self.outliers_left and 0 < len(self.rows) <= MOST_BRANCHED):
             return lower, upper
         # These load the compiler, which takes longer than most fits.
         from certest.ranges.branching import branched_minima, most_branches
@@ -250,26 +257,29 @@ class _Search:
         from certest.ranges.programs import Program
 
         objectives, groups = np.vstack([functions, -functions]), len(np.unique(self.owners))
-        if len(objectives) * most_branches(len(self.lower), groups, self.allowed) > MOST_PROGRAMS:
+        if (
+            len(objectives) * most_branches(len(self.lower), groups, self.outliers_left)
+            > MOST_PROGRAMS
+        ):
             return lower, upper
         program = Program(self.lower[None], self.upper[None], self.rows[None], self.limits[None])
         program = program.cut(self.cuts[None, : self.given], self.cut_limits[None, : self.given])
         owners = np.append(self.owners, np.full(self.given, -1))
         frame = Frame.of_box(self.lower, self.upper)
-        least = branched_minima(program, objectives[None], frame, owners, self.allowed)[0][0]
+        least = branched_minima(program, objectives[None], frame, owners, self.outliers_left)[0][0]
         return np.fmax(lower, least[: len(lower)]), np.fmin(upper, -least[len(lower) :])
 
     def _less_outliers(
         self, bounds: Minorant, multipliers: Array, used: slice | np.ndarray
     ) -> Minorant:
-        """Use the `used` limits with any `multipliers`, and pay for the allowed outliers."""
+        """Use the `used` limits with any `multipliers`, and pay for the outliers that are left."""
         multipliers = np.where(np.isfinite(multipliers), np.maximum(multipliers, 0), 0)
         costs = np.zeros(len(multipliers))
-        for at, each in enumerate(multipliers * self.excess[used] if self.allowed else ()):
+        for at, each in enumerate(multipliers * self.excess[used] if self.outliers_left else ()):
             sums = np.bincount(self.owners[used], each)
             sums = sums[sums > 0]
-            if len(sums) > self.allowed:
-                sums = np.partition(sums, -self.allowed)[-self.allowed :]
+            if len(sums) > self.outliers_left:
+                sums = np.partition(sums, -self.outliers_left)[-self.outliers_left :]
             costs[at] = sums.sum() * (1 + (len(each) + 8) * EPS)
         return bounds.given(self.rows[used], self.limits[used], multipliers).lowered(costs)
 
@@ -277,7 +287,7 @@ class _Search:
         """Watch the limit that each of `points` exceeds most, and sum all that it exceeds."""
         ratios = (points @ self.rows.T - self.limits) / self.excess
         self.watched[ratios.argmax(axis=1)] = True
-        if not self.allowed:
+        if not self.outliers_left:
             return
         exceeded = self._worst_of_each_group(ratios)
         zero = Minorant.of(np.zeros(points.shape))
@@ -300,13 +310,13 @@ class _Search:
         units, sizes = (np.abs(each).sum(axis=1) + 1e-300 for each in (rows, scaled))
         matrix = sparse.csr_array(rows / units[:, None])
         limits, floor = np.clip(limits, -2 * units, 2 * units) / units, np.full(len(middle), -1.0)
-        if self.allowed and len(used):
+        if self.outliers_left and len(used):
             owners = np.unique(self.owners[used], return_inverse=True)[1]
             count, entries = owners.max() + 1, -self.excess[used] / units[: len(used)]
             degrees = sparse.csr_array(
                 (entries, (np.arange(len(used)), owners)), (len(rows), count)
             )
-            budget = np.full((1, count), 1 / self.allowed)
+            budget = np.full((1, count), 1 / self.outliers_left)
             matrix = sparse.block_array([[matrix, degrees], [None, budget]], format="csr")
             limits, floor = np.append(limits, 1), np.append(floor, np.zeros(count))
         found, points = propose_multipliers(

@@ -306,7 +306,7 @@ class CalibratedEstimator(Estimator):
         claim = whole if self.simultaneous else "each interval, taken alone, holds the true value"
         return (
             "For a new observation like the calibration samples, with probability at least "
-            f"{confidence(self.epsilon)}, {claim}."
+            f"{confidence(self.epsilon)} over the draw of it and of them, {claim}."
         )
 
     def assumptions(self) -> list[str]:

@@ -65,8 +65,9 @@ def performance_table(names: list[str], before: Performance, after: Performance)
         for measure, style in styles.items()
     }
     title = (
-        "Errors are root mean squares. The calibrated figures are cross-validated, at the level "
-        "asked for or else the highest that the other samples prove."
+        "Errors are root mean squares, and widths are means from end to end. The calibrated "
+        "figures are cross-validated. If holding samples out leaves too few for the level that "
+        "was asked for, they are at the highest level that the rest allow."
     )
     if len(names) > _MOST_LISTED:
         title += f" The first {_MOST_LISTED} of {len(names)} quantities are listed."

@@ -228,12 +228,12 @@ class Estimator(ABC):
             A clause for each assumption.
         """
         problem, stated = self.problem, self.problem.uncertainty
-        lines = ["the signal lies in the declared set", problem.noise.describe()]
+        lines = ["the signal lies in the declared signal set", problem.noise.describe()]
         if problem.families:
             link = "independent of" if problem.noise.independent else "possibly dependent on"
             lines.append(
-                f"the matrix errors have the declared scales, are {problem.tails.name}, and are "
-                f"{link} the noise"
+                f"the errors in the matrix A have the declared scales, are {problem.tails.name}, "
+                f"and are {link} the noise"
             )
         if stated.limits is not None:
             lines.append("the matrix is within the declared tolerances, in any pattern")

@@ -105,8 +105,9 @@ class Recovery(Intervals):  # numpydoc ignore=PR01
             return str(outdated)
         assumed = "; ".join(self.estimator.assumptions())
         claim = f"{self.estimator.claim} It assumes that {assumed}."
+        claim += " `contradicts` says whether the data refute these assumptions."
         if np.any(self.contradicts):
-            claim += " Nothing is promised where `contradicts` is true."
+            claim += " Nothing is promised where it is true."
         return claim
 
     @property

@@ -1,7 +1,8 @@
 """Choose the contrasts, before any observation. A poor choice costs width, never coverage.
 
-For a signal x0, the best contrast for one end of b'x is the weighted residual at the optimum of
-"least b'u over the set, with |S^(-1/2) A (u - x0)| <= z".
+A contrast is a vector h of weights for the readings, and each one gives a test of h'(omega - A x).
+S is the covariance of the readings. For a signal x0, the best contrast for one end of b'x is the
+weighted residual at the optimum of "least b'u over the set, with |S^(-1/2) A (u - x0)| <= z".
 """
 
 from collections.abc import Callable
@@ -29,7 +30,7 @@ from certest.ranges.programs import Ball, Program
 from certest.ranges.solver import linear_minima
 
 _STRENGTHS = (3.0, 3000.0)  # of flat signals: readings in units of the noise, or counts
-_ROOM = 0.01  # of the terms of an inequality
+_SLACK = 0.01  # of the terms of an inequality
 _USEFUL = 0.02  # the least share of an end's distance that the data must account for
 _NUMBERS_AT_ONCE = 2**18  # objectives times unknowns, between reports of progress
 
@@ -61,35 +62,39 @@ def designed_contrasts(
 ) -> tuple[Array, NDArray[np.intp]]:
     """Rows (J, m), and the quantity (J,) that each is for. `level` is for one side of one test.
 
-    `stop` hears the share that is done, and ends the design by returning True. With `cells`, each
-    observation has its own rows (B, J, m), and those that would not help it are zero.
+    `stop` is called with the share that is done, and ends the design by returning True. If `cells`
+    gives each observation its own error bars or missing readings, each has its own rows (B, J, m),
+    and those that would not help it are zero.
     """
     problem, families = space.problem, space.problem.families
     A, z = space.A, float(problem.tails.factor(level))
     if isinstance(measured := problem.uncertainty.measured, Specimens):
-        seen, held = measured.split
-        widening = (stdtrit(held.counts - 1, min(level, 0.1)) / NORMAL.factor(min(level, 0.1))) ** 2
-        families += seen.design_guess(held, widening)
-        A = widened(seen.mean + (problem.mean_matrix - problem.A), space.region)
+        # Only the training replicates may shape a contrast. The held-out ones will test it by
+        # Student's t, so the variance is inflated by the square of t over the normal quantile.
+        training, held_out = measured.split
+        tail = min(level, 0.1)
+        inflation = (stdtrit(held_out.counts - 1, tail) / NORMAL.factor(tail)) ** 2
+        families += training.design_guess(held_out, inflation)
+        A = widened(training.mean + (problem.mean_matrix - problem.A), space.region)
     signs = (-1,) if problem.tails is FINITE_VARIANCE else (-1, 1)
-    owners = np.repeat(np.flatnonzero(~space.is_undetermined), len(signs))
+    quantities = np.repeat(np.flatnonzero(~space.is_undetermined), len(signs))
     signals, size = reference_signals(space, A, typical), _NUMBERS_AT_ONCE // A.shape[1] + 1
     rows: list[Array] = [np.empty((cells.batch, 0, len(A)))]
-    kept = [owners[:0]]
+    kept = [quantities[:0]]
     for turn, x in enumerate(signals):
-        aims = gain.linearised(space.targets, x) if gain else space.targets
-        objectives = aims[owners] * np.resize(signs, (len(owners), 1))
-        region = space.region if typical is not None else _loosened(space, x)
+        targets = gain.linearised(space.targets, x) if gain else space.targets
+        objectives = targets[quantities] * np.resize(signs, (len(quantities), 1))
+        region = space.region if typical is not None else _with_slack(space, x)
         design = _Design(space, region, _covariance(space, families, A, x, cells), A, x, z, cells)
-        for first in range(0, len(owners), size):
-            if stop((turn + first / len(owners)) / len(signals)):
+        for first in range(0, len(quantities), size):
+            if stop((turn + first / len(quantities)) / len(signals)):
                 break
             rows.append(design.contrasts(objectives[first : first + size]))
-            kept.append(owners[first : first + size])
-    H, owners = np.concatenate(rows, axis=1), np.concatenate(kept)
-    H = _distinct(H, owners)
+            kept.append(quantities[first : first + size])
+    H, quantities = np.concatenate(rows, axis=1), np.concatenate(kept)
+    H = _distinct(H, quantities)
     is_used = H.any(axis=(0, 2))
-    return (H[:, is_used] if cells else H[0, is_used]), owners[is_used]
+    return (H[:, is_used] if cells else H[0, is_used]), quantities[is_used]
 
 
 def reference_signals(space: Space, A: Array, typical: Array | None) -> Array:
@@ -111,7 +116,7 @@ def central_signals(space: Space, A: Array) -> Array:
 
 
 def matrix_weight(space: Space, typical: Array | None) -> float:
-    """0 for an exact problem, rising to 1 as its other errors reach a tenth of the noise.
+    """0 for an exact problem, rising to 1 as its other errors farthest a tenth of the noise.
 
     They are compared at the strongest of the `reference_signals`, in which a free unknown is strong
     too. Replicates have the weight 1, since their spread may not choose the tests.
@@ -147,16 +152,16 @@ def _off_centre(space: Space, x: Array) -> Array:
     return np.where(np.abs(signal) > 1e-3 * widths, signal, widths / 4)
 
 
-def _loosened(space: Space, x: Array) -> Program:
-    """The set with some room in its inequalities at x.
+def _with_slack(space: Space, x: Array) -> Program:
+    """The set with some slack in its inequalities at x.
 
     A flat signal meets every condition of shape with equality, which real signals seldom do.
     Contrasts that counted on that gave intervals half as wide again on falling spectra.
     """
     region, G = space.region, space.problem.signals.description.G
     is_inequality = np.arange(region.rows.shape[1]) < np.sum(np.count_nonzero(G, axis=1) != 1)
-    room = _ROOM * images(region.row_sizes, np.abs(x)[None]) * is_inequality
-    return replace(region, limits=region.limits + room)
+    slack = _SLACK * images(region.row_sizes, np.abs(x)[None]) * is_inequality
+    return replace(region, limits=region.limits + slack)
 
 
 def _covariance(
@@ -203,9 +208,9 @@ class _Design:
         moves = found.points - self._frame.origin[:, None]
         distances = np.abs(np.vecdot(moves, objectives * seen[:, None]))
         explained = self._z * np.linalg.norm(y, axis=-1)
-        reach = 0.1 * HORIZON * (self._scales @ np.abs(objectives).T)
+        farthest = 0.1 * HORIZON * (self._scales @ np.abs(objectives).T)
         is_useful = (explained > _USEFUL * distances) & (
-            self._space.is_bounded | (distances < reach)
+            self._space.is_bounded | (distances < farthest)
         )
         residuals = y.mT if self._axes is None else self._axes @ y.mT
         H = -(self._present * self._S.whitened(residuals, transposed=True)).mT
@@ -214,7 +219,7 @@ class _Design:
         return np.asarray(np.where(is_useful, H, 0) / np.where(is_useful, lengths, 1))
 
 
-def _distinct(rows: Array, owners: NDArray[np.intp]) -> Array:
+def _distinct(rows: Array, quantities: NDArray[np.intp]) -> Array:
     """`rows` (B, J, m), with zeros for those that repeat an earlier one of the same quantity."""
-    alike = (rows @ rows.mT > 1 - 1e-9) & (owners[:, None] == owners)
+    alike = (rows @ rows.mT > 1 - 1e-9) & (quantities[:, None] == quantities)
     return np.asarray(rows * ~np.tril(alike, -1).any(axis=-1, keepdims=True))

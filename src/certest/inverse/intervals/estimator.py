@@ -319,7 +319,8 @@ class IntervalEstimator(Estimator):
         whole = "all its intervals hold the true values together"
         claim = whole if self.simultaneous else "each interval, taken alone, holds the true value"
         return (
-            f"For each observation, with probability at least {confidence(self.epsilon)}, {claim}."
+            "An observation is one set of readings. With probability at least "
+            f"{confidence(self.epsilon)} over its random errors, {claim}."
         )
 
     @property

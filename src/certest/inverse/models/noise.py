@@ -100,7 +100,8 @@ class AdditiveNoise(Noise):
             object.__setattr__(self, "covariance", _covariance(self.covariance))
 
     def describe(self) -> str:
-        level = f"scale {self.sigma:g}" if self.covariance is None else "the declared covariance"
+        size = "scale" if self.tails is SUB_GAUSSIAN else "standard deviation"
+        level = f"{size} {self.sigma:g}" if self.covariance is None else "the declared covariance"
         rounding = f"; readings are then rounded in steps of {self.resolution:.3g}"
         return (
             f"the noise has mean zero and is {self.tails.name}, with {level}"
@@ -163,7 +164,7 @@ class FiniteVariance(AdditiveNoise):
     --------
     >>> import certest as ce
     >>> ce.FiniteVariance(0.1).describe()
-    'the noise has mean zero and is of finite variance, with scale 0.1'
+    'the noise has mean zero and is of finite variance, with standard deviation 0.1'
     """
 
     tails = FINITE_VARIANCE

@@ -104,7 +104,7 @@ def change_ranges(
             (-box, box),
             axes,
             groups=None if groups is None else groups[kept],
-            reach=gains[rows[kept]] * max(losses[at], 1e-300) + rounding,
+            magnitudes=gains[rows[kept]] * max(losses[at], 1e-300) + rounding,
             branch=True,
         )
         if found.empty:
