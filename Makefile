@@ -52,7 +52,7 @@ docs: $(READY)
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_site
 
 test: lint
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 	$(MAKE) quick
 
 install-test: $(READY)
@@ -76,6 +76,7 @@ clean:
 
 $(READY): pyproject.toml uv.lock $(UV)
 	$(SYNC)
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 $(UV):

@@ -23,7 +23,6 @@ dependencies:
   - scikit-image >=0.25
   - scikit-learn >=1.7
   - scipy >=1.14
-  - seaborn-base >=0.13
   - statsmodels >=0.14
   - threadpoolctl >=3.5
   - tifffile >=2024.8.30

@@ -57,7 +57,7 @@ def test_a_new_library_version_moves_only_the_steps_that_use_it(monkeypatch):
     before = sources().of("design").digest, sources().of("figure", "deconvolution").digest
     version = metadata.version
     monkeypatch.setattr(
-        sources_module, "_version", lambda name: "99" if name == "seaborn" else version(name)
+        sources_module, "_version", lambda name: "99" if name == "matplotlib" else version(name)
     )
     upgraded = Sources(WORKFLOW / "scripts")
     assert upgraded.of("design").digest == before[0]

@@ -27,7 +27,7 @@ NUMERICAL_LIBRARIES = (
     "scs",
     "statsmodels",
 )
-_FURTHER_LIBRARIES = {"figure": ("matplotlib", "seaborn"), "paper": ("typst",)}
+_FURTHER_LIBRARIES = {"figure": ("matplotlib",), "paper": ("typst",)}
 
 _version = cache(metadata.version)
 

@@ -1,11 +1,11 @@
 """Certified radii beside the errors that they bound, over a sweep."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -115,8 +115,7 @@ def radii(table: pd.DataFrame, axes: list[str]) -> Figure:
 
 
 def _colours(table: pd.DataFrame) -> dict[str, Any]:
-    labels = table["estimator"].unique()
-    return dict(zip(labels, sns.color_palette(PALETTE, len(labels)), strict=True))
+    return dict(zip(table["estimator"].unique(), cycle(PALETTE)))
 
 
 def _groups(table: pd.DataFrame, axes: list[str]) -> list[tuple[Any, pd.DataFrame]]:

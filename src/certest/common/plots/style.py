@@ -7,16 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
-import seaborn as sns
 from cycler import cycler
 from matplotlib.figure import Figure
 
 WIDTH = 6.5  # inches: the report's text width, so that 9-point labels print as 9 points
-PALETTE = sns.color_palette("colorblind")
+PALETTE = [  # colours that colour-blind readers can tell apart
+    *("#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc"),
+    *("#ca9161", "#fbafe4", "#949494", "#ece133", "#56b4e9"),
+]
 TIGHT_LEGEND: dict[str, Any] = {"columnspacing": 1.2, "handlelength": 1.6, "handletextpad": 0.5}
 
 _STYLE = {
-    **sns.axes_style("ticks"),
+    **dict.fromkeys(
+        ("axes.edgecolor", "axes.labelcolor", "text.color", "xtick.color", "ytick.color"), "0.15"
+    ),
+    "axes.axisbelow": True,
     "axes.grid": True,
     "axes.linewidth": 0.6,
     "axes.prop_cycle": cycler(color=PALETTE),
@@ -31,7 +36,10 @@ _STYLE = {
     "legend.frameon": False,
     "lines.linewidth": 1.2,
     "lines.markersize": 4,
+    "lines.solid_capstyle": "round",
     "mathtext.fontset": "stix",
+    "patch.edgecolor": "white",
+    "patch.force_edgecolor": True,
     "pdf.fonttype": 42,
     "svg.hashsalt": "certest",
     "xtick.major.width": 0.6,

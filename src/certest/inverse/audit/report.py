@@ -13,17 +13,10 @@ from certest.common.checks import Array, count, fraction, require_type
 from certest.common.threads import blas_threads_for
 from certest.common.wording import rounded_up
 from certest.inverse.audit.laws import allowed_laws, simulate
-from certest.inverse.audit.worst_cases import (
-    extreme_signals,
-    linearisation,
-    miss_scores,
-    starting_signals,
-    worst_signal,
-)
+from certest.inverse.audit.worst_cases import linearisation, starting_signals, worst_signal
 from certest.inverse.certificates.disturbance import fixes_the_sum
 from certest.inverse.estimators.estimator_base import Estimator, RadiusEstimator
 from certest.inverse.estimators.repeated import RepeatedEstimator
-from certest.inverse.intervals.estimator import IntervalEstimator
 from certest.inverse.models.problem import require_dense
 
 _SEARCH_SHARE = 16  # each signal of the search gets trials / 16 draws
@@ -140,11 +133,15 @@ def audit(
     (True, False)
     """
     require_type("estimator", estimator, Estimator)
-    if not isinstance(estimator, RadiusEstimator | IntervalEstimator):
-        raise ValueError(
-            "The audit simulates the declared model, on which calibrated intervals do not rest. "
-            "Their summary() has the cross-validated coverage."
-        )
+    if not isinstance(estimator, RadiusEstimator):
+        # Intervals load the compiler, which the pipeline's many audits of radii do not need.
+        from certest.inverse.intervals.estimator import IntervalEstimator
+
+        if not isinstance(estimator, IntervalEstimator):
+            raise ValueError(
+                "The audit simulates the declared model, on which calibrated intervals do not "
+                "rest. Their summary() has the cross-validated coverage."
+            )
     require_dense(estimator.problem)
     if estimator.problem.normalised and not fixes_the_sum(estimator.problem):
         raise ValueError(
@@ -163,7 +160,7 @@ def audit(
     spike_rate = min(reach + 3 * float(np.sqrt(reach / trials)), 0.99)
     rows, radius = [], estimator.radius if isinstance(estimator, RadiusEstimator) else 1.0
     with blas_threads_for(max(problem.A.shape)):
-        attack = _on_intervals if isinstance(estimator, IntervalEstimator) else _on_radius
+        attack = _on_radius if isinstance(estimator, RadiusEstimator) else _on_intervals
         for law, (signal, errors) in zip(
             names, attack(estimator, names, trials, spike_rate, rng), strict=True
         ):
@@ -200,6 +197,8 @@ def _on_radius(
 def _on_intervals(
     estimator: Any, laws: Sequence[str], trials: int, spike_rate: float, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Array]]:
+    from certest.inverse.audit.interval_attacks import extreme_signals, miss_scores
+
     signals, few = extreme_signals(estimator, rng), max(20, trials // (2 * _SEARCH_SHARE))
     attacks = list(
         zip(signals, rng.integers(len(estimator.problem.B), size=len(signals)), strict=True)

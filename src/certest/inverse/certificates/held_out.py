@@ -8,7 +8,7 @@ by Student's factor makes the Gaussian radius true. docs/theory/radii.md has the
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy  # loads scipy.optimize, which is slow to import, only when it is used
 from scipy.special import gammainc, ndtr, stdtr, stdtrit
 
 from certest.common.checks import Array
@@ -40,7 +40,9 @@ def student_factor(freedom: float, level: float, rank: int) -> float:
             ramp = _FOOT * gammainc(half, reach) - c**2 * gammainc(half + 1, reach)
         return float(2 * stdtr(freedom, -c) + _SLOPE * ramp - level)
 
-    return float(brentq(excess, 0.999 * scalar, 2 + 4 * scalar, rtol=1e-12) * (1 + 1e-9))
+    return float(
+        scipy.optimize.brentq(excess, 0.999 * scalar, 2 + 4 * scalar, rtol=1e-12) * (1 + 1e-9)
+    )
 
 
 def specimens_of(problem: InverseProblem) -> Specimens:

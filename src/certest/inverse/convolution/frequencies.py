@@ -6,9 +6,9 @@ from itertools import islice
 from math import prod
 
 import numpy as np
+import scipy  # loads scipy.optimize, which is slow to import, only when it is used
 from numpy.typing import NDArray
 from scipy import fft
-from scipy.optimize import brentq
 
 from certest.common.checks import Array
 from certest.common.conjugate_gradients import conjugate_gradients
@@ -101,7 +101,9 @@ class Frequencies:
         for _ in range(_MULTIPLIER_STEPS if budgets else 0):
             multipliers *= usage[:, 1:] @ (1 / (multipliers @ terms[:, 1:]))
         rough = multipliers @ terms
-        ridge = brentq(lambda t: self.shares @ (1 / (np.exp(t) + rough)) - 1, -40, 1, xtol=0.01)
+        ridge = scipy.optimize.brentq(
+            lambda t: self.shares @ (1 / (np.exp(t) + rough)) - 1, -40, 1, xtol=0.01
+        )
         return np.asarray(size**2 / self._samples / (np.exp(ridge) + rough))
 
     @cached_property

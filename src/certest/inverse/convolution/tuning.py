@@ -6,7 +6,7 @@ from functools import cached_property
 from math import prod, sqrt
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # loads scipy.optimize, which is slow to import, only when it is used
 
 from certest.common.checks import Array
 from certest.inverse.convolution.filter_bounds import Argument, Weights, unpacked, with_level
@@ -175,7 +175,7 @@ def search(
         simplex = point + np.vstack([np.zeros(len(point)), step * np.eye(len(point))])
         options = {"initial_simplex": simplex, "fatol": tol * value / 2, "xatol": np.inf}
         options["maxfev"] = evaluations
-        found = minimize(cost, point, method="Nelder-Mead", options=options)
+        found = scipy.optimize.minimize(cost, point, method="Nelder-Mead", options=options)
         point, value, before = found.x, float(found.fun), value
         if evaluations or before - value < 2 * tol * value:
             break
