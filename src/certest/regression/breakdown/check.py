@@ -148,18 +148,19 @@ def _faults_and_influence(bulk: Bulk, tilt: float) -> tuple[NDArray[np.intp], fl
     picked, residuals = _faults_in_x(bulk) if tilt else bulk.faults()
     if not len(picked):
         return picked, 0.0, False
-    total, scores = len(design.design), np.zeros(len(design.design))
-    scores[picked], squares = np.sign(residuals) + tilt, float(total)
+    total, signs = len(design.design), np.sign(residuals)
+    scores, squares = signs + tilt, float(total)
     if design.weights is not None:
         weights = design.weights / design.weights.max()
-        scores, squares = scores * weights, float(weights @ weights)
+        scores, squares = scores * weights[picked], float(weights @ weights)
     with np.errstate(over="ignore", invalid="ignore"):
-        score = scores @ design.design - scores.sum() * design.centre
+        score = np.array([column.take(picked) @ scores for column in design.design.T])
+        score -= scores.sum() * design.centre
         influence = np.nan_to_num(
             np.linalg.norm(score @ design.transform @ bulk.whitener), nan=np.inf
         )
     remote = np.abs(residuals) / REMOTE > bulk.scale
-    surplus = abs(np.sign(residuals) @ remote) - np.count_nonzero(~remote)  # a long tail has none
+    surplus = abs(signs @ remote) - np.count_nonzero(~remote)  # a long tail has none
     one_sided = surplus > np.sqrt(max(chdtri(1, LEVEL) * remote.sum(), LEAST_SHIFT**2 * total))
     return picked, float(influence / np.sqrt((1 - tilt**2) * squares)), bool(one_sided)
 

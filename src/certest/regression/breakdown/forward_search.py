@@ -108,7 +108,8 @@ class Bulk:
         design, responses = self.output.design, self.output.responses
         residuals = self.predict(design.design)
         np.subtract(responses, residuals, out=residuals)
-        far = np.abs(residuals) > self.cutoff * self.scale
+        limit = self.cutoff * self.scale
+        far = (residuals > limit) | (residuals < -limit)
         far[design.sample.rows[self.sound]] = False
         rows = np.flatnonzero(far)
         # Most faults lie beyond the allowance of any x, and need no closer look.

@@ -129,11 +129,12 @@ class Descent:
     floor: float
 
     def residuals(self, fits: Array) -> Array:
-        residuals: Array = self.targets[:, None] - (fits.T @ self.rows.T).T
-        return residuals
+        fitted: Array = (fits.T @ self.rows.T).T
+        return np.subtract(self.targets[:, None], fitted, out=fitted)
 
     def rough_scales(self, fits: Array) -> Array:
-        sizes = np.abs(self.residuals(fits))
+        sizes = self.residuals(fits)
+        np.abs(sizes, out=sizes)
         middle = min(int(len(sizes) * (1 - self.level) + 1e-6), len(sizes) - 1)
         sizes.partition(middle, axis=0)
         scales: Array = np.clip(sizes[middle] / MEDIAN_SIZE, self.floor, 1e300)

@@ -143,9 +143,8 @@ def _samples(
     if total <= 1.5 * max(SEARCHED[0], ROWS_PER_COLUMN * side):
         whole = Subset(np.arange(total), np.array(mass))
         return whole, whole
-    reach = (basis or build_basis(design, weights, intercept)).reach
-    draws = np.asarray(np.random.default_rng(0).random(total, np.float32))
-    subsets = []
+    basis = basis or build_basis(design, weights, intercept)
+    reach, draws, subsets = basis.reach, basis.draws, []
     for least, per_coefficient in (SAMPLE, SEARCHED):
         size = max(least, ROWS_PER_COLUMN * side)
         chances = np.square(reach)

@@ -128,24 +128,23 @@ def fit_norms(data: Data, loss: Loss, balance: str | None, quantile: float | Non
         weights = row_weights(design.matrix, weights, balance)
         rows = rows if weights.all() else np.flatnonzero(weights)
     given = design.matrix[rows], data.responses[rows], None if weights is None else weights[rows]
-    weights = np.ones(total) if weights is None else weights.copy()
-    verdict, plain = "", None
+    verdict, plain, dropped = "", None, np.empty(0, dtype=np.intp)
     if balance == "auto":
         checked = fit_checked(*given, loss, design.intercept, design.group_numbers(rows))
         minimiser, dropped = checked.chosen, np.flatnonzero(checked.excluded)
         if len(dropped):
             dropped, plain = np.arange(total)[rows][dropped], checked.plain.coefficients
-            weights[dropped] = 0
-            rows = np.flatnonzero(weights)
         verdict = _verdict(checked, data, dropped)
     else:
         minimiser = minimise(*given, loss, design.intercept)
 
+    weights = np.ones(total) if weights is None else weights.copy()
+    weights[dropped] = 0
     residuals, used = minimiser.residuals, minimiser.problem.weights
     residuals = residuals if used is None else residuals / used[:, None]
     if len(residuals) < total:
         residuals, fitted = data.residuals(minimiser.coefficients), residuals
-        residuals[rows] = fitted
+        residuals[weights > 0] = fitted
     weights.flags.writeable = False
     common = data, minimiser.coefficients, residuals, weights, loss
     return NormFit(*common, minimiser, balance, quantile, verdict, plain)

@@ -55,6 +55,11 @@ class Basis:
         """The length (M,) of each row of Q: how far a unit change of the fit can move it."""
         return product_lengths(self.rows, self.whitener)
 
+    @cached_property
+    def draws(self) -> np.ndarray:
+        """A uniform random number (M,) for each row, from a fixed seed, for drawing samples."""
+        return np.random.default_rng(0).random(len(self.rows), np.float32)
+
     @property
     def lone_rows(self) -> np.ndarray:
         """The rows that the others all but fail to span: their hat value is 1."""

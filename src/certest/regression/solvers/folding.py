@@ -45,9 +45,11 @@ class _Iterate:
     slope: Array  # Q'(signs + tilt)
 
     @classmethod
-    def at(cls, basis: Basis, targets: Array, tilt: float, fit: Array) -> "_Iterate":
+    def at(
+        cls, basis: Basis, targets: Array, tilt: float, fit: Array, signs: Array, distances: Array
+    ) -> "_Iterate":
+        """Visit every row, and overwrite `signs` and `distances`."""
         coefficients, reach = basis.whitener @ fit, basis.reach
-        signs, distances = np.empty_like(targets), np.empty_like(targets)
 
         @np.errstate(over="ignore")
         def fill(part: slice) -> Array:
@@ -65,9 +67,9 @@ class _Iterate:
         Distances beyond `horizon` may be lower bounds, so a short move visits only the near rows.
         """
         basis, fit, length = self.basis, self.fit + move, float(np.linalg.norm(move))
-        if GATHERING_COST * self.rows_within(length + horizon) > len(self.signs):
-            return self.at(basis, self.targets, self.tilt, fit)
         signs, distances = self.signs, self.distances
+        if GATHERING_COST * self.rows_within(length + horizon) > len(signs):
+            return self.at(basis, self.targets, self.tilt, fit, signs, distances)
         distances -= 1.01 * length
         near = np.flatnonzero(distances <= horizon)
         rows = take_rows(basis.rows, near)
@@ -83,8 +85,10 @@ class _Iterate:
 
     def nearness(self, distance: float, rows: slice | np.ndarray) -> Array:
         """Return how much the kinks of `rows` matter to a move of about this `distance`."""
-        ratios = distance / (self.distances[rows] + 2 * distance)
-        return np.asarray(ratios * ratios * self.basis.reach[rows])
+        ratios: Array = self.distances[rows] + 2 * distance
+        np.square(np.divide(distance, ratios, out=ratios), out=ratios)
+        ratios *= self.basis.reach[rows]
+        return ratios
 
     def rows_within(self, distance: float) -> float:
         return float(np.searchsorted(self.ranked, distance) / len(self.ranked) * len(self.signs))
@@ -143,9 +147,8 @@ def _approach(
     basis: Basis, targets: Array, scale: float, tied: float, tilt: float
 ) -> tuple[_Iterate, float]:
     """Return an iterate near the best fit, and the expected distance to it."""
-    reach, rank = basis.reach, basis.rank
+    reach, rank, draws = basis.reach, basis.rank, basis.draws
     size = _sample_size(basis)
-    draws = np.random.default_rng(0).random(len(reach), dtype=np.float32)
     # High leverage is favoured, so that rare categories are not missed.
     offset = rank / (0.4 * reach.sum())
     picked, weights = _draw(lambda rows: reach[rows] * (reach[rows] + offset), size, draws)
@@ -153,7 +156,7 @@ def _approach(
     typical = np.array([scale * np.median(weights)])
     fit = solve_lad(rows, (targets[picked] * weights)[:, None], typical, ROUGH, tilt)[0][:, 0]
 
-    current = _Iterate.at(basis, targets, tilt, fit)
+    current = _Iterate.at(basis, targets, tilt, fit, np.empty_like(targets), np.empty_like(targets))
     progress = np.sqrt(rank / size)
     expected = current.distance_for(progress * len(reach))
     for _ in range(MAX_ROUNDS):
@@ -193,7 +196,7 @@ def _dual_on_ties(current: _Iterate, tied: float) -> tuple[Array, Array] | None:
 
 
 def _sample_size(basis: Basis) -> int:
-    return SAMPLE_PER_COLUMN * basis.rank + len(basis.rows) // 250
+    return SAMPLE_PER_COLUMN * basis.rank + len(basis.rows) // 500
 
 
 def _draw(

@@ -177,11 +177,13 @@ def refine(problem: Problem, intercept: bool) -> Pass:
     residuals = problem.targets
     if intercept:
         coefficients[-1] = low_median(problem.responses[probe(total)])
-        residuals = residuals - basis.rows[:, -1:] * coefficients[-1]
+        residuals = basis.rows[:, -1:] * -coefficients[-1]
+        residuals += problem.targets
     scale = _nonzero_scale(problem, residuals, problem.typical(residuals))
     growth, stalled, passes = np.full_like(scale, GROWTH), False, list[Pass]()
     for _ in range(MAX_PASSES):
         move, dual = best_correction(problem, coefficients, residuals, scale)
+        del residuals  # on a large table, fresh memory costs more than the arithmetic in it
         coefficients = coefficients + basis.whitener @ move
         if not problem.loss.dead_zone and not stalled:
             coefficients = interpolate(problem, coefficients, dual, scale)
