@@ -139,6 +139,18 @@ def test_a_fit_midway_between_the_rows_of_each_category_has_standard_errors():
     assert_allclose(fit.standard_errors_, 2, rtol=0.5)
 
 
+@pytest.mark.parametrize("size", [100, 101])
+@pytest.mark.parametrize("quiet", [0, 1e-6])
+def test_a_category_that_is_far_noisier_than_the_rest_has_its_own_error(size, quiet):
+    """The fit lies between two of an even number of rows, and passes through one of an odd."""
+    rng, noisy = np.random.default_rng(0), np.arange(3000) < size
+    X = np.column_stack([noisy, rng.normal(size=3000)])
+    y = X[:, 1] + np.where(noisy, 1000, quiet) * rng.normal(size=3000)
+    errors = ce.RobustRegressor().fit(X, y).standard_errors_
+    assert errors[0] == pytest.approx(1000 * np.sqrt(np.pi / 2 / size), rel=0.5)
+    assert (errors[1:] < 1e-6).all()
+
+
 def test_the_errors_of_a_quantile_are_the_textbook_ones_and_cover():
     rng = np.random.default_rng(0)
     X, truth = rng.normal(size=(1000, 1)), [0, stats.norm.ppf(0.9)]

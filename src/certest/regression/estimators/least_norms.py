@@ -15,14 +15,17 @@ from certest.regression.inference.asymptotic import Influence
 from certest.regression.inference.sandwich import Clusters, norm_covariance
 from certest.regression.models.balancing import BALANCES, row_weights
 from certest.regression.models.basis import Basis
+from certest.regression.models.design_matrix import indicator_changes, moved_rows
 from certest.regression.models.loss import Loss
-from certest.regression.models.matrices import row_blocks
+from certest.regression.models.matrices import MEDIAN_SIZE, row_blocks
 from certest.regression.models.scales import least_scale
 from certest.regression.outliers.consistent_fits import Observed
 from certest.regression.outliers.counting import count_outliers
 from certest.regression.outliers.outlier_certificate import OutlierCertificate
 from certest.regression.outliers.proofs.shares import safe_count
 from certest.regression.solvers.minimiser import Minimiser, is_unique, minimise
+
+NOISE_RANGE = 1e-6  # of the largest noise; a covariance matrix loses a smaller one in rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,9 +118,21 @@ class NormFit(Fitted):
         found = Influence.of(self.basis, curvatures, np.ones(len(noise)), clusters)
         return replace(found, share=1 - abs(self.loss.tilt))
 
-    @property
+    @cached_property
     def _noise(self) -> Array:
-        return self.local_deviations[self.kept[self.data.used]]
+        """(M, m): the standard deviation of the noise in each kept row, for the standard errors.
+
+        The model of the variances leaves out gross outliers. A category that consists of them
+        still decides its own coefficient, so its noise is at least what its own residuals show.
+        """
+        modelled, matrix = self.local_deviations[self.kept[self.data.used]], self.kept_matrix
+        noise, residuals = modelled.copy(), self.residuals[self.kept]
+        for change in indicator_changes(matrix, self.data.design.intercept):
+            if len(rows := np.flatnonzero(moved_rows(matrix, change))):
+                own, shape = residuals[rows], modelled[rows]
+                deviation = np.median(np.abs(own - np.median(own, axis=0)), axis=0) / MEDIAN_SIZE
+                noise[rows] = np.maximum(noise[rows], shape / np.median(shape, axis=0) * deviation)
+        return np.maximum(noise, NOISE_RANGE * noise.max(axis=0))
 
 
 def fit_norms(data: Data, loss: Loss, balance: str | None, quantile: float | None) -> NormFit:
