@@ -34,7 +34,7 @@ def test_identify_recovers_the_system(certest, record):
     rows = pd.read_csv("r.csv", index_col="line")
     assert rows.index[rows["outlier"]].tolist() == [32]
     assert (rows["y"] - rows["y_simulated"])[32] == pytest.approx(1)
-    assert "Bad readings certified" in certest(f"identify record.csv {orders}")
+    assert "certified against any" in certest(f"identify record.csv {orders}")
 
 
 def test_identify_joins_records_and_keeps_time_across_missing_samples(certest, record):

@@ -122,7 +122,7 @@ def test_every_printed_fit_is_that_of_simulate(method):
     later = percent_fit(y[450:], model.simulate(u, y[:450])[450:])
     assert model.held_out_fit.loc["y", "model"] == pytest.approx(later)
     printed = str(model.summary())
-    assert printed.index("least-squares ARX") < printed.index("fitted part")
+    assert printed.index("least-squares ARX") < printed.index("training data")
 
 
 def test_the_fit_over_held_out_fifths_is_that_of_refitted_models():

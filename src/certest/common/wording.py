@@ -62,7 +62,7 @@ def confidence(epsilon: float) -> str:
 
 def abridged(names: Collection[object], most: int = 5) -> str:
     """Join the first `most` of `names`, and count the rest."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
+    more = f", and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(str, islice(names, most))) + more
 
 

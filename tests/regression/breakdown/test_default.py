@@ -57,7 +57,7 @@ def test_the_summary_says_which_fit_stands_and_the_certificate_is_its_own():
     y = X.sum(axis=1) + 0.1 * rng.normal(size=60)
     clean = ce.RobustRegressor().fit(X, y)
     assert_array_equal(stacked(clean), stacked(plain().fit(X, y)))
-    assert "stands" in clean.balance_reason_
+    assert "every row is kept" in clean.balance_reason_
     assert clean.summary().plain_coefficients is None
     X[:3] = 50
     fit, rest = ce.RobustRegressor().fit(X, y), plain().fit(X[3:], y[3:])

@@ -17,7 +17,7 @@ PALETTE = [  # colours that colour-blind readers can tell apart
 ]
 TIGHT_LEGEND: dict[str, Any] = {"columnspacing": 1.2, "handlelength": 1.6, "handletextpad": 0.5}
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     **dict.fromkeys(
         ("axes.edgecolor", "axes.labelcolor", "text.color", "xtick.color", "ytick.color"), "0.15"
     ),

@@ -100,7 +100,7 @@ def _pairs(record: Record) -> list[tuple[int, int]]:
 
 
 def _with_band(
-    panel: Axes, x: Array, y: Array, errors: Array, colour: tuple[float, ...], name: str = ""
+    panel: Axes, x: Array, y: Array, errors: Array, colour: str, name: str = ""
 ) -> None:
     half = NORMAL_POINT * np.fmin(errors, 1e100)
     panel.plot(x, y, color=colour, label=name)

@@ -22,6 +22,10 @@ from certest.identification.reports.model_checks import SIGNIFICANT, residual_te
 ROWS_SHOWN = 10
 CANDIDATES_SHOWN = 5
 MOST_TERMS_SHOWN = 30
+SCORES = (
+    "Fit to the training data, in percent. The first two columns count every reading, the robust "
+    "ones use medians, and the last is the free run without the bad readings."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +78,10 @@ class ModelTables:
             values, errors = self.coefficients.iloc[:, at], self.standard_errors.iloc[:, at]
             table = with_errors(values, errors, *ends[at].T)[used.iloc[:, at]]
             unused = "; the other terms are 0" * (len(table) < len(used))
-            title = f"Coefficients of {name}, with asymptotic standard errors{unused}"
+            title = (
+                f"Coefficients of {name}[t] = sum of coefficient * term, with asymptotic standard "
+                f"errors{unused}"
+            )
             sections.append(Section(title, table))
         return sections
 
@@ -104,17 +111,21 @@ class PlantFindings(ModelTables):
     explanation: str
 
     def sections(self) -> list[Section]:
-        scores = Section("Fit to the fitted part, in percent", _short(self.scores))
+        scores = Section(SCORES, _short(self.scores))
         sections = [*self.heading(), scores, *self.estimates()]
         if self.residual_test.notna().any(axis=None):
             explain = (self.residual_test < SIGNIFICANT).any(axis=None)
-            verdict = "more than the model does" if explain else "nothing more"
-            title = f"Past inputs explain {verdict}; the p-values are"
+            title = (
+                f"The residuals are {'' if explain else 'not '}significantly correlated with past "
+                "inputs. The p-values are:"
+            )
             sections.append(Section(title, _short(self.residual_test, 2)))
         sections.append(self._faults())
         if len(tried := self.candidates) > 1:
             groups = tried.groupby("output", sort=False) if "output" in tried else tried
-            title = f"The best of {len(tried)} candidates"
+            title = (
+                f"The best of {len(tried)} candidates, with their held-out errors over the least"
+            )
             sections.append(Section(title, _short(groups.head(CANDIDATES_SHOWN))))
         return [*sections, Section(f"Certificate: {self.explanation}")]
 
@@ -123,7 +134,7 @@ class PlantFindings(ModelTables):
             return Section("No reading is treated as a fault.", None)
         longest = self.faults.nlargest(ROWS_SHOWN, "readings").sort_index()
         shown = f"; the {ROWS_SHOWN} longest are" * (len(self.faults) > ROWS_SHOWN)
-        runs = f"{len(self.faults)} run{'s' * (len(self.faults) > 1)}"
+        runs = f"{len(self.faults)} episode{'s' * (len(self.faults) > 1)}"
         return Section(f"Bad readings: {self.faults['readings'].sum()}, in {runs}{shown}", longest)
 
 
@@ -194,7 +205,7 @@ def _tables(model: FittedPlant, description: str, held_out_fit: pd.DataFrame) ->
 
 def _title(model: FittedPlant) -> str:
     kind = "Output-error" if model.method == "output-error" else "ARX"
-    return f"{kind} model with {model.orders}, past outputs on the right-hand side"
+    return f"{kind} model with {model.orders}"
 
 
 def _describe(model: FittedPlant) -> str:
@@ -230,7 +241,7 @@ def _certified(model: FittedPlant) -> tuple[int | None, str]:
     text = (
         f"{doubt}{subject} survives any {certificate.max_outliers} bad equations in this "
         f"record, and one bad reading spoils up to {model.orders.equations_per_reading}. "
-        f"Bad readings certified: {model.max_outlier_readings}. "
+        f"So it is certified against any {model.max_outlier_readings} bad readings. "
     )
     if not model.is_regressor:
         text += "That count is not proved for the model above. "

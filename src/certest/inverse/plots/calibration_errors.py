@@ -1,6 +1,7 @@
 """The errors of an estimator on samples of known truth, before and after calibration."""
 
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -52,7 +53,8 @@ def _draw_errors(panel: Axes, found: Performance, at: int) -> None:
         (~marked & ~holds, PALETTE[3], "interval misses"),
     ]:
         if rows.any():
-            x, look = truths[rows], {"color": colour, "rasterized": is_dense}
+            x = truths[rows]
+            look: dict[str, Any] = {"color": colour, "rasterized": is_dense}
             panel.vlines(x, lower[rows], upper[rows], linewidth=2, alpha=0.25, **look)
             panel.plot(x, errors[rows], "o", markersize=2.5, label=label, **look)
     if marked.any():

@@ -89,7 +89,7 @@ def fit_checked(
     if influence < LEAST_INFLUENCE and not one_sided:  # the test would find nothing
         return plain_kept
     dropped = _whole_groups(faults & ~_in_noisy_categories(design, intercept, faults), groups)
-    dropped = _farthest(dropped, basis.reach, most)
+    dropped = _farthest(dropped, basis.row_norms, most)
     if not dropped.any():
         return plain_kept
     kept = np.flatnonzero(~dropped)

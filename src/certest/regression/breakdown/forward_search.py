@@ -14,7 +14,7 @@ from scipy.special import betainc, stdtrit
 
 from certest.common.checks import Array
 from certest.regression.breakdown.s_estimate import ScaledFit
-from certest.regression.breakdown.standard import StandardOutput
+from certest.regression.breakdown.standard import StandardisedResponse
 from certest.regression.models.matrices import (
     MEDIAN_SIZE,
     row_lengths,
@@ -42,7 +42,7 @@ WHOLLY_EXPLAINED = 0.99  # with such an R^2 the variances need not be fitted, wh
 class Bulk:
     """The least-squares fit of the sample's `sound` rows, and what it expects of any other row."""
 
-    output: StandardOutput
+    output: StandardisedResponse
     sound: Mask  # (M,)
     fit: Array  # (rank,)
     residuals: Array  # of the sound rows
@@ -86,14 +86,14 @@ class Bulk:
         """Whether each row is too far off to be sound; if `local`, even for the noise at its x."""
         design = self.output.design
         rows, mass = design.express(matrix)[0], design.sample.mass[self.sound]
-        reach = row_lengths(rows @ self.whitener) * (np.linalg.norm(mass) / mass.sum())
-        reach = np.minimum(reach, 1) * self.scale  # the fit's own error; more would hide a wrong x
+        fit_error = row_lengths(rows @ self.whitener) * (np.linalg.norm(mass) / mass.sum())
+        fit_error = np.minimum(fit_error, 1) * self.scale  # more would hide a wrong x
         sizes = np.abs(responses - self.predict(matrix)) / self.cutoff
-        far: Mask = sizes > np.hypot(self.scale, reach)
+        far: Mask = sizes > np.hypot(self.scale, fit_error)
         # No noise is larger than every sound residual, so remote rows need no fit of the spread.
-        remote = sizes > np.hypot(np.abs(self.residuals).max(), reach)
+        remote = sizes > np.hypot(np.abs(self.residuals).max(), fit_error)
         if local and not remote.all():
-            far &= remote | (sizes > np.hypot(self.deviations(matrix, weights), reach))
+            far &= remote | (sizes > np.hypot(self.deviations(matrix, weights), fit_error))
         return far
 
     def scatters_beyond(self, scale: float) -> bool:
@@ -121,7 +121,7 @@ class Bulk:
         return rows, residuals[rows]
 
 
-def forward_search(output: StandardOutput, start: ScaledFit) -> Bulk:
+def forward_search(output: StandardisedResponse, start: ScaledFit) -> Bulk:
     """Grow the set of sound rows from those that `start` fits, until it admits no more."""
     design, fit = output.design, start.fit
     sound = np.abs(output.targets - design.sampled[0] @ fit) / START <= start.scale
@@ -183,7 +183,7 @@ def _follow_a_fit(rows: Array, errors: Array, share: float) -> bool:
     return bool(left < 1 - share and betainc((len(errors) - rank) / 2, rank / 2, left) < LEVEL)
 
 
-def _fit_bulk(output: StandardOutput, sound: Mask, fit: Array) -> Bulk:
+def _fit_bulk(output: StandardisedResponse, sound: Mask, fit: Array) -> Bulk:
     """Correct `fit` to least squares on the `sound` rows."""
     rows, mass = output.design.sampled[0][sound], output.design.sample.mass[sound]
     mass = mass / mass.sum()

@@ -14,7 +14,7 @@ from certest.regression.breakdown.s_estimate import (
     psi_slope,
     s_estimate,
 )
-from certest.regression.breakdown.standard import StandardOutput, capped
+from certest.regression.breakdown.standard import StandardisedResponse, capped
 from certest.regression.models.matrices import EPS, add_ridge, row_blocks
 
 SEARCH_STEPS = 20
@@ -39,7 +39,7 @@ class MMEstimate:
     converged: bool
 
 
-def mm_estimate(output: StandardOutput, independent: bool) -> MMEstimate:
+def mm_estimate(output: StandardisedResponse, independent: bool) -> MMEstimate:
     """Minimise the bisquare loss of r_k / (MM_TUNING deviation_k), downhill from the S-estimate.
 
     Rows that are not `independent` can show a low variance by chance, so none is then lowered.

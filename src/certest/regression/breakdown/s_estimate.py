@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certest.common.checks import Array
-from certest.regression.breakdown.standard import StandardOutput, Subset
+from certest.regression.breakdown.standard import StandardisedResponse, Subset
 from certest.regression.models.balancing import balancing_weights
 from certest.regression.models.loss import Loss
 from certest.regression.models.matrices import (
@@ -42,7 +42,7 @@ class ScaledFit:
     scale: float
 
 
-def s_estimate(output: StandardOutput, steps: int) -> ScaledFit:
+def s_estimate(output: StandardisedResponse, steps: int) -> ScaledFit:
     """Search the sample, giving the finalists at most `steps` steps."""
     design = output.design
     isotropic, gross = _isotropic_fit(output)
@@ -69,7 +69,7 @@ def s_estimate(output: StandardOutput, steps: int) -> ScaledFit:
     return ScaledFit(fits[:, 0], float(scales[0]))
 
 
-def _isotropic_fit(output: StandardOutput) -> tuple[Array, NDArray[np.bool_]]:
+def _isotropic_fit(output: StandardisedResponse) -> tuple[Array, NDArray[np.bool_]]:
     """Return the sample's isotropic least-absolute-deviation fit, and its gross outliers.
 
     A minority that agrees exactly with a wrong fit can have the least scale, as within one
@@ -91,7 +91,7 @@ def _isotropic_fit(output: StandardOutput) -> tuple[Array, NDArray[np.bool_]]:
     return fit, sizes / (GROSS * np.sqrt(rank) * np.maximum(lengths, 1)) > scale
 
 
-def _descent(output: StandardOutput, subset: Subset, gross: NDArray[np.bool_]) -> "Descent":
+def _descent(output: StandardisedResponse, subset: Subset, gross: NDArray[np.bool_]) -> "Descent":
     """Pose the problem for `subset`, with the loss of its `gross` rows fixed at the maximum."""
     rows, total = output.design.sampled[0], len(output.design.design)
     kept = ~gross[subset.rows]
@@ -102,7 +102,7 @@ def _descent(output: StandardOutput, subset: Subset, gross: NDArray[np.bool_]) -
     return Descent(rows, output.targets[picked], mass, level, output.floor)
 
 
-def _central_fit(output: StandardOutput, gross: NDArray[np.bool_]) -> Array:
+def _central_fit(output: StandardisedResponse, gross: NDArray[np.bool_]) -> Array:
     """Return the least-squares fit of the half of the rows that is least far out in X.
 
     The columns' medians measure that, since a large cluster of bad rows does not move them.

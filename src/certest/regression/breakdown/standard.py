@@ -29,7 +29,7 @@ class Subset:
 
 
 @dataclass(frozen=True, eq=False)
-class StandardDesign:
+class StandardisedDesign:
     """Z = Diag(shrinkage) (X - centre) T, whose typical row has length 1."""
 
     design: Array  # X, (N, n), with the intercept's ones last
@@ -71,19 +71,21 @@ class StandardDesign:
     def weights_at(self, rows: np.ndarray) -> Array | None:
         return None if self.weights is None else self.weights[rows]
 
-    def output(self, responses: Array, least: float = 0.0) -> "StandardOutput":
+    def output(self, responses: Array, least: float = 0.0) -> "StandardisedResponse":
         """Pair the design with `responses`, (N,), whose scale is at `least` so large."""
         sampled = responses[self.sample.rows]
         offset = float(low_median(sampled)) if self.intercept else 0.0
         floor = max(least_scale(responses), scale_off_the_floor(responses), least)
-        return StandardOutput(self, responses, (sampled - offset) * self.sampled[1], offset, floor)
+        return StandardisedResponse(
+            self, responses, (sampled - offset) * self.sampled[1], offset, floor
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class StandardOutput:
+class StandardisedResponse:
     """One output. A fit of it, (rank,), predicts `offset` + (X - centre) T fit."""
 
-    design: StandardDesign
+    design: StandardisedDesign
     responses: Array  # (N,)
     targets: Array  # (M,), the sample's responses minus `offset`, shrunk like their rows
     offset: float
@@ -106,7 +108,7 @@ class StandardOutput:
 
 def standardise(
     design: Array, weights: Array | None, intercept: bool, basis: Basis | None
-) -> StandardDesign:
+) -> StandardisedDesign:
     """Choose the samples and the coordinates. A `basis` of the design saves finding it again."""
     sample, searched = _samples(design, weights, intercept, basis)
     picked, side = design[sample.rows[searched.rows]], design.shape[1]
@@ -119,7 +121,7 @@ def standardise(
         typical = max(float(low_median(lengths)), 1.0)
         whitener = build_basis(scaled, typical / np.maximum(lengths, typical), False).whitener
         transform = whitener / units[:, None] * np.sqrt(len(picked) / side)
-    return StandardDesign(
+    return StandardisedDesign(
         design, intercept, weights, sample, searched, centre, units * typical, transform
     )
 
@@ -144,14 +146,14 @@ def _samples(
         whole = Subset(np.arange(total), np.array(mass))
         return whole, whole
     basis = basis or build_basis(design, weights, intercept)
-    reach, draws, subsets = basis.reach, basis.draws, []
+    row_norms, draws, subsets = basis.row_norms, basis.draws, []
     for least, per_coefficient in (SAMPLE, SEARCHED):
         size = max(least, ROWS_PER_COLUMN * side)
-        chances = np.square(reach)
+        chances = np.square(row_norms)
         chances *= per_coefficient
         chances += 1 if total <= 1.5 * size else size * (mass[0] if weights is None else mass)
         rows = np.flatnonzero(draws < chances)
-        mass, reach, draws = mass[rows], reach[rows], draws[rows]
+        mass, row_norms, draws = mass[rows], row_norms[rows], draws[rows]
         shares = mass / np.minimum(chances[rows], 1)
         subsets.append(Subset(rows, shares / shares.sum()))
     return subsets[0], subsets[1]

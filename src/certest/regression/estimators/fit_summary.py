@@ -128,13 +128,13 @@ class RegressionFindings(CoefficientTables):
         found = len(self.outliers)
         if not found:
             return Section("No row is treated as an outlier.")
-        shown = f"the {ROWS_SHOWN} largest residuals" if found > ROWS_SHOWN else "residuals"
+        shown = f"The {ROWS_SHOWN} largest" if found > ROWS_SHOWN else "Their"
         table = self.outliers.head(ROWS_SHOWN).map("{:.4g}".format)
         if table.shape[1] > 1:
             cells = self.outlier_cells.head(ROWS_SHOWN).to_numpy()
             named = [abridged(table.columns[marks], 3) for marks in cells]
             table.insert(0, "outlier in", named, allow_duplicates=True)
-        return Section(f"Rows treated as outliers: {found} ({shown})", table)
+        return Section(f"Rows treated as outliers: {found}. {shown} residuals are:", table)
 
 
 def summarise_saved(estimates: Estimates) -> Summary:

@@ -132,7 +132,7 @@ class NormFit(Fitted):
                 own, shape = residuals[rows], modelled[rows]
                 deviation = np.median(np.abs(own - np.median(own, axis=0)), axis=0) / MEDIAN_SIZE
                 noise[rows] = np.maximum(noise[rows], shape / np.median(shape, axis=0) * deviation)
-        return np.maximum(noise, NOISE_RANGE * noise.max(axis=0))
+        return np.asarray(np.maximum(noise, NOISE_RANGE * noise.max(axis=0)))
 
 
 def fit_norms(data: Data, loss: Loss, balance: str | None, quantile: float | None) -> NormFit:
@@ -170,16 +170,17 @@ def _verdict(checked: CheckedFit, data: Data, dropped: np.ndarray) -> str:
         reason = "y has only two values" if checked.has_spare_rows else "the rows are too few"
         return f"This is the plain fit. It was not checked for faulty rows, because {reason}."
     faults, unchecked = np.count_nonzero(checked.faults), np.delete(data.outputs, checked.checked)
-    verdict = "A high-breakdown fit finds no faulty rows, so the plain fit stands."
+    verdict = "A high-breakdown fit finds no faulty rows, so every row is kept."
     if len(dropped):
         verdict = (
-            "A high-breakdown fit finds rows that lie beyond a gap from the others, and that drag "
-            f"the plain fit. Rows excluded: {len(dropped)} ({abridged(data.index[dropped])})."
+            "A high-breakdown fit finds rows whose residuals are far beyond all the others, and "
+            "that bias the plain fit, which uses every row. Rows excluded: "
+            f"{len(dropped)} ({abridged(data.index[dropped])})."
         )
     elif faults:
         verdict = (
-            f"A high-breakdown fit finds rows that lie beyond a gap from the others ({faults}), "
-            "but they do not drag the plain fit, which stands."
+            "A high-breakdown fit finds rows whose residuals are far beyond all the others "
+            f"({faults}), but they do not bias the fit, so every row is kept."
         )
     if len(unchecked):
         verdict += f" Outputs with only two values were not checked: {abridged(unchecked)}."

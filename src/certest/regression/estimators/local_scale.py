@@ -74,7 +74,7 @@ class LocalScale:
     @np.errstate(over="ignore", invalid="ignore")
     def __call__(self, design: Array) -> Array:
         """Return the scales, (B, m), at the rows of `design`, (B, n)."""
-        reach = row_lengths((design - self.centre) @ self.whitener)
+        row_norms = row_lengths((design - self.centre) @ self.whitener)
         noise = np.column_stack([each(design, self.weights(design)) for each in self.noises])
-        scales: Array = noise * np.hypot(1, reach)[:, None]
+        scales: Array = noise * np.hypot(1, row_norms)[:, None]
         return scales

@@ -112,8 +112,8 @@ def exact_report(fitted: Fitted, outliers: int | None) -> tuple[Intervals | None
         return None, ""
     if outliers is None and len(fitted.excluded):
         return None, (
-            f"For exact intervals, state how many {unit} may be outliers, with outliers=N or "
-            "--outliers N."
+            f"For intervals that are exact under any symmetric errors, state how many {unit} may "
+            "be outliers, with outliers=N or --outliers N."
         )
     found = exact_intervals(fitted, EPSILON, outliers or 0)
     return found, found.claim

@@ -56,7 +56,9 @@ def choose_batching(
 def checksum(responses: Array) -> int:
     """Return a seed for shuffling the rows, which does not depend on the unit of `responses`.
 
-    A fixed seed would put the same ranks together in every table that is sorted by its response.
+    The proof needs batches that are independent of the errors. A table may be sorted by its
+    response, and a fixed seed would then put the same ranks together in every such table. The
+    checksum acts as a fresh random seed for each table, and repeats its result.
     """
     sample = in_robust_units(responses[probe(len(responses))], centre=True)
     return crc32((sample.clip(-1e3, 1e3).astype(np.float32) + 0).tobytes())  # -0 + 0 is 0

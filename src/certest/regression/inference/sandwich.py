@@ -71,7 +71,7 @@ class Clusters:
     @cached_property
     def _hat_blocks(self) -> dict[int, tuple[Array, Array]]:
         """The eigenvalues and eigenvectors of Q'Q over the rows of each notable group."""
-        groups = np.flatnonzero(np.bincount(self.numbers, self.basis.reach**2) > NOTABLE)
+        groups = np.flatnonzero(np.bincount(self.numbers, self.basis.row_norms**2) > NOTABLE)
         blocks = map(self.basis.whitened, self.members(groups))
         return {
             int(group): np.linalg.eigh(block.T @ block)
@@ -125,14 +125,14 @@ def norm_covariance(
     meat = _meat(rows, residuals, through, loss, clusters)
     # In a tail, the rows that the fit passes through would make up most of the density.
     counts = np.where(through, (1 - abs(loss.tilt)), 1) / weights[:, None]
-    reach, sizes = basis.reach[:, None], np.abs(residuals)
-    # A fit midway between the rows of a small category must still reach them.
-    limits = sizes * reach, np.maximum(sizes, deviations)
+    row_norms, sizes = basis.row_norms[:, None], np.abs(residuals)
+    # A fit midway between the rows of a small category must still count them as near.
+    limits = sizes * row_norms, np.maximum(sizes, deviations)
     # To begin with, the errors are those of a quantile of normal noise.
-    errors = deviations * reach * _normal_error(loss.tilt)
+    errors = deviations * row_norms * _normal_error(loss.tilt)
     median_errors = deviations * _normal_error(0)
     for left in reversed(range(ROUNDS)):
-        widening = np.maximum(BANDWIDTH / np.cbrt(np.maximum(reach, errors / median_errors)), 1)
+        widening = np.maximum(BANDWIDTH / np.cbrt(np.maximum(row_norms, errors / median_errors)), 1)
         bandwidths = np.maximum(widening * np.clip(errors, *limits), floors)
         curvature = _smoothed_hessian(loss, residuals, bandwidths, counts)
         covariance = sandwich(summed(rows, curvature, outputs), meat, outputs)

@@ -51,7 +51,7 @@ class Basis:
         return shifted
 
     @cached_property
-    def reach(self) -> Array:
+    def row_norms(self) -> Array:
         """The length (M,) of each row of Q: how far a unit change of the fit can move it."""
         return product_lengths(self.rows, self.whitener)
 
@@ -63,7 +63,7 @@ class Basis:
     @property
     def lone_rows(self) -> np.ndarray:
         """The rows that the others all but fail to span: their hat value is 1."""
-        return np.flatnonzero(self.reach > 1 - 1e-7)
+        return np.flatnonzero(self.row_norms > 1 - 1e-7)
 
     def imbalance(self, dual: Array) -> tuple[Array, float]:
         """Return |Q'g| for each column g of `dual`, and a bound of its rounding if |g| <= 1."""

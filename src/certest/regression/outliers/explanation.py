@@ -23,7 +23,7 @@ def describe_count(count: Count, among: str, breaks_at: int | None) -> str:
     if breaks_at is None:
         return f"{proved}."
     undecided = " The counts in between are undecided." * (breaks_at > safe + 1)
-    return f"{proved}; {breaks_at}, badly placed, can break the fit.{undecided}"
+    return f"{proved}; {breaks_at}, badly placed, can move the fit without limit.{undecided}"
 
 
 def describe_high_leverage(count: Count, names: Collection[object]) -> str:

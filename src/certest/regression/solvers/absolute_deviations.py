@@ -35,8 +35,8 @@ def solve_lad(
     over (1 - a) = under (1 + a) = mu. It ends inside the set of minimisers, not at a corner.
     """
     total = len(rows)
-    reach = np.sqrt(np.einsum("kj,kj->k", rows, rows))[:, None]
-    limit = FAR * np.maximum(reach / (low_median(reach) or reach.max() or 1), 1)
+    row_norms = np.sqrt(np.einsum("kj,kj->k", rows, rows))[:, None]
+    limit = FAR * np.maximum(row_norms / (low_median(row_norms) or row_norms.max() or 1), 1)
     residuals = np.clip(targets, -limit * scale, limit * scale, order="C") / scale
     over = np.maximum(residuals, 0) + 1
     under = over - residuals

@@ -49,13 +49,13 @@ class _Iterate:
         cls, basis: Basis, targets: Array, tilt: float, fit: Array, signs: Array, distances: Array
     ) -> "_Iterate":
         """Visit every row, and overwrite `signs` and `distances`."""
-        coefficients, reach = basis.whitener @ fit, basis.reach
+        coefficients, row_norms = basis.whitener @ fit, basis.row_norms
 
         @np.errstate(over="ignore")
         def fill(part: slice) -> Array:
             residuals = targets[part] - basis.rows[part] @ coefficients
             np.sign(residuals, out=signs[part])
-            np.divide(np.abs(residuals, out=residuals), reach[part], out=distances[part])
+            np.divide(np.abs(residuals, out=residuals), row_norms[part], out=distances[part])
             return np.asarray((signs[part] + tilt) @ basis.rows[part])
 
         slope = basis.whitener.T @ sum(map_blocks(fill, *basis.rows.shape))
@@ -75,7 +75,7 @@ class _Iterate:
         rows = take_rows(basis.rows, near)
         residuals = self.targets[near] - rows @ (basis.whitener @ fit)
         slope = self.slope + basis.whitener.T @ ((np.sign(residuals) - signs[near]) @ rows)
-        signs[near], distances[near] = np.sign(residuals), np.abs(residuals) / basis.reach[near]
+        signs[near], distances[near] = np.sign(residuals), np.abs(residuals) / basis.row_norms[near]
         return replace(self, fit=fit, slope=slope)
 
     @cached_property
@@ -87,7 +87,7 @@ class _Iterate:
         """Return how much the kinks of `rows` matter to a move of about this `distance`."""
         ratios: Array = self.distances[rows] + 2 * distance
         np.square(np.divide(distance, ratios, out=ratios), out=ratios)
-        ratios *= self.basis.reach[rows]
+        ratios *= self.basis.row_norms[rows]
         return ratios
 
     def rows_within(self, distance: float) -> float:
@@ -115,7 +115,7 @@ class _Iterate:
 
 def solve_folded(basis: Basis, targets: Array, scale: float, tilt: float) -> tuple[Array, Array]:
     """Do as `solve_lad` does, for `targets` (M,) of typical size `scale`; return b and a."""
-    tied = TIED * scale / float(basis.reach.mean())
+    tied = TIED * scale / float(basis.row_norms.mean())
     current, expected = _approach(basis, targets, scale, tied, tilt)
     if current.rows_within(tied) > 2 * _sample_size(basis) and (
         ties := _dual_on_ties(current, tied)
@@ -147,18 +147,18 @@ def _approach(
     basis: Basis, targets: Array, scale: float, tied: float, tilt: float
 ) -> tuple[_Iterate, float]:
     """Return an iterate near the best fit, and the expected distance to it."""
-    reach, rank, draws = basis.reach, basis.rank, basis.draws
+    row_norms, rank, draws = basis.row_norms, basis.rank, basis.draws
     size = _sample_size(basis)
     # High leverage is favoured, so that rare categories are not missed.
-    offset = rank / (0.4 * reach.sum())
-    picked, weights = _draw(lambda rows: reach[rows] * (reach[rows] + offset), size, draws)
+    offset = rank / (0.4 * row_norms.sum())
+    picked, weights = _draw(lambda rows: row_norms[rows] * (row_norms[rows] + offset), size, draws)
     rows = basis.whitened(picked) * weights[:, None]
     typical = np.array([scale * np.median(weights)])
     fit = solve_lad(rows, (targets[picked] * weights)[:, None], typical, ROUGH, tilt)[0][:, 0]
 
     current = _Iterate.at(basis, targets, tilt, fit, np.empty_like(targets), np.empty_like(targets))
     progress = np.sqrt(rank / size)
-    expected = current.distance_for(progress * len(reach))
+    expected = current.distance_for(progress * len(row_norms))
     for _ in range(MAX_ROUNDS):
         if current.rows_within(MARGIN * expected) <= 2 * size or expected == 0:
             break
@@ -168,7 +168,7 @@ def _approach(
         move, dual = current.solve(picked, weights, scale, TOLERANCE if crowded else ROUGH)
         if dual[-1] < 0.9 or np.linalg.norm(move) > 100 * rank * expected:
             break  # the sample does not hold the fit in some direction
-        moved = np.sqrt(np.mean((basis.whitened(picked) @ move / reach[picked]) ** 2))
+        moved = np.sqrt(np.mean((basis.whitened(picked) @ move / row_norms[picked]) ** 2))
         expected = 2 * progress * max(moved, expected / 2)
         current = current.moved(move, 2 * MARGIN * expected)
         if current.rows_within(tied) > 2 * size:
@@ -181,7 +181,7 @@ def _dual_on_ties(current: _Iterate, tied: float) -> tuple[Array, Array] | None:
     basis, free = current.basis, current.distances <= tied
     dual, parts = current.signs * ~free, row_blocks(*basis.rows.shape)
     for _ in range(MAX_ROUNDS):
-        room, gram = free * (1 - dual**2) / basis.reach, np.zeros((1, basis.rank, basis.rank))
+        room, gram = free * (1 - dual**2) / basis.row_norms, np.zeros((1, basis.rank, basis.rank))
         for part in parts:
             block = basis.whitened(part)
             gram += (block.T * room[part]) @ block

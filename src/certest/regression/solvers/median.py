@@ -70,43 +70,47 @@ def _weiszfeld_step(
     length of the smallest subgradient at the old guess.
     """
     clouds = np.arange(len(points))
-    arms = points - guess[:, None]
-    distances = _lengths(arms)
+    differences = points - guess[:, None]
+    distances = _lengths(differences)
     nearest = distances.argmin(axis=1)
-    anchor, arm, reach = points[clouds, nearest], arms[clouds, nearest], distances[clouds, nearest]
-    copies = distances == reach[:, None]
+    anchor, to_anchor, distance = (
+        points[clouds, nearest],
+        differences[clouds, nearest],
+        distances[clouds, nearest],
+    )
+    copies = distances == distance[:, None]
     copies[copies] = (points[copies] == anchor[copies.nonzero()[0]]).all(axis=1)
-    mass = copies.sum(axis=1)
+    multiplicity = copies.sum(axis=1)
     weights = np.divide(1, distances, out=np.zeros_like(distances), where=~copies & (distances > 0))
-    pull = (weights[:, None] @ arms)[:, 0]
-    stiffness = np.maximum(weights.sum(axis=1), 1 / FARTHEST)
+    descent = (weights[:, None] @ differences)[:, 0]
+    curvature = np.maximum(weights.sum(axis=1), 1 / FARTHEST)
 
-    force = pull - stiffness[:, None] * arm
-    strength = _lengths(force)
-    on_point = np.asarray(strength <= mass * (1 + TOLERANCE))
-    escape = np.where(on_point, 0, 1 - mass / np.maximum(strength, mass)) / stiffness
-    toward = arm * (mass / np.where(reach > 0, reach, 1))[:, None]
-    slope = _lengths(pull + toward) - mass * (reach == 0)
-    return anchor + escape[:, None] * force, nearest, on_point, slope
+    anchor_descent = descent - curvature[:, None] * to_anchor
+    steepness = _lengths(anchor_descent)
+    on_point = np.asarray(steepness <= multiplicity * (1 + TOLERANCE))
+    step = np.where(on_point, 0, 1 - multiplicity / np.maximum(steepness, multiplicity)) / curvature
+    toward = to_anchor * (multiplicity / np.where(distance > 0, distance, 1))[:, None]
+    slope = _lengths(descent + toward) - multiplicity * (distance == 0)
+    return anchor + step[:, None] * anchor_descent, nearest, on_point, slope
 
 
-def _newton_step(arms: Array) -> Array:
+def _newton_step(differences: Array) -> Array:
     """Return a damped Newton step (batch, d), for the thin clouds where Weiszfeld's is slow."""
-    _, size, width = arms.shape
+    _, size, width = differences.shape
     if width > size:
-        frame, inside = np.linalg.qr(arms.mT)
+        frame, inside = np.linalg.qr(differences.mT)
         lifted: Array = (frame @ _newton_step(inside.mT)[..., None])[..., 0]
         return lifted
-    distances = _lengths(arms)
+    distances = _lengths(differences)
     weights = np.divide(1, distances, out=np.zeros_like(distances), where=distances > 0)
-    units = arms * weights[..., None]
+    units = differences * weights[..., None]
     diagonal = (1 + 1e-14) * weights.sum(axis=1)[:, None, None] * np.eye(width)
     hessian = diagonal - (units * weights[..., None]).mT @ units
     step: Array = np.linalg.solve(hessian, units.sum(axis=1)[..., None])[..., 0]
     for _ in range(50):
         # |a - s| - |a| as a quotient, which far points cannot drown.
-        squares = (step[:, None] @ (step[:, None] - 2 * arms).mT)[:, 0]
-        sums = np.maximum(_lengths(arms - step[:, None]) + distances, 1 / FARTHEST)
+        squares = (step[:, None] @ (step[:, None] - 2 * differences).mT)[:, 0]
+        sums = np.maximum(_lengths(differences - step[:, None]) + distances, 1 / FARTHEST)
         worse = (squares / sums).sum(axis=1) > 0
         if not worse.any():
             break

@@ -101,7 +101,7 @@ def is_unique(solution: Minimiser) -> bool:
     interpolated = loss.separable and not loss.dead_zone
     tolerance = (AT_VERTEX if interpolated else AT_KINK) * problem.typical(residuals)
     # A row of little weight is near a kink in any case, and says nothing by being there.
-    shortness = np.minimum(basis.reach / np.median(basis.reach), 1)[:, None]
+    shortness = np.minimum(basis.row_norms / np.median(basis.row_norms), 1)[:, None]
     tolerance = (tolerance + 4 * problem.resolution(solution.centred)) * shortness
     excess = problem.sizes(residuals, loss.norm) - problem.zones
     if loss.separable:
@@ -109,17 +109,19 @@ def is_unique(solution: Minimiser) -> bool:
         return all(_spans(basis.whitened(rows), np.ones((len(rows), 1, 1))) for rows in kinks)
     active = np.flatnonzero(excess >= -tolerance)
     at_kink = (excess <= tolerance)[active, 0]
-    return _spans(basis.whitened(active), _bends(solution, active, at_kink, tolerance[active]))
+    return _spans(basis.whitened(active), _curvatures(solution, active, at_kink, tolerance[active]))
 
 
-def _bends(solution: Minimiser, active: np.ndarray, at_kink: np.ndarray, tolerance: Array) -> Array:
-    """Return, for each `active` row, an (m, m) matrix whose range is where its loss bends."""
+def _curvatures(
+    solution: Minimiser, active: np.ndarray, at_kink: np.ndarray, tolerance: Array
+) -> Array:
+    """Return, for each `active` row, an (m, m) matrix that spans where its loss is not linear."""
     norm, residuals = solution.problem.loss.norm, solution.residuals[active]
     identity = np.eye(residuals.shape[1])
     if norm == 1:
         zero = np.abs(residuals) <= tolerance
         slope = np.sign(residuals) * ~zero * at_kink[:, None]
-        bends = identity * zero[:, None] + slope[:, None] * slope[..., None]
+        curvatures = identity * zero[:, None] + slope[:, None] * slope[..., None]
     else:
         if norm == np.inf:
             tied = (
@@ -131,20 +133,20 @@ def _bends(solution: Minimiser, active: np.ndarray, at_kink: np.ndarray, toleran
             tied, linear = np.ones(residuals.shape, dtype=bool), residuals.copy()
         linear[at_kink] = 0
         linear /= np.maximum(lengths(linear, 2), 1e-300)[:, None]
-        bends = identity * tied[:, None] - linear[:, None] * linear[..., None]
-    bends[lengths(residuals, norm) <= tolerance[:, 0]] = identity
-    result: Array = bends
+        curvatures = identity * tied[:, None] - linear[:, None] * linear[..., None]
+    curvatures[lengths(residuals, norm) <= tolerance[:, 0]] = identity
+    result: Array = curvatures
     return result
 
 
-def _spans(rows: Array, bends: Array) -> bool:
+def _spans(rows: Array, curvatures: Array) -> bool:
     """Whether the sum of bends_k (x) q_k q_k' has full rank."""
-    outputs, side = bends.shape[1], rows.shape[1]
+    outputs, side = curvatures.shape[1], rows.shape[1]
     units = rows / np.maximum(lengths(rows, 2), 1e-300)[:, None]
     total = np.zeros((outputs, side, outputs * side))
     for part in row_blocks(len(rows), outputs * side):
         for output in range(outputs):
-            lifted = bends[part, output, :, None] * units[part, None]
+            lifted = curvatures[part, output, :, None] * units[part, None]
             total[output] += units[part].T @ lifted.reshape(len(lifted), -1)
     spread = np.linalg.eigvalsh(total.reshape(outputs * side, -1))
     return bool(spread[0] > FLAT * max(spread[-1], 1))

@@ -125,19 +125,19 @@ def centre_among_ties(
     moved = None
     for column in range(dual.shape[1]):
         fixed = np.flatnonzero(inside[:, column])
-        held = basis.whitened(fixed) / basis.reach[fixed, None]
-        spread, axes = np.linalg.eigh(held.T @ held)
+        interpolated = basis.whitened(fixed) / basis.row_norms[fixed, None]
+        spread, axes = np.linalg.eigh(interpolated.T @ interpolated)
         free = basis.whitener @ axes[:, spread < 1e-13 * max(spread[-1], 1)]
         if not free.size:
             continue
         # Only rows near the fit, and those of rare categories, can bound the set.
-        distances = np.abs(residuals[:, column]) / basis.reach
+        distances = np.abs(residuals[:, column]) / basis.row_norms
         last = min(int(10 * np.sqrt(basis.rows.size)), len(distances) - 1)
         near = np.flatnonzero(
-            (distances <= np.partition(distances, last)[last]) | (basis.reach > 0.03)
+            (distances <= np.partition(distances, last)[last]) | (basis.row_norms > 0.03)
         )
         effects = basis.rows[near] @ free
-        effects[np.abs(effects) < 1e-7 * basis.reach[near, None]] = 0
+        effects[np.abs(effects) < 1e-7 * basis.row_norms[near, None]] = 0
         lead = qr(effects.T, mode="r", pivoting=True)[1][: free.shape[1]]
         alone = np.linalg.pinv(effects[lead])
         left = residuals[near, column]
