@@ -99,9 +99,7 @@ def _pairs(record: Record) -> list[tuple[int, int]]:
     return list(pairs)[: len(PALETTE)]
 
 
-def _with_band(
-    panel: Axes, x: Array, y: Array, errors: Array, colour: str, name: str = ""
-) -> None:
+def _with_band(panel: Axes, x: Array, y: Array, errors: Array, colour: str, name: str = "") -> None:
     half = NORMAL_POINT * np.fmin(errors, 1e100)
     panel.plot(x, y, color=colour, label=name)
     panel.fill_between(x, y - half, y + half, color=colour, alpha=0.2, linewidth=0)
