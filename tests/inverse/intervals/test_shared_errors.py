@@ -60,7 +60,7 @@ def test_the_ends_under_a_common_gain_are_those_of_the_literal_program(signals):
     reach = 0.05 * norm.isf(0.0125)
     literal = [cp.abs(inverse * omega - A @ x) <= 0.0204 * inverse, stated.G @ x <= stated.h]
     literal += [inverse >= 1 / (1 + reach), inverse <= 1 / (1 - reach)]
-    literal += [stated.E @ x == stated.e] * len(stated.e)
+    literal += [row @ x == value for row, value in zip(stated.E, stated.e, strict=True)]
     ends = [
         [s * cp.Problem(cp.Minimize(s * u), literal).solve("CLARABEL") for u in x] for s in (1, -1)
     ]
