@@ -6,16 +6,15 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import convolve1d
 from scipy.signal import lfilter, lfiltic
-from scipy.special import ndtri
 
 from certest.common.checks import Array
 from certest.identification.readings.records import Mask
+from certest.regression.models.matrices import MEDIAN_SIZE
 
 # In standard deviations. The loss is 99.8% efficient under Gaussian noise, and averages misfit.
 HUBER_CORNER = 2.5
 LONGEST_AUTOREGRESSION = 20
 ENOUGH_FOR_A_MEDIAN = 4_000
-GAUSSIAN_MEDIAN_SIZE = float(ndtri(0.75))
 
 
 def median(values: Array) -> float:
@@ -27,7 +26,7 @@ def median(values: Array) -> float:
 
 def deviation(errors: Array, floor: float) -> float:
     """The standard deviation that the median size of `errors` implies, or `floor` if greater."""
-    return max(median(np.abs(errors)) / GAUSSIAN_MEDIAN_SIZE, floor)
+    return max(median(np.abs(errors)) / MEDIAN_SIZE, floor)
 
 
 def deviations(errors: Array, known: Array, floors: Array) -> Array:
