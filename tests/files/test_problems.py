@@ -11,8 +11,8 @@ from scipy.io import savemat
 
 import certest as ce
 from certest.files import schema
+from certest.files.document import read_document
 from certest.files.problems import named_files, read_problem, read_problem_file
-from certest.files.schema import read_document
 
 A = np.array([[1.0, 2.0], [3.0, 5.0], [0.5, 4.0]])
 T = np.array([[2.0, 1.0], [1.0, 3.0]])

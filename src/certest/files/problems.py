@@ -13,8 +13,8 @@ from certest.common.names import listed, or_numbered, select
 from certest.files import schema
 from certest.files.arrays import Labelled, Names, load
 from certest.files.convolutions import StatedConvolution
+from certest.files.document import read_document
 from certest.files.measured_matrices import entries_like, read_replicates, read_stack
-from certest.files.schema import read_document
 from certest.files.signal_sets import read_signals
 from certest.inverse.models.noise import (
     Bounded,

@@ -1,15 +1,13 @@
-"""What a problem file may say, and where one is wrong. See docs/reference/problem-files.md."""
+"""What a problem file may say. See docs/reference/problem-files.md."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from certest.common.names import suggestion
-from certest.files.opening import reading
 
 _TABLE_KEYS = {"sheet", "header", "labels", "columns", "prefix", "ignore", "rows", "skip_lines"}
 # The keys that each kind of signal set needs, and those that it also allows.
@@ -39,8 +37,6 @@ _NOISE_KEYS = {
     "bounded": ({"limit"}, set()),
 }
 _SYNONYMS = {"simplex": "proportions", "non-negative": "nonnegative"}
-
-LARGEST_DOCUMENT = 2**20  # bytes
 
 
 def _is_number(value: object) -> bool:
@@ -356,52 +352,3 @@ class ProblemSchema(StrictModel):
         if errors and (errors.taps or errors.relative_taps) and not self.convolution:
             raise ValueError("`uncertainty.taps` needs the matrix to be given as `convolution`.")
         return self
-
-
-class _Loader(yaml.BaseLoader):
-    """Leaves every scalar as text, so that the schema decides: 1e-4 is a number, `no` a name."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            line = self.peek_event().start_mark.line + 1  # type: ignore[no-untyped-call]
-            raise ValueError(f"line {line} has an alias. Write it out, or quote a leading *.")
-        return super().compose_node(parent, index)
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        names = [name.value for name, _ in node.value]
-        for at, (name, item) in enumerate(node.value):
-            if item.value == "":  # skipping it could drop an uncertainty unnoticed
-                raise ValueError(f"line {name.start_mark.line + 1} gives {name.value!r} no value.")
-            if name.value in names[:at]:
-                raise ValueError(f"line {name.start_mark.line + 1} repeats the key {name.value!r}.")
-        mapping = super().construct_mapping(node, deep)
-        return {name: item for name, item in mapping.items() if item not in ("null", "~")}
-
-
-def read_document(path: Path) -> ProblemSchema:
-    """The checked contents of a problem file."""
-    with reading(path):
-        if path.stat().st_size > LARGEST_DOCUMENT:
-            raise ValueError(
-                "it is past the limit of 1 MiB. Put large matrices in their own files."
-            )
-        try:
-            document = yaml.load(path.read_text("utf-8-sig").replace("\xa0", " "), _Loader)
-        except yaml.MarkedYAMLError as error:
-            line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
-            raise ValueError(f"{line} is not valid YAML: {error.problem}.") from None
-        except (yaml.YAMLError, RecursionError) as error:
-            raise ValueError(f"it is not valid YAML: {str(error).splitlines()[0]}.") from None
-        if document is None:
-            raise ValueError("it is empty.")
-    try:
-        return ProblemSchema.model_validate(document)
-    except ValidationError as errors:
-        first = errors.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        if first["type"] == "missing":
-            raise ValueError(f"{path}: `{place}` is missing.") from None
-        reason = first["msg"].removeprefix("Value error, ")
-        if first["type"] != "value_error":
-            reason = f"{reason.split(', unable')[0]}, not {first['input']!r:.60}."
-        raise ValueError(f"{path}{f', `{place}`' if place else ''}: {reason}") from None

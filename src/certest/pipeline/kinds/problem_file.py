@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import model_validator
 
+from certest.files.document import read_document
 from certest.files.problems import named_files, read_problem
-from certest.files.schema import read_document
 from certest.inverse.models.noise import AdditiveNoise
 from certest.inverse.models.problem import ConvolutionProblem
 from certest.pipeline.digests import once_per_version
